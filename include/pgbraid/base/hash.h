@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+namespace pgbraid {
+
+// 128 bits under a secret drawn at start-up, so equal digests stand for equal input.
+// A digest means nothing outside this process.
+struct Digest {
+  std::uint64_t low = 0;
+  std::uint64_t high = 0;
+
+  bool operator==(const Digest&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Digest& digest) {  // NOLINT(readability-identifier-naming)
+    return H::combine(std::move(state), digest.low);
+  }
+};
+
+[[nodiscard]] Digest digest(std::string_view bytes);
+
+// The digest of `first` followed by `second`; order matters.
+[[nodiscard]] Digest chain(Digest first, Digest second);
+[[nodiscard]] inline Digest chain(Digest first, std::string_view second) {
+  return chain(first, digest(second));
+}
+
+}  // namespace pgbraid

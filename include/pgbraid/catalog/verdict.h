@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "pgbraid/sql/analysis.h"
+
+namespace pgbraid::catalog {
+
+// Ordered: when in doubt, a later class is the safe one.
+enum class Class : std::uint8_t {
+  kInert,     // Leaves nothing but what `effects` lists: local settings, sequence values, NOTIFY.
+  kOpaque,    // May run code that cannot be seen through.
+  kStateful,  // Shows that it may leave session state.
+  kUnknown,   // Depends on a part of the catalog that the picture does not show.
+};
+
+// What a text can do to a session, given a picture of the catalog. Immutable.
+struct Verdict {
+  sql::Analysis analysis;
+  Digest shape;
+  Class kind = Class::kUnknown;
+  // The text's own effects, and those of all it reaches.
+  sql::Effects effects = 0;
+  // Whether it runs unseen code. False for a kStateful text such as a plain SET, whose effects
+  // are all listed, so that the backend needs no scrub after it.
+  bool runs_code = true;
+  // Settings that the functions, views and triggers it reaches are seen to assign, in lower case.
+  std::vector<std::string> reached_settings;
+  // One inert read that cannot tell that it runs in a batch.
+  bool batchable = false;
+  // Inert reads only, which a standby would accept and answer alike.
+  bool standby_safe = false;
+  // Names no relation and no user-defined function, so any database would answer it.
+  bool table_free = false;
+};
+
+}  // namespace pgbraid::catalog
