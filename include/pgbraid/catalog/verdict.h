@@ -34,6 +34,8 @@ struct Verdict {
   bool standby_safe = false;
   // Names no relation and no user-defined function, so any database would answer it.
   bool table_free = false;
+  // kUnknown because it names a relation or function that the picture lacks.
+  bool names_missing = false;
 };
 
 }  // namespace pgbraid::catalog

@@ -125,6 +125,8 @@ struct Analysis {
   bool literal_bound = false;
 };
 
+[[nodiscard]] Analysis analyze(std::string_view text, Dialect dialect);
+
 // Equal for texts that differ only in literals, comments, blanks and the case of keywords.
 // Allocates nothing in the steady state.
 [[nodiscard]] Digest shape_of(std::string_view text, Dialect dialect);
