@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "pgbraid/base/result.h"
+
+namespace pgbraid::admin {
+
+enum class Shutdown : std::uint8_t { kNow, kWaitForServers, kWaitForClients };
+
+// What the console asks of the process. All are called on the console's loop.
+struct Process {
+  // All or nothing. The console passes a failure's text on as a hint.
+  std::function<Result<>()> reload;
+  std::function<Result<>(const std::string& name, const std::string& value)> set;
+  // Must not destroy the console before it returns.
+  std::function<void(Shutdown)> shutdown;
+  // Once every stats_period, with the "stats: ..." line. Logging it is up to the callee.
+  std::function<void(const std::string& line)> on_stats;
+};
+
+}  // namespace pgbraid::admin

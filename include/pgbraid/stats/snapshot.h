@@ -1,0 +1,183 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "pgbraid/base/clock.h"
+#include "pgbraid/stats/counters.h"
+
+// A picture of the whole process as plain data. The proxy fills it; the console, the metrics and
+// the status page are all drawn from it. Empty text means "not set". Rows come in any order.
+namespace pgbraid::stats {
+
+// The parts that cost time in proportion to the load, and are filled only when asked for.
+struct Detail {
+  bool clients = false;
+  bool servers = false;
+  bool tenants = false;
+};
+
+// An entry of [databases], or one made by `*`. Sizes and limits are the effective ones.
+struct DatabaseRow {
+  std::string name;
+  std::string host;  // As configured: may be a comma list.
+  int port = 0;
+  std::string dbname;
+  std::string force_user;
+  std::string pool_mode;           // Only if the entry sets one.
+  std::string load_balance_hosts;  // Only with a host list.
+  int pool_size = 0;
+  int min_pool_size = 0;
+  int reserve_pool_size = 0;
+  Duration server_lifetime = {};
+  int max_connections = 0;
+  int current_connections = 0;
+  int max_client_connections = 0;
+  int current_client_connections = 0;
+  bool paused = false;
+  bool disabled = false;
+  Counters counters;  // Summed over the workers.
+  Figures averages;   // Filled by Averager.
+};
+
+struct PoolRow {
+  std::string database;
+  std::string user;
+  std::string pool_mode;  // The effective one.
+  std::string load_balance_hosts;
+  int size = 0;       // The effective pool_size; 0 is unlimited.
+  int cl_active = 0;  // Includes idle clients.
+  int cl_waiting = 0;
+  int cl_active_cancel_req = 0;
+  int cl_waiting_cancel_req = 0;
+  int sv_active = 0;  // Includes pinned servers.
+  int sv_active_cancel = 0;
+  int sv_being_canceled = 0;
+  int sv_idle = 0;
+  int sv_used = 0;
+  int sv_tested = 0;
+  int sv_login = 0;
+  int sv_pinned = 0;
+  Duration max_wait = {};
+  bool server_down = false;  // The latest attempt to connect and log in failed.
+};
+
+struct UserRow {
+  std::string name;
+  int pool_size = -1;  // Negative unless the user sets one.
+  int reserve_pool_size = -1;
+  std::string pool_mode;
+  int max_connections = 0;
+  int current_connections = 0;
+  int max_client_connections = 0;
+  int current_client_connections = 0;
+};
+
+struct PeerRow {
+  int id = 0;
+  std::string host;
+  int port = 0;
+  int pool_size = 0;
+  int cl_active_cancel_req = 0;
+  int cl_waiting_cancel_req = 0;
+  int sv_active_cancel = 0;
+  int sv_login = 0;
+};
+
+// A client or server connection. It never holds a secret or any SQL.
+struct ConnectionRow {
+  std::uint64_t id = 0;    // Unique among clients and servers, and never zero.
+  std::uint64_t link = 0;  // The id of the other side, or zero.
+  std::string user;
+  std::string database;
+  const char* replication = "none";  // Or "logical", "physical".
+  // A client: active, idle, waiting, active_cancel_req or waiting_cancel_req.
+  // A server: active, idle, used, tested, new, active_cancel or being_canceled.
+  const char* state = "idle";
+  std::string addr;  // "unix" for a unix socket.
+  int port = 0;
+  std::string local_addr;
+  int local_port = 0;
+  int fd = -1;
+  Time connect_time = {};
+  Time request_time = {};
+  Duration wait = {};  // How long a waiting client has waited.
+  bool close_needed = false;
+  int remote_pid = 0;
+  std::string tls;
+  std::string application_name;
+  int prepared_statements = 0;
+  std::size_t input_bytes = 0;   // Read and not yet handled.
+  std::size_t output_bytes = 0;  // Not yet written.
+  std::string tenant;
+  std::string pin_reason;  // Empty unless pinned.
+  Time pinned_since = {};
+  bool idle_in_transaction = false;  // Servers only.
+  Duration transaction_age = {};     // Servers only: how long the present client has held it.
+};
+
+// One row for each database and tenant (or group of tenants).
+struct TenantRow {
+  std::string database;
+  std::string name;
+  std::string shard;
+  double weight = 1;
+  int active = 0;  // Servers held now.
+  int waiting = 0;
+  bool paused = false;
+  std::uint64_t transactions = 0;
+  std::uint64_t refusals = 0;
+  Duration backend_time = {};
+  TimeHistogram wait;
+};
+
+// One server address behind a database.
+struct HostRow {
+  std::string database;
+  std::string host;
+  int port = 0;
+  const char* role = "unknown";  // Or "primary", "replica".
+  bool up = true;
+  Duration lag = {};  // Of a replica.
+};
+
+// A sharded database and one of its shards, which has its own DatabaseRow, pools and hosts.
+struct ShardRow {
+  std::string database;
+  std::string shard;
+};
+
+struct DnsRow {
+  std::string hostname;
+  Duration ttl = {};  // What is left of it.
+  std::string addrs;  // Comma-separated address:port.
+};
+
+enum class State : std::uint8_t { kActive, kPaused, kSuspended };
+
+struct Snapshot {
+  Time now = Clock::now();
+  std::chrono::system_clock::time_point wall = std::chrono::system_clock::now();
+  State state = State::kActive;
+  bool draining = false;  // A shutdown has begun.
+  int workers = 0;
+  int login_clients = 0;  // Connected and not yet in a pool.
+  int dns_queries = 0;    // In flight.
+
+  std::vector<DatabaseRow> databases;
+  std::vector<PoolRow> pools;
+  std::vector<UserRow> users;
+  std::vector<PeerRow> peers;
+  std::vector<HostRow> hosts;
+  std::vector<ShardRow> shards;
+  std::vector<DnsRow> dns_hosts;
+  std::vector<ConnectionRow> clients;  // With Detail::clients.
+  std::vector<ConnectionRow> servers;  // With Detail::servers.
+  std::vector<TenantRow> tenants;      // With Detail::tenants.
+
+  Figures averages;  // Over all databases; filled by Averager.
+};
+
+}  // namespace pgbraid::stats
