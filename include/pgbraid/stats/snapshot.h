@@ -161,7 +161,7 @@ struct Snapshot {
   Time now = Clock::now();
   std::chrono::system_clock::time_point wall = std::chrono::system_clock::now();
   State state = State::kActive;
-  bool draining = false;  // A shutdown has begun.
+  bool draining = false;  // A shutdown has begun; filled by admin.
   int workers = 0;
   int login_clients = 0;  // Connected and not yet in a pool.
   int dns_queries = 0;    // In flight.
