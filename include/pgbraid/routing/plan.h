@@ -1,0 +1,29 @@
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "pgbraid/base/result.h"
+#include "pgbraid/config/snapshot.h"
+
+namespace pgbraid::routing {
+
+// The output of `pgbraid plan`. `tenants` has a key on each line, then optionally a tab, comma,
+// semicolon or | and a size.
+[[nodiscard]] Result<std::string> plan(const config::SnapshotPtr& before,
+                                       const config::SnapshotPtr& after, std::istream& tenants);
+
+struct Rehoming {
+  std::string database;
+  bool whole_database = false;  // The scheme changed, so any tenant may move.
+  // Otherwise, who may move: normalised keys, sorted. A group's members are listed one by one.
+  std::vector<std::string> tenants;
+};
+
+// Which tenants a reload would send to another shard; empty if none. A shard is known by its name:
+// pointing it at a new host, as after a failover, moves nobody.
+[[nodiscard]] std::vector<Rehoming> rehomed(const config::SnapshotPtr& before,
+                                            const config::SnapshotPtr& after);
+
+}  // namespace pgbraid::routing
