@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pgbraid/net/socket.h"
+#include "pgbraid/net/timer.h"
+
+namespace pgbraid::net {
+
+struct ListenOptions {
+  int backlog = 128;
+  bool reuse_port = false;
+  bool defer_accept = false;
+  unsigned unix_mode = 0777;
+  std::string unix_group;
+};
+
+// A listening socket. Any thread may make one; once started, it belongs to that loop's thread.
+class Listener {
+ public:
+  // A unix socket file that nobody answers on is replaced; a live one is an error.
+  [[nodiscard]] static Result<std::unique_ptr<Listener>> bind(const Address& address,
+                                                              const ListenOptions& options);
+  // Takes over a socket that is already listening.
+  [[nodiscard]] static Result<std::unique_ptr<Listener>> adopt(int fd);
+
+  explicit Listener(Socket socket);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  // Removes the unix socket file that bind() made.
+  ~Listener();
+
+  // `accepted` must not destroy the listener. When the process is out of descriptors, waiting
+  // peers are accepted and closed at once.
+  [[nodiscard]] Result<> start(Loop& loop, Callback<Socket> accepted);
+  // For the connections accepted from now on.
+  [[nodiscard]] Result<> set_socket_options(const SocketOptions& options);
+
+  [[nodiscard]] const Address& address() const { return address_; }
+
+ private:
+  void watch();
+  void accept_some();
+  void shed(int error);
+
+  Socket socket_;
+  Socket spare_;  // Given up for a moment to turn a peer away when descriptors run out.
+  Address address_;
+  SocketOptions options_;
+  bool owns_file_ = false;
+  Loop* loop_ = nullptr;
+  Time next_warning_;
+  Callback<Socket> accepted_;
+  Handle<uv_poll_s> poll_;
+  std::unique_ptr<Timer> rest_;
+};
+
+}  // namespace pgbraid::net

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "pgbraid/net/loop.h"
+
+namespace pgbraid::net {
+
+// Each lane has its own threads, so one that is stuck holds up no other.
+enum class Lane : std::uint8_t {
+  kCompute,    // Key derivation and other work that only needs a core.
+  kBlocking,   // PAM, LDAP, files.
+  kHandshake,  // TLS handshakes.
+  kDns,
+};
+
+// Runs `work` on one of the lane's threads, with no callback.
+void run_on(Lane lane, Task work);
+
+// Runs `work` on one of the lane's threads, then `done` on the loop. Dropping the handle skips
+// work that has not begun but cannot stop work that has, so `work` must own all that it touches.
+[[nodiscard]] Pending offload_task(Loop& loop, Lane lane, Task work, Task done);
+
+// The same, passing what `work` returns to `done`.
+template <typename Work, typename Done>
+[[nodiscard]] Pending offload(Loop& loop, Lane lane, Work work, Done done) {
+  auto result = std::make_shared<std::optional<std::invoke_result_t<Work&>>>();
+  return offload_task(
+      loop, lane, [result, work = std::move(work)]() mutable { result->emplace(work()); },
+      [result, done = std::move(done)]() mutable { done(std::move(**result)); });
+}
+
+}  // namespace pgbraid::net

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "pgbraid/net/address.h"
+
+namespace pgbraid::net {
+
+// Zero keeps the system's value. TCP sockets always get TCP_NODELAY.
+struct SocketOptions {
+  bool keepalive = true;
+  int keepalive_count = 0;
+  int keepalive_idle_seconds = 0;
+  int keepalive_interval_seconds = 0;
+  int user_timeout_ms = 0;
+  int buffer_bytes = 0;
+};
+
+struct PeerCredentials {
+  pid_t pid = 0;
+  uid_t uid = 0;
+};
+
+// Owns a non-blocking socket that belongs to no loop yet, so any thread may take it.
+class Socket {
+ public:
+  Socket() = default;
+  explicit Socket(int fd, Address peer = {}) : peer_(std::move(peer)), fd_(fd) {}
+  Socket(Socket&& other) noexcept
+      : peer_(std::move(other.peer_)), fd_(std::exchange(other.fd_, -1)) {}
+  Socket& operator=(Socket&& other) noexcept;
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() { close(); }
+
+  [[nodiscard]] int fd() const { return fd_; }
+  [[nodiscard]] const Address& peer() const { return peer_; }
+  // Asks the kernel at each call.
+  [[nodiscard]] Address local() const;
+  // Only a unix socket has them.
+  [[nodiscard]] std::optional<PeerCredentials> peer_credentials() const;
+
+  [[nodiscard]] Result<> apply(const SocketOptions& options, int family) const;
+  [[nodiscard]] Result<> set_option(int level, int name, int value, std::string_view what) const;
+  void close();
+
+ private:
+  Address peer_;
+  int fd_ = -1;
+};
+
+// strerror, safe on any thread.
+[[nodiscard]] std::string error_text(int number);
+
+}  // namespace pgbraid::net

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <absl/functional/any_invocable.h>
+
+#include <memory>
+
+namespace pgbraid::net {
+
+// A move-only callable.
+template <typename... Args>
+using Callback = absl::AnyInvocable<void(Args...)>;
+using Task = Callback<>;
+
+class Operation {
+ public:
+  Operation() = default;
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+};
+
+// Owns an operation under way. Its callback runs once, on the loop, and never before the call
+// that started it has returned. Destroying the handle (on that loop's thread, inside the callback
+// too) drops the callback. The handle stays non-null after the callback has run.
+using Pending = std::unique_ptr<Operation>;
+
+}  // namespace pgbraid::net
