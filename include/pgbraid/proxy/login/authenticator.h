@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "pgbraid/auth/challenger.h"
+#include "pgbraid/net/offload.h"
+#include "pgbraid/proxy/login/plan.h"
+
+namespace pgbraid::proxy {
+
+// Carries out a LoginPlan: finds the secret, asks the client, and has slow checks run off the
+// loop. It writes to the stream but never reads it.
+class Authenticator {
+ public:
+  enum class State : std::uint8_t { kWorking, kWantsMessage, kAccepted, kRefused };
+
+  // `resumed` runs whenever work off the loop has come back, and may destroy this object.
+  Authenticator(LoginHost& host, net::Stream& stream, Applicant applicant, net::Task resumed);
+  Authenticator(const Authenticator&) = delete;
+  Authenticator& operator=(const Authenticator&) = delete;
+  ~Authenticator() = default;
+
+  [[nodiscard]] State state() const { return state_; }
+  // In kWantsMessage: the body of a PasswordMessage.
+  void on_message(std::string_view body);
+  // In kAccepted, once.
+  [[nodiscard]] Identity take_identity();
+  // In kRefused.
+  [[nodiscard]] const Refusal& refusal() const { return refusal_; }
+
+ private:
+  void on_secret(FoundSecret found);
+  void begin();
+  void check_certificate();
+  void check_peer();
+  void check_elsewhere(std::string_view body);
+  void on_step(const Result<auth::Step>& step);
+  [[nodiscard]] bool may_be_user(const std::string& system_user) const;
+  void accept();
+  void refuse(Refusal refusal);
+  template <typename Work, typename Then>
+  void off_loop(net::Lane lane, Work work, Then then);
+
+  LoginHost& host_;
+  net::Stream& stream_;
+  Applicant applicant_;
+  net::Task resumed_;
+  config::SnapshotPtr snapshot_;
+  LoginPlan plan_;
+  State state_ = State::kWorking;
+  std::optional<auth::Challenger> challenger_;
+  auth::Credentials credentials_;
+  Refusal refusal_;
+  net::Pending work_;
+};
+
+}  // namespace pgbraid::proxy

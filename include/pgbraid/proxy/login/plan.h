@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pgbraid/auth/challenger.h"
+#include "pgbraid/proxy/login/login_host.h"
+
+// What the configuration demands of one client. No I/O.
+namespace pgbraid::proxy {
+
+// A client that has sent its startup packet.
+struct Applicant {
+  wire::Startup startup;
+  net::Address peer;
+  std::optional<uid_t> uid;  // On a unix socket.
+  std::optional<net::TlsInfo> tls;
+};
+
+struct LoginPlan {
+  config::AuthType method = config::AuthType::kReject;  // kAny asks nothing; never kHba.
+  std::string ident_map;
+  std::string ldap_options;
+  std::optional<std::string> secret;  // From auth_file.
+  std::optional<SecretQuery> query;   // Set if the secret must be looked up.
+  // On the console, once authenticated. Nothing: the client is then refused.
+  std::optional<Rights> rights;
+
+  bool operator==(const LoginPlan&) const = default;
+};
+
+// Why a client is turned away.
+struct Refusal {
+  std::string message;
+  std::string detail = {};  // For the log alone: it may tell which users exist.
+  std::string code = "08P01";
+};
+
+[[nodiscard]] Result<LoginPlan, Refusal> plan_login(const config::Snapshot& snapshot,
+                                                    const Applicant& applicant);
+
+// For a plan that asks for a password and checks it against `plan.secret`.
+[[nodiscard]] auth::Challenger::Terms challenge_terms(const config::Snapshot& snapshot,
+                                                      const Applicant& applicant,
+                                                      const LoginPlan& plan);
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pgbraid/auth/responder.h"
+#include "pgbraid/net/timer.h"
+#include "pgbraid/proxy/login/dial.h"
+#include "pgbraid/wire/reader.h"
+#include "pgbraid/wire/startup.h"
+
+namespace pgbraid::proxy {
+
+struct ServerTarget {
+  config::Endpoint endpoint;
+  std::string dbname;
+  std::string user;
+  auth::Credentials credentials;
+  wire::Parameters parameters;  // `replication` goes here too.
+
+  config::SslMode ssl_mode = config::SslMode::kDisable;  // Unix sockets never use TLS.
+  std::shared_ptr<const net::TlsContext> tls;            // LoginSetup::server_tls.
+  net::SocketOptions socket_options;
+  net::Resolver* resolver = nullptr;  // Required; it must outlive the login.
+  Duration timeout{};                 // For each address; zero is none.
+  std::size_t first_address = 0;      // Count it up to spread logins over a name's addresses.
+  std::int32_t protocol_version = wire::kProtocol32;  // The highest to ask for.
+};
+
+// A server connection that has just reported ReadyForQuery.
+struct ServerSession {
+  std::unique_ptr<net::Stream> stream;  // With no handler.
+  wire::Parameters parameters;          // As reported, in order.
+  std::int32_t pid = 0;
+  std::string cancel_key;  // The body of BackendKeyData: the pid, then the secret.
+  Route route;             // How it was reached, and so where its cancels go.
+  std::int32_t protocol_version = wire::kProtocol30;
+};
+
+struct LoginFailure {
+  enum class Kind : std::uint8_t {
+    kUnreachable,  // May pass at any moment: down, starting, full, silent, or not in DNS.
+    kRejected,     // Will recur until someone changes a password, a file or a certificate.
+  };
+  Kind kind = Kind::kUnreachable;
+  wire::Error error;  // The server's own, if it sent one.
+};
+
+// Connects and logs in to one host, trying each of its addresses until one answers.
+class ServerLogin final : private net::StreamHandler {
+ public:
+  using Outcome = Result<ServerSession, LoginFailure>;
+
+  // `done` runs once, never from the constructor, and may destroy the login. Destroying the login
+  // earlier gives up.
+  ServerLogin(net::Loop& loop, ServerTarget target, net::Callback<Outcome> done);
+  ServerLogin(const ServerLogin&) = delete;
+  ServerLogin& operator=(const ServerLogin&) = delete;
+  ~ServerLogin() = default;
+
+ private:
+  enum class Phase : std::uint8_t { kAsked, kAuthenticating, kDeriving, kStarting, kReady };
+  using Handled = Result<void, LoginFailure>;
+
+  // Any function here that returns nothing may have run `done_`, and so must be called last.
+  void on_input() override;
+  void on_closed(std::string_view reason) override;
+  void try_address();
+  void connect();
+  void on_dialed(Dialed dialed);
+  void retry_or_fail(LoginFailure failure);
+  void next_address(LoginFailure failure);
+  void finish(Outcome outcome);
+
+  Handled handle(const wire::Frame& frame);
+  Handled negotiate(std::string_view body);
+  Handled follow(const Result<auth::Step>& step);
+  bool switch_tls(bool used_tls);
+
+  net::Loop& loop_;
+  ServerTarget target_;
+  net::Callback<Outcome> done_;
+  net::Timer timeout_;
+  std::vector<net::Address> addresses_;
+  std::size_t tried_ = 0;
+
+  // For one address. Each fallback is taken at most once, so the retries end.
+  Route route_;
+  std::int32_t version_ = 0;
+  bool tls_switched_ = false;
+
+  // For one connection.
+  Phase phase_ = Phase::kAsked;
+  bool negotiated_ = false;
+  ServerSession session_;
+  std::optional<auth::Responder> responder_;
+  net::Pending work_;
+};
+
+}  // namespace pgbraid::proxy
