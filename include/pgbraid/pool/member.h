@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "pgbraid/pool/slot.h"
+#include "pgbraid/pool/waiter.h"
+
+namespace pgbraid::pool {
+
+// A kind of work that may be kept from taking a pool's last members.
+enum class Gate : std::uint8_t { kNone, kLoud, kLong };
+inline constexpr std::size_t kGates = 3;
+
+// What LaneHost::open hands over for the Member that it must construct.
+struct Opening {
+  Slot slot;
+  std::uint64_t generation = 0;
+};
+
+// A pooled server connection. Destroy it once its socket is closed, and only in the state
+// kGone: after LaneHost::close, Lane::lost or Lane::open_failed. That frees its slot.
+class Member : public Link {
+ public:
+  enum class Standing : std::uint8_t {
+    kOpening,   // Until Lane::opened or Lane::open_failed.
+    kIdle,      // The lane's to hand out.
+    kChecking,  // From LaneHost::check until Lane::release.
+    kActive,    // From a grant until Lane::release.
+    kPinned,    // Active, and kept by its client between transactions.
+    kMoving,    // From LaneHost::send until Lane::arrived.
+    kGone,
+  };
+
+  explicit Member(Opening opening)
+      : slot_(std::move(opening.slot)), generation_(opening.generation) {}
+
+  [[nodiscard]] Standing standing() const { return standing_; }
+  [[nodiscard]] Time idle_since() const { return idle_since_; }
+
+ private:
+  friend class Lane;
+  // A tenant's request on this member. The first of a run of one tenant holds its permit.
+  struct Rider {
+    TenantRef tenant;
+    bool permit;
+  };
+
+  Slot slot_;
+  std::uint64_t generation_;
+  Standing standing_ = Standing::kOpening;
+  Gate gate_ = Gate::kNone;  // The gate it is counted in, while active or moving.
+  bool evictable_ = false;
+  bool fresh_ = false;  // Just opened or checked: needs no check whatever the delay.
+  int requests_ = 0;
+  Time opened_at_{};
+  Time idle_since_{};  // For an evictable pin, since when its client has been idle.
+  Time charged_until_{};
+  std::vector<Rider> riders_;
+};
+
+}  // namespace pgbraid::pool

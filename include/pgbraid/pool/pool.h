@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pgbraid/pool/cap.h"
+#include "pgbraid/pool/headroom.h"
+#include "pgbraid/pool/host.h"
+#include "pgbraid/pool/post.h"
+
+namespace pgbraid::pool {
+
+// What all workers share of one pool. Safe on any thread; create it with std::make_shared.
+// Every change wakes the lanes, which then act on it.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  // Any may be null. They are fixed for life, so give a pool its caps even while unlimited.
+  struct Caps {
+    std::shared_ptr<Cap> database;
+    std::shared_ptr<Cap> user;
+    std::shared_ptr<Cap> server;
+  };
+
+  Pool(unsigned workers, const Limits& limits, const Caps& caps = {});
+
+  void set_limits(const Limits& limits);
+  [[nodiscard]] Limits limits() const;
+
+  // While paused, waiters queue and members close as they are released.
+  void set_paused(bool paused);
+  [[nodiscard]] bool paused() const { return paused_; }
+  // Marks every present member as needing to close, and forgets a failed login.
+  void reconnect();
+
+  // Members that exist in any state, closing included. PAUSE is complete at zero.
+  [[nodiscard]] int in_use() const { return slots_; }
+  // Members from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
+  [[nodiscard]] int close_needed() const;
+  [[nodiscard]] int pinned() const { return pinned_; }
+  // What the last Lane::open_failed was given; empty once a login has succeeded.
+  [[nodiscard]] std::string login_error() const;
+
+  // A slot beside the pool's size, or an empty one if a cap is full. To wait for one instead,
+  // and have an idle member evicted for it, enqueue a `dedicated` Waiter.
+  [[nodiscard]] Slot try_dedicated_slot();
+
+ private:
+  friend class Budget;
+  friend class Lane;
+  friend class Tenant;
+
+  void wake(WorkerId worker);
+  void wake_all();
+  // Puts something in a lane's inbox and wakes it. False, and nothing is moved, if it is gone.
+  bool deliver(WorkerId worker, Slot& slot, bool dedicated);
+  bool deliver(WorkerId worker, Admission admission);
+
+  // Null unless a connect may start now; then it is counted until end_connect.
+  [[nodiscard]] bool begin_connect(Time now, std::uint64_t& generation);
+  void connected();
+  void connect_failed(std::uint64_t generation, OpenFailure kind, std::string error, Time now);
+  void forget(std::uint64_t generation);
+
+  std::vector<Post> posts_;  // One for each worker.
+  std::vector<std::shared_ptr<Cap>> caps_;
+  Headroom headroom_;
+  TenantRef nobody_;  // Stands for clients without a tenant once others have one.
+
+  std::atomic<bool> paused_ = false;
+  std::atomic<bool> has_tenants_ = false;
+  std::atomic<std::uint64_t> generation_ = 0;
+  std::atomic<std::uint64_t> limits_version_ = 0;
+  std::atomic<int> wanting_lanes_ = 0;
+  std::atomic<int> established_ = 0;  // Logged in and not yet gone.
+  std::atomic<int> pinned_ = 0;
+  std::atomic<Time> next_retirement_{kLongAgo};
+  std::atomic<Time> next_eviction_{kLongAgo};
+
+  // Written under the Budget's mutex.
+  std::atomic<int> slots_ = 0;
+  std::atomic<int> staying_ = 0;  // Slots that are not closing.
+  std::atomic<int> claims_ = 0;   // Places in line at a cap; they count toward the size.
+
+  mutable std::mutex mutex_;  // Guards what follows (for the atomics, writes) and the inboxes.
+  Limits limits_;
+  std::string login_error_;
+  int current_members_ = 0;
+  int outdated_members_ = 0;
+  std::atomic<int> connecting_ = 0;
+  std::atomic<bool> failing_ = false;
+  std::atomic<bool> rejected_ = false;
+  std::atomic<Time> retry_at_{kLongAgo};
+};
+
+}  // namespace pgbraid::pool

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pgbraid/pool/post.h"
+
+namespace pgbraid::pool {
+
+struct TenantFigures {
+  // Bucket 0 counts waits under 32 µs; each later one ends at twice the one before.
+  static constexpr std::size_t kBuckets = 24;
+
+  std::string name;
+  bool paused = false;
+  int active = 0;
+  int waiting = 0;
+  std::uint64_t transactions = 0;
+  std::uint64_t refusals = 0;
+  Duration backend_time{};
+  Duration wait_time{};
+  std::array<std::uint64_t, kBuckets> waits{};
+
+  // Interpolated within a bucket; `fraction` is such as 0.99. The first bucket reads as zero.
+  [[nodiscard]] Duration wait_percentile(double fraction) const;
+  // Sums the numbers, for a row of "all the rest".
+  TenantFigures& operator+=(const TenantFigures& other);
+};
+
+// One tenant or group of one database, shared by all its pools and workers. Safe on any thread.
+//
+// Fairness rests on its load: the backends it has lately held, over its weight, decaying with
+// time. The load is stored as the mark, the time at which it will have decayed to nothing worth
+// counting. Marks do not change as time passes, and compare with each other and with arrival
+// times on any worker: a waiter queues as if it had arrived at its tenant's mark.
+class Tenant : public std::enable_shared_from_this<Tenant> {
+ public:
+  // A load falls to 1/e in this time.
+  static constexpr Duration kMemory = std::chrono::milliseconds(500);
+
+  explicit Tenant(std::string name) : name_(std::move(name)) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] TenantFigures figures() const;
+  // Connections it holds. PAUSE TENANT is complete at zero.
+  [[nodiscard]] int active() const { return active_; }
+  [[nodiscard]] bool paused() const { return paused_; }
+  void set_paused(bool paused);
+  void set_rule(const TenantRule& rule);
+  [[nodiscard]] Time mark() const { return mark_.load(std::memory_order_relaxed); }
+
+ private:
+  friend class Headroom;
+  friend class Lane;
+  friend class WaitQueue;
+
+  struct Parked {
+    std::weak_ptr<Pool> pool;
+    WorkerId worker;
+    Kind kind;
+  };
+
+  void charge(Duration held, Time now);
+  void raise_mark(Time mark);
+  void count_grant(Duration waited);
+
+  // Books the next transaction under max_rate and says when it may start.
+  [[nodiscard]] Time book(Time now);
+  [[nodiscard]] bool rate_allows(Time now) const;
+
+  // A permit is one of max_connections. One that is given back goes to the lane parked longest.
+  [[nodiscard]] bool has_permit() const;
+  [[nodiscard]] bool take_permit();
+  void return_permit();
+  // Asks for an Admission. False if there is no longer a reason to wait.
+  [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);
+  bool admit_next(bool permit);
+
+  const std::string name_;
+  std::atomic<Time> mark_{kLongAgo};
+  std::atomic<int> active_ = 0;
+  std::atomic<int> waiting_ = 0;
+  std::atomic<bool> paused_ = false;
+  std::atomic<bool> any_parked_ = false;
+
+  std::atomic<int> max_connections_ = 0;
+  std::atomic<int> max_queue_ = 0;
+  std::atomic<double> weight_ = 1;
+  std::atomic<Duration> spacing_{};  // Between transactions, under max_rate.
+  std::atomic<Duration> wait_timeout_{};
+  std::atomic<Time> booked_until_{kLongAgo};
+
+  std::atomic<std::uint64_t> refusals_ = 0;
+  std::atomic<Duration::rep> backend_time_ = 0;
+  std::atomic<Duration::rep> wait_time_ = 0;
+  std::array<std::atomic<std::uint64_t>, TenantFigures::kBuckets> waits_{};
+
+  std::mutex mutex_;  // Guards parked_; taken only while the tenant is paused or at its limit.
+  std::vector<Parked> parked_;
+};
+
+}  // namespace pgbraid::pool

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "pgbraid/pool/flow.h"
+
+namespace pgbraid::pool {
+
+// A lane's waiters, in fair order and within their tenants' limits. Without tenants it is
+// a few FIFO lists and touches nothing shared.
+class WaitQueue {
+ public:
+  WaitQueue(Pool& pool, WorkerId worker) : pool_(pool), worker_(worker) {}
+
+  [[nodiscard]] int size() const { return size_; }
+  // Those that want a member and are not known to be held back by their tenant.
+  [[nodiscard]] int ready() const { return size_ - held_back_ - dedicated_.waiters.size(); }
+  [[nodiscard]] Waiter* first_dedicated() const { return dedicated_.waiters.front(); }
+  // When a flow that is over its rate may go.
+  [[nodiscard]] Time next_release() const;
+
+  // `tenant` is the one it is accounted to. A `returning` waiter goes in by its original time.
+  void push(Waiter& waiter, const TenantRef& tenant, bool returning);
+  void erase(Waiter& waiter);
+
+  // The flow of that kind whose first waiter should go next, with its rank up to date.
+  // `aboard` is a tenant that needs no further permit.
+  [[nodiscard]] Flow* next(Kind kind, Time now, const Tenant* aboard = nullptr);
+  // Gets the permit for the first waiter of a flow from next(). False if another lane was faster.
+  [[nodiscard]] static bool secure_permit(Flow& flow);
+  // Removes that waiter. If it `uses_permit`, the caller now owns the permit.
+  Waiter& pop(Flow& flow, bool uses_permit);
+
+  void admit(const Admission& admission);
+  void release_delayed(Time now);
+  // The newest waiter of a tenant over its max_queue, or null.
+  [[nodiscard]] Waiter* next_excess();
+
+  // `visit` must not change the queue.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    const auto walk = [&](const Flow& flow) {
+      for (Waiter* w = flow.waiters.front(); w != nullptr; w = flow.waiters.after(*w)) visit(*w);
+    };
+    for (const Flow& flow : plain_) walk(flow);
+    walk(dedicated_);
+    for (const auto& entry : by_tenant_) walk(*entry.second);
+  }
+
+ private:
+  Flow& flow_for(const Waiter& waiter, const TenantRef& tenant);
+  [[nodiscard]] bool may_go(Flow& flow, Time now, const Tenant* aboard);
+  void set_state(Flow& flow, Flow::State state);
+  [[nodiscard]] static Time rank_of(const Flow& flow);
+  [[nodiscard]] FlowHeap& heap_of(Kind kind) { return ready_[static_cast<std::size_t>(kind)]; }
+
+  Pool& pool_;
+  WorkerId worker_;
+  int size_ = 0;
+  int held_back_ = 0;  // Waiters in delayed and parked flows.
+  std::array<Flow, kKinds> plain_;
+  Flow dedicated_;
+  std::array<FlowHeap, kKinds> ready_;
+  FlowHeap delayed_;
+  absl::flat_hash_map<std::pair<const Tenant*, Kind>, Flow*> by_tenant_;  // None is empty.
+  std::vector<std::unique_ptr<Flow>> storage_;
+  std::vector<Flow*> unused_;
+  std::vector<Flow*> overfull_;
+};
+
+}  // namespace pgbraid::pool
