@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 
 #include "pgbraid/auth/challenger.h"
+#include "pgbraid/auth/external.h"
 #include "pgbraid/net/offload.h"
+#include "pgbraid/net/timer.h"
 #include "pgbraid/proxy/login/plan.h"
 
 namespace pgbraid::proxy {
@@ -17,7 +20,8 @@ class Authenticator {
   enum class State : std::uint8_t { kWorking, kWantsMessage, kAccepted, kRefused };
 
   // `resumed` runs whenever work off the loop has come back, and may destroy this object.
-  Authenticator(LoginHost& host, net::Stream& stream, Applicant applicant, net::Task resumed);
+  Authenticator(LoginHost& host, net::Stream& stream, Applicant applicant,
+                std::function<void()> resumed);
   Authenticator(const Authenticator&) = delete;
   Authenticator& operator=(const Authenticator&) = delete;
   ~Authenticator() = default;
@@ -36,8 +40,11 @@ class Authenticator {
   void check_certificate();
   void check_peer();
   void check_elsewhere(std::string_view body);
+  void on_checked(const auth::Checked& checked);
   void on_step(const Result<auth::Step>& step);
   [[nodiscard]] bool may_be_user(const std::string& system_user) const;
+  [[nodiscard]] std::string why_wrong() const;
+  void resume();
   void accept();
   void refuse(Refusal refusal);
   template <typename Work, typename Then>
@@ -46,13 +53,14 @@ class Authenticator {
   LoginHost& host_;
   net::Stream& stream_;
   Applicant applicant_;
-  net::Task resumed_;
+  std::function<void()> resumed_;
   config::SnapshotPtr snapshot_;
-  LoginPlan plan_;
+  LoginPlan plan_;  // After a lookup, its secret is the one that was found.
   State state_ = State::kWorking;
   std::optional<auth::Challenger> challenger_;
   auth::Credentials credentials_;
   Refusal refusal_;
+  std::optional<net::Timer> delay_;
   net::Pending work_;
 };
 

@@ -1,0 +1,220 @@
+#include "pgbraid/proxy/login/client_login.h"
+
+#include <array>
+
+#include "pgbraid/net/log.h"
+#include "pgbraid/proxy/login/authenticator.h"
+#include "pgbraid/wire/reader.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// Holds the longest startup packet or password message.
+constexpr std::size_t kLoginInputLimit = std::size_t{16} << 10;
+// The first byte of a TLS handshake. No packet of a permitted length starts with it.
+constexpr char kTlsRecord = 0x16;
+
+Applicant applicant_on(const net::Stream& stream, wire::Startup startup) {
+  Applicant applicant{std::move(startup), stream.peer()};
+  if (stream.is_tls()) applicant.tls = stream.tls_info();
+  if (stream.peer().is_unix()) {
+    if (const auto peer = stream.socket().peer_credentials()) applicant.uid = peer->uid;
+  }
+  return applicant;
+}
+
+}  // namespace
+
+ClientLogin::ClientLogin(net::Loop& loop, std::unique_ptr<net::Stream> stream, LoginHost& host)
+    : host_(host), stream_(std::move(stream)), timeout_(loop, [this] { on_timeout(); }) {
+  const Duration limit = host_.config()->settings.client_login_timeout;
+  if (limit > Duration::zero()) timeout_.start(limit);
+  stream_->set_input_limit(kLoginInputLimit);
+  stream_->set_handler(this);
+}
+
+ClientLogin::~ClientLogin() = default;
+
+void ClientLogin::on_input() { advance(); }
+
+void ClientLogin::on_closed(std::string_view reason) {
+  drop(reason);
+  advance();
+}
+
+void ClientLogin::on_timeout() {
+  if (state_ == State::kHandshake) {
+    drop("client_login_timeout");
+  } else {
+    refuse({"client_login_timeout"});
+  }
+  advance();
+}
+
+void ClientLogin::advance() {
+  while ((state_ == State::kOpening && read_opening()) ||
+         (state_ == State::kAuthenticating && authenticate())) {
+  }
+  if (state_ < State::kCancelling) return stream_->resume_input();
+
+  timeout_.stop();
+  Identity identity;
+  if (state_ == State::kAuthenticated) identity = authenticator_->take_identity();
+  authenticator_.reset();
+  if (state_ == State::kFailed) return host_.on_login_failed(*this);
+  stream_->set_handler(nullptr);
+  if (state_ == State::kCancelling) {
+    return host_.on_cancel_request(*this, std::move(stream_), std::move(cancel_key_));
+  }
+  stream_->set_input_limit(net::Stream::kReadSize);
+  host_.on_authenticated(*this, std::move(stream_), std::move(identity));
+}
+
+bool ClientLogin::read_opening() {
+  using Kind = wire::Opening::Kind;
+  Buffer& in = stream_->in();
+  if (in.view().starts_with(kTlsRecord) && !ssl_asked_ && !gss_asked_) {
+    begin_tls(true);
+    return false;
+  }
+  const wire::Opening opening = wire::peek_opening(in.view());
+  switch (opening.kind) {
+    case Kind::kNeedMore:
+      return false;
+    case Kind::kBadLength:
+      refuse({"invalid length of startup packet"});
+      break;
+    case Kind::kSslRequest:
+    case Kind::kGssEncRequest:
+      in.consume(opening.size);
+      offer_encryption(opening.kind);
+      break;
+    case Kind::kCancelRequest:
+      cancel_key_ = opening.body;
+      in.consume(opening.size);
+      state_ = State::kCancelling;
+      break;
+    case Kind::kStartup:
+      start(opening);
+      break;
+  }
+  return true;
+}
+
+void ClientLogin::offer_encryption(wire::Opening::Kind request) {
+  const bool ssl = request == wire::Opening::Kind::kSslRequest;
+  if (std::exchange(ssl ? ssl_asked_ : gss_asked_, true)) {
+    return refuse({"encryption was requested twice"});
+  }
+  if (!ssl || stream_->peer().is_unix() || !host_.client_tls()) return stream_->out().append("N");
+  // Anyone on the path could have added these bytes.
+  if (!stream_->in().empty()) return refuse({"received unencrypted data after SSL request"});
+  stream_->out().append("S");
+  begin_tls(false);
+}
+
+void ClientLogin::begin_tls(bool direct) {
+  auto context = host_.client_tls();
+  if (!context || stream_->peer().is_unix()) return drop("direct TLS is not available");
+  ssl_asked_ = gss_asked_ = true;
+  state_ = State::kHandshake;
+  auto done = [this, direct](const Result<>& outcome) { on_handshake(outcome, direct); };
+  if (direct) return stream_->accept_direct_tls(std::move(context), done);
+  stream_->accept_tls(std::move(context), done);
+}
+
+void ClientLogin::on_handshake(const Result<>& outcome, bool direct) {
+  state_ = State::kOpening;
+  if (!outcome) {
+    if (host_.config()->settings.log_pooler_errors) {
+      net::log::warning("{} TLS handshake error: {}", log_name(), outcome.error());
+    }
+    drop("TLS handshake error");
+  } else if (direct && stream_->tls_info().alpn.empty()) {
+    // Without ALPN, the bytes may have been meant for another service with the same certificate.
+    refuse({"received direct SSL connection request without ALPN protocol negotiation extension"});
+  }
+  advance();
+}
+
+void ClientLogin::start(const wire::Opening& opening) {
+  const auto snapshot = host_.config();
+  auto startup = wire::read_startup(opening, snapshot->settings.ignore_startup_parameters);
+  if (!startup) return refuse({startup.error().message, "", startup.error().code});
+  stream_->in().consume(opening.size);
+  user_ = startup->user;
+  database_ = startup->database;
+  if (startup->must_negotiate) wire::write_negotiation(stream_->out(), *startup);
+
+  Applicant applicant = applicant_on(*stream_, std::move(*startup));
+  if (snapshot->settings.log_connections) {
+    constexpr std::array kReplication{"no", "yes", "database"};
+    net::log::info("{} login attempt: db={} user={} tls={} replication={}", log_name(), database_,
+                   user_, applicant.tls ? applicant.tls->description : "no",
+                   kReplication[static_cast<std::size_t>(applicant.startup.replication)]);
+  }
+  state_ = State::kAuthenticating;
+  authenticator_ =
+      std::make_unique<Authenticator>(host_, *stream_, std::move(applicant), [this] { advance(); });
+}
+
+bool ClientLogin::authenticate() {
+  switch (authenticator_->state()) {
+    case Authenticator::State::kWorking:
+      return false;
+    case Authenticator::State::kAccepted:
+      state_ = State::kAuthenticated;
+      return false;
+    case Authenticator::State::kRefused:
+      refuse(Refusal(authenticator_->refusal()));
+      return false;
+    case Authenticator::State::kWantsMessage:
+      break;
+  }
+  const wire::Frame frame = wire::peek_frame(stream_->in().view());
+  if (frame.state == wire::Frame::State::kNoHeader) return false;
+  if (frame.type == wire::front::kTerminate) {
+    drop("client close request");
+  } else if (frame.type != wire::front::kPassword) {
+    refuse({fmt::format("expected password response, got message type {}",
+                        static_cast<int>(static_cast<unsigned char>(frame.type)))});
+  } else if (frame.state == wire::Frame::State::kBadLength ||
+             frame.size > wire::kHeaderSize + auth::kMaxMessageSize) {
+    refuse({"invalid length of password message"});
+  } else if (frame.whole()) {
+    authenticator_->on_message(frame.body());
+    stream_->in().consume(frame.size);
+    return true;
+  }
+  return false;
+}
+
+void ClientLogin::refuse(const Refusal& refusal) {
+  if (host_.config()->settings.log_pooler_errors) {
+    net::log::warning("{} pooler error: {}{}", log_name(), refusal.message,
+                      refusal.detail.empty() ? "" : " (" + refusal.detail + ")");
+  }
+  wire::write_error(stream_->out(), wire::Severity::kFatal, {refusal.code, refusal.message});
+  authenticator_.reset();
+  stream_->set_handler(nullptr);
+  net::close_after_flush(std::move(stream_));
+  state_ = State::kFailed;
+}
+
+void ClientLogin::drop(std::string_view reason) {
+  // A connection that never named a user is most likely a health check.
+  const bool notable = !user_.empty() && host_.config()->settings.log_disconnections;
+  net::log::print(notable ? net::log::Level::kInfo : net::log::Level::kDebug,
+                  "{} closing because: {}", log_name(), reason);
+  authenticator_.reset();
+  stream_.reset();
+  state_ = State::kFailed;
+}
+
+std::string ClientLogin::log_name() const {
+  return fmt::format("C-{}: {}/{}@{}", static_cast<const void*>(stream_.get()),
+                     database_.empty() ? "(nodb)" : database_, user_.empty() ? "(nouser)" : user_,
+                     stream_->peer().text());
+}
+
+}  // namespace pgbraid::proxy

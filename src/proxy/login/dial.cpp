@@ -1,0 +1,99 @@
+#include "pgbraid/proxy/login/dial.h"
+
+#include "pgbraid/net/connect.h"
+#include "pgbraid/net/timer.h"
+#include "pgbraid/wire/startup.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// The stream has this handler only while the answer to SSLRequest is awaited.
+class Dialer final : public net::Operation, private net::StreamHandler {
+ public:
+  Dialer(net::Loop& loop, Route route, net::Callback<Dialed> done)
+      : route_(std::move(route)),
+        done_(std::move(done)),
+        connecting_(net::connect(loop, route_.address, route_.socket_options,
+                                 [this](auto stream) { on_connected(std::move(stream)); })) {}
+
+ private:
+  using Kind = DialError::Kind;
+
+  void on_connected(Result<std::unique_ptr<net::Stream>> stream) {
+    if (!stream) return give_up(Kind::kUnreachable, std::move(stream.error()));
+    stream_ = std::move(*stream);
+    if (!route_.tls) return succeed();
+    wire::write_ssl_request(stream_->out());
+    stream_->set_handler(this);
+  }
+
+  // Nothing proves who sent these bytes, so not even an error's text is passed on.
+  void on_input() override {
+    const std::string_view answer = stream_->in().view();
+    if (answer.empty()) return;
+    if (answer != "S" && answer != "N") {
+      return give_up(Kind::kUnreachable, "unexpected answer to the SSL request");
+    }
+    const bool accepted = answer == "S";
+    stream_->in().consume(1);
+    stream_->set_handler(nullptr);
+    if (!accepted) {
+      return route_.tls_required ? give_up(Kind::kTlsDeclined, "server refused SSL") : succeed();
+    }
+    stream_->connect_tls(route_.tls, route_.host, [this](const Result<>& outcome) {
+      if (!outcome) return give_up(Kind::kHandshake, "TLS handshake error: " + outcome.error());
+      succeed();
+    });
+  }
+
+  void on_closed(std::string_view reason) override {
+    give_up(Kind::kUnreachable, std::string(reason));
+  }
+
+  void succeed() { std::exchange(done_, nullptr)(std::move(stream_)); }
+
+  void give_up(Kind kind, std::string text) {
+    stream_.reset();
+    std::exchange(done_, nullptr)(tl::unexpected(DialError{kind, std::move(text)}));
+  }
+
+  Route route_;
+  net::Callback<Dialed> done_;
+  std::unique_ptr<net::Stream> stream_;
+  net::Pending connecting_;
+};
+
+// Gives an answer that is known already, later, as every operation must.
+class KnownAddress final : public net::Operation {
+ public:
+  KnownAddress(net::Loop& loop, Result<net::Address> address, net::Resolver::Resolved done)
+      : address_(std::move(address)), done_(std::move(done)), soon_(loop, [this] {
+          const auto listed = [](const net::Address& one) { return std::vector{one}; };
+          std::exchange(done_, nullptr)(address_.map(listed));
+        }) {
+    soon_.start(Duration::zero());
+  }
+
+ private:
+  Result<net::Address> address_;
+  net::Resolver::Resolved done_;
+  net::Timer soon_;
+};
+
+}  // namespace
+
+net::Pending dial(net::Loop& loop, Route route, net::Callback<Dialed> done) {
+  return std::make_unique<Dialer>(loop, std::move(route), std::move(done));
+}
+
+net::Pending locate(net::Loop& loop, net::Resolver& resolver, const config::Endpoint& endpoint,
+                    net::Resolver::Resolved done) {
+  if (!endpoint.is_unix()) {
+    return resolver.resolve(loop, endpoint.host, static_cast<std::uint16_t>(endpoint.port),
+                            std::move(done));
+  }
+  const std::string path = endpoint.host + "/.s.PGSQL." + std::to_string(endpoint.port);
+  return std::make_unique<KnownAddress>(loop, net::Address::unix_path(path), std::move(done));
+}
+
+}  // namespace pgbraid::proxy
