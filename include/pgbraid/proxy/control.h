@@ -9,7 +9,7 @@
 #include "pgbraid/stats/snapshot.h"
 
 namespace pgbraid::config {
-struct Config;
+struct Snapshot;
 }
 namespace pgbraid::net {
 class Stream;
@@ -44,7 +44,7 @@ class Control {
 
   virtual ~Control() = default;
 
-  [[nodiscard]] virtual std::shared_ptr<const config::Config> config() const = 0;
+  [[nodiscard]] virtual std::shared_ptr<const config::Snapshot> config() const = 0;
   // Asks every worker for its part; answers during a suspension too. The console's own database,
   // pool and connections are left out, as are the averages.
   virtual void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) = 0;

@@ -16,6 +16,7 @@ enum class Count : std::uint8_t {
   kClientParses,
   kServerParses,
   kBinds,
+  kClientLogins,
   kPinsTaken,
   kPinsEvicted,
   kScrubs,
@@ -76,7 +77,7 @@ struct Counters {
   }
 };
 
-// The eleven figures of SHOW STATS, as totals or as averages. Times are in microseconds.
+// The figures of SHOW STATS, as totals or as averages. Times are in microseconds.
 struct Figures {
   std::uint64_t assignments = 0;
   std::uint64_t transactions = 0;
@@ -89,6 +90,7 @@ struct Figures {
   std::uint64_t client_parses = 0;
   std::uint64_t server_parses = 0;
   std::uint64_t binds = 0;
+  std::uint64_t logins = 0;
 
   bool operator==(const Figures&) const = default;
 };
@@ -97,7 +99,7 @@ struct Figures {
 inline constexpr std::array kFigures = {
     &Figures::assignments,   &Figures::transactions,     &Figures::queries,    &Figures::received,
     &Figures::sent,          &Figures::transaction_time, &Figures::query_time, &Figures::wait_time,
-    &Figures::client_parses, &Figures::server_parses,    &Figures::binds};
+    &Figures::client_parses, &Figures::server_parses,    &Figures::binds, &Figures::logins};
 
 [[nodiscard]] inline Figures totals(const Counters& counters) {
   return {.assignments = counters.wait.count(),
@@ -110,7 +112,8 @@ inline constexpr std::array kFigures = {
           .wait_time = counters.wait.sum,
           .client_parses = counters[Count::kClientParses],
           .server_parses = counters[Count::kServerParses],
-          .binds = counters[Count::kBinds]};
+          .binds = counters[Count::kBinds],
+.logins = counters[Count::kClientLogins]};
 }
 
 }  // namespace pgbraid::stats
