@@ -8,6 +8,7 @@ set(PGBRAID_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or t
 include(cmake/options.cmake)
 include(cmake/libraries.cmake)
 include(cmake/module.cmake)
+include(cmake/embed.cmake)
 
 # A module links only to modules named before it. docs/architecture.md draws this graph.
 pgbraid_module(base USES fmt::fmt tl::expected PkgConfig::xxhash absl::flat_hash_map)
@@ -24,7 +25,8 @@ pgbraid_module(pool ABOVE stats)
 pgbraid_module(routing ABOVE config)
 pgbraid_module(net ABOVE base USES absl::any_invocable PkgConfig::uv OpenSSL::SSL spdlog::spdlog Threads::Threads)
 pgbraid_module(proxy ABOVE auth batch notify pool routing net)
-pgbraid_module(admin ABOVE proxy USES prometheus-cpp::core civetweb nlohmann_json::nlohmann_json)
+pgbraid_module(admin ABOVE proxy USES absl::strings prometheus-cpp::core civetweb nlohmann_json::nlohmann_json)
+pgbraid_embed(pgbraid_admin ${PROJECT_SOURCE_DIR}/src/admin/page)
 pgbraid_module(app ABOVE admin USES CLI11::CLI11 PkgConfig::systemd)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/main.cpp)

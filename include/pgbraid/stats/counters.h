@@ -9,7 +9,7 @@
 
 namespace pgbraid::stats {
 
-// Things that are counted one by one. src/admin/metrics.cpp names and explains each.
+// Things that are counted one by one. admin/metric_tables.h names and explains each.
 enum class Count : std::uint8_t {
   kBytesReceived,  // From clients.
   kBytesSent,      // To clients.
@@ -99,7 +99,7 @@ struct Figures {
 inline constexpr std::array kFigures = {
     &Figures::assignments,   &Figures::transactions,     &Figures::queries,    &Figures::received,
     &Figures::sent,          &Figures::transaction_time, &Figures::query_time, &Figures::wait_time,
-    &Figures::client_parses, &Figures::server_parses,    &Figures::binds, &Figures::logins};
+    &Figures::client_parses, &Figures::server_parses,    &Figures::binds,      &Figures::logins};
 
 [[nodiscard]] inline Figures totals(const Counters& counters) {
   return {.assignments = counters.wait.count(),
@@ -113,7 +113,7 @@ inline constexpr std::array kFigures = {
           .client_parses = counters[Count::kClientParses],
           .server_parses = counters[Count::kServerParses],
           .binds = counters[Count::kBinds],
-.logins = counters[Count::kClientLogins]};
+          .logins = counters[Count::kClientLogins]};
 }
 
 }  // namespace pgbraid::stats

@@ -1,0 +1,13 @@
+# pgbraid_embed(target folder)
+# Lets the target's sources #include "<folder's name>/<file>.inc", a string literal of that file.
+function(pgbraid_embed target folder)
+  set(root ${PROJECT_BINARY_DIR}/embedded)
+  cmake_path(GET folder PARENT_PATH parent)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${parent} ${folder}/*)
+  foreach(file IN LISTS files)
+    file(READ ${parent}/${file} text)
+    file(CONFIGURE OUTPUT ${root}/${file}.inc CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${parent}/${file})
+  endforeach()
+  target_include_directories(${target} PRIVATE ${root})
+endfunction()

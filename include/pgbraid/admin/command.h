@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "pgbraid/admin/process.h"
+#include "pgbraid/admin/reports.h"
+#include "pgbraid/base/result.h"
+#include "pgbraid/proxy/control.h"
+
+namespace pgbraid::admin {
+
+// One statement of the console's language.
+struct Command {
+  enum class Kind : std::uint8_t {
+    // These need only the connection.
+    kEmpty,
+    kHelp,
+    kShowParameter,  // `name` and its fixed `value`.
+    kIgnoredSet,     // A session parameter that drivers set as they connect.
+    kBegin,
+    kEnd,
+    kDeallocate,  // `name`, or all statements if it is empty.
+    // These need the pooler.
+    kReport,
+    kOperate,  // `operation` on `name`.
+    kReload,
+    kSet,  // `name` to `value`.
+    kShutdown,
+  };
+
+  Kind kind = Kind::kEmpty;
+  std::string tag;  // For CommandComplete.
+  bool admin_only = false;
+  std::string name;
+  std::string value;
+  const Report* report = nullptr;
+  proxy::Operation operation = {};
+  Shutdown shutdown = {};
+};
+
+[[nodiscard]] Result<Command> parse_command(std::string_view text);
+
+// The lines of SHOW HELP.
+[[nodiscard]] std::string usage();
+
+}  // namespace pgbraid::admin

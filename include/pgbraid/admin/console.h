@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string_view>
+
+#include "pgbraid/admin/monitor.h"
+#include "pgbraid/admin/process.h"
+#include "pgbraid/net/stream.h"
+#include "pgbraid/proxy/control.h"
+
+namespace pgbraid::admin {
+
+// The connections to the database "pgbouncer": it moves their bytes and carries out their
+// commands. Only for its loop's thread.
+class Console {
+ public:
+  Console(net::Loop& loop, proxy::Control& control, Monitor& monitor, Process process);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console();
+
+  void adopt(std::unique_ptr<net::Stream> detached, proxy::ConsoleLogin login);
+  // Stops that connection's wait, if it is in one. A global pause or a suspension is undone.
+  void cancel(std::string_view key);
+
+  // Adds the console's own database, pool and clients.
+  void add_rows(stats::Snapshot& snapshot, stats::Detail detail) const;
+  [[nodiscard]] std::size_t size() const { return connections_.size(); }
+
+ private:
+  class Connection;
+
+  net::Loop& loop_;
+  proxy::Control& control_;
+  Monitor& monitor_;
+  Process process_;
+  stats::Counters counters_;
+  std::map<std::uint64_t, std::unique_ptr<Connection>> connections_;  // By id.
+};
+
+}  // namespace pgbraid::admin

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "pgbraid/admin/on_loop.h"
+#include "pgbraid/net/timer.h"
+#include "pgbraid/proxy/control.h"
+#include "pgbraid/stats/averager.h"
+
+namespace pgbraid::admin {
+
+// The one source of snapshots: it completes the proxy's with the console's rows and the averages,
+// and puts the rows in order. Only for its loop's thread.
+class Monitor {
+ public:
+  using AddRows = std::function<void(stats::Snapshot&, stats::Detail)>;
+  using OnStats = std::function<void(const std::string& line)>;
+
+  Monitor(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats);
+
+  // Calls `done` in a later turn.
+  void observe(stats::Detail detail, std::function<void(stats::Snapshot)> done);
+
+  void begin_draining() { draining_ = true; }
+
+ private:
+  void complete(stats::Snapshot& snapshot, stats::Detail detail) const;
+  void check_period();
+
+  net::Loop& loop_;
+  proxy::Control& control_;
+  AddRows add_rows_;
+  OnStats on_stats_;
+  Time period_start_ = Clock::now();
+  stats::Averager averager_{period_start_};
+  bool draining_ = false;
+  net::Timer timer_;
+  Interest interest_ = make_interest();
+};
+
+}  // namespace pgbraid::admin

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pgbraid/admin/table.h"
+#include "pgbraid/config/settings.h"
+#include "pgbraid/stats/snapshot.h"
+
+namespace pgbraid::admin {
+
+// All that a SHOW command may look at.
+struct Sources {
+  stats::Snapshot snapshot;
+  std::vector<config::SettingRow> settings;
+};
+
+// One SHOW command. Its columns do not depend on the sources.
+struct Report {
+  std::string_view name;
+  void (*fill)(Table& table, const Sources& sources);
+  stats::Detail detail = {};
+  bool admin_only = false;
+
+  [[nodiscard]] Table render(const Sources& sources) const {
+    Table table;
+    fill(table, sources);
+    return table;
+  }
+};
+
+[[nodiscard]] std::span<const Report> reports();
+
+// The rows of SHOW LISTS.
+struct ListRow {
+  std::string_view name;
+  std::int64_t items = 0;
+};
+[[nodiscard]] std::vector<ListRow> lists(const stats::Snapshot& snapshot);
+
+}  // namespace pgbraid::admin

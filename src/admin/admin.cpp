@@ -1,0 +1,110 @@
+#include "pgbraid/admin/admin.h"
+
+#include <atomic>
+#include <future>
+#include <utility>
+
+#include "pgbraid/admin/console.h"
+#include "pgbraid/admin/http.h"
+#include "pgbraid/admin/monitor.h"
+#include "pgbraid/admin/site.h"
+#include "pgbraid/config/snapshot.h"
+#include "pgbraid/net/log.h"
+
+namespace pgbraid::admin {
+
+struct Admin::Parts {
+  static constexpr auto kFetchTimeout = std::chrono::seconds(5);
+  static constexpr auto kStopCheck = std::chrono::milliseconds(50);
+  static constexpr auto kListenRetry = std::chrono::seconds(1);
+
+  Parts(net::Loop& main_loop, proxy::Control& proxy, Process process)
+      : loop(main_loop),
+        control(proxy),
+        monitor(
+            loop, control,
+            [this](stats::Snapshot& snapshot, stats::Detail detail) {
+              console.add_rows(snapshot, detail);
+            },
+            process.on_stats),
+        console(loop, control, monitor, std::move(process)),
+        site(control, [this](stats::Detail detail) { return fetch(detail); }),
+        listen_retry(loop, [this] {
+          if (listen()) listen_retry.stop();
+        }) {}
+  Parts(const Parts&) = delete;
+  Parts& operator=(const Parts&) = delete;
+  ~Parts() { stopping = true; }
+
+  // On an HTTP thread. The destructor waits for those threads on the loop's own, which then
+  // cannot answer them, so they watch for it.
+  std::optional<stats::Snapshot> fetch(stats::Detail detail) {
+    const auto promise = std::make_shared<std::promise<stats::Snapshot>>();
+    auto answer = promise->get_future();
+    on_loop(loop, interest, [this, detail, promise] {
+      monitor.observe(
+          detail, [promise](stats::Snapshot snapshot) { promise->set_value(std::move(snapshot)); });
+    })();
+    for (const Time deadline = Clock::now() + kFetchTimeout;
+         !stopping && Clock::now() < deadline;) {
+      if (answer.wait_for(kStopCheck) == std::future_status::ready) return answer.get();
+    }
+    return std::nullopt;
+  }
+
+  Result<> listen() {
+    const auto config = control.config();
+    const config::Settings& settings = config->settings;
+    auto server = HttpServer::start(settings.metrics_addr, settings.metrics_port,
+                                    [this](std::string_view path) { return site.get(path); });
+    if (!server) return fail(server.error());
+    http = *std::move(server);
+    net::log::info("serving metrics on {} port {}", settings.metrics_addr, settings.metrics_port);
+    return {};
+  }
+
+  net::Loop& loop;
+  proxy::Control& control;
+  const Interest interest = make_interest();
+  std::atomic<bool> stopping = false;
+  Monitor monitor;
+  Console console;
+  Site site;
+  net::Timer listen_retry;
+  std::unique_ptr<HttpServer> http;  // Last, as its threads use the rest.
+};
+
+Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, proxy::Control& control,
+                                            Process process) {
+  auto parts = std::make_unique<Parts>(loop, control, std::move(process));
+  const auto config = control.config();
+  if (const Result<> opened = config->settings.metrics_port == 0 ? Result<>() : parts->listen();
+      !opened) {
+    // In a rolling restart, the process we replace has the port until it has drained.
+    if (!config->settings.so_reuseport) return fail(opened.error());
+    net::log::warning("{}; will keep trying", opened.error());
+    parts->listen_retry.repeat(Parts::kListenRetry);
+  }
+  return std::unique_ptr<Admin>(new Admin(std::move(parts)));
+}
+
+Admin::Admin(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+Admin::~Admin() = default;
+
+void Admin::adopt(std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login) {
+  on_loop(parts_->loop, parts_->interest, [this](auto... arguments) {
+    parts_->console.adopt(std::move(arguments)...);
+  })(std::move(stream), std::move(login));
+}
+
+void Admin::cancel(std::string key) {
+  on_loop(parts_->loop, parts_->interest,
+          [this](const std::string& text) { parts_->console.cancel(text); })(std::move(key));
+}
+
+void Admin::begin_draining() { parts_->monitor.begin_draining(); }
+
+std::size_t Admin::console_clients() const { return parts_->console.size(); }
+
+}  // namespace pgbraid::admin

@@ -1,0 +1,128 @@
+#include "pgbraid/admin/connection_reports.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <ctime>
+
+namespace pgbraid::admin {
+namespace {
+
+using stats::ConnectionRow;
+
+struct Side {
+  std::string_view type;
+  std::string_view state_prefix;
+  std::string_view task;
+  std::vector<ConnectionRow> stats::Snapshot::* rows;
+};
+constexpr Side kClientSide = {"C", "cl_", "client", &stats::Snapshot::clients};
+constexpr Side kServerSide = {"S", "sv_", "server", &stats::Snapshot::servers};
+
+std::string timestamp(const stats::Snapshot& snapshot, Time when) {
+  using Wall = std::chrono::system_clock;
+  const std::time_t seconds = Wall::to_time_t(
+      snapshot.wall - std::chrono::duration_cast<Wall::duration>(snapshot.now - when));
+  std::tm parts = {};
+  localtime_r(&seconds, &parts);
+  std::array<char, 64> text = {};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S %Z", &parts)};
+}
+
+// Scripts join `link` to `ptr`. An id serves, and gives away no address.
+std::string pointer_text(std::uint64_t id) { return id == 0 ? "" : fmt::format("{:#x}", id); }
+
+void shared_columns(Table& table, const stats::Snapshot& snapshot, const ConnectionRow& row,
+                    std::string_view type, std::string_view state) {
+  const auto wait = static_cast<std::int64_t>(stats::micros(row.wait));
+  table.text("type", type)
+      .text("user", row.user)
+      .text("database", row.database)
+      .text("replication", row.replication)
+      .text("state", state)
+      .text("addr", row.addr)
+      .int4("port", row.port)
+      .text("local_addr", row.local_addr)
+      .int4("local_port", row.local_port)
+      .text("connect_time", timestamp(snapshot, row.connect_time))
+      .text("request_time", timestamp(snapshot, std::max(row.request_time, row.connect_time)))
+      .int4("wait", wait / 1'000'000)
+      .int4("wait_us", wait % 1'000'000)
+      .int4("close_needed", row.close_needed ? 1 : 0)
+      .text("ptr", pointer_text(row.id))
+      .text("link", pointer_text(row.link))
+      .int4("remote_pid", row.remote_pid)
+      .text("tls", row.tls)
+      .text("application_name", row.application_name)
+      .int4("prepared_statements", row.prepared_statements)
+      .int4("id", static_cast<std::int64_t>(row.id));
+}
+
+void list_connections(Table& table, const stats::Snapshot& snapshot, const Side& side) {
+  table.list(snapshot.*side.rows, [&](const ConnectionRow& row) {
+    shared_columns(table, snapshot, row, side.type, row.state);
+    const bool pinned = !row.pin_reason.empty();
+    table.text_or_null("pin_reason", row.pin_reason)
+        .text_or_null("pinned_since", pinned ? timestamp(snapshot, row.pinned_since) : "")
+        .text_or_null("tenant", row.tenant);
+  });
+}
+
+void list_sockets(Table& table, const stats::Snapshot& snapshot, bool only_with_bytes) {
+  for (const Side& side : {kClientSide, kServerSide}) {
+    std::vector<ConnectionRow> rows = snapshot.*side.rows;
+    std::erase_if(rows, [&](const ConnectionRow& row) {
+      return only_with_bytes && row.input_bytes + row.output_bytes == 0;
+    });
+    table.list(rows, [&](const ConnectionRow& row) {
+      shared_columns(table, snapshot, row, side.type, std::string(side.state_prefix) + row.state);
+      // Our buffers drop what is done with, so every position counts from zero.
+      const auto input = static_cast<std::int64_t>(row.input_bytes);
+      const auto output = static_cast<std::int64_t>(row.output_bytes);
+      table.int4("recv_pos", input).int4("pkt_pos", 0).int4("pkt_remain", 0).int4("send_pos", 0);
+      table.int4("send_remain", output).int4("pkt_avail", input).int4("send_avail", output);
+    });
+  }
+}
+
+}  // namespace
+
+void show_clients(Table& table, const Sources& sources) {
+  list_connections(table, sources.snapshot, kClientSide);
+}
+
+void show_servers(Table& table, const Sources& sources) {
+  list_connections(table, sources.snapshot, kServerSide);
+}
+
+void show_sockets(Table& table, const Sources& sources) {
+  list_sockets(table, sources.snapshot, false);
+}
+
+void show_active_sockets(Table& table, const Sources& sources) {
+  list_sockets(table, sources.snapshot, true);
+}
+
+// The columns that served to hand a session to another process, secrets among them, are NULL.
+void show_fds(Table& table, const Sources& sources) {
+  absl::flat_hash_map<std::uint64_t, int> fd_of;
+  for (const Side& side : {kClientSide, kServerSide}) {
+    for (const auto& row : sources.snapshot.*side.rows) fd_of[row.id] = row.fd;
+  }
+  for (const Side& side : {kClientSide, kServerSide}) {
+    table.list(sources.snapshot.*side.rows, [&](const ConnectionRow& row) {
+      const auto link = fd_of.find(row.link);
+      table.int4("fd", row.fd).text("task", side.task).text("user", row.user);
+      table.text("database", row.database).text("addr", row.addr).int4("port", row.port);
+      table.null("cancel", Type::kInt8).int4("link", link == fd_of.end() ? 0 : link->second);
+      for (const char* name :
+           {"client_encoding", "std_strings", "datestyle", "timezone", "password"}) {
+        table.null(name, Type::kText);
+      }
+      table.null("scram_client_key", Type::kBytea).null("scram_server_key", Type::kBytea);
+    });
+  }
+}
+
+}  // namespace pgbraid::admin

@@ -1,0 +1,249 @@
+#include "pgbraid/admin/console.h"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+#include <vector>
+
+#include "pgbraid/admin/dialogue.h"
+#include "pgbraid/base/hash.h"
+#include "pgbraid/config/snapshot.h"
+#include "pgbraid/net/log.h"
+
+namespace pgbraid::admin {
+
+// Invariant: while a command is under way, or much output is unwritten, no input is handled. So a
+// connection holds one reply at a time, and the stream stops reading at its input limit.
+class Console::Connection final : public net::StreamHandler {
+ public:
+  Connection(Console& console, std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login)
+      : console_(console),
+        stream_(std::move(stream)),
+        login_(std::move(login)),
+        dialogue_(login_, stream_->out()) {
+    stream_->set_input_limit(2 * Dialogue::kMaxMessage);
+    stream_->set_handler(this);
+  }
+
+  [[nodiscard]] const proxy::ConsoleLogin& login() const { return login_; }
+  [[nodiscard]] stats::ConnectionRow row() const;
+  void cancel();
+
+ private:
+  void on_input() override { handle_input(); }
+  void on_drained() override { handle_input(); }
+  void on_closed(std::string_view reason) override { close(reason); }
+
+  void handle_input();
+  void start(const Command& command);
+  void report(const Report& report);
+  void operate(const Command& command);
+  bool kill_console_client(const std::string& id_text);
+  void finish(Dialogue::Reply reply);
+  // Once only. The object lasts until the end of the turn.
+  void close(std::string_view reason);
+
+  // Wraps a callback for the command under way, after which input is handled again.
+  template <typename Value, typename Convert>
+  auto then(Convert convert) {
+    under_way_ = make_interest();
+    return on_loop(console_.loop_, under_way_, [this, convert](Value value) {
+      finish(convert(std::move(value)));
+      handle_input();
+    });
+  }
+
+  Console& console_;
+  std::unique_ptr<net::Stream> stream_;  // Null once closed.
+  proxy::ConsoleLogin login_;
+  Dialogue dialogue_;
+  Time connect_time_ = Clock::now();
+  Time request_time_ = connect_time_;
+  Interest under_way_;
+  proxy::Control::Ticket ticket_;
+};
+
+namespace {
+
+Dialogue::Reply reply_from(const Result<>& result) {
+  if (!result) return refuse(result.error());
+  return Table{};
+}
+
+}  // namespace
+
+void Console::Connection::handle_input() {
+  while (stream_ && !under_way_ && stream_->pending_output() < net::Stream::kDrainMark) {
+    std::string_view in = stream_->in().view();
+    const Dialogue::Step step = dialogue_.step(in, stream_->out());
+    stream_->in().consume(stream_->in().size() - in.size());
+    stream_->resume_input();
+    if (step == Dialogue::Step::kNeedMore) return;
+    request_time_ = console_.loop_.now();
+    if (step == Dialogue::Step::kClose) close("client close request or protocol error");
+    if (step == Dialogue::Step::kRun) start(dialogue_.command());
+  }
+}
+
+void Console::Connection::start(const Command& command) {
+  if (command.kind == Command::Kind::kReport) {
+    report(*command.report);
+    return;
+  }
+  // A setting's value may be a secret, and the tag holds it.
+  const bool is_set = command.kind == Command::Kind::kSet;
+  net::log::info("{}{}{} command issued by {}", is_set ? "SET" : command.tag,
+                 command.name.empty() ? "" : " ", command.name, login_.user);
+  const Process& process = console_.process_;
+  if (is_set) {
+    const Result<> done = process.set(command.name, command.value);
+    finish(done ? Dialogue::Reply() : refuse("SET failed", done.error()));
+  } else if (command.kind == Command::Kind::kReload) {
+    const Result<> done = process.reload();
+    finish(done ? Dialogue::Reply()
+                : tl::unexpected(wire::Error{
+                      "F0000", "RELOAD failed, see logs for additional details", done.error()}));
+  } else if (command.kind == Command::Kind::kOperate) {
+    operate(command);
+  } else if (const Shutdown how = command.shutdown; how == Shutdown::kNow) {
+    under_way_ = make_interest();  // The only reply is that the process ends.
+    process.shutdown(how);
+  } else {
+    finish({});
+    stream_->flush();
+    process.shutdown(how);
+  }
+}
+
+void Console::Connection::report(const Report& report) {
+  console_.monitor_.observe(
+      report.detail, then<stats::Snapshot>([this, &report](stats::Snapshot snapshot) {
+        const auto config = console_.control_.config();
+        return report.render({std::move(snapshot), config::show_config(config->settings)});
+      }));
+}
+
+void Console::Connection::operate(const Command& command) {
+  if (command.operation == proxy::Operation::kKillClient && kill_console_client(command.name)) {
+    if (stream_) finish({});
+    return;
+  }
+  ticket_ = console_.control_.perform(command.operation, command.name, then<Result<>>(reply_from));
+}
+
+bool Console::Connection::kill_console_client(const std::string& id_text) {
+  std::uint64_t id = 0;
+  const char* const end = id_text.data() + id_text.size();
+  if (std::from_chars(id_text.data(), end, id).ptr != end) return false;
+  const auto found = console_.connections_.find(id);
+  if (found == console_.connections_.end()) return false;
+  Connection& victim = *found->second;
+  const wire::Error error = refuse("admin forced disconnect").value();
+  wire::write_error(victim.stream_->out(), wire::Severity::kFatal, error);
+  victim.close(error.message);
+  return true;
+}
+
+void Console::Connection::finish(Dialogue::Reply reply) {
+  under_way_.reset();
+  ticket_.reset();
+  const Duration took = console_.loop_.now() - request_time_;
+  console_.counters_.record_query(took);
+  console_.counters_.record_transaction(took);
+  dialogue_.finish(std::move(reply), stream_->out());
+}
+
+void Console::Connection::cancel() {
+  using proxy::Operation;
+  if (!under_way_ || dialogue_.command().kind != Command::Kind::kOperate) return;
+  const Command& command = dialogue_.command();
+  const bool pauses = command.operation == Operation::kPause ||
+                      command.operation == Operation::kPauseTenant ||
+                      command.operation == Operation::kSuspend;
+  if (!pauses && command.operation != Operation::kWaitClose) return;
+
+  wire::Error error = {"57014", "canceling statement due to user request"};
+  if (pauses && command.name.empty()) {
+    net::log::info("{} cancelled by {}, resuming", command.tag, login_.user);
+    const auto answer = [error](const Result<>&) { return tl::unexpected(error); };
+    ticket_ = console_.control_.perform(Operation::kResume, "", then<Result<>>(answer));
+    return;
+  }
+  if (pauses) error.hint = "The pause holds until RESUME.";
+  finish(tl::unexpected(error));
+  handle_input();
+}
+
+void Console::Connection::close(std::string_view reason) {
+  if (console_.control_.config()->settings.log_disconnections) {
+    net::log::info("C-{:#x}: {}/{}@{} closing because: {} (age={}s)", login_.id,
+                   config::kConsoleDatabase, login_.user, stream_->peer().text(), reason,
+                   (Clock::now() - connect_time_) / std::chrono::seconds(1));
+  }
+  under_way_.reset();
+  ticket_.reset();
+  net::close_after_flush(std::move(stream_));
+  console_.loop_.destroy_later(std::move(console_.connections_.extract(login_.id).mapped()));
+}
+
+stats::ConnectionRow Console::Connection::row() const {
+  const net::Address local = stream_->local();
+  const auto credentials = stream_->socket().peer_credentials();
+  return {.id = login_.id,
+          .user = login_.user,
+          .database = std::string(config::kConsoleDatabase),
+          .state = under_way_ ? "active" : "idle",
+          .addr = stream_->peer().host(),
+          .port = stream_->peer().port(),
+          .local_addr = local.host(),
+          .local_port = local.port(),
+          .fd = stream_->socket().fd(),
+          .connect_time = connect_time_,
+          .request_time = request_time_,
+          .remote_pid = credentials ? credentials->pid : 0,
+          .tls = stream_->tls_info().description,
+          .application_name = login_.application_name,
+          .input_bytes = stream_->in().size(),
+          .output_bytes = stream_->pending_output()};
+}
+
+Console::Console(net::Loop& loop, proxy::Control& control, Monitor& monitor, Process process)
+    : loop_(loop), control_(control), monitor_(monitor), process_(std::move(process)) {}
+
+Console::~Console() = default;
+
+void Console::adopt(std::unique_ptr<net::Stream> detached, proxy::ConsoleLogin login) {
+  detached->attach(loop_);
+  counters_.add(stats::Count::kClientLogins);
+  const std::uint64_t id = login.id;
+  connections_[id] = std::make_unique<Connection>(*this, std::move(detached), std::move(login));
+}
+
+void Console::cancel(std::string_view key) {
+  const Digest wanted = digest(key);  // Comparing digests takes a time that reveals no key.
+  const auto found = std::find_if(connections_.begin(), connections_.end(), [&](auto& entry) {
+    return digest(entry.second->login().cancel_key) == wanted;
+  });
+  if (found != connections_.end()) found->second->cancel();
+}
+
+void Console::add_rows(stats::Snapshot& snapshot, stats::Detail detail) const {
+  const auto config = control_.config();
+  const std::string name(config::kConsoleDatabase);
+  const auto clients = static_cast<int>(size());
+  snapshot.databases.push_back({.name = name,
+                                .port = config->settings.listen_port,
+                                .dbname = name,
+                                .force_user = name,
+                                .pool_mode = "statement",
+                                .pool_size = 2,
+                                .server_lifetime = config->settings.server_lifetime,
+                                .current_client_connections = clients,
+                                .counters = counters_});
+  snapshot.pools.push_back(
+      {.database = name, .user = name, .pool_mode = "statement", .cl_active = clients});
+  if (!detail.clients) return;
+  for (const auto& [id, connection] : connections_) snapshot.clients.push_back(connection->row());
+}
+
+}  // namespace pgbraid::admin

@@ -1,0 +1,126 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "pgbraid/admin/status.h"
+#include "pgbraid/admin/text.h"
+
+namespace pgbraid::admin {
+namespace {
+
+// Shorter transactions are everyday traffic, even when caught between two statements.
+constexpr auto kLongTransaction = std::chrono::seconds(1);
+
+std::string counted(int count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+// What the servers of a pool are doing, and who wants them.
+struct Evidence {
+  int idle_in_transaction = 0;
+  int long_transactions = 0;
+  Duration oldest = {};
+  const stats::DatabaseRow* database = nullptr;
+  const stats::TenantRow* loudest = nullptr;  // By servers held and wanted.
+  const stats::TenantRow* paused_tenant = nullptr;
+  int tenants = 0;
+  int tenant_demand = 0;
+};
+
+Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
+  Evidence found;
+  for (const auto& database : snapshot.databases) {
+    if (database.name == pool.database) found.database = &database;
+  }
+  for (const auto& server : snapshot.servers) {
+    if (server.database != pool.database || server.user != pool.user) continue;
+    if (server.transaction_age < kLongTransaction) continue;
+    ++found.long_transactions;
+    found.idle_in_transaction += server.idle_in_transaction ? 1 : 0;
+    found.oldest = std::max(found.oldest, server.transaction_age);
+  }
+  const auto demand = [](const stats::TenantRow& row) { return row.active + row.waiting; };
+  for (const auto& tenant : snapshot.tenants) {
+    if (tenant.database != pool.database && tenant.shard != pool.database) continue;
+    ++found.tenants;
+    found.tenant_demand += demand(tenant);
+    if (found.loudest == nullptr || demand(tenant) > demand(*found.loudest))
+      found.loudest = &tenant;
+    if (tenant.paused && 2 * tenant.waiting >= pool.cl_waiting) found.paused_tenant = &tenant;
+  }
+  return found;
+}
+
+// Causes that stop a pool whatever its servers are doing.
+std::optional<Diagnosis> find_stoppage(const stats::Snapshot& snapshot, const stats::PoolRow& pool,
+                                       const Evidence& evidence) {
+  if (snapshot.state != stats::State::kActive) return {{Cause::kPaused, "the pooler is paused"}};
+  if (evidence.database != nullptr && evidence.database->paused) {
+    return {{Cause::kPaused, "the database is paused"}};
+  }
+  if (evidence.paused_tenant != nullptr) {
+    return {{Cause::kPaused, fmt::format("tenant {} is paused", evidence.paused_tenant->name)}};
+  }
+  if (pool.server_down) return {{Cause::kServerDown, "the server is down or refusing connections"}};
+  return std::nullopt;
+}
+
+Diagnosis find_crowding(const stats::PoolRow& pool, const Evidence& evidence) {
+  const auto most = [&](int servers) { return servers > 0 && 2 * servers >= pool.sv_active; };
+  const auto share = [&](int servers) {
+    return fmt::format("{} of {} in use {}", servers,
+                       counted(pool.sv_active, "backend", "backends"), servers == 1 ? "is" : "are");
+  };
+  const auto oldest = evidence.oldest / std::chrono::seconds(1);
+  const bool full = pool.size > 0 && pool.sv_active >= pool.size;
+
+  if (!full && pool.sv_login > 0) return {Cause::kConnecting, "new backends are still connecting"};
+  if (pool.pool_mode == "session" && full) {
+    return {Cause::kSessionMode,
+            "in session mode every backend stays with its client until that client disconnects"};
+  }
+  if (most(pool.sv_pinned)) {
+    return {Cause::kPinned, share(pool.sv_pinned) + " pinned by locks, temp objects or cursors"};
+  }
+  if (most(evidence.idle_in_transaction)) {
+    return {Cause::kIdleInTransaction,
+            share(evidence.idle_in_transaction) + " idle in transaction"};
+  }
+  if (const auto* tenant = evidence.loudest;
+      evidence.tenants > 1 && 2 * (tenant->active + tenant->waiting) > evidence.tenant_demand) {
+    return {Cause::kLoudTenant,
+            fmt::format("tenant {} holds {} and has {} waiting", tenant->name,
+                        counted(tenant->active, "backend", "backends"), tenant->waiting)};
+  }
+  if (most(evidence.long_transactions)) {
+    return {Cause::kLongTransactions, fmt::format("{} in long transactions, the oldest for {} s",
+                                                  share(evidence.long_transactions), oldest)};
+  }
+  const auto* database = evidence.database;
+  if (!full && database != nullptr && database->max_connections > 0 &&
+      database->current_connections >= database->max_connections) {
+    return {Cause::kLimit,
+            fmt::format("the database is at max_db_connections ({})", database->max_connections)};
+  }
+  if (full) return {Cause::kBusy, "every backend is busy with short transactions"};
+  return {Cause::kLimit, "the pool has room, so a user, server or tenant limit may be the cause"};
+}
+
+}  // namespace
+
+Diagnosis diagnose(const stats::Snapshot& snapshot) {
+  const auto pool = std::max_element(snapshot.pools.begin(), snapshot.pools.end(),
+                                     [](auto& a, auto& b) { return a.cl_waiting < b.cl_waiting; });
+  if (pool == snapshot.pools.end() || pool->cl_waiting == 0) {
+    return {Cause::kNone, "No client is waiting."};
+  }
+  const Evidence evidence = collect(snapshot, *pool);
+  const Diagnosis why =
+      find_stoppage(snapshot, *pool, evidence).value_or(find_crowding(*pool, evidence));
+  return {why.cause, printable(fmt::format("{} waiting for {} as {}: {}.",
+                                           counted(pool->cl_waiting, "client is", "clients are"),
+                                           pool->database, pool->user, why.sentence))};
+}
+
+}  // namespace pgbraid::admin

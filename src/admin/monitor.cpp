@@ -1,0 +1,63 @@
+#include "pgbraid/admin/monitor.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "pgbraid/config/snapshot.h"
+
+namespace pgbraid::admin {
+namespace {
+
+// Polling, rather than sleeping out the period, lets a new stats_period take effect at once.
+constexpr auto kPeriodCheck = std::chrono::milliseconds(250);
+
+template <typename Rows, typename Key>
+void sort_rows(Rows& rows, Key key) {
+  std::sort(rows.begin(), rows.end(), [&](auto& a, auto& b) { return key(a) < key(b); });
+}
+
+}  // namespace
+
+Monitor::Monitor(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats)
+    : loop_(loop),
+      control_(control),
+      add_rows_(std::move(add_rows)),
+      on_stats_(std::move(on_stats)),
+      timer_(loop, [this] { check_period(); }) {
+  timer_.repeat(kPeriodCheck);
+}
+
+void Monitor::observe(stats::Detail detail, std::function<void(stats::Snapshot)> done) {
+  control_.gather(detail, on_loop(loop_, interest_,
+                                  [this, detail, done = std::move(done)](stats::Snapshot snapshot) {
+                                    complete(snapshot, detail);
+                                    done(std::move(snapshot));
+                                  }));
+}
+
+void Monitor::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
+  add_rows_(snapshot, detail);
+  averager_.fill(snapshot);
+  snapshot.draining = draining_;
+  sort_rows(snapshot.databases, [](auto& row) { return std::tie(row.name); });
+  sort_rows(snapshot.users, [](auto& row) { return std::tie(row.name); });
+  sort_rows(snapshot.pools, [](auto& row) { return std::tie(row.database, row.user); });
+  sort_rows(snapshot.clients, [](auto& row) { return row.id; });
+  sort_rows(snapshot.servers, [](auto& row) { return row.id; });
+  sort_rows(snapshot.tenants, [](auto& row) { return -row.backend_time; });
+}
+
+void Monitor::check_period() {
+  const Duration period = control_.config()->settings.stats_period;
+  if (period <= Duration::zero() || loop_.now() - period_start_ < period) return;
+  // Keep to the beat, unless whole periods were missed.
+  period_start_ = std::max(period_start_ + period, loop_.now() - kPeriodCheck);
+  observe({}, [this](const stats::Snapshot& snapshot) {
+    const stats::Figures averages = averager_.since_tick(snapshot);
+    averager_.tick(snapshot);
+    on_stats_(stats::stats_line(averages));
+  });
+}
+
+}  // namespace pgbraid::admin
