@@ -36,7 +36,7 @@ class Listener {
   // peers are accepted and closed at once.
   [[nodiscard]] Result<> start(Loop& loop, Callback<Socket> accepted);
   // For the connections accepted from now on.
-  [[nodiscard]] Result<> set_socket_options(const SocketOptions& options);
+  void set_socket_options(const SocketOptions& options) { options_ = options; }
 
   [[nodiscard]] const Address& address() const { return address_; }
 

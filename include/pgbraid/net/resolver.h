@@ -20,7 +20,8 @@ using Lookup = Result<std::vector<Address>, LookupError>;
 [[nodiscard]] Lookup look_up(const std::string& host);
 
 // A cache of host names that all loops share; every method is safe on any thread.
-// Concurrent requests for a name share one lookup, and a temporary failure keeps the last answer.
+// Concurrent requests for a name share one lookup, and one that is slow or fails for the moment
+// gives the last answer.
 class Resolver {
  public:
   using Resolved = Callback<Result<std::vector<Address>>>;

@@ -28,6 +28,8 @@ struct PeerCredentials {
 // Owns a non-blocking socket that belongs to no loop yet, so any thread may take it.
 class Socket {
  public:
+  [[nodiscard]] static Result<Socket> open(int family, Address peer = {});
+
   Socket() = default;
   explicit Socket(int fd, Address peer = {}) : peer_(std::move(peer)), fd_(fd) {}
   Socket(Socket&& other) noexcept

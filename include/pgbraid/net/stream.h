@@ -79,7 +79,8 @@ class Stream {
   void accept_tls(std::shared_ptr<const TlsContext> context, TlsDone done);
   void connect_tls(std::shared_ptr<const TlsContext> context, const std::string& host,
                    TlsDone done);
-  // For a peer that opened with a handshake: in() holds its first bytes, unconsumed.
+  // For a peer that opened with a handshake: in() holds its first bytes, unconsumed. Fails unless
+  // the peer asks for our ALPN name.
   void accept_direct_tls(std::shared_ptr<const TlsContext> context, TlsDone done);
   [[nodiscard]] bool is_tls() const { return tls_ != nullptr && state_ != State::kHandshake; }
   // Worked out at each call; empty without TLS.
@@ -99,6 +100,7 @@ class Stream {
  private:
   friend class Loop;
   friend class Farewell;
+  friend void close_after_flush(std::unique_ptr<Stream> stream);
 
   enum class State : std::uint8_t {
     kOpen,
@@ -115,6 +117,8 @@ class Stream {
     if (slot_ == kNoSlot) enlist();
   }
   void enlist();
+  void owe(Due due);
+  bool settle(Due due);
   void restart_input();
   void update_watch();
   void watch(int events);
@@ -124,16 +128,18 @@ class Stream {
   template <typename Call>
   bool survives(Call call);
   void read_input();
-  bool read_some(std::size_t most);
+  void read_remains();
+  std::size_t read_some(std::size_t most);
   void write_output();
   std::size_t write_some(std::string_view bytes);
   void end_with(State state, int error);
   [[nodiscard]] std::string close_reason() const;
   void finish_output();
 
-  void begin_handshake(std::shared_ptr<TlsSession> session, TlsDone done);
+  void begin_handshake(std::shared_ptr<const TlsContext> context, TlsDone done);
+  void require_silence();
   void step_handshake();
-  void end_handshake(Result<> outcome);
+  void end_handshake(bool succeeded);
 
   Loop* loop_ = nullptr;
   StreamHandler* handler_ = nullptr;

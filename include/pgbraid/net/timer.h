@@ -4,7 +4,7 @@
 
 namespace pgbraid::net {
 
-// Calls back on the loop after a delay, rounded up to a millisecond. Arming costs no system call
+// Calls back on the loop after a delay, give or take a millisecond. Arming costs no system call
 // and no allocation. The callback may re-arm, stop or destroy the timer. About 200 bytes.
 class Timer {
  public:

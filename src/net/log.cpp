@@ -1,0 +1,182 @@
+#include "pgbraid/net/log.h"
+
+#include <fcntl.h>
+#include <spdlog/async_logger.h>
+#include <spdlog/details/thread_pool.h>
+#include <spdlog/sinks/sink.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <mutex>
+#include <thread>
+
+#include "log_line.h"
+#include "pgbraid/net/socket.h"
+
+namespace pgbraid::net::log {
+namespace {
+
+constexpr std::size_t kQueuedLines = 4096;
+constexpr std::size_t kLongestText = 8192;
+
+Result<int> facility_named(std::string_view name) {
+  constexpr std::pair<std::string_view, int> kFacilities[] = {
+      {"auth", LOG_AUTH},     {"authpriv", LOG_AUTHPRIV}, {"daemon", LOG_DAEMON},
+      {"user", LOG_USER},     {"local0", LOG_LOCAL0},     {"local1", LOG_LOCAL1},
+      {"local2", LOG_LOCAL2}, {"local3", LOG_LOCAL3},     {"local4", LOG_LOCAL4},
+      {"local5", LOG_LOCAL5}, {"local6", LOG_LOCAL6},     {"local7", LOG_LOCAL7}};
+  for (const auto& [known, facility] : kFacilities) {
+    if (name == known) return facility;
+  }
+  return fail(
+      fmt::format("syslog facility \"{}\" is not one of auth, authpriv, daemon, user and "
+                  "local0 to local7",
+                  name));
+}
+
+bool write_whole(int fd, std::string_view line) {
+  while (!line.empty()) {
+    const ssize_t written = ::write(fd, line.data(), line.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return false;
+    line.remove_prefix(written);
+  }
+  return true;
+}
+
+struct Destinations {
+  Options options;
+  int facility = 0;
+  Socket file;  // Not a socket, but owned and closed alike.
+};
+
+Result<std::shared_ptr<Destinations>> open_destinations(const Options& options) {
+  auto opened = std::make_shared<Destinations>(Destinations{options});
+  if (options.syslog) {
+    const auto facility = facility_named(options.syslog_facility);
+    if (!facility) return fail(facility.error());
+    opened->facility = *facility;
+  }
+  if (!options.file.empty()) {
+    const int fd = open(options.file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    if (fd < 0) {
+      const std::string why = error_text(errno);
+      return fail(fmt::format("cannot open log file \"{}\": {}", options.file, why));
+    }
+    opened->file = Socket(fd);
+  }
+  return opened;
+}
+
+// spdlog's own sinks hold a lock while they write and throw when the disk is full. This one can
+// be redirected while it is stuck, and counts what it loses.
+class Outlet final : public spdlog::sinks::sink {
+ public:
+  void redirect(std::shared_ptr<Destinations> to) {
+    const std::lock_guard lock(mutex_);
+    to_.swap(to);
+  }
+
+  void log(const spdlog::details::log_msg& message) override {
+    const auto to = destinations();
+    const auto level = static_cast<Level>(message.level);
+    const std::string_view text(message.payload.data(), message.payload.size());
+    const std::string line = format_line(message.time, level, text, to->options.json);
+    bool kept = to->file.fd() < 0 || write_whole(to->file.fd(), line);
+    if (to->options.to_stderr) kept &= write_whole(STDERR_FILENO, line);
+    if (to->options.syslog) send_to_syslog(*to, level, text);
+    if (!kept) ++failed;
+    ++handled;
+  }
+  void flush() override {}
+  void set_pattern(const std::string& /*pattern*/) override {}
+  void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
+
+  std::atomic<std::uint64_t> handled{0};
+  std::atomic<std::uint64_t> failed{0};
+
+ private:
+  std::shared_ptr<Destinations> destinations() {
+    const std::lock_guard lock(mutex_);
+    return to_;
+  }
+
+  void send_to_syslog(const Destinations& to, Level level, std::string_view text) {
+    constexpr int kPriorities[] = {LOG_DEBUG, LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERR, LOG_CRIT};
+    if (ident_ != to.options.syslog_ident) {
+      closelog();
+      ident_ = to.options.syslog_ident;
+      openlog(ident_.c_str(), LOG_PID, to.facility);
+    }
+    syslog(to.facility | kPriorities[static_cast<int>(level)], "%s", escaped(text, false).c_str());
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<Destinations> to_;  // Guarded by mutex_.
+  std::string ident_;                 // openlog() keeps a pointer into it.
+};
+
+// Never destroyed: joining a thread that is stuck on a full pipe would hang the exit.
+struct Pipeline {
+  std::shared_ptr<Outlet> outlet = std::make_shared<Outlet>();
+  std::shared_ptr<spdlog::details::thread_pool> queue =
+      std::make_shared<spdlog::details::thread_pool>(kQueuedLines, 1);
+  std::shared_ptr<spdlog::async_logger> logger = std::make_shared<spdlog::async_logger>(
+      "", outlet, queue, spdlog::async_overflow_policy::overrun_oldest);
+  std::atomic<std::uint64_t> submitted{0};
+};
+
+std::atomic<Pipeline*> running_pipeline{nullptr};
+std::atomic<Level> lowest_level{Level::kInfo};
+
+}  // namespace
+
+Result<> validate(const Options& options) {
+  return open_destinations(options).map([](const auto&) {});
+}
+
+Result<> configure(const Options& options) {
+  auto opened = open_destinations(options);
+  if (!opened) return fail(opened.error());
+  static auto* const pipeline = new Pipeline;
+  pipeline->logger->set_level(spdlog::level::trace);
+  pipeline->outlet->redirect(std::move(*opened));
+  lowest_level = options.level;
+  running_pipeline = pipeline;
+  return {};
+}
+
+bool enabled(Level level) { return level >= lowest_level.load(std::memory_order_relaxed); }
+
+void write(Level level, std::string_view text) {
+  if (!enabled(level)) return;
+  text = text.substr(0, kLongestText);
+  Pipeline* pipeline = running_pipeline;
+  if (pipeline == nullptr) {
+    write_whole(STDERR_FILENO, format_line(std::chrono::system_clock::now(), level, text, false));
+    return;
+  }
+  ++pipeline->submitted;
+  pipeline->logger->log(static_cast<spdlog::level::level_enum>(level),
+                        spdlog::string_view_t(text.data(), text.size()));
+}
+
+void flush() {
+  Pipeline* pipeline = running_pipeline;
+  if (pipeline == nullptr) return;
+  const std::uint64_t goal = pipeline->submitted;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (pipeline->outlet->handled + pipeline->queue->overrun_counter() < goal &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+std::uint64_t dropped_lines() {
+  Pipeline* pipeline = running_pipeline;
+  return pipeline == nullptr ? 0 : pipeline->outlet->failed + pipeline->queue->overrun_counter();
+}
+
+}  // namespace pgbraid::net::log

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "pgbraid/net/log.h"
+
+namespace pgbraid::net::log {
+
+// `text` as valid UTF-8 with no control character; with `json`, fit to go between quotes.
+[[nodiscard]] std::string escaped(std::string_view text, bool json);
+
+// A whole line, with its newline.
+[[nodiscard]] std::string format_line(std::chrono::system_clock::time_point time, Level level,
+                                      std::string_view text, bool json);
+
+}  // namespace pgbraid::net::log

@@ -1,0 +1,130 @@
+#include "pgbraid/net/loop.h"
+
+#include <csignal>
+#include <system_error>
+
+#include "loop_core.h"
+#include "pgbraid/net/stream.h"
+
+namespace pgbraid::net {
+namespace {
+
+// Work that keeps making more work yields to the sockets after this many rounds.
+constexpr int kRoundsPerTurn = 16;
+
+void run_all(std::vector<Task>& tasks) {
+  for (Task& task : tasks) std::exchange(task, nullptr)();
+  tasks.clear();
+}
+
+}  // namespace
+
+void CloseHandle::operator()(void* handle) const noexcept {
+  uv_close(static_cast<uv_handle_t*>(handle),
+           [](uv_handle_t* closed) { ::operator delete(closed); });
+}
+
+void Mailbox::post(Task task) {
+  const std::lock_guard lock(mutex_);
+  if (bell_ == nullptr) return;
+  tasks_.push_back(std::move(task));
+  if (tasks_.size() == 1) uv_async_send(bell_);
+}
+
+Loop::Loop() : core_(std::make_unique<Core>()) {
+  // OpenSSL writes without MSG_NOSIGNAL.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  int status = uv_loop_init(&core_->loop);
+  if (status == 0) {
+    status = uv_async_init(&core_->loop, &core_->bell, [](uv_async_t* bell) {
+      static_cast<Loop*>(bell->loop->data)->run_posted();
+    });
+  }
+  if (status < 0) throw std::system_error(-status, std::generic_category(), "event loop");
+  core_->loop.data = this;
+  mailbox_->bell_ = &core_->bell;
+  uv_idle_init(&core_->loop, &core_->no_sleep);
+  uv_prepare_init(&core_->loop, &core_->before_poll);
+  uv_prepare_start(&core_->before_poll, [](uv_prepare_t* handle) {
+    static_cast<Loop*>(handle->loop->data)->finish_turn();
+  });
+}
+
+Loop::~Loop() {
+  {
+    const std::lock_guard lock(mailbox_->mutex_);
+    mailbox_->bell_ = nullptr;
+    core_->posted.swap(mailbox_->tasks_);
+  }
+  core_->posted.clear();
+  turn_hook_ = nullptr;
+  // What a task owns may defer more as it is destroyed.
+  while (!deferred_.empty()) std::exchange(deferred_, {}).clear();
+  core_->farewells.clear();
+  uv_close(reinterpret_cast<uv_handle_t*>(&core_->before_poll), nullptr);
+  uv_close(reinterpret_cast<uv_handle_t*>(&core_->no_sleep), nullptr);
+  uv_close(reinterpret_cast<uv_handle_t*>(&core_->bell), nullptr);
+  uv_run(&core_->loop, UV_RUN_NOWAIT);
+  uv_loop_close(&core_->loop);
+}
+
+void Loop::run() {
+  now_ = {};
+  uv_run(&core_->loop, UV_RUN_DEFAULT);
+  finish_turn();
+}
+
+void Loop::stop() {
+  post([this] { uv_stop(&core_->loop); });
+}
+
+uv_loop_s* Loop::raw() { return &core_->loop; }
+
+void Loop::run_posted() {
+  {
+    const std::lock_guard lock(mailbox_->mutex_);
+    core_->posted.swap(mailbox_->tasks_);
+  }
+  run_all(core_->posted);
+}
+
+void Loop::finish_turn() {
+  bool more = true;
+  for (int round = 0; more && round < kRoundsPerTurn; ++round) {
+    core_->deferred.swap(deferred_);
+    run_all(core_->deferred);
+    if (turn_hook_) turn_hook_();
+    // Deferred tasks may add output, so writing waits for them, but not for ever.
+    if (!deferred_.empty() && round + 1 < kRoundsPerTurn) continue;
+    more = serve_streams() || !deferred_.empty() || !dirty_.empty();
+  }
+  if (more) {
+    uv_idle_start(&core_->no_sleep, [](uv_idle_t*) {});
+  } else {
+    uv_idle_stop(&core_->no_sleep);
+  }
+  now_ = {};
+}
+
+bool Loop::serve_streams() {
+  bool called = false;
+  const std::size_t count = dirty_.size();
+  for (std::size_t slot = 0; slot < count; ++slot) {
+    if (Stream* stream = dirty_[slot]) {
+      stream->slot_ = Stream::kNoSlot;
+      called |= stream->serve();
+    }
+  }
+  // Streams that joined meanwhile move up for the next round.
+  std::uint32_t kept = 0;
+  for (std::size_t slot = count; slot < dirty_.size(); ++slot) {
+    if (Stream* stream = dirty_[slot]) {
+      stream->slot_ = kept;
+      dirty_[kept++] = stream;
+    }
+  }
+  dirty_.resize(kept);
+  return called;
+}
+
+}  // namespace pgbraid::net

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <uv.h>
+
+#include <vector>
+
+#include "pgbraid/net/loop.h"
+
+namespace pgbraid::net {
+
+struct Loop::Core {
+  uv_loop_t loop{};
+  uv_prepare_t before_poll{};  // libuv runs it after the timers and just before it polls.
+  uv_idle_t no_sleep{};        // While active, the poll does not block.
+  uv_async_t bell{};
+  // Swapped with the live lists while those are worked through, so that neither reallocates.
+  std::vector<Task> posted;
+  std::vector<Task> deferred;
+  // Streams that are saying their last words.
+  absl::flat_hash_map<const Operation*, Pending> farewells;
+};
+
+}  // namespace pgbraid::net

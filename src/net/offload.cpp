@@ -1,0 +1,84 @@
+#include "pgbraid/net/offload.h"
+
+#include <openssl/crypto.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "reply.h"
+
+namespace pgbraid::net {
+namespace {
+
+// Threads that start as work needs them. They are never joined, since one may be stuck in a
+// library call when the process exits; for the same reason a pool is never destroyed.
+class LanePool {
+ public:
+  LanePool(const char* name, unsigned most_threads) : name_(name), unstarted_(most_threads) {}
+
+  void add(Task work) {
+    {
+      const std::lock_guard lock(mutex_);
+      queue_.push_back(std::move(work));
+      if (queue_.size() > idle_ && unstarted_ > 0) {
+        --unstarted_;
+        std::thread([this] { serve(); }).detach();
+      }
+    }
+    ready_.notify_one();
+  }
+
+ private:
+  Task take() {
+    std::unique_lock lock(mutex_);
+    ++idle_;
+    ready_.wait(lock, [this] { return !queue_.empty(); });
+    --idle_;
+    Task work = std::move(queue_.front());
+    queue_.pop_front();
+    return work;
+  }
+
+  [[noreturn]] void serve() {
+    pthread_setname_np(pthread_self(), name_);
+    while (true) take()();
+  }
+
+  const char* name_;
+  std::mutex mutex_;
+  std::condition_variable ready_;
+  std::deque<Task> queue_;  // Guarded by mutex_, as are the counts.
+  std::size_t idle_ = 0;
+  unsigned unstarted_;
+};
+
+LanePool& pool_of(Lane lane) {
+  static auto* const pools = [] {
+    // A thread may still be inside OpenSSL at exit.
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+    const unsigned half = std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
+    return new std::array<LanePool, 4>{
+        {{"compute", half + 1}, {"blocking", 16}, {"handshake", half}, {"dns", 16}}};
+  }();
+  return (*pools)[static_cast<std::size_t>(lane)];
+}
+
+}  // namespace
+
+void run_on(Lane lane, Task work) { pool_of(lane).add(std::move(work)); }
+
+Pending offload_task(Loop& loop, Lane lane, Task work, Task done) {
+  auto reply = std::make_shared<Reply<>>(loop, std::move(done));
+  run_on(lane, [reply, work = std::move(work)]() mutable {
+    if (reply->cancelled()) return;
+    std::exchange(work, nullptr)();
+    reply->send();
+  });
+  return std::make_unique<Reply<>::Ticket>(std::move(reply));
+}
+
+}  // namespace pgbraid::net
