@@ -198,8 +198,8 @@ constexpr Verb kVerbs[] = {
      Operation::kPause},
     {"RESUME", Kind::kOperate, parse_database_or_tenant, "RESUME [<db>|TENANT <tenant>]",
      Operation::kResume},
-    {"DISABLE", Kind::kOperate, parse_name, "DISABLE <db>", Operation::kDisable},
-    {"ENABLE", Kind::kOperate, parse_name, "ENABLE <db>", Operation::kEnable},
+    {"DISABLE", Kind::kOperate, parse_optional_name, "DISABLE <db>", Operation::kDisable},
+    {"ENABLE", Kind::kOperate, parse_optional_name, "ENABLE <db>", Operation::kEnable},
     {"RECONNECT", Kind::kOperate, parse_optional_name, "RECONNECT [<db>]", Operation::kReconnect},
     {"WAIT_CLOSE", Kind::kOperate, parse_optional_name, "WAIT_CLOSE [<db>]", Operation::kWaitClose},
     {"KILL", Kind::kOperate, parse_optional_name, "KILL [<db>]", Operation::kKill},
@@ -212,6 +212,28 @@ constexpr Verb kVerbs[] = {
     {"DEALLOCATE", Kind::kDeallocate, parse_deallocate},
 };
 
+Result<> check_target(const Command& command) {
+  const Operation operation = command.operation;
+  if (command.name.empty() &&
+      (operation == Operation::kDisable || operation == Operation::kEnable)) {
+    return fail("a database is required");
+  }
+  constexpr std::pair<Operation, std::string_view> kNotForTheConsole[] = {
+      {Operation::kPause, "pause"},
+      {Operation::kResume, "resume"},
+      {Operation::kDisable, "disable"},
+      {Operation::kEnable, "disable"},
+      {Operation::kReconnect, "reconnect"},
+      {Operation::kWaitClose, "wait in"},
+      {Operation::kKill, "kill"}};
+  for (const auto& [forbidden, words] : kNotForTheConsole) {
+    if (operation == forbidden && command.name == config::kConsoleDatabase) {
+      return fail(fmt::format("cannot {} admin db: {}", words, command.name));
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Command> parse_command(std::string_view text) {
@@ -223,12 +245,8 @@ Result<Command> parse_command(std::string_view text) {
                        .admin_only = !verb->usage.empty(),
                        .operation = verb->operation};
     if (verb->parse(Tokens(*tokens).subspan(1), command)) {
-      const bool on_database = command.kind == Kind::kOperate &&
-                               command.operation == verb->operation &&
-                               command.operation != Operation::kKillClient;
-      if (!on_database || command.name != config::kConsoleDatabase) return command;
-      return fail(fmt::format("cannot {} admin db: {}", absl::AsciiStrToLower(command.tag),
-                              config::kConsoleDatabase));
+      if (command.kind != Kind::kOperate) return command;
+      return check_target(command).map([&] { return command; });
     }
   }
   return fail(fmt::format("invalid command '{}', use SHOW HELP;", printable(text)));

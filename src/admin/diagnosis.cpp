@@ -53,20 +53,20 @@ Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
 }
 
 // Causes that stop a pool whatever its servers are doing.
-std::optional<Diagnosis> find_stoppage(const stats::Snapshot& snapshot, const stats::PoolRow& pool,
-                                       const Evidence& evidence) {
-  if (snapshot.state != stats::State::kActive) return {{Cause::kPaused, "the pooler is paused"}};
+std::optional<std::string> find_stoppage(const stats::Snapshot& snapshot,
+                                         const stats::PoolRow& pool, const Evidence& evidence) {
+  if (snapshot.state != stats::State::kActive) return "the pooler is paused";
   if (evidence.database != nullptr && evidence.database->paused) {
-    return {{Cause::kPaused, "the database is paused"}};
+    return "the database is paused";
   }
   if (evidence.paused_tenant != nullptr) {
-    return {{Cause::kPaused, fmt::format("tenant {} is paused", evidence.paused_tenant->name)}};
+    return fmt::format("tenant {} is paused", evidence.paused_tenant->name);
   }
-  if (pool.server_down) return {{Cause::kServerDown, "the server is down or refusing connections"}};
+  if (pool.server_down) return "the server is down or refusing connections";
   return std::nullopt;
 }
 
-Diagnosis find_crowding(const stats::PoolRow& pool, const Evidence& evidence) {
+std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) {
   const auto most = [&](int servers) { return servers > 0 && 2 * servers >= pool.sv_active; };
   const auto share = [&](int servers) {
     return fmt::format("{} of {} in use {}", servers,
@@ -75,52 +75,48 @@ Diagnosis find_crowding(const stats::PoolRow& pool, const Evidence& evidence) {
   const auto oldest = evidence.oldest / std::chrono::seconds(1);
   const bool full = pool.size > 0 && pool.sv_active >= pool.size;
 
-  if (!full && pool.sv_login > 0) return {Cause::kConnecting, "new backends are still connecting"};
+  if (!full && pool.sv_login > 0) return "new backends are still connecting";
   if (pool.pool_mode == "session" && full) {
-    return {Cause::kSessionMode,
-            "in session mode every backend stays with its client until that client disconnects"};
+    return "in session mode every backend stays with its client until that client disconnects";
   }
   if (most(pool.sv_pinned)) {
-    return {Cause::kPinned, share(pool.sv_pinned) + " pinned by locks, temp objects or cursors"};
+    return share(pool.sv_pinned) + " pinned by locks, temp objects or cursors";
   }
   if (most(evidence.idle_in_transaction)) {
-    return {Cause::kIdleInTransaction,
-            share(evidence.idle_in_transaction) + " idle in transaction"};
+    return share(evidence.idle_in_transaction) + " idle in transaction";
   }
   if (const auto* tenant = evidence.loudest;
       evidence.tenants > 1 && 2 * (tenant->active + tenant->waiting) > evidence.tenant_demand) {
-    return {Cause::kLoudTenant,
-            fmt::format("tenant {} holds {} and has {} waiting", tenant->name,
-                        counted(tenant->active, "backend", "backends"), tenant->waiting)};
+    return fmt::format("tenant {} holds {} and has {} waiting", tenant->name,
+                       counted(tenant->active, "backend", "backends"), tenant->waiting);
   }
   if (most(evidence.long_transactions)) {
-    return {Cause::kLongTransactions, fmt::format("{} in long transactions, the oldest for {} s",
-                                                  share(evidence.long_transactions), oldest)};
+    return fmt::format("{} in long transactions, the oldest for {} s",
+                       share(evidence.long_transactions), oldest);
   }
   const auto* database = evidence.database;
   if (!full && database != nullptr && database->max_connections > 0 &&
       database->current_connections >= database->max_connections) {
-    return {Cause::kLimit,
-            fmt::format("the database is at max_db_connections ({})", database->max_connections)};
+    return fmt::format("the database is at max_db_connections ({})", database->max_connections);
   }
-  if (full) return {Cause::kBusy, "every backend is busy with short transactions"};
-  return {Cause::kLimit, "the pool has room, so a user, server or tenant limit may be the cause"};
+  if (full) return "every backend is busy with short transactions";
+  return "the pool has room, so a user, server or tenant limit may be the cause";
 }
 
 }  // namespace
 
-Diagnosis diagnose(const stats::Snapshot& snapshot) {
+std::string diagnose(const stats::Snapshot& snapshot) {
   const auto pool = std::max_element(snapshot.pools.begin(), snapshot.pools.end(),
                                      [](auto& a, auto& b) { return a.cl_waiting < b.cl_waiting; });
   if (pool == snapshot.pools.end() || pool->cl_waiting == 0) {
-    return {Cause::kNone, "No client is waiting."};
+    return "No client is waiting.";
   }
   const Evidence evidence = collect(snapshot, *pool);
-  const Diagnosis why =
+  const std::string why =
       find_stoppage(snapshot, *pool, evidence).value_or(find_crowding(*pool, evidence));
-  return {why.cause, printable(fmt::format("{} waiting for {} as {}: {}.",
-                                           counted(pool->cl_waiting, "client is", "clients are"),
-                                           pool->database, pool->user, why.sentence))};
+  return printable(fmt::format("{} waiting for {} as {}: {}.",
+                               counted(pool->cl_waiting, "client is", "clients are"),
+                               pool->database, pool->user, why));
 }
 
 }  // namespace pgbraid::admin

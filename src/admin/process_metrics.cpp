@@ -21,28 +21,32 @@ double seconds_of(const timeval& time) {
 // What cannot be read, as when we are out of descriptors, is left out.
 void add_process_metrics(Exposition& out) {
   constexpr MetricKind kGauge = MetricKind::kGauge;
-  out.add("process_start_time_seconds", "When the process started, since the Unix epoch.", kGauge,
-          std::chrono::duration<double>(kProcessStart.time_since_epoch()).count());
+  // pgbouncer_exporter reports on PgBouncer's process under a prefix.
+  const auto add = [&](const std::string& name, const char* help, MetricKind kind, double value) {
+    for (const char* prefix : {"", "pgbouncer_"}) out.add(prefix + name, help, kind, value);
+  };
+  add("process_start_time_seconds", "When the process started, since the Unix epoch.", kGauge,
+      std::chrono::duration<double>(kProcessStart.time_since_epoch()).count());
 
   if (rusage usage = {}; getrusage(RUSAGE_SELF, &usage) == 0) {
-    out.add("process_cpu_seconds_total", "User and system CPU time.", MetricKind::kCounter,
-            seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime));
+    add("process_cpu_seconds_total", "User and system CPU time.", MetricKind::kCounter,
+        seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime));
   }
   if (rlimit limit = {}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    out.add("process_max_fds", "Limit on open file descriptors.", kGauge,
-            static_cast<double>(limit.rlim_cur));
+    add("process_max_fds", "Limit on open file descriptors.", kGauge,
+        static_cast<double>(limit.rlim_cur));
   }
   std::error_code error;
   if (const std::filesystem::directory_iterator fds("/proc/self/fd", error); !error) {
-    out.add("process_open_fds", "Open file descriptors.", kGauge,
-            static_cast<double>(std::distance(fds, {}) - 1));  // One is the iterator's.
+    add("process_open_fds", "Open file descriptors.", kGauge,
+        static_cast<double>(std::distance(fds, {}) - 1));  // One is the iterator's.
   }
   double virtual_pages = 0;
   double resident_pages = 0;
   if (std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages) {
     const auto page = static_cast<double>(sysconf(_SC_PAGESIZE));
-    out.add("process_virtual_memory_bytes", "Virtual memory.", kGauge, virtual_pages * page);
-    out.add("process_resident_memory_bytes", "Resident memory.", kGauge, resident_pages * page);
+    add("process_virtual_memory_bytes", "Virtual memory.", kGauge, virtual_pages * page);
+    add("process_resident_memory_bytes", "Resident memory.", kGauge, resident_pages * page);
   }
 }
 

@@ -143,16 +143,12 @@ const char* state_name(const stats::Snapshot& snapshot) {
 }  // namespace
 
 std::string status_json(const stats::Snapshot& snapshot) {
-  return Json{{"version", PGBRAID_VERSION},
-              {"time", in_seconds(snapshot.now.time_since_epoch())},
-              {"state", state_name(snapshot)},
-              {"workers", snapshot.workers},
-              {"reason", diagnose(snapshot).sentence},
-              {"totals", totals_json(snapshot)},
-              {"pools", pools_json(snapshot)},
-              {"tenants", tenants_json(snapshot)},
-              {"shards", shards_json(snapshot)},
-              {"pins", pins_json(snapshot)}}
+  return Json{
+      {"version", PGBRAID_VERSION},      {"time", in_seconds(snapshot.now.time_since_epoch())},
+      {"state", state_name(snapshot)},   {"workers", snapshot.workers},
+      {"reason", diagnose(snapshot)},    {"totals", totals_json(snapshot)},
+      {"pools", pools_json(snapshot)},   {"tenants", tenants_json(snapshot)},
+      {"shards", shards_json(snapshot)}, {"pins", pins_json(snapshot)}}
       .dump();
 }
 

@@ -1,0 +1,47 @@
+# Prometheus alert rules for pgbraid. Check them with: promtool test rules alerts_test.yml
+groups:
+  - name: pgbraid
+    rules:
+      - alert: PgbraidClientsWaiting
+        expr: pgbraid_cl_waiting > 5
+        for: 60s
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} clients are waiting for {{ $labels.database }} as {{ $labels.user }}"
+          description: The status page on the metrics port says why.
+
+      - alert: PgbraidWaitTimeHigh
+        expr: pgbraid_avg_wait_time_seconds > 0.005
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The average wait for {{ $labels.database }} is {{ $value | humanizeDuration }}"
+          description: Shorten transactions, or raise the pool size if the server has room.
+
+      - alert: PgbraidServerDown
+        expr: max without (user, host, port) (pgbraid_server_down or pgbraid_host_down) > 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "A server of {{ $labels.database }} is down or refusing connections"
+          description: The pooler's log has the server's error.
+
+      - alert: PgbraidPinsCrowdPool
+        expr: pgbraid_sv_pinned / (pgbraid_pool_size > 0) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Pins hold {{ $value | humanizePercentage }} of the pool of {{ $labels.database }}"
+          description: SHOW CLIENTS says who is pinned, why and since when.
+
+      - alert: PgbraidDown
+        expr: up{job="pgbraid"} == 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "pgbraid at {{ $labels.instance }} does not answer"

@@ -1,0 +1,84 @@
+# promtool test rules alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 15s
+
+tests:
+  - name: waiting counts only above five, and for a whole minute
+    interval: 15s
+    input_series:
+      - { series: 'pgbraid_cl_waiting{database="shop",user="app"}', values: 6+0x8 }
+      - { series: 'pgbraid_cl_waiting{database="five",user="app"}', values: 5+0x8 }
+      - { series: 'pgbraid_cl_waiting{database="burst",user="app"}', values: 90 90 90 0 90 }
+    alert_rule_test:
+      - { eval_time: 45s, alertname: PgbraidClientsWaiting, exp_alerts: [] }
+      - eval_time: 60s
+        alertname: PgbraidClientsWaiting
+        exp_alerts:
+          - exp_labels: { severity: warning, database: shop, user: app }
+            exp_annotations:
+              summary: 6 clients are waiting for shop as app
+              description: The status page on the metrics port says why.
+
+  - name: the average wait is above 5 ms
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_avg_wait_time_seconds{database="slow"}', values: 0.008+0x6 }
+      - { series: 'pgbraid_avg_wait_time_seconds{database="quick"}', values: 0.004+0x6 }
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: PgbraidWaitTimeHigh
+        exp_alerts:
+          - exp_labels: { severity: warning, database: slow }
+            exp_annotations:
+              summary: The average wait for slow is 8ms
+              description: Shorten transactions, or raise the pool size if the server has room.
+
+  - name: one alert for each database with a failing pool or host
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_server_down{database="one",user="a"}', values: 1 1 }
+      - { series: 'pgbraid_server_down{database="one",user="b"}', values: 1 1 }
+      - { series: 'pgbraid_server_down{database="ha",user="a"}', values: 0 0 }
+      - { series: 'pgbraid_host_down{database="ha",host="db2",port="5432"}', values: 1 1 }
+      - { series: 'pgbraid_server_down{database="fine",user="a"}', values: 0 0 }
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: PgbraidServerDown
+        exp_alerts:
+          - exp_labels: { severity: critical, database: one }
+            exp_annotations:
+              summary: A server of one is down or refusing connections
+              description: The pooler's log has the server's error.
+          - exp_labels: { severity: critical, database: ha }
+            exp_annotations:
+              summary: A server of ha is down or refusing connections
+              description: The pooler's log has the server's error.
+
+  - name: pins cannot crowd an unlimited pool
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_sv_pinned{database="shop",user="app"}', values: 15+0x6 }
+      - { series: 'pgbraid_pool_size{database="shop",user="app"}', values: 20+0x6 }
+      - { series: 'pgbraid_sv_pinned{database="open",user="app"}', values: 15+0x6 }
+      - { series: 'pgbraid_pool_size{database="open",user="app"}', values: 0+0x6 }
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: PgbraidPinsCrowdPool
+        exp_alerts:
+          - exp_labels: { severity: warning, database: shop, user: app }
+            exp_annotations:
+              summary: Pins hold 75% of the pool of shop
+              description: SHOW CLIENTS says who is pinned, why and since when.
+
+  - name: the pooler stops answering
+    interval: 1m
+    input_series:
+      - { series: 'up{job="pgbraid",instance="a:9127"}', values: 1 0 0 }
+    alert_rule_test:
+      - { eval_time: 45s, alertname: PgbraidDown, exp_alerts: [] }
+      - eval_time: 2m
+        alertname: PgbraidDown
+        exp_alerts:
+          - exp_labels: { severity: critical, job: pgbraid, instance: "a:9127" }
+            exp_annotations:
+              summary: pgbraid at a:9127 does not answer
