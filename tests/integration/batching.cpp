@@ -1,0 +1,229 @@
+// Reads of many clients that travel together must look as if each had gone alone.
+#include "harness/crowd.h"
+#include "harness/harness.h"
+
+namespace pgbraid::test {
+namespace {
+
+class Batching : public testing::Test {
+ protected:
+  Batching() {
+    server.setup(R"(
+      CREATE TABLE t AS SELECT i, i % 3 AS tenant, 'v' || i AS v FROM generate_series(1, 30) i;
+      ALTER TABLE t ENABLE ROW LEVEL SECURITY; GRANT SELECT ON t TO alice;
+      CREATE POLICY p ON t USING (tenant::text = current_setting('app.tenant', true));
+      CREATE TABLE counter AS SELECT 0 AS n; CREATE TABLE other AS SELECT 7 AS i)");
+  }
+
+  double batched() const { return pooler.metric("pgbraid_batched_reads_total"); }
+
+  // Repeats a read until the pooler knows its shape well enough to batch it.
+  void learn(const std::string& sql) {
+    auto client = pooler.connect();
+    await(sql + " to be batched", [&] {
+      const auto before = batched();
+      client.sql(sql);
+      return batched() > before;
+    });
+  }
+
+  // Queues each request from a client of its own, in order, and then frees the only backend.
+  std::vector<Client> send_together(const Strings& requests) {
+    auto holder = hold_backend(pooler);
+    std::vector<Client> clients;
+    for (const auto& request : requests) {
+      clients.emplace_back(pooler.port()).send(request);
+      pooler.await_pools("cl_waiting", static_cast<int>(clients.size()));
+    }
+    holder.sql("COMMIT");
+    return clients;
+  }
+
+  void expect_direct_replies(const Strings& requests) {
+    auto clients = send_together(requests);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      EXPECT_EQ(clients[i].read_until().text(), Client(server.port()).exchange(requests[i]).text());
+    }
+  }
+
+  Postgres& server = Postgres::shared();
+  Pooler pooler{pool_of(1, {{"batch_reads", "always"}})};
+};
+
+TEST_F(Batching, EachClientGetsItsOwnReply) {
+  const std::string by_value = "SELECT v FROM t WHERE i = $1";
+  learn("SELECT v FROM t WHERE i = 1");
+  learn("SELECT count(*), max(v) FROM t");
+  const auto before = batched();
+  expect_direct_replies({msg::query("SELECT v FROM t WHERE i = 2"),
+                         msg::query("SELECT v FROM t WHERE i = 99"),
+                         msg::extended(by_value, {"3"}) + msg::sync(),
+                         msg::parse("s", by_value) + msg::bind("s", {msg::int32(4)}, "", 1) +
+                             msg::execute() + msg::sync(),
+                         msg::query("SELECT count(*), max(v) FROM t")});
+  EXPECT_GE(batched(), before + 3);
+}
+
+TEST_F(Batching, AnErrorReachesOnlyItsOwner) {
+  learn("SELECT 6 / (i - 9) FROM other");
+  expect_direct_replies(
+      {msg::query("SELECT 6 / (i - 1) FROM other"), msg::query("SELECT 6 / (i - 7) FROM other"),
+       msg::query("SELECT 6 / (i - 4) FROM other"), msg::query("SELECT 6 / (i - 7) FROM other")});
+  EXPECT_GT(pooler.metric("pgbraid_batch_fallbacks_total"), 0);
+}
+
+TEST_F(Batching, ANoticeReachesOnlyItsOwner) {
+  const auto noisy = "SELECT i AS " + std::string(70, 'n') + " FROM other";
+  learn("SELECT i FROM other");
+  for (int round = 0; round < 3; ++round) {
+    expect_direct_replies(
+        {msg::query("SELECT i FROM other"), msg::query(noisy), msg::query("SELECT i FROM other")});
+  }
+}
+
+TEST_F(Batching, TheWrapperCannotBeSeen) {
+  learn("SELECT i FROM other");
+  for (int round = 0; round < 3; ++round) {
+    expect_direct_replies({msg::query("SELECT i FROM other"), msg::query("SHOW lock_timeout"),
+                           msg::query("SELECT current_setting('transaction_read_only')"),
+                           msg::query("SELECT current_setting('statement' || '_timeout')"),
+                           msg::query("SELECT i FROM other FOR UPDATE")});
+  }
+}
+
+TEST_F(Batching, TenantsSeeOnlyTheirOwnRowsAndSettings) {
+  learn("SELECT i FROM other");
+  const auto before = batched();
+  const Crowd tenants(pooler.port(), 8, [](Client& client, int number, int round) {
+    // Client 3 names no tenant, and client 7 keeps the role that owns the table.
+    const int tenant = number % 4;
+    if (round == 0 && number != 7) client.sql("SET ROLE alice");
+    if (round == 0 && tenant != 3) client.sql("SET app.tenant = " + std::to_string(tenant));
+    const auto own = tenant == 3 ? "0|NULL" : "10|" + std::to_string(tenant);
+    require_equal("rows", client.sql("SELECT count(*), max(tenant) FROM t"),
+                  number == 7 ? "30|2" : own);
+  });
+  tenants.await_rounds(500);
+  EXPECT_GT(batched(), before);
+}
+
+TEST_F(Batching, AReadSeesEveryAcknowledgedWrite) {
+  learn("SELECT n FROM counter");
+  const Crowd readers(pooler.port(), 4, read_own_number);
+  auto client = pooler.connect();
+  for (int i = 0; i < 100; ++i) {
+    const auto written = server.sql("UPDATE counter SET n = n + 1 RETURNING n");
+    ASSERT_EQ(client.sql("SELECT n FROM counter"), written);
+  }
+}
+
+TEST_F(Batching, SideEffectsAreNeverBatched) {
+  pooler.connect().sql(R"(
+    CREATE SEQUENCE calls; CREATE TYPE wrapped AS (i int);
+    CREATE FUNCTION bump(int) RETURNS int STABLE LANGUAGE plpgsql AS
+      $$BEGIN RETURN nextval('calls'); END$$;
+    CREATE FUNCTION boxed(int) RETURNS wrapped STABLE LANGUAGE sql AS 'SELECT bump(1)';
+    CREATE VIEW through_view AS SELECT bump(1);
+    CREATE OPERATOR @@@ (RIGHTARG = int, FUNCTION = bump);
+    CREATE CAST (int AS wrapped) WITH FUNCTION boxed;
+    ALTER TABLE other ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+    CREATE POLICY p ON other USING (bump(i) > 0))");
+  learn("SELECT n FROM counter");
+  const auto before = batched();
+  for (int round = 0; round < 5; ++round) {
+    for (auto& client : send_together(
+             {msg::query("SELECT * FROM through_view"), msg::query("SELECT @@@ n FROM counter"),
+              msg::query("SELECT n::wrapped FROM counter"), msg::query("SELECT i FROM other"),
+              msg::query("SELECT nextval('calls')")})) {
+      EXPECT_EQ(client.read_until().types(), "TDCZ");
+    }
+  }
+  EXPECT_EQ(server.sql("SELECT last_value FROM calls"), "25");
+  EXPECT_EQ(batched(), before);
+}
+
+TEST_F(Batching, BlockedReadHoldsUpNoCompanion) {
+  learn("SELECT i FROM other");
+  learn("SELECT n FROM counter");
+  Client locker(server.port());
+  locker.sql("BEGIN; LOCK other");
+  auto clients =
+      send_together({msg::query("SELECT n FROM counter"), msg::query("SELECT i FROM other"),
+                     msg::query("SELECT n FROM counter")});
+  EXPECT_EQ(clients[0].read_until().rows(), "0");
+  // In a plain pool of two, the last read would get the second backend.
+  pooler.options().settings["default_pool_size"] = "2";
+  pooler.reload();
+  EXPECT_EQ(clients[2].read_until().rows(), "0");
+  locker.sql("COMMIT");
+  EXPECT_EQ(clients[1].read_until().rows(), "7");
+}
+
+TEST_F(Batching, SlowAndHugeReadsStillSucceed) {
+  learn("SELECT count(*) FROM generate_series(1, 1)");
+  learn("SELECT repeat('x', 1) FROM other");
+  expect_direct_replies({msg::query("SELECT count(*) FROM generate_series(1, 500000)"),
+                         msg::query("SELECT repeat('x', 2) FROM other"),
+                         msg::query("SELECT repeat('x', 5000000) FROM other"),
+                         msg::query("SELECT repeat('x', 3) FROM other")});
+}
+
+TEST_F(Batching, AStreamOfHugeReadsStopsBeingBatched) {
+  learn("SELECT repeat('x', 1) FROM other");
+  auto client = pooler.connect();
+  for (int i = 0; i < 20; ++i) {
+    ASSERT_EQ(client.query("SELECT repeat('x', 2000000) FROM other").types(), "TDCZ");
+  }
+  EXPECT_LE(pooler.metric("pgbraid_batch_fallbacks_total"), 5);
+}
+
+TEST_F(Batching, CancelAndDisconnectTouchNoBystander) {
+  learn("SELECT 1");
+  const Crowd bystanders(pooler.port(), 4, read_own_number);
+  for (int round = 0; round < 40; ++round) {
+    auto client = pooler.connect();
+    client.send(msg::query("SELECT 1"));
+    if (round % 2 == 0) continue;
+    client.cancel();
+    const auto reply = client.read_until();
+    ASSERT_TRUE(reply.code() == "57014" || reply.rows() == "1");
+    ASSERT_EQ(reply.status(), 'I');
+  }
+  bystanders.await_rounds(8);
+}
+
+TEST_F(Batching, KilledBackendTouchesNobody) {
+  learn("SELECT 1");
+  const Crowd readers(pooler.port(), 4, read_own_number);
+  readers.await_rounds(20);
+  // A new backend is spared for a while, as the reads that fell back run on it unbatched.
+  await("a batch to lose its backend", [&] {
+    server.sql(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app' "
+        "AND backend_start < now() - interval '50 ms'");
+    return pooler.metric("pgbraid_batch_fallbacks_total") > 0;
+  });
+  readers.await_rounds(20);
+}
+
+TEST_F(Batching, BatchesAreNotCountedAsRollbacks) {
+  learn("SELECT i FROM other");
+  auto client = pooler.connect();
+  for (int i = 0; i < 20; ++i) client.sql("SELECT i FROM other");
+  server.wipe();  // A backend reports its counts as it exits.
+  EXPECT_LT(std::stoi(server.sql("SELECT pg_stat_get_db_xact_rollback(oid) FROM pg_database "
+                                 "WHERE datname = 'test'")),
+            5);
+}
+
+TEST_F(Batching, CanBeTurnedOff) {
+  learn("SELECT i FROM other");
+  pooler.options().settings["batch_reads"] = "0";
+  pooler.reload();
+  const auto before = batched();
+  expect_direct_replies(Strings(3, msg::query("SELECT i FROM other")));
+  EXPECT_EQ(batched(), before);
+}
+
+}  // namespace
+}  // namespace pgbraid::test
