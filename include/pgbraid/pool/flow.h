@@ -25,6 +25,10 @@ struct Flow {
   State state = State::kPlain;
   bool booked = false;  // The first waiter has its turn under max_rate.
   bool permit = false;  // The first waiter has one of max_connections.
+
+  [[nodiscard]] bool held_back() const {
+    return state == State::kDelayed || state == State::kParked;
+  }
 };
 
 // A binary heap of flows, lowest rank first, from which any can be taken.

@@ -32,7 +32,7 @@ class Headroom {
     std::atomic<Time> at{kLongAgo};
   };
 
-  [[nodiscard]] bool loud(const Tenant& tenant, Time now) const;
+  [[nodiscard]] bool loud(const Tenant& tenant, Time now);
   [[nodiscard]] bool quiet_besides(const Tenant& tenant, Time now) const;
 
   std::array<std::atomic<int>, kGates> inside_{};

@@ -93,66 +93,86 @@ class Lane {
     Gate counted = Gate::kNone;
     Flow* flow = nullptr;  // Null on another worker.
     WorkerId worker = 0;
+    int count = 0;  // Members that could be used.
+
     explicit operator bool() const { return rank != kNever; }
+    [[nodiscard]] bool before(const Candidate& other) const {
+      return rank != other.rank ? rank < other.rank : since < other.since;
+    }
   };
   using Candidates = std::array<Candidate, kGates>;
 
   // lane.cpp: the members' states.
   void ask_dispatch();
-  void wake_at(Time time) { deadline_ = std::min(deadline_, time); }
-  void set_standing(Member& member, Standing standing);
+  void push(Waiter& waiter, bool returning, Time now);
+  [[nodiscard]] const TenantRef& account_of(const Waiter& waiter, Time now);
+  void set_standing(Member& member, Standing standing, bool evictable = false);
   [[nodiscard]] List<Member>* list_of(const Member& member);
-  void make_idle(Member& member, Time now);
-  void board(Member& member, const TenantRef& tenant, bool permit, Duration waited);
+  void make_idle(Member& member);
   void begin_hold(Member& member, Gate counted, Time now);
-  void end_hold(Member& member, Time now);
+  void board(Member& member, const TenantRef& tenant, Duration waited);
   static void charge(Member& member, Time now);
   void leave_gate(Member& member);
-  void drop(Member& member);
-  [[nodiscard]] const TenantRef& account_of(const Waiter& waiter, Time now);
+  void end_hold(Member& member, Time now);
+  void drop(Member& member, Time now);
   [[nodiscard]] Member* pick_idle(Time now) const;
   [[nodiscard]] bool needs_check(const Member& member, Time now) const;
+  // The members that the pool may have, its reserve apart. Zero if there is no limit.
   [[nodiscard]] int capacity() const;
   [[nodiscard]] int unpinned_capacity() const;
+  [[nodiscard]] bool load_exceeds(int members) const;
 
   // lane_dispatch.cpp: who gets an idle member.
   void read_mail();
   void hand_out(Time now);
+  bool return_passes();
   [[nodiscard]] Candidates candidates(Time now);
+  [[nodiscard]] bool gate_open(Gate gate) const;
   [[nodiscard]] Candidate best_here(const Candidates& all) const;
+  [[nodiscard]] bool outranks(const Candidate& there, const Candidate& here, Time now) const;
   [[nodiscard]] Candidate best_elsewhere(const Candidate& here, Time now) const;
   void grant(const Candidate& candidate, Member& member, Time now);
   void send(const Candidate& candidate, Member& member);
   void publish(const Candidates& all);
 
   // lane_supply.cpp: opening and closing.
-  void close(Member& member, CloseReason why);
+  [[nodiscard]] Time end_of_life(const Member& member) const;
+  [[nodiscard]] Time ageing_time(const Member& member) const;
+  [[nodiscard]] bool oversized() const;
+  [[nodiscard]] int minimum() const;
+  [[nodiscard]] bool retirement_due(Time now) const;
   void retire_idle(Time now);
   [[nodiscard]] std::optional<CloseReason> reason_to_close(Member& member, Time now);
+  void await_shedding(Time now);
   void supply(const Candidate& first, Time now);
   [[nodiscard]] int size_allowed(const Candidate& first, Time now);
-  [[nodiscard]] bool may_connect(Time now);
-  bool open(Slot slot, Time now);
+  [[nodiscard]] bool may_connect(int allowed, Duration extra_backoff, Time now);
+  void open(Slot slot, Time now);
+  void keep_minimum(Time now);
   void supply_dedicated(Time now);
   void withdraw_claim(bool dedicated);
 
   // lane_timers.cpp: waits that end badly, and the passing of time.
+  void wake_at(Time time) { deadline_ = std::min(deadline_, time); }
   void refuse(Waiter& waiter, Refusal why);
-  template <typename Judge>
-  void sweep(Judge judge);
+  template <typename Select, typename Act>
+  void sweep(Select select, Act act);
+  void refuse_ready(Time since_before, Refusal why);
   [[nodiscard]] Time timeout_of(const Waiter& waiter) const;
   [[nodiscard]] Time next_event_of(const Waiter& waiter) const;
   void expire_waiters(Time now);
   void refuse_hopeless(Time now);
+  [[nodiscard]] bool frozen() const;
   void relieve_pins(bool wanting, Time now);
   void accrue(Time now);
+  void set_deadline(Time now);
 
   std::shared_ptr<Pool> pool_;
   WorkerId worker_;
   LaneHost& host_;
   Post& post_;
   Limits limits_;  // A copy of the pool's, as of limits_version_.
-  std::uint64_t limits_version_;
+  std::uint64_t limits_version_ = 0;
   WaitQueue queue_;
 
   List<Member> idle_;       // Longest idle first.
@@ -165,7 +185,6 @@ class Lane {
   int tenant_holds_ = 0;
 
   Member* granting_ = nullptr;
-  Time granting_at_{};
   std::array<int, kGates> passes_{};  // Places behind a gate that came with a moved member.
   std::array<bool, 2> claiming_{};    // In line at a cap: for a member, and dedicated.
   std::array<Slot, 2> won_;           // What those claims brought, until the dispatch ends.
@@ -177,9 +196,10 @@ class Lane {
 
   Time deadline_ = kNever;
   Time next_expiry_ = kNever;  // No waiter times out or is notified before this.
-  Time next_ageing_ = kNever;  // No idle member reaches its lifetime before this.
+  Time next_ageing_ = kNever;  // No idle member reaches a lifetime or timeout before this.
   std::uint64_t generation_seen_ = 0;
   Time frozen_since_ = kNever;
+  Time next_pin_refusal_ = kLongAgo;
   Time accrued_at_{};
   Time last_grant_{};
 };

@@ -27,6 +27,8 @@ struct Limits {
   Duration check_delay = Duration::max();
   Duration login_retry = std::chrono::seconds(15);
   bool round_robin = false;
+
+  bool operator==(const Limits&) const = default;
 };
 
 struct TenantRule {

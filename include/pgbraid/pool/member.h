@@ -12,6 +12,7 @@ namespace pgbraid::pool {
 // A kind of work that may be kept from taking a pool's last members.
 enum class Gate : std::uint8_t { kNone, kLoud, kLong };
 inline constexpr std::size_t kGates = 3;
+[[nodiscard]] constexpr std::size_t index(Gate gate) { return static_cast<std::size_t>(gate); }
 
 // What LaneHost::open hands over for the Member that it must construct.
 struct Opening {
@@ -41,10 +42,10 @@ class Member : public Link {
 
  private:
   friend class Lane;
-  // A tenant's request on this member. The first of a run of one tenant holds its permit.
+  // A run of one tenant's requests on this member. It holds one of the tenant's permits.
   struct Rider {
     TenantRef tenant;
-    bool permit;
+    int requests;
   };
 
   Slot slot_;

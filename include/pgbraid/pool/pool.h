@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,14 +56,17 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   void wake(WorkerId worker);
   void wake_all();
-  // Puts something in a lane's inbox and wakes it. False, and nothing is moved, if it is gone.
-  bool deliver(WorkerId worker, Slot& slot, bool dedicated);
+  // Puts something in a lane's inbox and wakes it. A lane withdraws its claims before it goes,
+  // so a slot always finds one; for an admission, false says that it has gone.
+  void deliver(WorkerId worker, Slot slot, bool dedicated);
   bool deliver(WorkerId worker, Admission admission);
 
-  // Null unless a connect may start now; then it is counted until end_connect.
-  [[nodiscard]] bool begin_connect(Time now, std::uint64_t& generation);
-  void connected();
+  [[nodiscard]] bool has_room_to_connect() const;
+  // The new member's generation, if a connect may start now.
+  [[nodiscard]] std::optional<std::uint64_t> begin_connect(Time now);
+  void connected(std::uint64_t generation);
   void connect_failed(std::uint64_t generation, OpenFailure kind, std::string error, Time now);
+  void clear_failure();
   void forget(std::uint64_t generation);
 
   std::vector<Post> posts_;  // One for each worker.

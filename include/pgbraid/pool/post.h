@@ -11,6 +11,8 @@ namespace pgbraid::pool {
 // Waiters of one tenant queue apart by kind.
 enum class Kind : std::uint8_t { kOrdinary, kBatchable, kLong };
 inline constexpr std::size_t kKinds = 3;
+inline constexpr std::array kAllKinds = {Kind::kOrdinary, Kind::kBatchable, Kind::kLong};
+[[nodiscard]] constexpr std::size_t index(Kind kind) { return static_cast<std::size_t>(kind); }
 
 // Tells a lane that a tenant's parked waiters may try again.
 struct Admission {

@@ -69,15 +69,17 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
   // Books the next transaction under max_rate and says when it may start.
   [[nodiscard]] Time book(Time now);
-  [[nodiscard]] bool rate_allows(Time now) const;
+  [[nodiscard]] bool rate_limited() const { return spacing_.load() != Duration{}; }
 
   // A permit is one of max_connections. One that is given back goes to the lane parked longest.
   [[nodiscard]] bool has_permit() const;
   [[nodiscard]] bool take_permit();
+  [[nodiscard]] bool claim_permit();
   void return_permit();
   // Asks for an Admission. False if there is no longer a reason to wait.
   [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);
   bool admit_next(bool permit);
+  void admit_all();
 
   const std::string name_;
   std::atomic<Time> mark_{kLongAgo};

@@ -39,7 +39,7 @@ class Tenants {
 
  private:
   [[nodiscard]] const TenantRule& rule_for(std::string_view name) const;
-  [[nodiscard]] TenantRef& vacancy();
+  [[nodiscard]] std::size_t vacancy();
 
   const std::size_t capacity_;
   std::atomic<std::uint64_t> version_ = 0;

@@ -15,7 +15,7 @@ namespace pgbraid::pool {
 // a few FIFO lists and touches nothing shared.
 class WaitQueue {
  public:
-  WaitQueue(Pool& pool, WorkerId worker) : pool_(pool), worker_(worker) {}
+  WaitQueue(Pool& pool, WorkerId worker);
 
   [[nodiscard]] int size() const { return size_; }
   // Those that want a member and are not known to be held back by their tenant.
@@ -38,6 +38,7 @@ class WaitQueue {
 
   void admit(const Admission& admission);
   void release_delayed(Time now);
+  void return_paused_permits();
   // The newest waiter of a tenant over its max_queue, or null.
   [[nodiscard]] Waiter* next_excess();
 
@@ -55,9 +56,8 @@ class WaitQueue {
  private:
   Flow& flow_for(const Waiter& waiter, const TenantRef& tenant);
   [[nodiscard]] bool may_go(Flow& flow, Time now, const Tenant* aboard);
-  void set_state(Flow& flow, Flow::State state);
+  void set_state(Flow& flow, Flow::State state, Time release = {});
   [[nodiscard]] static Time rank_of(const Flow& flow);
-  [[nodiscard]] FlowHeap& heap_of(Kind kind) { return ready_[static_cast<std::size_t>(kind)]; }
 
   Pool& pool_;
   WorkerId worker_;
@@ -70,7 +70,7 @@ class WaitQueue {
   absl::flat_hash_map<std::pair<const Tenant*, Kind>, Flow*> by_tenant_;  // None is empty.
   std::vector<std::unique_ptr<Flow>> storage_;
   std::vector<Flow*> unused_;
-  std::vector<Flow*> overfull_;
+  std::vector<Flow*> overfull_;  // One entry for each waiter that came over max_queue.
 };
 
 }  // namespace pgbraid::pool

@@ -1,0 +1,239 @@
+#include "budget.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace pgbraid::pool {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long a connection is kept, busy or idle, from a pool that has one fewer.
+struct Tenure {
+  Duration busy;
+  Duration idle;
+};
+constexpr Tenure kAgainstEmptyPool = {100ms, 10ms};
+constexpr Tenure kAgainstSmallerPool = {1s, 100ms};
+// How long an idle connection is kept from pools that already hold nearly the whole cap.
+constexpr Duration kLinger = 5s;
+
+}  // namespace
+
+Slot& Slot::operator=(Slot&& other) noexcept {
+  if (this != &other) {
+    reset();
+    pool_ = std::move(other.pool_);
+    dedicated_ = other.dedicated_;
+    closing_ = other.closing_;
+  }
+  return *this;
+}
+
+void Slot::reset() {
+  if (!pool_) return;
+  Budget::free(*this);
+  pool_.reset();
+}
+
+void Cap::set_limit(int limit) { Budget::set_limit(*this, limit); }
+
+std::mutex& Budget::mutex() {
+  static std::mutex instance;
+  return instance;
+}
+
+bool Budget::any_full(const Pool& pool) {
+  return std::any_of(pool.caps_.begin(), pool.caps_.end(), [](auto& cap) { return cap->full(); });
+}
+
+bool Budget::any_owed(const Pool& pool) {
+  return std::any_of(pool.caps_.begin(), pool.caps_.end(),
+                     [](auto& cap) { return cap->owed_ > 0; });
+}
+
+Budget::Answer Budget::acquire(Pool& pool, const Request& request) {
+  const std::lock_guard lock(mutex());
+  if (!request.dedicated && pool.slots_ + pool.claims_ >= request.size_allowed) return {};
+  if (!request.may_claim && any_full(pool)) return {};
+  if (!request.dedicated) ++pool.claims_;
+  Slot slot = advance({pool.shared_from_this(), request.worker, request.dedicated, request.now}, 0);
+  settle(pool);
+  const bool claimed = !slot;
+  return {std::move(slot), claimed};
+}
+
+// Takes a unit of each remaining cap, or leaves the claim in line at the first that is full.
+Slot Budget::advance(Cap::Claim claim, std::size_t first_cap) {
+  Pool& pool = *claim.pool;
+  for (std::size_t i = first_cap; i < pool.caps_.size(); ++i) {
+    Cap& cap = *pool.caps_[i];
+    if (cap.full()) {
+      cap.claims_.push_back(std::move(claim));
+      return {};
+    }
+    ++cap.used_;
+  }
+  return make_slot(pool, claim.dedicated);
+}
+
+Slot Budget::make_slot(Pool& pool, bool dedicated) {
+  Slot slot;
+  slot.pool_ = pool.shared_from_this();
+  slot.dedicated_ = dedicated;
+  if (dedicated) return slot;
+  --pool.claims_;
+  ++pool.staying_;
+  if (pool.slots_++ == 0) {
+    for (const auto& cap : pool.caps_) cap->holders_.push_back(&pool);
+  }
+  return slot;
+}
+
+bool Budget::withdraw(Pool& pool, WorkerId worker, bool dedicated) {
+  const std::lock_guard lock(mutex());
+  for (std::size_t i = 0; i < pool.caps_.size(); ++i) {
+    const auto removed = pool.caps_[i]->claims_.remove_if([&](const Cap::Claim& claim) {
+      return claim.pool.get() == &pool && claim.worker == worker && claim.dedicated == dedicated;
+    });
+    if (removed == 0) continue;
+    for (std::size_t held = 0; held < i; ++held) --pool.caps_[held]->used_;
+    if (!dedicated) --pool.claims_;
+    settle(pool);
+    pool.wake_all();
+    return true;
+  }
+  return false;
+}
+
+void Budget::mark_closing(Slot& slot, Time now) {
+  const std::lock_guard lock(mutex());
+  if (slot && !slot.closing_) begin_closing(slot, now);
+}
+
+void Budget::begin_closing(Slot& slot, Time now) {
+  Pool& pool = *slot.pool_;
+  slot.closing_ = true;
+  --pool.staying_;
+  for (const auto& cap : pool.caps_) {
+    ++cap->closing_;
+    // The pool goes to the back of the line, or it would win back the slot it gives up.
+    for (Cap::Claim& claim : cap->claims_) {
+      if (claim.pool.get() == &pool && !claim.dedicated) claim.since = now;
+    }
+    publish(*cap);
+  }
+}
+
+void Budget::free(Slot& slot) {
+  const std::lock_guard lock(mutex());
+  Pool& pool = *slot.pool_;
+  const bool last = !slot.dedicated_ && --pool.slots_ == 0;
+  if (!slot.dedicated_ && !slot.closing_) --pool.staying_;
+  for (const auto& cap : pool.caps_) {
+    --cap->used_;
+    if (slot.closing_) --cap->closing_;
+    if (last) std::erase(cap->holders_, &pool);
+  }
+  settle(pool);
+  pool.wake_all();
+}
+
+void Budget::set_limit(Cap& cap, int limit) {
+  const std::lock_guard lock(mutex());
+  if (cap.limit_.exchange(limit) == limit) return;
+  serve(cap);
+  publish(cap);
+}
+
+void Budget::settle(const Pool& pool) {
+  for (const auto& cap : pool.caps_) serve(*cap);
+  for (const auto& cap : pool.caps_) publish(*cap);
+}
+
+int Budget::size_of(const Cap::Claim& claim) {
+  return claim.dedicated ? 0 : claim.pool->staying_.load();
+}
+
+void Budget::serve(Cap& cap) {
+  while (!cap.full() && !cap.claims_.empty()) {
+    const auto first =
+        std::min_element(cap.claims_.begin(), cap.claims_.end(), [](auto& a, auto& b) {
+          return std::pair(size_of(a), a.since) < std::pair(size_of(b), b.since);
+        });
+    const Cap::Claim claim = *first;
+    cap.claims_.erase(first);
+    Pool& pool = *claim.pool;
+    std::size_t index = 0;
+    while (pool.caps_[index].get() != &cap) ++index;
+    if (Slot slot = advance(claim, index)) {
+      pool.deliver(claim.worker, std::move(slot), claim.dedicated);
+    }
+    for (const auto& other : pool.caps_) {
+      if (other.get() != &cap) publish(*other);
+    }
+  }
+}
+
+// Sums up the line, so that lanes can tell without the lock whether to close a member.
+void Budget::publish(Cap& cap) {
+  std::pair<int, Time> neediest = {0, kNever};
+  int as_needy = 0;
+  double held = 0;
+  for (const Cap::Claim& claim : cap.claims_) {
+    const std::pair need(size_of(claim), claim.since);
+    if (as_needy == 0 || need.first < neediest.first) {
+      neediest = need;
+      as_needy = 1;
+    } else if (need.first == neediest.first) {
+      neediest = std::min(neediest, need);
+      ++as_needy;
+    }
+    if (!claim.dedicated) held += static_cast<double>(need.first) / claim.pool->claims_;
+  }
+  const int excess = cap.limit_ > 0 ? std::max(cap.used_ - cap.limit_, 0) : 0;
+  const bool over = excess > cap.closing_;
+  cap.neediest_size_ = over ? -1 : neediest.first;
+  cap.neediest_since_ = neediest.second;
+  cap.held_by_claimants_ = static_cast<int>(std::lround(held));
+  cap.owed_ = excess + as_needy - cap.closing_;
+  if (cap.owed_ <= 0) return;
+  for (Pool* pool : cap.holders_) {
+    for (WorkerId worker = 0; worker < pool->posts_.size(); ++worker) {
+      if (pool->posts_[worker].idle > 0) pool->wake(worker);
+    }
+  }
+}
+
+Time Budget::shed_time(const Pool& pool, Time opened_at, Time idle_since) {
+  Time soonest = kNever;
+  for (const auto& cap : pool.caps_) {
+    if (cap->owed_ <= 0) continue;
+    const int neediest = cap->neediest_size_;
+    const int lead = pool.staying_ - neediest;
+    if (lead >= 2) return kLongAgo;
+    if (lead == 1 && neediest == 0) {
+      soonest = std::min(
+          {soonest, opened_at + kAgainstEmptyPool.busy, idle_since + kAgainstEmptyPool.idle});
+      continue;
+    }
+    const Time need_since = cap->neediest_since_;
+    if (lead == 1 && need_since != kNever) {
+      soonest = std::min(soonest, std::max(opened_at, need_since) + kAgainstSmallerPool.busy);
+    }
+    const int limit = cap->limit_;
+    const bool linger = lead <= 0 && cap->held_by_claimants_ >= limit - headroom(limit);
+    soonest = std::min(soonest, idle_since + (linger ? kLinger : kAgainstSmallerPool.idle));
+  }
+  return soonest;
+}
+
+bool Budget::try_shed(Slot& slot, Time opened_at, Time idle_since, Time now) {
+  const std::lock_guard lock(mutex());
+  if (shed_time(*slot.pool_, opened_at, idle_since) > now) return false;
+  begin_closing(slot, now);
+  return true;
+}
+
+}  // namespace pgbraid::pool

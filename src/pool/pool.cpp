@@ -1,0 +1,146 @@
+#include "pgbraid/pool/pool.h"
+
+#include <utility>
+
+#include "budget.h"
+#include "pgbraid/pool/tenant.h"
+
+namespace pgbraid::pool {
+namespace {
+
+constexpr Duration kQuickRetry = std::chrono::milliseconds(250);
+constexpr int kParallelConnects = 4;
+
+}  // namespace
+
+Pool::Pool(unsigned workers, const Limits& limits, const Caps& caps)
+    : posts_(workers), nobody_(std::make_shared<Tenant>("")), limits_(limits) {
+  for (const auto* cap : {&caps.database, &caps.user, &caps.server}) {
+    if (*cap) caps_.push_back(*cap);
+  }
+}
+
+void Pool::set_limits(const Limits& limits) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (limits_ == limits) return;
+    limits_ = limits;
+    ++limits_version_;
+  }
+  wake_all();
+}
+
+Limits Pool::limits() const {
+  const std::lock_guard lock(mutex_);
+  return limits_;
+}
+
+void Pool::set_paused(bool paused) {
+  if (paused_.exchange(paused) != paused) wake_all();
+}
+
+void Pool::reconnect() {
+  {
+    const std::lock_guard lock(mutex_);
+    ++generation_;
+    outdated_members_ += std::exchange(current_members_, 0);
+    connecting_ = 0;
+    clear_failure();
+  }
+  wake_all();
+}
+
+int Pool::close_needed() const {
+  const std::lock_guard lock(mutex_);
+  return outdated_members_;
+}
+
+std::string Pool::login_error() const {
+  const std::lock_guard lock(mutex_);
+  return login_error_;
+}
+
+Slot Pool::try_dedicated_slot() { return Budget::acquire(*this, {.dedicated = true}).slot; }
+
+void Pool::wake(WorkerId worker) {
+  Post& post = posts_[worker];
+  if (post.woken.exchange(true)) return;
+  const std::lock_guard lock(mutex_);
+  if (post.host != nullptr) post.host->wake(worker);
+}
+
+void Pool::wake_all() {
+  for (WorkerId worker = 0; worker < posts_.size(); ++worker) wake(worker);
+}
+
+void Pool::deliver(WorkerId worker, Slot slot, bool dedicated) {
+  {
+    const std::lock_guard lock(mutex_);
+    posts_[worker].slots[dedicated ? 1 : 0] = std::move(slot);
+    posts_[worker].has_mail = true;
+  }
+  wake(worker);
+}
+
+bool Pool::deliver(WorkerId worker, Admission admission) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (posts_[worker].host == nullptr) return false;
+    posts_[worker].admissions.push_back(std::move(admission));
+    posts_[worker].has_mail = true;
+  }
+  wake(worker);
+  return true;
+}
+
+// Until a login has worked there is one attempt at a time, so a bad password is tried only once.
+bool Pool::has_room_to_connect() const {
+  return connecting_ < (failing_ || established_ == 0 ? 1 : kParallelConnects);
+}
+
+std::optional<std::uint64_t> Pool::begin_connect(Time now) {
+  const std::lock_guard lock(mutex_);
+  if (paused_ || now < retry_at_.load() || !has_room_to_connect()) return std::nullopt;
+  ++connecting_;
+  ++current_members_;
+  return generation_.load();
+}
+
+void Pool::connected(std::uint64_t generation) {
+  {
+    const std::lock_guard lock(mutex_);
+    ++established_;
+    if (generation != generation_) return;
+    --connecting_;
+    clear_failure();
+  }
+  wake_all();
+}
+
+void Pool::connect_failed(std::uint64_t generation, OpenFailure kind, std::string error, Time now) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (generation != generation_) return;
+    const bool rejected = kind == OpenFailure::kRejected;
+    login_error_ = std::move(error);
+    retry_at_ = now + (rejected ? std::max(limits_.login_retry, kQuickRetry) : kQuickRetry);
+    rejected_ = rejected;
+    failing_ = true;
+    --connecting_;
+  }
+  wake_all();
+}
+
+void Pool::clear_failure() {
+  failing_ = false;
+  rejected_ = false;
+  retry_at_ = kLongAgo;
+  login_error_.clear();
+}
+
+void Pool::forget(std::uint64_t generation) {
+  const std::lock_guard lock(mutex_);
+  --(generation == generation_ ? current_members_ : outdated_members_);
+}
+
+}  // namespace pgbraid::pool

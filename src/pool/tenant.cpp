@@ -1,0 +1,183 @@
+#include "pgbraid/pool/tenant.h"
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "pgbraid/pool/pool.h"
+
+namespace pgbraid::pool {
+namespace {
+
+// Tenants that hold less of a backend than this are equals, and are served in order of arrival.
+constexpr double kFloorLoad = 0.01;
+// How far a tenant may run ahead of max_rate, which also absorbs late timers.
+constexpr Duration kRateBurst = std::chrono::milliseconds(50);
+constexpr Duration kFirstBucket = std::chrono::microseconds(32);
+
+double in_memories(Duration span) {
+  return static_cast<double>(span.count()) / static_cast<double>(Tenant::kMemory.count());
+}
+
+Duration scaled(Duration span, double factor) {
+  return Duration(static_cast<Duration::rep>(static_cast<double>(span.count()) * factor));
+}
+
+}  // namespace
+
+Duration TenantFigures::wait_percentile(double fraction) const {
+  double wanted =
+      fraction * static_cast<double>(std::accumulate(waits.begin(), waits.end(), std::uint64_t{0}));
+  for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
+    const auto count = static_cast<double>(waits[bucket]);
+    if (count > 0 && wanted <= count) {
+      if (bucket == 0) break;
+      return scaled(kFirstBucket * (1 << (bucket - 1)), 1 + wanted / count);
+    }
+    wanted -= count;
+  }
+  return {};
+}
+
+TenantFigures& TenantFigures::operator+=(const TenantFigures& other) {
+  active += other.active;
+  waiting += other.waiting;
+  transactions += other.transactions;
+  refusals += other.refusals;
+  backend_time += other.backend_time;
+  wait_time += other.wait_time;
+  for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) waits[bucket] += other.waits[bucket];
+  return *this;
+}
+
+TenantFigures Tenant::figures() const {
+  TenantFigures figures{.name = name_,
+                        .paused = paused_,
+                        .active = active_,
+                        .waiting = waiting_,
+                        .refusals = refusals_,
+                        .backend_time = Duration(backend_time_),
+                        .wait_time = Duration(wait_time_)};
+  for (std::size_t bucket = 0; bucket < waits_.size(); ++bucket) {
+    figures.waits[bucket] = waits_[bucket];
+    figures.transactions += figures.waits[bucket];
+  }
+  return figures;
+}
+
+void Tenant::set_paused(bool paused) {
+  paused_ = paused;
+  if (!paused) admit_all();
+}
+
+void Tenant::set_rule(const TenantRule& rule) {
+  weight_ = rule.weight > 0 ? rule.weight : 1;
+  max_queue_ = rule.max_queue;
+  wait_timeout_ = rule.wait_timeout;
+  const Duration spacing = rule.max_rate > 0
+                               ? scaled(std::chrono::seconds(1), 1 / std::max(rule.max_rate, 1e-6))
+                               : Duration{};
+  if (spacing_.exchange(spacing) != spacing) booked_until_ = kLongAgo;
+  if (max_connections_.exchange(rule.max_connections) != rule.max_connections) admit_all();
+}
+
+void Tenant::charge(Duration held, Time now) {
+  if (held <= Duration{}) return;
+  backend_time_ += held.count();
+  // The start of a long hold has already decayed: this is close to 1 - exp(-span).
+  const double span = in_memories(held);
+  const double added = std::min(span / (1 + span / 2), 1.0) / (kFloorLoad * weight_);
+  Time mark = mark_;
+  Time next;
+  do {
+    const double load = mark < now - 30 * kMemory ? 0 : std::exp(in_memories(mark - now));
+    next = now + scaled(kMemory, std::log(load + added));
+  } while (!mark_.compare_exchange_weak(mark, next));
+}
+
+void Tenant::raise_mark(Time mark) {
+  Time old = mark_;
+  while (old < mark && !mark_.compare_exchange_weak(old, mark)) {
+  }
+}
+
+void Tenant::count_grant(Duration waited) {
+  std::size_t bucket = 0;
+  if (waited > Duration{}) {
+    wait_time_ += waited.count();
+    bucket = std::bit_width(static_cast<std::uint64_t>(waited / kFirstBucket));
+  }
+  ++waits_[std::min(bucket, waits_.size() - 1)];
+}
+
+Time Tenant::book(Time now) {
+  Time until = booked_until_;
+  while (!booked_until_.compare_exchange_weak(until, std::max(until, now) + spacing_.load())) {
+  }
+  return std::max(until, now) - kRateBurst;
+}
+
+bool Tenant::has_permit() const {
+  const int limit = max_connections_;
+  return limit == 0 || active_ < limit;
+}
+
+bool Tenant::claim_permit() {
+  const int limit = max_connections_;
+  int active = active_;
+  do {
+    if (limit > 0 && active >= limit) return false;
+  } while (!active_.compare_exchange_weak(active, active + 1));
+  return true;
+}
+
+// Counts first and looks at the pause second, so whoever pauses and then reads zero is right.
+bool Tenant::take_permit() {
+  if (paused_ || !claim_permit()) return false;
+  if (!paused_) return true;
+  return_permit();
+  return false;
+}
+
+void Tenant::return_permit() {
+  do {
+    if (any_parked_ && !paused_) {
+      const int limit = max_connections_;
+      if ((limit == 0 || active_ <= limit) && admit_next(true)) return;
+    }
+    --active_;
+    // A lane that parked meanwhile saw this permit as taken.
+  } while (any_parked_ && !paused_ && claim_permit());
+}
+
+bool Tenant::park(Pool& pool, WorkerId worker, Kind kind) {
+  const std::lock_guard lock(mutex_);
+  const bool listed = std::any_of(parked_.begin(), parked_.end(), [&](const Parked& other) {
+    return other.worker == worker && other.kind == kind && other.pool.lock().get() == &pool;
+  });
+  if (!listed) parked_.push_back({pool.weak_from_this(), worker, kind});
+  any_parked_ = true;
+  return paused_ || !has_permit();
+}
+
+bool Tenant::admit_next(bool permit) {
+  const std::lock_guard lock(mutex_);
+  bool delivered = false;
+  while (!delivered && !parked_.empty()) {
+    const Parked& first = parked_.front();
+    const auto pool = first.pool.lock();
+    delivered = pool && pool->deliver(first.worker, {shared_from_this(), first.kind, permit});
+    parked_.erase(parked_.begin());
+  }
+  any_parked_ = !parked_.empty();
+  return delivered;
+}
+
+void Tenant::admit_all() {
+  std::unique_lock lock(mutex_);
+  std::size_t left = parked_.size();  // Lanes that are admitted may park again meanwhile.
+  lock.unlock();
+  while (left > 0 && admit_next(false)) --left;
+}
+
+}  // namespace pgbraid::pool

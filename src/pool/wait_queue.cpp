@@ -1,0 +1,171 @@
+#include "pgbraid/pool/wait_queue.h"
+
+#include "pgbraid/pool/tenant.h"
+
+namespace pgbraid::pool {
+
+WaitQueue::WaitQueue(Pool& pool, WorkerId worker) : pool_(pool), worker_(worker) {
+  for (const Kind kind : kAllKinds) plain_[index(kind)].kind = kind;
+}
+
+Time WaitQueue::next_release() const {
+  const Flow* flow = delayed_.top();
+  return flow != nullptr ? flow->rank : kNever;
+}
+
+Time WaitQueue::rank_of(const Flow& flow) {
+  return std::max(flow.waiters.front()->since_, flow.tenant->mark());
+}
+
+Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {
+  if (waiter.dedicated) return dedicated_;
+  Kind kind = waiter.batchable ? Kind::kBatchable : Kind::kOrdinary;
+  if (waiter.long_running && !waiter.internal) kind = Kind::kLong;
+  if (!tenant) return plain_[index(kind)];
+  Flow*& flow = by_tenant_[{tenant.get(), kind}];
+  if (flow == nullptr) {
+    if (unused_.empty()) unused_.push_back(storage_.emplace_back(std::make_unique<Flow>()).get());
+    flow = unused_.back();
+    unused_.pop_back();
+    flow->tenant = tenant;
+    flow->kind = kind;
+    flow->state = Flow::State::kUnused;
+    flow->booked = false;
+  }
+  return *flow;
+}
+
+void WaitQueue::push(Waiter& waiter, const TenantRef& tenant, bool returning) {
+  Flow& flow = flow_for(waiter, tenant);
+  Waiter* position = returning ? flow.waiters.front() : nullptr;
+  while (position != nullptr && position->since_ < waiter.since_) {
+    position = flow.waiters.after(*position);
+  }
+  flow.waiters.insert_before(position, waiter);
+  waiter.flow_ = &flow;
+  ++size_;
+  if (!flow.tenant) return;
+
+  if (flow.held_back()) ++held_back_;
+  if (flow.state == Flow::State::kUnused || (returning && flow.state == Flow::State::kReady)) {
+    set_state(flow, Flow::State::kReady);
+  }
+  const int waiting = ++tenant->waiting_;
+  const int limit = tenant->max_queue_;
+  if (limit > 0 && waiting > limit && !returning) overfull_.push_back(&flow);
+}
+
+void WaitQueue::erase(Waiter& waiter) {
+  Flow& flow = *waiter.flow_;
+  flow.waiters.erase(waiter);
+  waiter.flow_ = nullptr;
+  --size_;
+  if (!flow.tenant) return;
+
+  --flow.tenant->waiting_;
+  if (flow.held_back()) --held_back_;
+  if (!flow.waiters.empty()) return;
+  set_state(flow, Flow::State::kUnused);
+  by_tenant_.erase({flow.tenant.get(), flow.kind});
+  flow.tenant.reset();
+  unused_.push_back(&flow);
+}
+
+// Only a ready flow keeps a permit.
+void WaitQueue::set_state(Flow& flow, Flow::State state, Time release) {
+  if (flow.state == Flow::State::kReady) ready_[index(flow.kind)].erase(flow);
+  if (flow.state == Flow::State::kDelayed) delayed_.erase(flow);
+  if (flow.held_back()) held_back_ -= flow.waiters.size();
+  flow.state = state;
+  if (flow.held_back()) held_back_ += flow.waiters.size();
+  if (state == Flow::State::kReady) {
+    flow.rank = rank_of(flow);
+    ready_[index(flow.kind)].push(flow);
+    return;
+  }
+  if (std::exchange(flow.permit, false)) flow.tenant->return_permit();
+  if (state == Flow::State::kDelayed) {
+    flow.rank = release;
+    delayed_.push(flow);
+  }
+}
+
+// A rank in the heap is never too high, as marks and first waiters only move on. So it is enough
+// to correct the top until it is right.
+Flow* WaitQueue::next(Kind kind, Time now, const Tenant* aboard) {
+  FlowHeap& heap = ready_[index(kind)];
+  Flow* flow = heap.top();
+  for (; flow != nullptr; flow = heap.top()) {
+    if (const Time rank = rank_of(*flow); rank > flow->rank) {
+      flow->rank = rank;
+      heap.update(*flow);
+      if (heap.top() != flow) continue;
+    }
+    if (may_go(*flow, now, aboard)) break;
+  }
+  Flow& plain = plain_[index(kind)];
+  if (plain.waiters.empty()) return flow;
+  plain.rank = plain.waiters.front()->since_;
+  return flow != nullptr && flow->rank < plain.rank ? flow : &plain;
+}
+
+bool WaitQueue::may_go(Flow& flow, Time now, const Tenant* aboard) {
+  Tenant& tenant = *flow.tenant;
+  if (tenant.paused() || !(flow.permit || &tenant == aboard || tenant.has_permit())) {
+    if (tenant.park(pool_, worker_, flow.kind)) set_state(flow, Flow::State::kParked);
+    return false;
+  }
+  if (flow.booked || !tenant.rate_limited()) return true;
+  flow.booked = true;
+  const Time turn = tenant.book(now);
+  if (turn > now) set_state(flow, Flow::State::kDelayed, turn);
+  return turn <= now;
+}
+
+bool WaitQueue::secure_permit(Flow& flow) {
+  if (!flow.tenant) return true;
+  if (!flow.permit) flow.permit = flow.tenant->take_permit();
+  return flow.permit;
+}
+
+Waiter& WaitQueue::pop(Flow& flow, bool uses_permit) {
+  Waiter& waiter = *flow.waiters.front();
+  flow.booked = false;
+  if (uses_permit) flow.permit = false;
+  erase(waiter);
+  return waiter;
+}
+
+void WaitQueue::admit(const Admission& admission) {
+  const auto found = by_tenant_.find({admission.tenant.get(), admission.kind});
+  Flow* flow = found != by_tenant_.end() ? found->second : nullptr;
+  if (flow != nullptr && flow->state == Flow::State::kParked) set_state(*flow, Flow::State::kReady);
+  if (!admission.permit) return;
+  if (flow != nullptr && flow->state == Flow::State::kReady && !flow->permit) {
+    flow->permit = true;
+  } else {
+    admission.tenant->return_permit();
+  }
+}
+
+void WaitQueue::release_delayed(Time now) {
+  while (next_release() <= now) set_state(*delayed_.top(), Flow::State::kReady);
+}
+
+void WaitQueue::return_paused_permits() {
+  for (const auto& [key, flow] : by_tenant_) {
+    if (flow->tenant->paused() && std::exchange(flow->permit, false)) flow->tenant->return_permit();
+  }
+}
+
+Waiter* WaitQueue::next_excess() {
+  while (!overfull_.empty()) {
+    const Flow& flow = *overfull_.back();
+    overfull_.pop_back();
+    const int limit = flow.tenant ? flow.tenant->max_queue_.load() : 0;
+    if (limit > 0 && flow.tenant->waiting_ > limit) return flow.waiters.back();
+  }
+  return nullptr;
+}
+
+}  // namespace pgbraid::pool
