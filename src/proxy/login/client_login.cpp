@@ -118,21 +118,18 @@ void ClientLogin::begin_tls(bool direct) {
   if (!context || stream_->peer().is_unix()) return drop("direct TLS is not available");
   ssl_asked_ = gss_asked_ = true;
   state_ = State::kHandshake;
-  auto done = [this, direct](const Result<>& outcome) { on_handshake(outcome, direct); };
+  auto done = [this](const Result<>& outcome) { on_handshake(outcome); };
   if (direct) return stream_->accept_direct_tls(std::move(context), done);
   stream_->accept_tls(std::move(context), done);
 }
 
-void ClientLogin::on_handshake(const Result<>& outcome, bool direct) {
+void ClientLogin::on_handshake(const Result<>& outcome) {
   state_ = State::kOpening;
   if (!outcome) {
     if (host_.config()->settings.log_pooler_errors) {
       net::log::warning("{} TLS handshake error: {}", log_name(), outcome.error());
     }
     drop("TLS handshake error");
-  } else if (direct && stream_->tls_info().alpn.empty()) {
-    // Without ALPN, the bytes may have been meant for another service with the same certificate.
-    refuse({"received direct SSL connection request without ALPN protocol negotiation extension"});
   }
   advance();
 }

@@ -41,7 +41,7 @@ class ClientLogin final : private net::StreamHandler {
   void on_input() override;
   void on_closed(std::string_view reason) override;
   void on_timeout();
-  void on_handshake(const Result<>& outcome, bool direct);
+  void on_handshake(const Result<>& outcome);
 
   // Uses up the input, then tells the host if the login is over. Only this function calls the
   // host's endings, so its callers must touch nothing afterwards.
