@@ -45,7 +45,6 @@ void Monitor::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
   sort_rows(snapshot.pools, [](auto& row) { return std::tie(row.database, row.user); });
   sort_rows(snapshot.clients, [](auto& row) { return row.id; });
   sort_rows(snapshot.servers, [](auto& row) { return row.id; });
-  sort_rows(snapshot.tenants, [](auto& row) { return -row.backend_time; });
 }
 
 void Monitor::check_period() {

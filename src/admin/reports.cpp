@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -205,7 +206,10 @@ void show_version(Table& table, const Sources& /*sources*/) {
 }
 
 void show_tenants(Table& table, const Sources& sources) {
-  table.list(sources.snapshot.tenants, [&](const stats::TenantRow& row) {
+  std::vector<stats::TenantRow> tenants = sources.snapshot.tenants;
+  std::sort(tenants.begin(), tenants.end(),
+            [](auto& a, auto& b) { return a.backend_time > b.backend_time; });
+  table.list(tenants, [&](const stats::TenantRow& row) {
     table.text("database", row.database)
         .text("tenant", row.name)
         .text_or_null("shard", row.shard)
