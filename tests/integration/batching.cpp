@@ -12,7 +12,8 @@ class Batching : public testing::Test {
       CREATE TABLE t AS SELECT i, i % 3 AS tenant, 'v' || i AS v FROM generate_series(1, 30) i;
       ALTER TABLE t ENABLE ROW LEVEL SECURITY; GRANT SELECT ON t TO alice;
       CREATE POLICY p ON t USING (tenant::text = current_setting('app.tenant', true));
-      CREATE TABLE counter AS SELECT 0 AS n; CREATE TABLE other AS SELECT 7 AS i)");
+      CREATE TABLE counter AS SELECT 0 AS n; CREATE TABLE other AS SELECT 7 AS i;
+      CREATE TABLE blobs AS SELECT i, repeat('x', i) AS v FROM unnest('{1,2,3,2000000}'::int[]) i)");
   }
 
   double batched() const { return pooler.metric("pgbraid_batched_reads_total"); }
@@ -160,19 +161,19 @@ TEST_F(Batching, BlockedReadHoldsUpNoCompanion) {
 }
 
 TEST_F(Batching, SlowAndHugeReadsStillSucceed) {
-  learn("SELECT count(*) FROM generate_series(1, 1)");
-  learn("SELECT repeat('x', 1) FROM other");
-  expect_direct_replies({msg::query("SELECT count(*) FROM generate_series(1, 500000)"),
-                         msg::query("SELECT repeat('x', 2) FROM other"),
-                         msg::query("SELECT repeat('x', 5000000) FROM other"),
-                         msg::query("SELECT repeat('x', 3) FROM other")});
+  learn("SELECT count(*) FROM t a, t b, t c, t d WHERE a.i <= 0");
+  learn("SELECT v FROM blobs WHERE i = 1");
+  expect_direct_replies({msg::query("SELECT count(*) FROM t a, t b, t c, t d WHERE a.i <= 30"),
+                         msg::query("SELECT v FROM blobs WHERE i = 2"),
+                         msg::query("SELECT v FROM blobs WHERE i = 2000000"),
+                         msg::query("SELECT v FROM blobs WHERE i = 3")});
 }
 
 TEST_F(Batching, AStreamOfHugeReadsStopsBeingBatched) {
-  learn("SELECT repeat('x', 1) FROM other");
+  learn("SELECT v FROM blobs WHERE i = 1");
   auto client = pooler.connect();
   for (int i = 0; i < 20; ++i) {
-    ASSERT_EQ(client.query("SELECT repeat('x', 2000000) FROM other").types(), "TDCZ");
+    ASSERT_EQ(client.query("SELECT v FROM blobs WHERE i = 2000000").types(), "TDCZ");
   }
   EXPECT_LE(pooler.metric("pgbraid_batch_fallbacks_total"), 5);
 }

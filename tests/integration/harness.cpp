@@ -1,7 +1,8 @@
-// The harness's own parts, against PostgreSQL alone.
+// The harness's own parts.
 #include "harness/harness.h"
 
 #include "harness/relay.h"
+#include "harness/scenario.h"
 
 namespace pgbraid::test {
 namespace {
@@ -37,6 +38,26 @@ TEST(Harness, RelayBreaksAConnectionOnce) {
     relay.arm({.kind = kind, .after = 3});
     EXPECT_EQ(client.query("SELECT 1").types(), "$");
     EXPECT_TRUE(relay.struck());
+  }
+}
+
+TEST(Harness, ScenarioNoticesADifference) {
+  Scenario scenario;
+  scenario.a.sql("SELECT pg_backend_pid()");
+  EXPECT_THROW(scenario.compare(), std::runtime_error);
+}
+
+TEST(Harness, ScenarioChangesTheBackendBetweenSteps) {
+  Scenario scenario;
+  scenario.settings["workers"] = "1";
+  scenario.given("CREATE TABLE seen (pid int)");
+  for (int step = 0; step < 4; ++step) scenario.a.sql("INSERT INTO seen VALUES (pg_backend_pid())");
+  scenario.a.sql("SELECT count(DISTINCT pid) FROM seen");
+  try {
+    scenario.compare();
+    ADD_FAILURE() << "every step ran on one backend";
+  } catch (const std::runtime_error& error) {
+    EXPECT_PRED2(contains, error.what(), "with a change of backend, at step 4");
   }
 }
 

@@ -175,7 +175,7 @@ TEST(Pins, WaitersEvictATempTableButNeverALock) {
   EXPECT_EQ(lock_holder.sql("SELECT pg_advisory_unlock(1)"), "t");
   EXPECT_PRED2(contains, refused.read_until().error(), "pin");
   EXPECT_EQ(only_holder.sql("SELECT pg_advisory_unlock(2)"), "t");
-  EXPECT_EQ(mixed.metric("pgbraid_pins_evicted_total"), 1);
+  EXPECT_EQ(mixed.metric("pgbraid_pin_evictions_total"), 1);
 }
 
 }  // namespace
