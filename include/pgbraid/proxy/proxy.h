@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "pgbraid/config/snapshot.h"
+#include "pgbraid/net/loop.h"
+#include "pgbraid/net/socket.h"
+#include "pgbraid/proxy/control.h"
+
+namespace pgbraid::proxy {
+
+class Operations;
+struct Shared;
+
+// The pooler proper: its worker threads, and all that they share.
+class Proxy final : public Control {
+ public:
+  // Starts the workers. Fails if the snapshot's certificates or LDAP options are unusable.
+  [[nodiscard]] static Result<std::unique_ptr<Proxy>> start(config::SnapshotPtr config);
+  explicit Proxy(std::unique_ptr<Shared> shared);
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() override;
+
+  // Before the first connection. The console must outlive stop().
+  void set_console(ConsoleDoor& console);
+  // The first worker's loop. Listeners that accept there spare its connections a change of
+  // thread. They must be started and destroyed on that loop, and be gone before stop().
+  [[nodiscard]] net::Loop& accept_loop();
+  // From any thread.
+  void adopt(net::Socket socket);
+
+  // Puts a snapshot in force on every worker before returning, or changes nothing and says why.
+  // Not from a worker's thread.
+  [[nodiscard]] Result<> apply(config::SnapshotPtr config);
+
+  // For a shutdown: servers close as they are released, and a client that needs one is dropped.
+  void drain_servers();
+  [[nodiscard]] std::size_t server_count() const;
+  // Those past their login, the console's apart.
+  [[nodiscard]] std::size_t client_count() const;
+  // Closes every connection and joins the workers.
+  void stop();
+
+  [[nodiscard]] config::SnapshotPtr config() const override;
+  void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) override;
+  Ticket perform(Operation operation, std::string target, Done done) override;
+
+ private:
+  std::unique_ptr<Shared> shared_;
+  std::shared_ptr<Operations> operations_;
+};
+
+}  // namespace pgbraid::proxy
