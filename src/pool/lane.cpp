@@ -74,7 +74,7 @@ Member* Lane::try_acquire(Waiter& waiter, Time now) {
   }
   waiter.since_ = now;
   begin_hold(member, counted, now);
-  board(member, tenant, {});
+  board(member, tenant, now, now);
   ask_dispatch();
   return &member;
 }
@@ -186,19 +186,22 @@ void Lane::begin_hold(Member& member, Gate counted, Time now) {
   set_standing(member, Standing::kActive);
   member.gate_ = counted;
   member.fresh_ = false;
+  member.moved_ = false;
+  member.held_since_ = now;
   member.charged_until_ = now;
   last_grant_ = now;
 }
 
 // The member takes over the tenant's permit, unless the last rider is of the same tenant.
-void Lane::board(Member& member, const TenantRef& tenant, Duration waited) {
+void Lane::board(Member& member, const TenantRef& tenant, Time since, Time now) {
   ++member.requests_;
   ++requests_;
   if (!tenant) return;
-  tenant->count_grant(waited);
+  tenant->count_grant(now - since);
   if (member.riders_.empty()) ++tenant_holds_;
   if (member.riders_.empty() || member.riders_.back().tenant != tenant) {
-    member.riders_.push_back({tenant, 0});
+    member.riders_.push_back(
+        {tenant, 0, member.requests_ == 1 ? tenant->advance(now) : Duration{}});
   }
   ++member.riders_.back().requests;
 }
@@ -206,7 +209,8 @@ void Lane::board(Member& member, const TenantRef& tenant, Duration waited) {
 void Lane::charge(Member& member, Time now) {
   if (member.riders_.empty() || now <= member.charged_until_) return;
   const Duration each = (now - member.charged_until_) / member.requests_;
-  for (const auto& rider : member.riders_) rider.tenant->charge(each * rider.requests, now);
+  for (auto& rider : member.riders_)
+    rider.tenant->charge(each * rider.requests, rider.advance, now);
   member.charged_until_ = now;
 }
 
@@ -216,7 +220,10 @@ void Lane::leave_gate(Member& member) {
 
 void Lane::end_hold(Member& member, Time now) {
   charge(member, now);
-  for (const auto& rider : member.riders_) rider.tenant->return_permit();
+  for (const auto& rider : member.riders_) {
+    rider.tenant->settle((now - member.held_since_) / member.requests_, rider.advance, now);
+    rider.tenant->return_permit();
+  }
   if (!member.riders_.empty()) --tenant_holds_;
   member.riders_.clear();
   requests_ -= std::exchange(member.requests_, 0);
@@ -264,6 +271,7 @@ void Lane::drop(Member& member, Time now) {
 
 void Lane::arrived(Member& member, Time /*now*/) {
   --post_.incoming;
+  member.moved_ = true;
   if (member.gate_ != Gate::kNone) ++passes_[index(std::exchange(member.gate_, Gate::kNone))];
   make_idle(member);
 }

@@ -77,8 +77,9 @@ void Lane::hand_out(Time now) {
     const bool unchecked = needs_check(member, now);
     Candidate here = best_here(candidates(now));
     if (unchecked && checking_ >= here.count) here = {};
-    if (const Candidate there = best_elsewhere(here, now)) {
-      send(there, member);
+    // Workers may disagree on who is first, so a member serves where it was sent if it can.
+    if (const Candidate there = here && member.moved_ ? Candidate{} : best_elsewhere(here, now)) {
+      send(there, member, now);
     } else if (!here) {
       break;
     } else if (unchecked) {
@@ -154,6 +155,8 @@ bool Lane::outranks(const Candidate& there, const Candidate& here, Time now) con
   }
   const Duration lead = here.since - there.since;
   if (post.working.load(std::memory_order_relaxed) == 0) return lead > Duration{};
+  // A member takes time to shorten the wait, and sending more meanwhile would overshoot.
+  if (post.last_sent.load() > now - (now - there.since) / 4) return false;
   return lead > kLeastLead + std::min((now - here.since) / 2, kMostLead);
 }
 
@@ -188,7 +191,7 @@ void Lane::grant(const Candidate& candidate, Member& member, Time now) {
     return;
   }
   begin_hold(member, candidate.counted, now);
-  board(member, flow.tenant, now - candidate.since);
+  board(member, flow.tenant, candidate.since, now);
   granting_ = &member;
   host_.grant(queue_.pop(flow, true), member);
   granting_ = nullptr;
@@ -201,18 +204,19 @@ Waiter* Lane::take_companion() {
   while (Flow* flow = queue_.next(Kind::kBatchable, last_grant_, aboard)) {
     const bool needs_permit = flow->tenant.get() != aboard;
     if (needs_permit && !WaitQueue::secure_permit(*flow)) continue;
-    board(*granting_, flow->tenant, last_grant_ - flow->waiters.front()->since_);
+    board(*granting_, flow->tenant, flow->waiters.front()->since_, last_grant_);
     return &queue_.pop(*flow, needs_permit);
   }
   return nullptr;
 }
 
 // The member carries a place behind the gate with it, or this worker would take that again.
-void Lane::send(const Candidate& candidate, Member& member) {
+void Lane::send(const Candidate& candidate, Member& member, Time now) {
   if (!pool_->headroom_.enter(candidate.gate, unpinned_capacity())) return;
   member.gate_ = candidate.gate;
   set_standing(member, Standing::kMoving);
   ++pool_->posts_[candidate.worker].incoming;
+  pool_->posts_[candidate.worker].last_sent = now;
   host_.send(member, candidate.worker);
 }
 

@@ -11,6 +11,9 @@ namespace {
 
 // Tenants that hold less of a backend than this are equals, and are served in order of arrival.
 constexpr double kFloorLoad = 0.01;
+constexpr double kNoLoad = 1e-9;
+constexpr Duration kLeastAdvance = std::chrono::milliseconds(2);
+constexpr Duration kMostAdvance = Tenant::kMemory / 4;
 // How far a tenant may run ahead of max_rate, which also absorbs late timers.
 constexpr Duration kRateBurst = std::chrono::milliseconds(50);
 constexpr Duration kFirstBucket = std::chrono::microseconds(32);
@@ -81,17 +84,36 @@ void Tenant::set_rule(const TenantRule& rule) {
   if (max_connections_.exchange(rule.max_connections) != rule.max_connections) admit_all();
 }
 
-void Tenant::charge(Duration held, Time now) {
-  if (held <= Duration{}) return;
+Duration Tenant::advance(Time now) {
+  const Duration usual = usual_hold_;
+  if (usual < kLeastAdvance) return {};
+  add_load(usual, now);
+  return usual;
+}
+
+void Tenant::charge(Duration held, Duration& advance, Time now) {
   backend_time_ += held.count();
+  const Duration covered = std::min(held, advance);
+  advance -= covered;
+  add_load(held - covered, now);
+}
+
+void Tenant::settle(Duration held_in_all, Duration advance_left, Time now) {
+  add_load(-advance_left, now);
+  const Duration usual = (3 * usual_hold_.load() + std::min(held_in_all, kMostAdvance)) / 4;
+  usual_hold_.store(usual, std::memory_order_relaxed);
+}
+
+void Tenant::add_load(Duration held, Time now) {
+  if (held == Duration{}) return;
   // The start of a long hold has already decayed: this is close to 1 - exp(-span).
   const double span = in_memories(held);
-  const double added = std::min(span / (1 + span / 2), 1.0) / (kFloorLoad * weight_);
+  const double added = std::min(span / (1 + std::abs(span) / 2), 1.0) / (kFloorLoad * weight_);
   Time mark = mark_;
   Time next;
   do {
     const double load = mark < now - 30 * kMemory ? 0 : std::exp(in_memories(mark - now));
-    next = now + scaled(kMemory, std::log(load + added));
+    next = now + scaled(kMemory, std::log(std::max(load + added, kNoLoad)));
   } while (!mark_.compare_exchange_weak(mark, next));
 }
 

@@ -90,13 +90,13 @@ void WaitQueue::set_state(Flow& flow, Flow::State state, Time release) {
   }
 }
 
-// A rank in the heap is never too high, as marks and first waiters only move on. So it is enough
-// to correct the top until it is right.
+// Marks and first waiters move on, so it is enough to correct the top until it is right. An advance
+// given back leaves a rank a little high, for one turn.
 Flow* WaitQueue::next(Kind kind, Time now, const Tenant* aboard) {
   FlowHeap& heap = ready_[index(kind)];
   Flow* flow = heap.top();
   for (; flow != nullptr; flow = heap.top()) {
-    if (const Time rank = rank_of(*flow); rank > flow->rank) {
+    if (const Time rank = rank_of(*flow); rank != flow->rank) {
       flow->rank = rank;
       heap.update(*flow);
       if (heap.top() != flow) continue;

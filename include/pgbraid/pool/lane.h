@@ -110,7 +110,7 @@ class Lane {
   [[nodiscard]] List<Member>* list_of(const Member& member);
   void make_idle(Member& member);
   void begin_hold(Member& member, Gate counted, Time now);
-  void board(Member& member, const TenantRef& tenant, Duration waited);
+  void board(Member& member, const TenantRef& tenant, Time since, Time now);
   static void charge(Member& member, Time now);
   void leave_gate(Member& member);
   void end_hold(Member& member, Time now);
@@ -132,7 +132,7 @@ class Lane {
   [[nodiscard]] bool outranks(const Candidate& there, const Candidate& here, Time now) const;
   [[nodiscard]] Candidate best_elsewhere(const Candidate& here, Time now) const;
   void grant(const Candidate& candidate, Member& member, Time now);
-  void send(const Candidate& candidate, Member& member);
+  void send(const Candidate& candidate, Member& member, Time now);
   void publish(const Candidates& all);
 
   // lane_supply.cpp: opening and closing.

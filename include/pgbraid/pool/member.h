@@ -46,6 +46,7 @@ class Member : public Link {
   struct Rider {
     TenantRef tenant;
     int requests;
+    Duration advance;  // Charged beforehand and not yet used.
   };
 
   Slot slot_;
@@ -54,9 +55,11 @@ class Member : public Link {
   Gate gate_ = Gate::kNone;  // The gate it is counted in, while active or moving.
   bool evictable_ = false;
   bool fresh_ = false;  // Just opened or checked: needs no check whatever the delay.
+  bool moved_ = false;  // Not used since it last changed workers.
   int requests_ = 0;
   Time opened_at_{};
   Time idle_since_{};  // For an evictable pin, since when its client has been idle.
+  Time held_since_{};
   Time charged_until_{};
   std::vector<Rider> riders_;
 };

@@ -36,9 +36,10 @@ struct alignas(64) Post {
 
   std::array<Want, kGates> wants;
   std::atomic<int> idle = 0;
-  std::atomic<int> working = 0;   // Members that will come back soon: active, not pinned.
-  std::atomic<int> load = 0;      // Waiters and requests in flight.
-  std::atomic<int> incoming = 0;  // Members on their way here.
+  std::atomic<int> working = 0;           // Members that will come back soon: active, not pinned.
+  std::atomic<int> load = 0;              // Waiters and requests in flight.
+  std::atomic<int> incoming = 0;          // Members on their way here.
+  std::atomic<Time> last_sent{kLongAgo};  // When the latest of them set out.
   std::atomic<Time> oldest_evictable{kNever};
   std::atomic<bool> evict = false;
   std::atomic<bool> woken = false;

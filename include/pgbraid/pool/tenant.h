@@ -63,7 +63,13 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
     Kind kind;
   };
 
-  void charge(Duration held, Time now);
+  // Charges what a hold is likely to take, and returns that. Otherwise a tenant with slow queries
+  // would stay first in line, taking member after member, until their time began to count.
+  [[nodiscard]] Duration advance(Time now);
+  // The load grows only by what `advance`, which is drawn down, does not cover.
+  void charge(Duration held, Duration& advance, Time now);
+  void settle(Duration held_in_all, Duration advance_left, Time now);
+  void add_load(Duration held, Time now);  // Negative to give back.
   void raise_mark(Time mark);
   void count_grant(Duration waited);
 
@@ -83,6 +89,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
   const std::string name_;
   std::atomic<Time> mark_{kLongAgo};
+  std::atomic<Duration> usual_hold_{};
   std::atomic<int> active_ = 0;
   std::atomic<int> waiting_ = 0;
   std::atomic<bool> paused_ = false;
