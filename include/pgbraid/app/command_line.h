@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "pgbraid/base/result.h"
+
+namespace pgbraid::app {
+
+struct Invocation {
+  enum class Verb : std::uint8_t { kServe, kCheck, kPlan, kPrint };
+
+  Verb verb = Verb::kServe;
+  std::string source;      // An ini file or a URL; for kPlan, the old file.
+  std::string new_source;  // For kPlan.
+  std::string text;        // For kPrint: the help or the version.
+  bool daemon = false;
+  bool quiet = false;
+  int verbose = 0;
+  std::string user;
+};
+
+// An error never repeats a URL, which may hold a password.
+[[nodiscard]] Result<Invocation> parse_command_line(int argc, const char* const* argv);
+
+}  // namespace pgbraid::app

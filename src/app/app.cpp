@@ -1,0 +1,131 @@
+#include "pgbraid/app/app.h"
+
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "pgbraid/admin/version.h"
+#include "pgbraid/app/check.h"
+#include "pgbraid/app/process.h"
+#include "pgbraid/config/load.h"
+#include "pgbraid/proxy/login/setup.h"
+#include "pgbraid/routing/plan.h"
+#include "service.h"
+
+namespace pgbraid::app {
+namespace {
+
+// Only the configuration files are read before privileges are dropped. The fork comes before the
+// first thread, which is the log's.
+Result<> serve(const Invocation& invocation) {
+  const auto configuration = load_configuration(invocation.source);
+  if (!configuration) return fail(configuration.error());
+  const config::Settings& settings = (*configuration)->settings;
+  if (invocation.daemon && settings.pidfile.empty()) return fail("-d needs the setting pidfile");
+
+  const std::string& user = invocation.user.empty() ? settings.user : invocation.user;
+  if (Result<> changed = user.empty() ? Result<>() : become_user(user); !changed) return changed;
+  std::optional<Daemon> daemon;
+  if (invocation.daemon) {
+    const auto forked = Daemon::fork();
+    if (!forked) return fail(forked.error());
+    daemon = *forked;
+  }
+  if (Result<> opened = net::log::configure(log_options(settings, invocation)); !opened) {
+    return opened;
+  }
+  if (geteuid() == 0) net::log::warning("running as root; name another user with -u or `user`");
+  log_notes(**configuration);
+
+  std::unique_ptr<Pidfile> pidfile;
+  if (!settings.pidfile.empty()) {
+    auto created = Pidfile::create(settings.pidfile);
+    if (!created) return fail(created.error());
+    pidfile = std::move(*created);
+  }
+  auto proxy = proxy::Proxy::start(*configuration);
+  if (!proxy) return fail(proxy.error());
+  Service service(invocation, std::move(*proxy));
+  if (Result<> started = service.start(); !started) return started;
+  net::log::info("process up: {}", admin::kVersion);
+  sd_notify(0, "READY=1");
+  if (daemon) {
+    net::log::flush();
+    daemon->ready();
+  }
+  service.run();
+  return {};
+}
+
+// libpq would take a password or a host from these, which the pooler does not.
+void forget_libpq_environment() {
+  for (const auto& [name, value] : config::system_sources().environment) {
+    if (name.starts_with("PG")) unsetenv(name.c_str());
+  }
+}
+
+Result<> check(const Invocation& invocation) {
+  const auto configuration = load_configuration(invocation.source);
+  if (!configuration) return fail(configuration.error());
+  const config::Snapshot& snapshot = **configuration;
+  if (const auto logins = proxy::prepare_logins(snapshot); !logins) return fail(logins.error());
+  std::cout << "ok       the configuration is valid\n";
+  for (const std::string& note : snapshot.notes) std::cout << "warning  " << note << '\n';
+  if (const auto shortage = descriptor_shortage(snapshot.settings, raise_descriptor_limit())) {
+    std::cout << "warning  " << *shortage << '\n';
+  }
+  forget_libpq_environment();
+  const int problems = check_databases(snapshot, std::cout);
+  if (problems > 0)
+    return fail(fmt::format("found {} problem{}", problems, problems > 1 ? "s" : ""));
+  return {};
+}
+
+Result<> plan(const Invocation& invocation) {
+  const auto before = config::load(invocation.source);
+  if (!before) return fail(before.error());
+  const auto after = config::load(invocation.new_source);
+  if (!after) return fail(after.error());
+  if (isatty(STDIN_FILENO) != 0) std::cerr << "Type a tenant on each line, then Ctrl-D.\n";
+  return routing::plan(*before, *after, std::cin).map([](const auto& text) { std::cout << text; });
+}
+
+int exit_status(const Result<>& outcome) {
+  std::cout.flush();
+  if (!outcome) std::cerr << "pgbraid: " << outcome.error() << '\n';
+  return outcome ? 0 : 1;
+}
+
+int serve_and_log(const Invocation& invocation) {
+  Result<> served;
+  try {
+    served = serve(invocation);
+  } catch (const std::system_error& error) {
+    served = fail(error.what());  // No thread or event loop could be had.
+  }
+  if (!served) net::log::write(net::log::Level::kFatal, served.error());
+  net::log::flush();
+  return served ? 0 : 1;
+}
+
+}  // namespace
+
+int run(int argc, const char* const* argv) {
+  const auto invocation = parse_command_line(argc, argv);
+  if (!invocation) return exit_status(fail(invocation.error() + "\nTry `pgbraid --help`."));
+  switch (invocation->verb) {
+    case Invocation::Verb::kServe:
+      return serve_and_log(*invocation);
+    case Invocation::Verb::kCheck:
+      return exit_status(check(*invocation));
+    case Invocation::Verb::kPlan:
+      return exit_status(plan(*invocation));
+    case Invocation::Verb::kPrint:
+      std::cout << invocation->text;
+  }
+  return 0;
+}
+
+}  // namespace pgbraid::app

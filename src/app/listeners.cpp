@@ -1,0 +1,82 @@
+#include "pgbraid/app/listeners.h"
+
+#include <systemd/sd-daemon.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "pgbraid/net/log.h"
+#include "pgbraid/net/resolver.h"
+
+namespace pgbraid::app {
+namespace {
+
+Result<Listeners> adopt_passed(int count) {
+  Listeners listeners;
+  for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; ++fd) {
+    auto listener = net::Listener::adopt(fd);
+    if (!listener) return fail("socket activation: " + listener.error());
+    listeners.push_back(std::move(*listener));
+  }
+  return listeners;
+}
+
+// The unix socket comes first, so that it is there once the port answers.
+Result<std::vector<net::Address>> listen_addresses(const config::Settings& settings) {
+  std::vector<net::Address> addresses;
+  if (!settings.unix_socket_dir.empty()) {
+    const auto path = net::Address::unix_path(
+        fmt::format("{}/.s.PGSQL.{}", settings.unix_socket_dir, settings.listen_port));
+    if (!path) return fail("unix_socket_dir: " + path.error());
+    addresses.push_back(*path);
+  }
+  for (const std::string& host : settings.listen_addr) {
+    const net::Lookup found = net::look_up(host);
+    if (!found) return fail("listen_addr: " + found.error().text);
+    for (const net::Address& ip : *found) {
+      const net::Address address = ip.with_port(static_cast<std::uint16_t>(settings.listen_port));
+      if (std::count(addresses.begin(), addresses.end(), address) == 0)
+        addresses.push_back(address);
+    }
+  }
+  return addresses;
+}
+
+// `*` and `localhost` name IPv6 addresses even on a machine that has none.
+bool is_absent_address(std::string_view error) {
+  return error.ends_with(net::error_text(EAFNOSUPPORT)) ||
+         error.ends_with(net::error_text(EADDRNOTAVAIL));
+}
+
+}  // namespace
+
+Result<Listeners> open_listeners(const config::Settings& settings) {
+  if (const int passed = sd_listen_fds(0); passed > 0) return adopt_passed(passed);
+  const auto addresses = listen_addresses(settings);
+  if (!addresses) return fail(addresses.error());
+  if (addresses->empty()) return fail("nowhere to listen: set listen_addr or unix_socket_dir");
+
+  const net::ListenOptions options{.backlog = settings.listen_backlog,
+                                   .reuse_port = settings.so_reuseport,
+                                   .defer_accept = settings.tcp_defer_accept,
+                                   .unix_mode = static_cast<unsigned>(settings.unix_socket_mode),
+                                   .unix_group = settings.unix_socket_group};
+  Listeners listeners;
+  for (const net::Address& address : *addresses) {
+    auto listener = net::Listener::bind(address, options);
+    if (listener) {
+      listeners.push_back(std::move(*listener));
+    } else if (!address.is_unix() && is_absent_address(listener.error())) {
+      net::log::warning("{}", listener.error());
+    } else {
+      return fail(listener.error());
+    }
+  }
+  if (!settings.listen_addr.empty() &&
+      (listeners.empty() || listeners.back()->address().is_unix())) {
+    return fail("no address in listen_addr belongs to this machine");
+  }
+  return listeners;
+}
+
+}  // namespace pgbraid::app

@@ -1,0 +1,74 @@
+#include "probe.h"
+
+#include <sstream>
+
+namespace pgbraid::app {
+
+Probe::Probe(const config::Settings& settings, const config::Endpoint& endpoint,
+             const std::string& dbname, const Account& account) {
+  // Left unset, these would be looked for under the home of whoever runs the check.
+  const auto file = [](const std::string& path) { return path.empty() ? "/nonexistent" : path; };
+  const bool verifies = settings.server_tls_sslmode >= config::SslMode::kVerifyCa;
+  const std::string system_roots = "/etc/ssl/certs/ca-certificates.crt";
+  const std::string& roots =
+      settings.server_tls_ca_file.empty() ? system_roots : settings.server_tls_ca_file;
+  const std::pair<const char*, std::string> parameters[] = {
+      {"host", endpoint.host},
+      {"port", std::to_string(endpoint.port)},
+      {"dbname", dbname},
+      {"user", account.user},
+      {"password", account.password},
+      {"passfile", file("")},
+      {"sslmode", std::string(config::name_of(settings.server_tls_sslmode))},
+      {"sslrootcert", file(verifies ? roots : "")},
+      {"sslcert", file(settings.server_tls_cert_file)},
+      {"sslkey", file(settings.server_tls_key_file)},
+      {"gssencmode", "disable"},
+      {"connect_timeout", "5"},
+      {"application_name", "pgbraid check"}};
+  for (const auto& [key, value] : parameters) {
+    keys_.push_back(key);
+    values_.push_back(value);
+  }
+  keys_.push_back(nullptr);
+}
+
+std::vector<const char*> Probe::values() const {
+  std::vector<const char*> texts(keys_.size());
+  for (std::size_t i = 0; i < values_.size(); ++i) texts[i] = values_[i].c_str();
+  return texts;
+}
+
+bool Probe::answers() const { return PQpingParams(keys_.data(), values().data(), 0) == PQPING_OK; }
+
+Result<> Probe::connect() {
+  connection_.reset(PQconnectdbParams(keys_.data(), values().data(), 0));
+  if (PQstatus(connection_.get()) != CONNECTION_OK) return fail(last_error());
+  return {};
+}
+
+Result<std::string> Probe::query(const std::string& sql, const char* parameter) {
+  PGconn* connection = connection_.get();
+  const std::unique_ptr<PGresult, decltype(&PQclear)> result(
+      parameter == nullptr
+          ? PQexec(connection, sql.c_str())
+          : PQexecParams(connection, sql.c_str(), 1, nullptr, &parameter, nullptr, nullptr, 0),
+      PQclear);
+  if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) return fail(last_error());
+  if (PQntuples(result.get()) == 0 || PQnfields(result.get()) == 0) return std::string();
+  return std::string(PQgetvalue(result.get(), 0, 0));
+}
+
+std::string Probe::last_error() const {
+  std::string line;
+  std::getline(std::istringstream(PQerrorMessage(connection_.get())) >> std::ws, line);
+  // The report has already said which server this is.
+  constexpr std::string_view kLead = "failed: ";
+  const std::size_t lead = line.find(kLead);
+  if (line.starts_with("connection to server") && lead != std::string::npos) {
+    line.erase(0, lead + kLead.size());
+  }
+  return line;
+}
+
+}  // namespace pgbraid::app

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <libpq-fe.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pgbraid/base/result.h"
+#include "pgbraid/config/snapshot.h"
+
+namespace pgbraid::app {
+
+struct Account {
+  std::string user;
+  std::string password;
+};
+
+// A libpq connection made as the pooler would make it. Errors are libpq's, on one line.
+class Probe {
+ public:
+  Probe(const config::Settings& settings, const config::Endpoint& endpoint,
+        const std::string& dbname, const Account& account);
+
+  // Whether a server is accepting connections. It needs no valid account.
+  [[nodiscard]] bool answers() const;
+  [[nodiscard]] Result<> connect();
+  // The first value of the first row, or "".
+  [[nodiscard]] Result<std::string> query(const std::string& sql, const char* parameter = nullptr);
+
+ private:
+  [[nodiscard]] std::vector<const char*> values() const;
+  [[nodiscard]] std::string last_error() const;
+
+  std::vector<const char*> keys_;  // Ends with a null.
+  std::vector<std::string> values_;
+  std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{nullptr, PQfinish};
+};
+
+}  // namespace pgbraid::app

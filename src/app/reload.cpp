@@ -1,0 +1,71 @@
+#include "reload.h"
+
+#include "pgbraid/app/process.h"
+#include "pgbraid/config/load.h"
+#include "pgbraid/proxy/proxy.h"
+
+namespace pgbraid::app {
+
+namespace {
+
+// Only the kernel knows which values it takes, and a bad one would fail every connection.
+Result<config::SnapshotPtr> try_socket_options(config::SnapshotPtr snapshot) {
+  if (const auto trial = net::Socket::open(AF_INET)) {
+    const Result<> applied = trial->apply(socket_options(snapshot->settings), AF_INET);
+    if (!applied) return fail("tcp_* settings: " + applied.error());
+  }
+  return snapshot;
+}
+
+}  // namespace
+
+Result<config::SnapshotPtr> load_configuration(const std::string& source) {
+  return (config::is_url(source) ? config::from_url(source) : config::load(source))
+      .and_then(try_socket_options);
+}
+
+net::log::Options log_options(const config::Settings& settings, const Invocation& invocation) {
+  using net::log::Level;
+  const int verbose = std::max(settings.verbose, invocation.verbose);
+  const Level chatty = verbose == 1 ? Level::kDebug : Level::kNoise;
+  return {.level = verbose == 0 ? Level::kInfo : chatty,
+          .json = settings.log_format == config::LogFormat::kJson,
+          .to_stderr = !invocation.quiet,
+          .file = settings.logfile,
+          .syslog = settings.syslog,
+          .syslog_ident = settings.syslog_ident,
+          .syslog_facility = settings.syslog_facility};
+}
+
+net::SocketOptions socket_options(const config::Settings& settings) {
+  return {.keepalive = settings.tcp_keepalive,
+          .keepalive_count = settings.tcp_keepcnt,
+          .keepalive_idle_seconds = settings.tcp_keepidle,
+          .keepalive_interval_seconds = settings.tcp_keepintvl,
+          .user_timeout_ms = settings.tcp_user_timeout,
+          .buffer_bytes = settings.tcp_socket_buffer};
+}
+
+void log_notes(const config::Snapshot& snapshot) {
+  for (const std::string& note : snapshot.notes) net::log::warning("{}", note);
+  if (const auto shortage = descriptor_shortage(snapshot.settings, raise_descriptor_limit())) {
+    net::log::warning("{}", *shortage);
+  }
+}
+
+Result<> replace_configuration(proxy::Proxy& proxy, const Invocation& invocation,
+                               Result<config::SnapshotPtr> loaded) {
+  const auto next = std::move(loaded).and_then(try_socket_options);
+  if (!next) return fail(next.error());
+  const net::log::Options logging = log_options((*next)->settings, invocation);
+  if (Result<> usable = net::log::validate(logging); !usable) return usable;
+  // The last step that may refuse.
+  if (Result<> taken = proxy.apply(*next); !taken) return taken;
+  if (const Result<> opened = net::log::configure(logging); !opened) {
+    net::log::warning("{}", opened.error());
+  }
+  log_notes(**next);
+  return {};
+}
+
+}  // namespace pgbraid::app

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "pgbraid/admin/admin.h"
+#include "pgbraid/app/listeners.h"
+#include "pgbraid/proxy/proxy.h"
+#include "reload.h"
+#include "shutdown.h"
+
+namespace pgbraid::app {
+
+// The running pooler. The main thread's loop serves signals, reloads and the console, so none of
+// those can hold up a query.
+class Service {
+ public:
+  Service(Invocation invocation, std::unique_ptr<proxy::Proxy> proxy);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service();
+
+  [[nodiscard]] Result<> start();
+  // Returns when a shutdown is complete.
+  void run() { loop_.run(); }
+
+ private:
+  void watch_signals();
+  [[nodiscard]] admin::Process console_hooks();
+  [[nodiscard]] Result<> listen();
+  void on_accept_loop(net::Task task);
+  Result<> reload();
+  Result<> replace(Result<config::SnapshotPtr> loaded);
+  void report_stats(const std::string& line);
+  void perform(std::string_view signal, proxy::Operation operation);
+  void on_stop_signal(std::string_view signal, admin::Shutdown mode);
+  void shut_down(admin::Shutdown mode);
+
+  Invocation invocation_;
+  net::Loop loop_;
+  std::unique_ptr<proxy::Proxy> proxy_;
+  Drain drain_{loop_, *proxy_};
+  std::list<net::SignalWatcher> signals_;
+  std::unique_ptr<admin::Admin> admin_;
+  Listeners listeners_;  // Touched only through on_accept_loop().
+  proxy::Control::Ticket signalled_operation_;
+  std::uint64_t reported_drops_ = 0;
+};
+
+}  // namespace pgbraid::app

@@ -1,0 +1,45 @@
+#include "shutdown.h"
+
+#include "pgbraid/net/log.h"
+
+namespace pgbraid::app {
+namespace {
+
+constexpr auto kLookInterval = std::chrono::milliseconds(50);
+
+}  // namespace
+
+Drain::Drain(net::Loop& loop, proxy::Proxy& proxy)
+    : loop_(loop), proxy_(proxy), next_look_(loop, [this] { look(); }) {}
+
+void Drain::begin(admin::Shutdown mode) {
+  if (mode_ && *mode_ <= mode) return;
+  mode_ = mode;
+  if (mode == admin::Shutdown::kNow) return loop_.stop();
+  if (mode == admin::Shutdown::kWaitForServers) proxy_.drain_servers();
+  next_look_.repeat(kLookInterval);
+}
+
+void Drain::look() {
+  if (mode_ == admin::Shutdown::kWaitForServers) {
+    if (proxy_.server_count() == 0) finish("server");
+    return;
+  }
+  if (proxy_.client_count() > 0) return;
+  // Clients that are still logging in count too. The loop never runs again once it has stopped,
+  // so the posted task cannot outlive this object.
+  proxy_.gather({}, [this, mailbox = loop_.mailbox()](const stats::Snapshot& state) {
+    if (state.login_clients > 0) return;
+    mailbox->post([this] {
+      if (proxy_.client_count() == 0) finish("client");
+    });
+  });
+}
+
+void Drain::finish(std::string_view side) {
+  net::log::info("{} connections dropped, exiting", side);
+  next_look_.stop();
+  loop_.stop();
+}
+
+}  // namespace pgbraid::app

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "pgbraid/admin/process.h"
+#include "pgbraid/net/timer.h"
+#include "pgbraid/proxy/proxy.h"
+
+namespace pgbraid::app {
+
+// Stops the main loop once what a shutdown waits for is gone. Console clients never hold it up,
+// as a monitoring agent would for ever.
+class Drain {
+ public:
+  Drain(net::Loop& loop, proxy::Proxy& proxy);
+
+  // A later call may make the shutdown more urgent, never less.
+  void begin(admin::Shutdown mode);
+  [[nodiscard]] bool begun() const { return mode_.has_value(); }
+
+ private:
+  void look();
+  void finish(std::string_view side);
+
+  net::Loop& loop_;
+  proxy::Proxy& proxy_;
+  std::optional<admin::Shutdown> mode_;
+  net::Timer next_look_;
+};
+
+}  // namespace pgbraid::app
