@@ -1,0 +1,107 @@
+"""The PostgreSQL server that every contender shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from signal import SIGINT
+
+from .model import PASSWORD, USER, Failure
+from .process import HOST, free_port, hand_over, run, spawn, unprivileged
+
+MAX_CLIENTS = 260
+
+# Commits do not wait for the disk, and nothing runs in the background, so
+# that neither decides a row.
+SETTINGS = {
+    "listen_addresses": HOST,
+    "unix_socket_directories": "",
+    "max_connections": str(MAX_CLIENTS + 20),
+    "shared_buffers": "1280MB",
+    "fsync": "off",
+    "synchronous_commit": "off",
+    "full_page_writes": "off",
+    "autovacuum": "off",
+    "max_wal_size": "2GB",
+    "checkpoint_timeout": "1h",
+    "max_parallel_workers_per_gather": "0",
+    "jit": "off",
+}
+
+# pgbench's scale, by database. With 50 branches for 20 backends, most TPC-B
+# transactions find their branch unlocked.
+SCALES = {"reads": 10, "writes": 50}
+
+PREWARM = """SELECT sum(pg_prewarm(oid)) FROM pg_class
+WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"""
+
+
+class Cluster:
+    def __init__(self, programs: Path) -> None:
+        self.programs = programs
+        self.port = free_port()
+        self._warm: set[str] = set()
+
+    def sql(self, text: str, database: str = "postgres") -> str:
+        return run([self.programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1",
+                    self._dsn(database)], input=text)
+
+    def ready(self) -> bool:
+        try:
+            return self.sql("SELECT 1") == "1"
+        except Failure:
+            return False
+
+    def scram_secret(self) -> str:
+        return self.sql(
+            f"SELECT rolpassword FROM pg_authid WHERE rolname = '{USER}'")
+
+    def prepare(self, database: str) -> None:
+        """Loads `database` if need be, and undoes the last trial's growth."""
+        if database not in self._warm:
+            if not self.sql("SELECT 1 FROM pg_database "
+                            f"WHERE datname = '{database}'"):
+                self._load(database)
+            self.sql(PREWARM, database)
+            self._warm.add(database)
+        if database == "writes":
+            self.sql("TRUNCATE pgbench_history, events, imports;"
+                     "VACUUM pgbench_branches, pgbench_tellers;"
+                     "CHECKPOINT", database)
+
+    def _load(self, database: str) -> None:
+        # The name is given last, so that an interrupted load is done again.
+        self.sql("DROP DATABASE IF EXISTS loading; CREATE DATABASE loading")
+        run([self.programs / "pgbench", "-iq", "-s", str(SCALES[database]),
+             self._dsn("loading")])
+        tables = Path(__file__).parent / "data" / f"{database}.sql"
+        self.sql(f"""{tables.read_text()}
+                 GRANT ALL ON ALL TABLES IN SCHEMA public TO {USER};
+                 GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {USER};
+                 CREATE EXTENSION pg_prewarm;
+                 VACUUM FREEZE ANALYZE""", "loading")
+        self.sql(f"ALTER DATABASE loading RENAME TO {database}; CHECKPOINT")
+
+    def _dsn(self, database: str) -> str:
+        return f"host={HOST} port={self.port} user=postgres dbname={database}"
+
+
+@contextmanager
+def start_cluster(programs: Path, folder: Path) -> Iterator[Cluster]:
+    """Serves the cluster in `folder`, creating it if it is not there."""
+    data = folder / "data"
+    if not (data / "PG_VERSION").exists():
+        data.mkdir(exist_ok=True)
+        hand_over(data)
+        run([programs / "initdb", "-D", data, "-U", "postgres", "-A", "trust",
+             "-E", "UTF8", "--no-locale", "--no-sync"], **unprivileged())
+    cluster = Cluster(programs)
+    command: list[str | Path] = [
+        programs / "postgres", "-D", data, "-p", str(cluster.port),
+        *(f"--{name}={value}" for name, value in SETTINGS.items())]
+    with spawn(command, folder / "postgres.log", SIGINT,
+               **unprivileged()) as server:
+        server.wait_until(cluster.ready, 120)
+        if not cluster.scram_secret():
+            cluster.sql("SET password_encryption = 'scram-sha-256';"
+                        f"CREATE USER {USER} PASSWORD '{PASSWORD}'")
+        yield cluster

@@ -1,0 +1,158 @@
+"""Every row of the benchmark, by group."""
+
+from dataclasses import replace
+
+from . import workloads
+from .model import Load, Row, Setup, Tool, Twin
+
+SELECTS = {protocol: Load(builtin="select-only", protocol=protocol)
+           for protocol in ("simple", "extended", "prepared")}
+SELECT = SELECTS["simple"]
+WRITES = Setup(database="writes")
+TENANTS = Setup(tenant_from="app.tenant_id")
+FOUR_STEPS = Load(workloads.rls_local(1000), sampling=0.2)
+
+
+def _selects(prefix: str, suffix: str, setup: Setup) -> list[Row]:
+    return [Row(f"{prefix}-{protocol}", f"pgbench -S -M {protocol}{suffix}",
+                (load,), setup) for protocol, load in SELECTS.items()]
+
+
+def _copy(statement: str) -> tuple[Load, ...]:
+    return (Load(statement, tool=Tool.COPY, clients=4, sampling=1),)
+
+
+def _beside_sleepers(first: str, name: str, sleepers: str, clients: int,
+                     hold_ms: int) -> tuple[Load, ...]:
+    return (Load(first, clients=20, rate=100, sampling=1),
+            Load(sleepers, name=name, clients=clients, hold_ms=hold_ms))
+
+
+def _burst(factor: int) -> tuple[Load, ...]:
+    # 1,200 transactions a second of 5 ms fill about two thirds of the pool.
+    return (Load(workloads.sleeping_tenants(101, 1000, 5), clients=50,
+                 rate=1080, sampling=1),
+            Load(workloads.sleeping_tenants(1, 100, 5), name="the tenth",
+                 rate=120 * factor, hold_ms=5))
+
+
+def _observers(suffix: str, clients: int) -> list[Row]:
+    one = Load(clients=1, sampling=1)
+    console = replace(one, console=True, rate=200)
+    return [Row(f"{name}-{suffix}", f"{title}, {clients:,} idle clients",
+                (load,), Setup(idle_clients=clients))
+            for name, title, load in (
+                ("show-pools", "SHOW POOLS",
+                 replace(console, script="SHOW POOLS;")),
+                ("show-clients", "SHOW CLIENTS",
+                 replace(console, script="SHOW CLIENTS;")),
+                ("metrics", "GET /metrics", replace(one, tool=Tool.SCRAPE)))]
+
+
+GROUPS: dict[str, list[Row]] = {
+    "reads": [
+        *_selects("select", "", Setup()),
+        *_selects("tls", ", client TLS", Setup(tls=True)),
+        *(Row(f"orm-{size}", f"ORM joins, views, aggregates; {size} backends",
+              (Load(workloads.ORM, protocol="extended", sampling=0.2),),
+              Setup(pool_size=size)) for size in (10, 5)),
+        Row("rls-session", "Row security, 1,000 clients with a SET each",
+            (Load(workloads.RLS_SESSION, clients=1000),),
+            peer_loads=(replace(FOUR_STEPS, clients=1000),)),
+        Row("rls-roaming", "Row security, a new SET every 100 reads",
+            (Load(workloads.RLS_ROAMING),), peer_loads=(FOUR_STEPS,)),
+        Row("rls-local", "Row security, SET LOCAL in each transaction",
+            (FOUR_STEPS,)),
+    ],
+    "writes": [
+        Row("simple-update", "pgbench -N",
+            (Load(builtin="simple-update", sampling=0.2),), WRITES),
+        Row("tpcb", "pgbench TPC-B, scale 50",
+            (Load(builtin="tpcb-like", sampling=0.2),), WRITES),
+    ],
+    "bulk": [
+        Row("large-result", "4 MB results, 8 clients",
+            (Load(workloads.LARGE_RESULT, clients=8, sampling=1),)),
+        Row("copy-out", "COPY out, 4 MB each, 4 clients",
+            _copy("COPY pages TO STDOUT")),
+        Row("copy-in", "COPY in, 4 MB each, 4 clients",
+            _copy("COPY imports FROM STDIN"), WRITES),
+    ],
+    "clients": [
+        Row("one-client", "pgbench -S, 1 client",
+            (replace(SELECT, clients=1),)),
+        Row("ten-clients", "pgbench -S, 10 clients",
+            (replace(SELECT, clients=10),)),
+        Row("connect", "A SCRAM login per transaction, 10 clients",
+            (replace(SELECT, clients=10, reconnect=True, sampling=1),),
+            Setup(scram=True)),
+        *_selects("crowd", ", 10,000 connected", Setup(idle_clients=9800)),
+        Row("idle-memory", "10,000 idle clients", (),
+            Setup(idle_clients=10000)),
+    ],
+    "distance": _selects("far", ", server 1 ms away", Setup(delay_us=1000)),
+    "workers": [
+        replace(row, twin=Twin("1 worker", Setup(workers=1)))
+        for row in _selects("workers", ", 2 workers", Setup(workers=2))],
+    "tenants": [
+        Row("quiet-tenant",
+            "A quiet tenant beside 100 clients of 50 ms; 10 backends",
+            _beside_sleepers(workloads.as_tenant(1, workloads.READ), "loud",
+                             workloads.as_tenant(2, workloads.sleep(50)),
+                             100, 50),
+            replace(TENANTS, pool_size=10)),
+        Row("dashboard",
+            "Short reads beside 30 clients of 250 ms; 10 backends",
+            _beside_sleepers(workloads.READ, "reports", workloads.sleep(250),
+                             30, 250),
+            Setup(pool_size=10)),
+        Row("many-tenants", "5,000 tenants with tenant_from",
+            (Load(workloads.rls_local(5000), sampling=0.2),), TENANTS,
+            twin=Twin("no tenant_from", Setup())),
+        Row("before-burst", "900 tenants beside 100 like them; 10 backends",
+            _burst(1), replace(TENANTS, pool_size=10)),
+        Row("burst", "900 tenants while 100 send tenfold; 10 backends",
+            _burst(10), replace(TENANTS, pool_size=10)),
+    ],
+    "routing": [
+        # Both shards are the one server and share its 20 backends.
+        Row(f"sharded-{name}", f"Two shards on one server, {title}", (load,),
+            replace(TENANTS, sharded=True, pool_size=10),
+            twin=Twin("unsharded", TENANTS))
+        for name, title, load in (
+            ("session", "a SET each", Load(workloads.RLS_SESSION)),
+            ("local", "SET LOCAL", FOUR_STEPS))],
+    "other": [
+        Row("session-mode", "Session mode, 20 clients",
+            (replace(SELECT, clients=20),), Setup(pool_mode="session")),
+        Row("pipeline", "Pipelines of 10 reads",
+            (Load(workloads.PIPELINE, protocol="extended", sampling=0.2),)),
+        Row("opaque-call", "A PL/pgSQL function with dynamic SQL",
+            (Load(workloads.OPAQUE_CALL),)),
+        Row("insert", "Autocommit INSERT with a serial key",
+            (Load(workloads.INSERT, protocol="extended"),), WRITES),
+        Row("set-heavy", "A SET before each read (the peers let it leak)",
+            (Load(workloads.SET_THEN_READ),)),
+        Row("large-parameter", "256 kB parameters, 8 clients",
+            (Load(workloads.LARGE_PARAMETER, protocol="extended", clients=8,
+                  sampling=1),)),
+        Row("wide-in", "IN lists of 1,000 values",
+            (Load(workloads.WIDE_IN_LIST, sampling=1),)),
+    ],
+    "console": [*_observers("100", 100), *_observers("10k", 10000)],
+}
+
+ROWS = {row.name: row for group in GROUPS.values() for row in group}
+
+# What the chart shows.
+HEADLINE = ("select-simple", "select-extended", "select-prepared",
+            "rls-session", "simple-update", "large-result")
+
+
+def select(names: list[str]) -> list[Row]:
+    """The rows with these names, or in groups with them; all for none."""
+    for name in names:
+        if name not in ROWS and name not in GROUPS:
+            raise ValueError(f"no row or group is called {name!r}; see --list")
+    return [row for group, rows in GROUPS.items() for row in rows
+            if not names or group in names or row.name in names]
