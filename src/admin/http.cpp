@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <chrono>
 #include <exception>
+#include <future>
 
 #include "pgbraid/net/log.h"
 
@@ -65,6 +67,8 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const std::string& host, i
   // civetweb would read "a,b:9127" as two ports, or "80,b:9127" as port 80 of every address.
   if (host.find(',') != std::string::npos) return fail("metrics_addr takes one address, or *");
   std::unique_ptr<HttpServer> server(new HttpServer(std::move(handler)));
+  server->own_host_ = host == "*" ? "127.0.0.1" : host;
+  server->port_ = port;
   const std::string where = listening_port(host, port);
   std::array<const char*, 7> options = {"listening_ports",    where.c_str(), "num_threads", "6",
                                         "request_timeout_ms", "5000",        nullptr};
@@ -81,7 +85,16 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const std::string& host, i
 }
 
 HttpServer::~HttpServer() {
-  if (context_ != nullptr) mg_stop(context_);
+  if (context_ == nullptr) return;
+  // civetweb notices a stop only when its poll returns, which takes 2 s unless a client arrives.
+  const auto stopped = std::async(std::launch::async, mg_stop, context_);
+  while (stopped.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
+    std::array<char, 128> error = {};
+    mg_connection* knock =
+        mg_connect_client(own_host_.c_str(), port_, 0, error.data(), error.size());
+    if (knock == nullptr) break;  // It has stopped listening.
+    mg_close_connection(knock);
+  }
 }
 
 }  // namespace pgbraid::admin

@@ -34,6 +34,8 @@ class HttpServer {
   explicit HttpServer(Handler handler) : handler_(std::move(handler)) {}
 
   Handler handler_;
+  std::string own_host_;  // An address at which this server can reach itself.
+  int port_ = 0;
   mg_context* context_ = nullptr;
 };
 
