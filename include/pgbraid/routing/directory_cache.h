@@ -36,6 +36,8 @@ class DirectoryCache {
   };
 
   static constexpr std::size_t kDefaultCapacity = 200'000;
+  // Clients choose the keys, so longer ones are looked up each time and cost no memory.
+  static constexpr std::size_t kLongestStoredKey = 512;
   // An unknown tenant may be signing up right now, so that answer is kept only this long.
   static constexpr Duration kUnknownTtl = std::chrono::seconds(1);
 

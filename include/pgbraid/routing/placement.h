@@ -14,7 +14,7 @@ namespace pgbraid::routing {
 // w * kPointsPerWeight; a key belongs to the first point at or after XXH64(key), wrapping round.
 class Ring {
  public:
-  static constexpr int kPointsPerWeight = 4096;
+  static constexpr int kPointsPerWeight = 2048;
 
   Ring() = default;
   explicit Ring(const std::vector<config::Shard>& shards);

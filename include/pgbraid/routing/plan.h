@@ -14,6 +14,10 @@ namespace pgbraid::routing {
 [[nodiscard]] Result<std::string> plan(const config::SnapshotPtr& before,
                                        const config::SnapshotPtr& after, std::istream& tenants);
 
+// The databases that are sharded in either snapshot, sorted.
+[[nodiscard]] std::vector<std::string> sharded_names(const config::Snapshot& before,
+                                                     const config::Snapshot& after);
+
 struct Rehoming {
   std::string database;
   bool whole_database = false;  // The scheme changed, so any tenant may move.

@@ -71,13 +71,14 @@ class Topology {
   };
 
   void elect();
-  void add_mark(const Sample& sample);
+  void add_mark(std::size_t primary);
   void prove(std::size_t host);
 
   TopologyView view_;
   std::vector<Progress> progress_;
   std::optional<std::size_t> marked_;  // The host whose WAL marks_ describes.
-  std::deque<Mark> marks_;             // Ascending in time and position.
+  Time marked_since_;
+  std::deque<Mark> marks_;  // Ascending in time and position; not empty once marked_ is set.
 };
 
 }  // namespace pgbraid::routing

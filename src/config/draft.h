@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "ini_file.h"
+#include "keys.h"
+#include "pgbraid/config/load.h"
+
+namespace pgbraid::config {
+
+// PostgreSQL's limit on a database's name, and PgBouncer's on a user's.
+inline constexpr std::size_t kMaxDatabaseName = 63;
+inline constexpr std::size_t kMaxUserName = 127;
+
+// A snapshot while it is read and checked. Each origin is "file:line" or a variable's name.
+struct Draft {
+  Snapshot snapshot;
+  std::map<std::string, Database, std::less<>> databases;  // With `*`.
+  NameMap<std::string> setting_origins, database_origins, tenant_origins;
+
+  // Their errors lack the origin.
+  Result<> set(std::string_view name, std::string_view value, const std::string& origin);
+  Result<> add_database(std::string_view name, const Pairs& pairs, const std::string& origin);
+  Result<> add_user(std::string_view name, const Pairs& pairs);
+  Result<> add_peer(std::string_view id, const Pairs& pairs);
+  Result<> add_tenant(std::string_view name, const Pairs& pairs, const std::string& origin);
+
+  // "origin: cause", where the origin is that of the named setting, database or tenant.
+  [[nodiscard]] static tl::unexpected<std::string> blame(const NameMap<std::string>& origins,
+                                                         std::string_view name,
+                                                         std::string_view cause);
+};
+
+// The steps of a load, after every line has been read.
+Result<> check_settings(const Draft& draft);
+Result<> link_databases(Draft& draft);  // Fills snapshot.databases.
+Result<> check_auth_dbnames(const Draft& draft);
+Result<> read_auth_files(Snapshot& snapshot, const Sources& sources);
+
+[[nodiscard]] Result<Draft> draft_from_url(const std::string& url, const TextMap& environment);
+
+[[nodiscard]] Result<std::vector<HbaRule>> read_hba(const std::string& path, std::string_view text,
+                                                    const Sources& sources);
+[[nodiscard]] Result<std::vector<IdentLine>> read_ident(const std::string& path,
+                                                        std::string_view text);
+
+}  // namespace pgbraid::config

@@ -1,0 +1,267 @@
+#include <arpa/inet.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "draft.h"
+
+namespace pgbraid::config {
+namespace {
+
+struct HbaToken {
+  std::string text;
+  std::string_view raw;  // As written.
+  [[nodiscard]] bool quoted() const { return raw.starts_with('"'); }
+};
+using HbaField = std::vector<HbaToken>;  // A comma list; never empty.
+
+constexpr std::string_view kRuleTypes[] = {"local", "host", "hostssl", "hostnossl"};
+constexpr std::string_view kMethodNames[] = {"trust", "reject", "password", "md5", "scram-sha-256",
+                                             "cert",  "peer",   "pam",      "ldap"};
+constexpr AuthType kMethods[] = {AuthType::kTrust, AuthType::kReject, AuthType::kPlain,
+                                 AuthType::kMd5,   AuthType::kScram,  AuthType::kCert,
+                                 AuthType::kPeer,  AuthType::kPam,    AuthType::kLdap};
+
+Result<HbaToken> take_hba_token(std::string_view& in) {
+  const std::string_view start = in;
+  HbaToken token;
+  while (!in.empty() && std::string_view(" \t,#").find(in[0]) == std::string_view::npos) {
+    if (in[0] != '"') {
+      token.text += in[0];
+      in.remove_prefix(1);
+    } else if (const auto inner = take_quoted(in)) {
+      token.text += *inner;
+    } else {
+      return fail("a quote is never closed");
+    }
+  }
+  token.raw = start.substr(0, start.size() - in.size());
+  if (token.raw.empty()) return fail("a comma has no name before it");
+  return token;
+}
+
+Result<std::vector<HbaField>> split_hba_fields(std::string_view line) {
+  std::vector<HbaField> fields;
+  bool continues = false;
+  for (line = trim(line); !line.empty() && line[0] != '#'; line = trim(line)) {
+    auto token = take_hba_token(line);
+    if (!token) return fail(token.error());
+    if (!continues) fields.emplace_back();
+    fields.back().push_back(std::move(*token));
+    line = trim(line);
+    continues = line.starts_with(',');
+    if (continues) line.remove_prefix(1);
+  }
+  return fields;
+}
+
+// Calls `visit(fields, line number)` for each line that is no comment.
+template <typename Visit>
+Result<> each_hba_line(const std::string& path, std::string_view text, Visit visit) {
+  const auto lines = lines_of(path, text);
+  if (!lines) return fail(lines.error());
+  for (const Line& line : *lines) {
+    const auto fields = split_hba_fields(line.text);
+    if (fields && fields->empty()) continue;
+    const Result<> done = fields ? visit(*fields, line.number) : fail(fields.error());
+    if (!done) return fail(fmt::format("{}: {}", place(path, line.number), done.error()));
+  }
+  return {};
+}
+
+// Collects one database or user field, with the files that it names.
+class HbaNameReader {
+ public:
+  enum class Kind : std::uint8_t { kDatabases, kUsers };
+  HbaNameReader(Kind kind, const Sources& sources) : kind_(kind), sources_(sources) {}
+
+  Result<HbaNames> read(const HbaField& field, const std::string& path) {
+    if (auto added = add_all(field, path, 0); !added) return fail(added.error());
+    std::sort(out_.names.begin(), out_.names.end());
+    return std::move(out_);
+  }
+
+ private:
+  Result<> add_all(const HbaField& field, const std::string& path, std::size_t depth) {
+    for (const HbaToken& token : field) {
+      const bool is_file = !token.quoted() && token.text.starts_with('@');
+      if (auto added = is_file ? add_file(token.text.substr(1), path, depth) : add(token); !added)
+        return added;
+    }
+    return {};
+  }
+
+  Result<> add_file(const std::string& name, const std::string& parent, std::size_t depth) {
+    const std::string path =
+        name.starts_with('/') ? name : parent.substr(0, parent.rfind('/') + 1) + name;
+    if (depth == kMaxIncludeDepth) return fail("@files are nested more than 10 deep");
+    if (!seen_.insert(path).second) return {};
+    const auto text = read_required(path, sources_);
+    if (!text) return fail(text.error());
+    return each_hba_line(path, *text, [&](const std::vector<HbaField>& fields, int) -> Result<> {
+      for (const HbaField& field : fields) {
+        if (auto added = add_all(field, path, depth + 1); !added) return added;
+      }
+      return {};
+    });
+  }
+
+  // A token that PostgreSQL reads as a pattern must not pass as a name: a reject rule would miss.
+  Result<> add(const HbaToken& token) {
+    const std::string word = token.quoted() ? "" : lower(token.text);
+    const bool databases = kind_ == Kind::kDatabases;
+    if (token.text.starts_with('/') || word.starts_with('+') ||
+        (databases && (word == "samerole" || word == "samegroup"))) {
+      return fail(fmt::format("{} is not supported: list the names, or put them in an @file",
+                              shown(token.text)));
+    }
+    bool* keyword = word == "all" ? &out_.all : nullptr;
+    if (databases && word == "sameuser") keyword = &out_.sameuser;
+    if (databases && word == "replication") keyword = &out_.replication;
+    if (keyword == nullptr) {
+      out_.names.push_back(token.text);
+    } else if (word != token.text) {
+      return fail(
+          fmt::format("write {} for the keyword, or {} in quotes for a name", word, token.text));
+    } else {
+      *keyword = true;
+    }
+    return {};
+  }
+
+  Kind kind_;
+  const Sources& sources_;
+  HbaNames out_;
+  std::set<std::string> seen_;
+};
+
+// The address's size in bytes, or 0.
+std::size_t read_ip(const std::string& text, std::array<std::uint8_t, 16>& out) {
+  if (inet_pton(AF_INET, text.c_str(), out.data()) == 1) return 4;
+  return inet_pton(AF_INET6, text.c_str(), out.data()) == 1 ? 16 : 0;
+}
+
+using HbaFields = std::span<const HbaField>;
+
+Result<std::string> take_single(HbaFields& fields, std::string_view what) {
+  if (fields.empty()) return fail(fmt::format("the {} is missing", what));
+  const HbaField& field = fields.front();
+  fields = fields.subspan(1);
+  if (field.size() > 1) return fail(fmt::format("the {} cannot be a list", what));
+  return field.front().text;
+}
+
+Result<> take_network(HbaFields& fields, HbaRule::Network& network) {
+  const auto text = take_single(fields, "address");
+  if (!text) return fail(text.error());
+  if (lower(*text) == "all") return {};
+  const auto slash = text->find('/');
+  network.size = read_ip(text->substr(0, slash), network.address);
+  if (network.size == 0) {
+    return fail(
+        fmt::format("expected all or a numeric address such as 10.0.0.0/8, not {}", shown(*text)));
+  }
+  if (slash == std::string::npos) {
+    const auto mask = take_single(fields, "mask");
+    if (mask && read_ip(*mask, network.mask) == network.size) return {};
+    return fail(fmt::format("{} needs a /length, or a mask of its own family", shown(*text)));
+  }
+  int bits = 0;
+  if (auto read =
+          read_value(text->substr(slash + 1), {0, static_cast<int>(network.size) * 8}, bits);
+      !read) {
+    return fail("the length after /: " + read.error());
+  }
+  for (std::uint8_t& byte : network.mask) {
+    byte = static_cast<std::uint8_t>(0xFF00 >> std::clamp(bits, 0, 8));
+    bits -= 8;
+  }
+  return {};
+}
+
+Result<> read_hba_options(HbaFields fields, HbaRule& rule) {
+  for (const HbaField& field : fields) {
+    const HbaToken& option = field.front();
+    const auto equals = option.text.find('=');
+    if (equals == std::string::npos || field.size() > 1) {
+      return fail(
+          "expected name=value after the method; quote a value that holds a blank or a comma");
+    }
+    const std::string name = lower(option.text.substr(0, equals));
+    if (rule.method == AuthType::kLdap && name.starts_with("ldap")) {
+      rule.ldap_options += fmt::format("{}{}", rule.ldap_options.empty() ? "" : " ", option.raw);
+    } else if (name == "map" &&
+               (rule.method == AuthType::kCert || rule.method == AuthType::kPeer)) {
+      rule.map = option.text.substr(equals + 1);
+    } else {
+      return fail(fmt::format("option {} is not supported with this method", shown(name)));
+    }
+  }
+  return {};
+}
+
+Result<> read_hba_rule(HbaFields fields, const std::string& path, const Sources& sources,
+                       HbaRule& rule) {
+  const auto type = take_single(fields, "type").and_then([](const std::string& word) {
+    return read_word(word, kRuleTypes);
+  });
+  if (!type) return fail(type.error());
+  rule.type = static_cast<HbaRule::Type>(*type);
+  if (fields.size() < 2) return fail("expected a database and a user after the type");
+  auto databases = HbaNameReader(HbaNameReader::Kind::kDatabases, sources).read(fields[0], path);
+  if (!databases) return fail(databases.error());
+  auto users = HbaNameReader(HbaNameReader::Kind::kUsers, sources).read(fields[1], path);
+  if (!users) return fail(users.error());
+  rule.databases = std::move(*databases);
+  rule.users = std::move(*users);
+  fields = fields.subspan(2);
+
+  const bool local = rule.type == HbaRule::Type::kLocal;
+  if (!local) {
+    if (auto read = take_network(fields, rule.network); !read) return read;
+  }
+  const auto method = take_single(fields, "method").and_then([](const std::string& word) {
+    return read_word(word, kMethodNames);
+  });
+  if (!method) return fail(method.error());
+  rule.method = kMethods[*method];
+  if (rule.method == AuthType::kPeer && !local) return fail("peer works only in a local rule");
+  if (rule.method == AuthType::kCert && (local || rule.type == HbaRule::Type::kHostNoSsl))
+    return fail("cert needs a hostssl rule");
+  return read_hba_options(fields, rule);
+}
+
+}  // namespace
+
+Result<std::vector<HbaRule>> read_hba(const std::string& path, std::string_view text,
+                                      const Sources& sources) {
+  std::vector<HbaRule> rules;
+  const auto done = each_hba_line(path, text, [&](HbaFields fields, int line) {
+    rules.emplace_back().line = line;
+    return read_hba_rule(fields, path, sources, rules.back());
+  });
+  if (!done) return fail(done.error());
+  return rules;
+}
+
+Result<std::vector<IdentLine>> read_ident(const std::string& path, std::string_view text) {
+  std::vector<IdentLine> lines;
+  const auto done = each_hba_line(path, text, [&](HbaFields fields, int) -> Result<> {
+    const auto is_list = [](const HbaField& field) { return field.size() > 1; };
+    if (fields.size() != 3 || std::any_of(fields.begin(), fields.end(), is_list)) {
+      return fail("expected a map, a system user and a database user");
+    }
+    const HbaToken& user = fields[2][0];
+    if (fields[1][0].text.starts_with('/') || user.text.starts_with('/') ||
+        user.raw.starts_with('+')) {
+      return fail("regular expressions and +groups are not supported; list the names");
+    }
+    lines.push_back({fields[0][0].text, fields[1][0].text, user.text, user.raw == "all"});
+    return {};
+  });
+  if (!done) return fail(done.error());
+  return lines;
+}
+
+}  // namespace pgbraid::config
