@@ -2,6 +2,7 @@
 
 #include "pgbraid/app/process.h"
 #include "pgbraid/config/load.h"
+#include "pgbraid/proxy/login/setup.h"
 #include "pgbraid/proxy/proxy.h"
 
 namespace pgbraid::app {
@@ -11,7 +12,7 @@ namespace {
 // Only the kernel knows which values it takes, and a bad one would fail every connection.
 Result<config::SnapshotPtr> try_socket_options(config::SnapshotPtr snapshot) {
   if (const auto trial = net::Socket::open(AF_INET)) {
-    const Result<> applied = trial->apply(socket_options(snapshot->settings), AF_INET);
+    const Result<> applied = trial->apply(proxy::socket_options(snapshot->settings), AF_INET);
     if (!applied) return fail("tcp_* settings: " + applied.error());
   }
   return snapshot;
@@ -35,15 +36,6 @@ net::log::Options log_options(const config::Settings& settings, const Invocation
           .syslog = settings.syslog,
           .syslog_ident = settings.syslog_ident,
           .syslog_facility = settings.syslog_facility};
-}
-
-net::SocketOptions socket_options(const config::Settings& settings) {
-  return {.keepalive = settings.tcp_keepalive,
-          .keepalive_count = settings.tcp_keepcnt,
-          .keepalive_idle_seconds = settings.tcp_keepidle,
-          .keepalive_interval_seconds = settings.tcp_keepintvl,
-          .user_timeout_ms = settings.tcp_user_timeout,
-          .buffer_bytes = settings.tcp_socket_buffer};
 }
 
 void log_notes(const config::Snapshot& snapshot) {

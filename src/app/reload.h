@@ -18,7 +18,6 @@ namespace pgbraid::app {
 
 [[nodiscard]] net::log::Options log_options(const config::Settings& settings,
                                             const Invocation& invocation);
-[[nodiscard]] net::SocketOptions socket_options(const config::Settings& settings);
 // Logs what the operator should know about a configuration that has been taken into use.
 void log_notes(const config::Snapshot& snapshot);
 

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "pgbraid/config/load.h"
+#include "pgbraid/proxy/login/setup.h"
 
 namespace pgbraid::app {
 
@@ -62,7 +63,7 @@ Result<> Service::listen() {
   on_accept_loop([&] {
     listeners_ = std::move(*opened);
     for (const auto& listener : listeners_) {
-      listener->set_socket_options(socket_options(running->settings));
+      listener->set_socket_options(proxy::socket_options(running->settings));
       started = listener->start(proxy_->accept_loop(),
                                 [this](net::Socket socket) { proxy_->adopt(std::move(socket)); });
       if (!started) return;
@@ -99,7 +100,7 @@ Result<> Service::reload() {
 
 Result<> Service::replace(Result<config::SnapshotPtr> loaded) {
   Result<> replaced = replace_configuration(*proxy_, invocation_, std::move(loaded));
-  const net::SocketOptions options = socket_options(proxy_->config()->settings);
+  const net::SocketOptions options = proxy::socket_options(proxy_->config()->settings);
   on_accept_loop([&] {
     for (const auto& listener : listeners_) listener->set_socket_options(options);
   });

@@ -49,7 +49,7 @@ class Proxy final : public Control {
 
  private:
   std::unique_ptr<Shared> shared_;
-  std::shared_ptr<Operations> operations_;
+  std::unique_ptr<Operations> operations_;
 };
 
 }  // namespace pgbraid::proxy

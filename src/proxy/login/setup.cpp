@@ -84,4 +84,9 @@ Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot) {
   return setup;
 }
 
+net::SocketOptions socket_options(const config::Settings& settings) {
+  return {settings.tcp_keepalive, settings.tcp_keepcnt,      settings.tcp_keepidle,
+          settings.tcp_keepintvl, settings.tcp_user_timeout, settings.tcp_socket_buffer};
+}
+
 }  // namespace pgbraid::proxy

@@ -4,6 +4,7 @@
 
 #include "pgbraid/base/result.h"
 #include "pgbraid/config/snapshot.h"
+#include "pgbraid/net/socket.h"
 #include "pgbraid/net/tls.h"
 
 namespace pgbraid::proxy {
@@ -17,5 +18,7 @@ struct LoginSetup {
 // Reads the certificates and checks the LDAP options. Call it for each new snapshot, and refuse
 // the snapshot if it fails.
 [[nodiscard]] Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot);
+
+[[nodiscard]] net::SocketOptions socket_options(const config::Settings& settings);
 
 }  // namespace pgbraid::proxy

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pgbraid/batch/history.h"
+#include "pgbraid/session/backend.h"
+#include "pgbraid/session/request.h"
+
+namespace pgbraid::batch {
+
+// The sender of a read. Its request stays in its input until it hears one of these, exactly once.
+class Rider {
+ public:
+  // All that a server would send, but for the ReadyForQuery.
+  virtual void on_batch_reply(std::string_view reply) = 0;
+  // The read must be sent again, singly. It is inert, so that is harmless.
+  virtual void on_fall_back(stats::Count cause) = 0;
+
+ protected:
+  ~Rider() = default;
+};
+
+// Whether the request could travel in a batch without anyone being able to tell.
+[[nodiscard]] bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
+                            const session::Client& client, const session::Defaults& defaults);
+
+// The reads of many clients on one backend, in one READ ONLY, READ COMMITTED transaction with
+// short timeouts and one Sync. Each takes its own snapshot, under its own client's settings.
+//
+// Invariant: a rider is given only a whole reply that ended without error.
+class Batch final : public session::Audience {
+ public:
+  explicit Batch(session::Backend& backend) : backend_(backend) {}
+
+  // The backend must be at rest.
+  void begin(session::Context& context, History& history, Time now);
+  // The request has been classified under the present picture. Returns the rider's seat.
+  std::size_t add(Rider& rider, const session::Client& client, const session::Request& request,
+                  const catalog::Verdict& verdict, Duration cost);
+  [[nodiscard]] bool full() const;
+  // Ends the transaction, and says how long to wait before give_up().
+  [[nodiscard]] Duration seal();
+
+  [[nodiscard]] Result<void, session::Breakdown> hear(Buffer& in, Time now);
+  // The backend is at rest again, or spoilt.
+  [[nodiscard]] bool done() const { return backend_.ledger.empty(); }
+  // The rider wants nothing more.
+  void leave(std::size_t seat) { seats_[seat].rider = nullptr; }
+  // Sends every unanswered rider back. The backend's replies must still be heard.
+  void give_up(stats::Count cause);
+
+  void on_rows(const session::Entry& entry, std::string_view bytes) override;
+  void on_reply(const session::Entry* entry, const wire::Frame& reply) override;
+  void on_fate(session::Entry& entry, session::Fate fate) override;
+
+ private:
+  struct Seat {
+    Rider* rider = nullptr;
+    Digest shape;
+    bool simple = false;
+  };
+
+  void open(const session::Client& first);
+  void write_read(const session::Client& client, const session::Request& request);
+  void gather(std::string_view bytes);
+  void blame_current(stats::Count cause);
+
+  session::Backend& backend_;
+  session::Context* context_ = nullptr;
+  History* history_ = nullptr;
+  Time began_;
+  Time now_;
+  std::vector<Seat> seats_;
+  std::vector<Digest> shapes_;  // Each once.
+  std::size_t current_ = 0;     // The seat whose reply is arriving.
+  Duration cost_{};
+  const session::Settings* settings_ = nullptr;  // In force, while reads are being added.
+  bool prefix_pending_ = false;
+  bool broken_ = false;
+  Buffer reply_;
+};
+
+}  // namespace pgbraid::batch

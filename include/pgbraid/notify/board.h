@@ -1,0 +1,78 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pgbraid/base/buffer.h"
+#include "pgbraid/base/name_table.h"
+
+namespace pgbraid::notify {
+
+// As the server sent it, in the server's encoding.
+struct Notification {
+  std::int32_t pid = 0;
+  std::string channel;
+  std::string payload;
+};
+using NotificationRef = std::shared_ptr<const Notification>;
+using Channels = std::set<std::string, std::less<>>;
+
+// Nothing if the body of a NotificationResponse is malformed.
+[[nodiscard]] std::optional<Notification> read_notification(std::string_view body);
+void write_notification(Buffer& out, const Notification& notification);
+
+// Someone who listens, and what it is owed.
+class Subscriber {
+ public:
+  [[nodiscard]] std::size_t owed_bytes() const { return owed_bytes_; }
+  // In the order they were sent, without those of channels outside `channels`.
+  [[nodiscard]] std::vector<NotificationRef> take_owed(const Channels& channels);
+  // Forgets what is owed on channels outside `channels`.
+  void keep_owed(const Channels& channels);
+  void owe(NotificationRef notification);
+
+  // It must call owe() if it wants the notification, and may not change any subscription.
+  virtual void on_notification(const NotificationRef& notification) = 0;
+  // The connection that listened for it is gone, so it may have missed something.
+  virtual void on_listener_lost(std::string_view why) = 0;
+
+ protected:
+  ~Subscriber() = default;
+
+ private:
+  friend class Board;
+
+  Channels subscribed_;
+  std::vector<NotificationRef> owed_;
+  std::size_t owed_bytes_ = 0;
+};
+
+// The channels that one worker has started and ceased to need.
+struct Change {
+  std::vector<std::string> added;
+  std::vector<std::string> dropped;
+};
+
+// Who listens to what, on one worker for one database.
+// A subscriber must have left every channel before it is destroyed.
+class Board {
+ public:
+  void subscribe(Subscriber& subscriber, const std::string& channel, Change& change);
+  // Leaves it with exactly these.
+  void set_channels(Subscriber& subscriber, const Channels& channels, Change& change);
+  void publish(const NotificationRef& notification) const;
+  // Unsubscribes everyone, and returns them.
+  [[nodiscard]] std::vector<Subscriber*> clear(Change& change);
+
+ private:
+  NameTable<absl::flat_hash_set<Subscriber*>> subscribers_;
+};
+
+}  // namespace pgbraid::notify

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "pgbraid/notify/board.h"
+
+namespace pgbraid::notify {
+
+// Which workers need which channels, as the one connection that listens for them all sees it.
+class Interests {
+ public:
+  // The LISTEN and UNLISTEN statements that the change calls for, as one text; perhaps empty.
+  [[nodiscard]] std::string apply(unsigned worker, const Change& change);
+  [[nodiscard]] const std::set<unsigned>& workers_of(std::string_view channel) const;
+  [[nodiscard]] bool empty() const { return workers_.empty(); }
+
+ private:
+  NameTable<std::set<unsigned>> workers_;
+};
+
+}  // namespace pgbraid::notify

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "pgbraid/base/clock.h"
+#include "pgbraid/catalog/picture.h"
+#include "pgbraid/session/question.h"
+
+namespace pgbraid::proxy {
+
+// Keeps one database's catalog picture, and says when it may be relied on. Safe on any thread.
+//
+// There is no timer: a look rides on a backend that a client has just released, so it happens only
+// while there is traffic and never needs a backend of its own.
+class CatalogWatch {
+ public:
+  using PictureRef = std::shared_ptr<const catalog::Picture>;
+
+  // One look at the catalog, from the fingerprint to the scan, if that is needed.
+  struct Look {
+    Time began;
+    std::uint64_t changes = 0;  // As of then.
+  };
+
+  // Counts the DDL that has been seen. A backend used before a change is scrubbed after it.
+  [[nodiscard]] std::uint64_t changes() const { return changes_.load(); }
+  [[nodiscard]] bool current(Time now) const {
+    return now < valid_until_.load() && verified_changes_.load() == changes();
+  }
+  // Read it after current(), which then speaks of this picture or an older one.
+  [[nodiscard]] std::uint64_t version() const { return version_.load(); }
+  [[nodiscard]] PictureRef picture() const;
+
+  // DDL has committed.
+  void note_change() { ++changes_; }
+  // Whether the caller is to look now; it must then call one of the endings below.
+  // `doubted` says that a statement has named something which the picture lacks.
+  [[nodiscard]] std::optional<Look> begin_look(Time now, bool doubted);
+  // Ends the look if the picture is still true. Otherwise a scan must follow.
+  [[nodiscard]] bool confirm(Look& look, std::string_view fingerprint, Time now);
+  [[nodiscard]] static const std::vector<session::Question>& scan_questions();
+  // Takes long at scale, so call it off the loops.
+  [[nodiscard]] Result<> finish_scan(const Look& look, const session::RowSets& rows);
+  void give_up(const Look& look, Time now);
+
+ private:
+  void end_look(const Look& look, Time now, bool verified);
+
+  std::atomic<std::uint64_t> changes_{0};
+  std::atomic<std::uint64_t> verified_changes_{0};
+  std::atomic<std::uint64_t> version_{0};
+  std::atomic<Time> valid_until_{};
+  std::atomic<Time> next_look_{};
+  std::atomic<Time> earliest_look_{};  // Holds even after DDL, so that a migration is not slowed.
+  std::atomic<bool> looking_{false};
+  std::atomic<int> visits_unseen_{0};
+  mutable std::mutex mutex_;
+  PictureRef picture_;  // Guarded by mutex_.
+};
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "pgbraid/batch/batch.h"
+#include "pgbraid/proxy/cancel_keys.h"
+#include "pgbraid/proxy/registry.h"
+#include "pgbraid/proxy/resident.h"
+#include "pgbraid/proxy/router.h"
+#include "pgbraid/proxy/subscriptions.h"
+#include "pgbraid/session/link.h"
+
+namespace pgbraid::proxy {
+
+// A connection that has been let in, as it passes from one state machine to the next.
+struct Admitted {
+  std::uint64_t id = 0;
+  std::unique_ptr<net::Stream> stream;
+  Seat seat;
+  Membership account;
+  CancelKeys::Key key;
+  Time connected;
+
+  [[nodiscard]] std::string name() const;
+  // Closes the stream, after sending `error` if there is one, and leaves the worker.
+  void end(std::string_view why, const wire::Error* error);
+  void describe(stats::ConnectionRow& row) const;
+};
+
+// A logged-in client: takes each request from the lobby to a server and back.
+class Client final : public Resident,
+                     private Borrower,
+                     private net::StreamHandler,
+                     private session::LinkHost,
+                     private batch::Rider {
+ public:
+  // The client has been told that it is ready for a query.
+  Client(Admitted admitted, std::shared_ptr<LocalPool> pool, session::Client session);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client() override = default;
+
+  [[nodiscard]] const Account& account() const override { return *self_.account; }
+  void dismiss(const wire::Error& error) override { close(error.message, &error); }
+  void cancel(std::unique_ptr<net::Stream> requester) override;
+  void describe(stats::ConnectionRow& row, Time now) const override;
+
+  [[nodiscard]] std::uint64_t id() const { return self_.id; }
+  [[nodiscard]] const session::Client& session() const { return session_; }
+  // Whether a server is working for it, or its output is not all written.
+  [[nodiscard]] bool busy() const;
+
+  [[nodiscard]] bool parked() const { return state_ == State::kParked; }
+  // Whether it is queued where it would be queued again.
+  [[nodiscard]] bool waits_in_place() const;
+  // Its tenant and its pins, which its server's row shows too.
+  void describe_visit(stats::ConnectionRow& row) const;
+
+  // Does all that its input and its server's replies allow.
+  void proceed();
+  // If it is waiting for a server, it chooses its pool again.
+  void reroute();
+  // If it is waiting for a server, its request fails with this error.
+  void refuse(const wire::Error& error);
+  // Returns false once no timeout can apply to it.
+  bool check_timeouts(Time now);
+  void watch_timeouts();
+
+  // From its server.
+  void on_replies();
+  void on_server_lost(const session::Breakdown& breakdown, bool mid_row);
+
+  // From its subscriptions. The first gives the pid that the client should be shown.
+  [[nodiscard]] std::int32_t shown_pid(std::int32_t sender) const;
+  void on_notification();
+
+ private:
+  enum class State : std::uint8_t {
+    kLobby,   // No request is under way. It has a server only if it is pinned.
+    kParked,  // The request cannot be queued yet.
+    kQueued,
+    kBatched,  // `server_` carries its read, and is not its own.
+    kLinked,
+    kGone,
+  };
+
+  [[nodiscard]] Worker& worker() const { return self_.account->worker; }
+  [[nodiscard]] bool waiting() const {
+    return state_ == State::kParked || state_ == State::kQueued;
+  }
+
+  // client.cpp: the connection, and the visits.
+  void on_input() override;
+  void on_drained() override;
+  void on_closed(std::string_view reason) override;
+  void enter(State state);
+  void close(std::string_view why, const wire::Error* error);
+  bool over_budget(std::size_t held);
+  void await_input(std::size_t wanted);
+  void count_request(wire::Status status);
+  bool serve_lobby();
+  void begin_visit();
+  bool serve_link();
+  void end_visit();
+  void fail_visit();
+  [[nodiscard]] Buffer& output() override;
+  void send(std::string_view bytes) override;
+  void on_ready(wire::Status status, sql::Effects effects) override;
+
+  // client_queue.cpp: getting a server.
+  void seek_server(session::Lobby::Outcome& found);
+  [[nodiscard]] bool route(session::Lobby::Outcome& found);
+  void plan_wait(const session::Lobby::Outcome& found, Time now);
+  void park();
+  void leave_queue();
+  void fail_request(const wire::Error& error);
+  void on_granted(Server& server) override;
+  void on_refused(pool::Refusal why) override;
+  void on_long_wait() override;
+  [[nodiscard]] bool accepts(Server& server);
+  void attach(Server& server, const session::Lobby::Outcome& found);
+  [[nodiscard]] session::Lobby::Outcome reread();
+  [[nodiscard]] std::optional<wire::Error> objection(const catalog::Verdict& verdict,
+                                                     session::Arguments& arguments) override;
+
+  // client_reads.cpp: reads that may be sent again.
+  [[nodiscard]] bool lead_batch(Server& server);
+  bool board(Server& server, batch::Batch& batch);
+  void on_batch_reply(std::string_view reply) override;
+  void on_fall_back(stats::Count cause) override;
+  void release_reply();
+  [[nodiscard]] bool retry_on_primary(bool broken);
+
+  // client_listening.cpp
+  [[nodiscard]] bool awaits_listener(const catalog::Verdict* verdict);
+  void sync_listener(std::span<const std::string> channels, bool afresh) override;
+  void deliver_notifications();
+  void write_notifications();
+  void dismiss_later(wire::Error error);
+
+  // client_timeouts.cpp
+  [[nodiscard]] Duration session_timeout(std::optional<Duration> session::Conduct::* which) const;
+  [[nodiscard]] bool has_timeouts() const;
+  [[nodiscard]] std::optional<wire::Error> overdue(Time now) const;
+
+  Admitted self_;
+  std::shared_ptr<LocalPool> pool_;  // Where its request is, or its last one was.
+  Server* server_ = nullptr;
+  session::Client session_;
+  session::Lobby lobby_;
+  Router router_;
+  std::unique_ptr<Subscriptions> subscriptions_;
+  Time request_start_;      // While a request is under way; else when the last one ended.
+  Time transaction_start_;  // Zero outside a transaction.
+  Duration cost_{};         // What its read would add to a batch.
+  std::uint16_t seat_ = 0;  // In the batch.
+  State state_ = State::kLobby;
+  bool hung_up_ = false;
+  bool resent_ = false;  // The request at the front has been tried already: no batch, no replica.
+  bool to_replica_ = false;
+  bool may_write_ = true;
+};
+
+}  // namespace pgbraid::proxy

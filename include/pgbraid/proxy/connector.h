@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "pgbraid/proxy/local_pool.h"
+#include "pgbraid/proxy/login/server_login.h"
+
+namespace pgbraid::proxy {
+
+// Logs in to a pool's server, trying each host of a list in turn. `done` runs once, never from the
+// constructor, and may destroy the connector.
+class Connector {
+ public:
+  Connector(LocalPool& pool, wire::Parameters parameters, net::Callback<ServerLogin::Outcome> done);
+
+ private:
+  void try_host();
+  void on_outcome(ServerLogin::Outcome outcome);
+
+  LocalPool& pool_;
+  config::DatabasePtr database_;
+  wire::Parameters parameters_;
+  net::Callback<ServerLogin::Outcome> done_;
+  std::size_t turn_ = 0;
+  std::size_t tried_ = 0;
+  std::unique_ptr<ServerLogin> login_;
+};
+
+// A server connection beside a pool's size but within its caps, for as long as this object lives:
+// a listener, a monitor or a replication stream. `done` is as for a Connector.
+class Dedicated final : private Borrower {
+ public:
+  using Outcome = Result<ServerSession, wire::Error>;
+
+  Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameters,
+            net::Callback<Outcome> done);
+  Dedicated(const Dedicated&) = delete;
+  Dedicated& operator=(const Dedicated&) = delete;
+  ~Dedicated() { pool_->lane().remove(*this); }
+
+ private:
+  void on_slot(pool::Slot slot) override;
+  void on_refused(pool::Refusal why) override;
+
+  std::shared_ptr<LocalPool> pool_;
+  wire::Parameters parameters_;
+  net::Callback<Outcome> done_;
+  pool::Slot slot_;
+  std::unique_ptr<Connector> connector_;
+};
+
+// Calls a callback that may destroy its own holder.
+template <typename Callback, typename... Args>
+void call_last(Callback& callback, Args&&... args) {
+  Callback taken = std::move(callback);
+  taken(std::forward<Args>(args)...);
+}
+
+}  // namespace pgbraid::proxy

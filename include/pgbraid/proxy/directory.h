@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "pgbraid/proxy/target.h"
+
+namespace pgbraid::proxy {
+
+// One worker's way to a sharded database's tenant directory: its own recent answers in front of
+// the shared cache, the queries, and the channel that says when an answer has changed.
+class Directory final : private notify::Subscriber {
+ public:
+  Directory(Worker& worker, Layout layout) : worker_(worker), layout_(std::move(layout)) {}
+  Directory(const Directory&) = delete;
+  Directory& operator=(const Directory&) = delete;
+  ~Directory();
+
+  // Nothing if the directory has to be asked.
+  [[nodiscard]] std::optional<routing::DirectoryCache::Hit> find(std::string_view tenant, Time now);
+  // Asks as `user`, then reroutes the client, or refuses its request if the query failed.
+  void look_up(const std::string& tenant, const std::string& user, std::uint64_t client);
+
+ private:
+  void ask(const std::string& tenant, const std::string& user);
+  void query(const std::string& tenant, const std::string& user, const Target& target);
+  void finish(const std::string& tenant, const std::string& user,
+              const routing::DirectoryCache::Answer& answer);
+  void on_notification(const notify::NotificationRef& notification) override;
+  void on_listener_lost(std::string_view why) override;
+
+  Worker& worker_;
+  Layout layout_;
+  NameTable<routing::DirectoryCache::Hit> recent_;
+  NameTable<net::Pending> asking_;  // An entry is null while the listener is being awaited.
+  std::shared_ptr<LocalPool> listening_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+}  // namespace pgbraid::proxy

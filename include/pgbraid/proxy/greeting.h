@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/internal_query.h"
+#include "pgbraid/proxy/login/login_host.h"
+
+namespace pgbraid::proxy {
+
+// Finishes a login: finds out what a server would report for the client's startup parameters,
+// asking one only for parameters that none has accepted yet, then makes the Client.
+class Greeting final : public Resident, private net::StreamHandler {
+ public:
+  Greeting(Admitted admitted, const Identity& identity);
+
+  // Once the worker owns it.
+  void begin();
+
+  [[nodiscard]] const Account& account() const override { return *self_.account; }
+  void dismiss(const wire::Error& error) override;
+  void cancel(std::unique_ptr<net::Stream> /*requester*/) override {}
+  void describe(stats::ConnectionRow& row, Time now) const override;
+
+ private:
+  void on_input() override {}
+  void on_closed(std::string_view reason) override;
+  [[nodiscard]] const Target& target() const;
+  void ask_server();
+  void on_answer(const session::Answers& answers, session::Backend* backend);
+  void on_patience();
+  void finish(Welcome welcome);
+  void stop_waiting();
+
+  Admitted self_;
+  bool long_key_;
+  // application_name is left out where any server would take it as it is.
+  session::SettingsRef parameters_;
+  std::optional<std::string> application_name_;
+  std::size_t shard_ = 0;
+  std::unique_ptr<InternalQuery> query_;
+  std::unique_ptr<net::Timer> patience_;
+};
+
+// AuthenticationOk and all that follows it, up to ReadyForQuery.
+void write_welcome(Buffer& out, const session::Report& report, std::string_view cancel_key,
+                   std::string_view notice);
+
+}  // namespace pgbraid::proxy

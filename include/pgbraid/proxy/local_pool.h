@@ -1,0 +1,102 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <atomic>
+#include <memory>
+
+#include "pgbraid/batch/history.h"
+#include "pgbraid/pool/lane.h"
+#include "pgbraid/proxy/local_database.h"
+#include "pgbraid/wire/messages.h"
+
+namespace pgbraid::proxy {
+
+class Server;
+
+// Whoever waits in a lane.
+class Borrower : public pool::Waiter {
+ public:
+  // The server is the borrower's until it calls Server::release or Server::close.
+  virtual void on_granted(Server& /*server*/) {}
+  virtual void on_slot(pool::Slot /*slot*/) {}
+  virtual void on_refused(pool::Refusal why) = 0;
+  virtual void on_long_wait() {}
+
+ protected:
+  ~Borrower() = default;
+};
+
+// One worker's part of a pool: it owns the servers that are here, and carries out what the lane
+// decides.
+class LocalPool final : public pool::LaneHost {
+ public:
+  LocalPool(Worker& worker, std::shared_ptr<SharedPool> pool);
+  LocalPool(const LocalPool&) = delete;
+  LocalPool& operator=(const LocalPool&) = delete;
+  ~LocalPool() override;
+
+  Worker& worker;
+  const std::shared_ptr<SharedPool> shared;
+  const std::shared_ptr<LocalDatabase> database;
+  session::Context context;
+  batch::History history;
+  // As of the last server seen here.
+  session::DefaultsRef defaults = std::make_shared<const session::Defaults>();
+
+  [[nodiscard]] pool::Lane& lane() { return lane_; }
+  [[nodiscard]] const auto& servers() const { return servers_; }
+  void reconfigure();
+  // Brings the context's picture up to date. Call it before classifying anything.
+  void refresh(Time now) {
+    const CatalogWatch& watch = shared->database->catalog;
+    context.picture_current = watch.current(now);
+    if (watch.version() != (context.picture ? context.picture->version() : 0))
+      context.picture = watch.picture();
+  }
+  // Whether reads should wait for the end of the turn, to travel together.
+  [[nodiscard]] bool batches(Time now);
+  [[nodiscard]] wire::Error explain(pool::Refusal why) const;
+
+  void dispatch(Time now);
+  void tick(Time now);
+  // While any account has clients, min_pool_size is kept up.
+  void count_warmth(int change);
+  // Destroys a server that the lane has forgotten.
+  void discard(Server& server);
+  void close_servers(std::string_view why);
+  // Once a second. Returns whether it has gone unused for so long that it may be dropped.
+  [[nodiscard]] bool sweep(Time now, bool wanted);
+
+  void grant(pool::Waiter& waiter, pool::Member& member) override;
+  void grant_slot(pool::Waiter& waiter, pool::Slot slot) override;
+  void reject(pool::Waiter& waiter, pool::Refusal why) override;
+  void notify_waiting(pool::Waiter& waiter) override;
+  void open(pool::Opening opening) override;
+  void close(pool::Member& member, pool::CloseReason why) override;
+  void check(pool::Member& member) override;
+  void send(pool::Member& member, pool::WorkerId to) override;
+  void evict(pool::Member& member) override;
+  void wants_dispatch() override;
+  void wake(pool::WorkerId self) override;
+
+ private:
+  void receive(std::unique_ptr<Server> server);
+  void check_addresses(Time now);
+
+  absl::flat_hash_map<Server*, std::unique_ptr<Server>> servers_;
+  std::atomic<bool> woken_{false};
+  bool due_ = false;
+  int warmth_ = 0;
+  Time batching_until_;
+  Time last_used_;
+  Time next_address_check_;
+  std::vector<net::Pending> address_checks_;
+  pool::Lane lane_;  // Last, as other threads call wake() until it is gone.
+};
+
+// A failed login as the pool keeps it, and back.
+[[nodiscard]] std::string pack(const wire::Error& error);
+[[nodiscard]] wire::Error unpack(const std::string& packed);
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "pgbraid/proxy/shared_pool.h"
+
+namespace pgbraid::proxy {
+
+// A client's place under max_client_conn and its database's and user's limits.
+class Seat {
+ public:
+  Seat(std::atomic<int>& total, std::shared_ptr<SharedDatabase> database,
+       std::shared_ptr<SharedUser> user);
+  Seat(Seat&&) noexcept = default;
+  Seat& operator=(Seat&&) = delete;
+  ~Seat() { leave(); }
+
+  [[nodiscard]] const std::shared_ptr<SharedDatabase>& database() const { return database_; }
+  void leave();
+
+ private:
+  std::atomic<int>* total_;
+  std::shared_ptr<SharedDatabase> database_;  // Null once left.
+  std::shared_ptr<SharedUser> user_;
+};
+
+// The process's databases, users and pools. Safe on any thread; no query comes here.
+// A pool lasts as long as some worker holds it.
+class Registry {
+ public:
+  using DatabaseRef = std::shared_ptr<SharedDatabase>;
+  using PoolRef = std::shared_ptr<SharedPool>;
+
+  explicit Registry(unsigned workers) : workers_(workers) {}
+
+  void apply(config::SnapshotPtr config);
+  [[nodiscard]] config::SnapshotPtr config() const;
+
+  // Makes it from the `*` line if need be. The error is for the client.
+  [[nodiscard]] Result<DatabaseRef> database(const std::string& name);
+  [[nodiscard]] Result<Seat> admit(const std::string& database, const std::string& user);
+  [[nodiscard]] PoolRef pool(const DatabaseRef& database, const std::string& user, int host);
+
+  [[nodiscard]] std::vector<DatabaseRef> databases() const;
+  // Of one database, or with null of all.
+  [[nodiscard]] std::vector<PoolRef> pools(const SharedDatabase* database = nullptr) const;
+  [[nodiscard]] std::map<std::string, std::shared_ptr<SharedUser>> users() const;
+  [[nodiscard]] int clients() const { return clients_; }
+
+  [[nodiscard]] bool paused() const { return paused_; }
+  void set_paused(bool paused);
+  void set_paused(SharedDatabase& database, bool paused);
+  // Has the database's servers replaced as they fall idle.
+  void reconnect(const SharedDatabase* database) const;
+  // Forgets what has gone unused.
+  void sweep(Time now);
+
+ private:
+  // These need mutex_ held.
+  Result<DatabaseRef> find_database(const std::string& name);
+  std::shared_ptr<SharedUser> find_user(const std::string& name);
+  std::shared_ptr<pool::Cap> server_cap(const config::Database& database, int host);
+  void lay_out(SharedDatabase& database, config::DatabasePtr entry);
+  void configure(SharedPool& pool) const;
+  void remove(const DatabaseRef& database);
+  bool make_room();
+  [[nodiscard]] std::vector<PoolRef> live_pools(const SharedDatabase* database) const;
+
+  const unsigned workers_;
+  std::atomic<int> clients_{0};
+  std::atomic<bool> paused_{false};
+  mutable std::mutex mutex_;  // Guards the rest.
+  config::SnapshotPtr config_;
+  std::map<std::string, DatabaseRef> databases_;
+  int automatic_ = 0;
+  std::map<std::string, std::weak_ptr<SharedUser>> users_;
+  std::map<std::pair<std::string, int>, std::shared_ptr<pool::Cap>> server_caps_;
+  std::map<std::tuple<const SharedDatabase*, std::string, int>, std::weak_ptr<SharedPool>> pools_;
+  std::vector<std::weak_ptr<SharedPool>> superseded_;
+  std::shared_ptr<pool::Tenants> by_database_ = std::make_shared<pool::Tenants>();
+};
+
+}  // namespace pgbraid::proxy

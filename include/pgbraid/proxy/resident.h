@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "pgbraid/net/stream.h"
+#include "pgbraid/stats/snapshot.h"
+#include "pgbraid/wire/messages.h"
+
+namespace pgbraid::proxy {
+
+class Account;
+
+// A logged-in connection as its worker sees it: one being greeted, a client or a tunnel.
+class Resident {
+ public:
+  virtual ~Resident() = default;
+
+  [[nodiscard]] virtual const Account& account() const = 0;
+  // Ends the connection with a FATAL error. It has left its worker when this returns.
+  virtual void dismiss(const wire::Error& error) = 0;
+  // `requester` is closed once the cancel has had its effect.
+  virtual void cancel(std::unique_ptr<net::Stream> requester) = 0;
+  virtual void describe(stats::ConnectionRow& row, Time now) const = 0;
+};
+
+// An error of the pooler's own, with the code that PgBouncer gives them all.
+[[nodiscard]] inline wire::Error pooler_error(std::string message) {
+  return {"08P01", std::move(message)};
+}
+
+// How the log names a connection: "C-0x55d0: database/user@address".
+[[nodiscard]] std::string log_name(char side, const net::Stream* stream, std::string_view database,
+                                   std::string_view user);
+void describe_stream(net::Stream& stream, stats::ConnectionRow& row);
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "pgbraid/proxy/monitor.h"
+#include "pgbraid/proxy/shared_listener.h"
+
+namespace pgbraid::proxy {
+
+struct Shared;
+
+// What a database has one of in the whole process. They all live on the first worker.
+class Services {
+ public:
+  explicit Services(Worker& worker) : worker_(worker) {}
+
+  // Both may be called on any worker's thread.
+  static void request(Shared& shared, SharedListener::Request request);
+  static void watch_hosts(Shared& shared, std::shared_ptr<SharedDatabase> database,
+                          std::string user);
+
+  // The database's listener, if it has one, is on a server that no longer counts.
+  void drop_listener(const std::shared_ptr<SharedDatabase>& database, const std::string& why);
+  // Stops those whose database is gone or now lies elsewhere.
+  void prune();
+
+ private:
+  struct Group {
+    config::DatabasePtr config;
+    std::unique_ptr<SharedListener> listener;
+    std::unique_ptr<Monitor> monitor;
+  };
+
+  Group& group_of(const std::shared_ptr<SharedDatabase>& database);
+
+  Worker& worker_;
+  std::map<std::shared_ptr<SharedDatabase>, Group> groups_;
+};
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "pgbraid/auth/secret.h"
+#include "pgbraid/base/name_table.h"
+#include "pgbraid/pool/cap.h"
+#include "pgbraid/pool/tenants.h"
+#include "pgbraid/proxy/catalog_watch.h"
+#include "pgbraid/routing/directory_cache.h"
+#include "pgbraid/routing/shard_map.h"
+#include "pgbraid/routing/topology.h"
+#include "pgbraid/routing/write_clock.h"
+
+namespace pgbraid::proxy {
+
+// What one configuration makes of a database. Each worker keeps a copy.
+struct Layout {
+  config::DatabasePtr config;
+  // Each is null if the database has no use for it.
+  std::shared_ptr<pool::Tenants> tenants;
+  std::shared_ptr<const routing::ShardMap> shards;
+  std::shared_ptr<routing::DirectoryCache> directory;
+  std::shared_ptr<routing::WriteClock> writes;
+
+  // Whether its hosts' roles are watched. Each host then has pools of its own.
+  [[nodiscard]] bool watches_hosts() const {
+    return config->target_session_attrs == config::TargetSession::kPrimary || config->replica_reads;
+  }
+};
+
+// What all workers share of one entry of [databases]. Safe on any thread.
+class SharedDatabase {
+ public:
+  explicit SharedDatabase(std::string database) : name(std::move(database)) {}
+
+  const std::string name;
+  const std::shared_ptr<pool::Cap> cap = std::make_shared<pool::Cap>();
+  CatalogWatch catalog;
+  std::atomic<bool> paused{false};
+  std::atomic<bool> disabled{false};
+  std::atomic<bool> removed{false};
+  std::atomic<int> clients{0};
+  std::atomic<Time> last_used{Clock::now()};
+
+  [[nodiscard]] Layout layout() const;
+  void set_layout(Layout layout);
+  [[nodiscard]] routing::TopologyView hosts() const;
+  void set_hosts(routing::TopologyView view);
+
+  // What to answer a server with as this user.
+  [[nodiscard]] auth::Credentials credentials(const config::Snapshot& config,
+                                              const std::string& user) const;
+  // Keeps what a client has proved. Returns whether that is news.
+  bool learn_credentials(const std::string& user, const auth::Credentials& credentials);
+  // Drops what was learnt of users whose line in the userlist has changed.
+  void forget_credentials(const config::Snapshot& before, const config::Snapshot& after);
+
+ private:
+  mutable std::mutex mutex_;  // Guards the rest.
+  Layout layout_;
+  routing::TopologyView hosts_;
+  NameTable<auth::Credentials> learnt_;
+};
+
+// The layout of `database` under `config`, keeping of `before` what is still good.
+// `by_database` holds the tenants of all databases that are themselves tenants.
+[[nodiscard]] Layout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
+                                 const Layout& before,
+                                 const std::shared_ptr<pool::Tenants>& by_database);
+[[nodiscard]] pool::TenantRules tenant_rules(const config::Snapshot& config,
+                                             config::TenantType type);
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "pgbraid/pool/pool.h"
+#include "pgbraid/proxy/shared_database.h"
+#include "pgbraid/session/context.h"
+#include "pgbraid/session/defaults.h"
+
+namespace pgbraid::proxy {
+
+struct SharedUser {
+  const std::shared_ptr<pool::Cap> cap = std::make_shared<pool::Cap>();
+  std::atomic<int> clients{0};
+};
+
+// How a session starts.
+struct Welcome {
+  session::SettingsRef settings;  // The startup parameters, as the server spells them.
+  session::ReportRef report;
+  session::DefaultsRef defaults;
+};
+
+// What all workers share of the servers of one database and user. Safe on any thread.
+class SharedPool {
+ public:
+  static constexpr int kAnyHost = -1;
+
+  std::shared_ptr<SharedDatabase> database;
+  std::string user;     // Whom the servers know.
+  int host = kAnyHost;  // An index into the database's endpoints, if their roles are watched.
+  std::shared_ptr<SharedUser> shared_user;
+  std::shared_ptr<pool::Pool> pool;
+  session::SharedLore lore;
+  std::atomic<std::size_t> next_host{0};
+  std::atomic<bool> superseded{false};  // The database has other hosts now, and another pool.
+
+  // For startup parameters that a server has accepted; with none, for a fresh backend.
+  [[nodiscard]] std::optional<Welcome> welcome(Digest parameters) const;
+  void remember(Digest parameters, Welcome welcome);
+  // Takes note of a new backend, and gives the defaults that it is to use.
+  [[nodiscard]] session::DefaultsRef note_backend(const session::Report& report,
+                                                  session::DefaultsRef defaults);
+  // Servers are replaced as they fall idle, and the next login asks a new one.
+  void reconnect();
+
+ private:
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<Digest, Welcome> welcomes_;  // Guarded by mutex_.
+};
+
+}  // namespace pgbraid::proxy

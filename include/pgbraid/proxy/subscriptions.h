@@ -1,0 +1,54 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "pgbraid/proxy/local_pool.h"
+
+namespace pgbraid::proxy {
+
+class Client;
+
+// One client's channels on the shared listener of each database that it has used while listening.
+class Subscriptions {
+ public:
+  explicit Subscriptions(Client& client) : client_(client) {}
+  Subscriptions(const Subscriptions&) = delete;
+  Subscriptions& operator=(const Subscriptions&) = delete;
+  ~Subscriptions();
+
+  // Whether the listener of the pool's database is working for this client.
+  [[nodiscard]] bool follows(const LocalPool& pool) const;
+  // Adds `more` to the client's own channels until settle(). With `afresh`, what has come on those
+  // by the time `done` runs is dropped.
+  void widen(const std::shared_ptr<LocalPool>& pool, std::span<const std::string> more, bool afresh,
+             net::Task done);
+  // Leaves the client with exactly its own channels.
+  void settle(const std::shared_ptr<LocalPool>& pool, net::Task done);
+  // Writes what the client is owed. An error if it cannot be written in the client's encoding.
+  [[nodiscard]] Result<void, wire::Error> deliver(Buffer& out);
+  [[nodiscard]] std::size_t owed_bytes() const;
+
+ private:
+  struct Feed final : notify::Subscriber {
+    Feed(Client& owner, std::shared_ptr<LocalPool> source)
+        : client(owner), pool(std::move(source)) {}
+    void on_notification(const notify::NotificationRef& notification) override;
+    void on_listener_lost(std::string_view why) override;
+
+    Client& client;
+    std::shared_ptr<LocalPool> pool;
+    bool synced = false;
+  };
+
+  Feed& feed_of(const std::shared_ptr<LocalPool>& pool);
+  void sync(Feed& feed, notify::Change change, bool afresh, net::Task done);
+
+  Client& client_;
+  std::list<Feed> feeds_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+}  // namespace pgbraid::proxy

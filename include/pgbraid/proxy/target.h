@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pgbraid/proxy/local_pool.h"
+
+namespace pgbraid::proxy {
+
+// The pools through which one user reaches one unsharded database: one, or one for each host.
+class Target {
+ public:
+  // A user that the database forces takes the place of `user`.
+  Target(Worker& worker, const std::shared_ptr<SharedDatabase>& database, const std::string& user);
+  // Fails if there is no such database.
+  [[nodiscard]] static Result<Target> named(Worker& worker, const std::string& database,
+                                            const std::string& user);
+
+  [[nodiscard]] LocalDatabase& database() const { return *pools_.front()->database; }
+  [[nodiscard]] const std::vector<std::shared_ptr<LocalPool>>& pools() const { return pools_; }
+  // Has the hosts' roles watched from now on, if the database asks for that.
+  void watch_hosts() const;
+  // Null while it is not known which host is the primary.
+  [[nodiscard]] const std::shared_ptr<LocalPool>* primary() const;
+  // The least loaded replica that has every write up to `last_write`, if it is a better choice
+  // than the primary; else null.
+  [[nodiscard]] const std::shared_ptr<LocalPool>* replica(Time last_write, bool long_running,
+                                                          Time now) const;
+  // Whether the last attempt to reach its primary worked.
+  [[nodiscard]] bool live() const;
+
+ private:
+  std::vector<std::shared_ptr<LocalPool>> pools_;
+};
+
+}  // namespace pgbraid::proxy

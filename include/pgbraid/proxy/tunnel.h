@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/connector.h"
+#include "pgbraid/proxy/login/cancel_sender.h"
+#include "pgbraid/proxy/login/login_host.h"
+
+namespace pgbraid::proxy {
+
+// A replication client and a server of its own, with the bytes between them passed on unread.
+class Tunnel final : public Resident {
+ public:
+  Tunnel(Admitted admitted, Identity identity);
+
+  // Once the worker owns it.
+  void begin();
+
+  [[nodiscard]] const Account& account() const override { return *self_.account; }
+  void dismiss(const wire::Error& error) override;
+  void cancel(std::unique_ptr<net::Stream> requester) override;
+  void describe(stats::ConnectionRow& row, Time now) const override;
+
+ private:
+  struct End final : net::StreamHandler {
+    explicit End(Tunnel& owner) : tunnel(owner) {}
+    void on_input() override { tunnel.pump(); }
+    void on_drained() override { tunnel.pump(); }
+    void on_closed(std::string_view reason) override { tunnel.close(reason); }
+
+    Tunnel& tunnel;
+  };
+
+  void on_connected(Dedicated::Outcome outcome);
+  void pump();
+  void close(std::string_view why);
+  void drop_server();
+
+  Admitted self_;
+  Identity identity_;
+  End end_{*this};
+  net::Timer retry_;
+  std::unique_ptr<Dedicated> dedicated_;
+  ServerSession server_;
+  std::unique_ptr<CancelSender> cancel_;
+};
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <map>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "pgbraid/net/timer.h"
+#include "pgbraid/proxy/account.h"
+#include "pgbraid/proxy/resident.h"
+#include "pgbraid/proxy/shared.h"
+
+namespace pgbraid::proxy {
+
+class Client;
+class Reception;
+class Services;
+
+// One thread, its loop, and every connection that lives there. Apart from post(), start() and
+// stop(), everything is for that thread alone.
+class Worker {
+ public:
+  Worker(Shared& shared, unsigned index, std::shared_ptr<const Setup> setup);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  void start();
+  // Closes everything, then ends the thread. Tasks posted afterwards are dropped.
+  void stop();
+  void post(net::Task task);
+
+  [[nodiscard]] unsigned index() const { return index_; }
+  [[nodiscard]] bool is_current() const { return std::this_thread::get_id() == thread_id_.load(); }
+  [[nodiscard]] Shared& shared() const { return shared_; }
+  [[nodiscard]] net::Loop& loop() { return loop_; }
+  [[nodiscard]] Time now() { return loop_.now(); }
+  [[nodiscard]] const Setup& setup() const { return *setup_; }
+  [[nodiscard]] const config::Snapshot& config() const { return *setup_->config; }
+  [[nodiscard]] const config::Settings& settings() const { return config().settings; }
+  [[nodiscard]] Reception& reception() { return *reception_; }
+  // Only the first worker's are used.
+  [[nodiscard]] Services& services() { return *services_; }
+
+  void reconfigure(std::shared_ptr<const Setup> setup);
+
+  // This worker's parts of what is shared, made at first use.
+  [[nodiscard]] std::shared_ptr<LocalDatabase> local(
+      const std::shared_ptr<SharedDatabase>& database);
+  [[nodiscard]] std::shared_ptr<LocalPool> local(const std::shared_ptr<SharedPool>& pool);
+  [[nodiscard]] std::shared_ptr<Account> account(const std::shared_ptr<SharedDatabase>& database,
+                                                 const std::string& user);
+  [[nodiscard]] LocalDatabase* find(const SharedDatabase* database) const;
+  [[nodiscard]] LocalPool* find(const SharedPool* pool) const;
+  [[nodiscard]] const auto& databases() const { return databases_; }
+  [[nodiscard]] const auto& pools() const { return pools_; }
+  [[nodiscard]] const auto& accounts() const { return accounts_; }
+
+  // Takes the place of any resident with that id. One that leaves lasts until the turn ends.
+  void lodge(std::uint64_t id, std::unique_ptr<Resident> resident);
+  void evict(std::uint64_t id);
+  [[nodiscard]] Resident* resident(std::uint64_t id) const;
+  [[nodiscard]] Client* client(std::uint64_t id) const;
+  [[nodiscard]] std::vector<std::uint64_t> resident_ids() const;
+  // `visit` may make any resident leave.
+  void for_each_client(const std::function<void(Client&)>& visit);
+  void dismiss_if(const std::function<bool(const Account&)>& doomed, const wire::Error& error);
+  // Has every client that waits in the wrong place, or in none, choose its pool again.
+  void reroute();
+
+  // Calls Client::check_timeouts from now on, until that returns false.
+  void watch_timeouts(std::uint64_t client);
+  // The pool is dispatched at the end of this turn, or at `deadline`.
+  void dispatch_soon(LocalPool& pool) { due_.push_back(&pool); }
+  void tick_at(Time deadline);
+
+ private:
+  void run();
+  void close_everything();
+  void dispatch();
+  void tick();
+  void check_timeouts();
+  void sweep();
+  void keep_warm();
+
+  Shared& shared_;
+  const unsigned index_;
+  net::Loop loop_;
+  std::thread thread_;
+  std::atomic<std::thread::id> thread_id_;
+  bool stopped_ = false;
+  std::shared_ptr<const Setup> setup_;
+
+  absl::flat_hash_map<const SharedDatabase*, std::shared_ptr<LocalDatabase>> databases_;
+  absl::flat_hash_map<const SharedPool*, std::shared_ptr<LocalPool>> pools_;
+  std::map<std::pair<const SharedDatabase*, std::string>, std::shared_ptr<Account>> accounts_;
+  std::vector<Membership> warm_;  // Keep min_pool_size up for forced users.
+  absl::flat_hash_map<std::uint64_t, std::unique_ptr<Resident>> residents_;
+  std::unique_ptr<Reception> reception_;
+  std::unique_ptr<Services> services_;
+
+  std::vector<LocalPool*> due_;
+  std::vector<LocalPool*> dispatching_;
+  absl::flat_hash_set<std::uint64_t> timed_;
+  Time next_tick_ = Time::max();
+  net::Timer tick_timer_;
+  net::Timer timeout_timer_;
+  net::Timer sweep_timer_;
+};
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <bitset>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "pgbraid/base/name_table.h"
+#include "pgbraid/base/result.h"
+#include "pgbraid/session/client.h"
+#include "pgbraid/session/copies.h"
+#include "pgbraid/session/defaults.h"
+#include "pgbraid/session/ledger.h"
+#include "pgbraid/session/own_sql.h"
+#include "pgbraid/wire/messages.h"
+#include "pgbraid/wire/reader.h"
+
+namespace pgbraid::session {
+
+// Whoever is using a backend: a client's link, a batch or an errand of the pooler's.
+class Audience {
+ public:
+  // Rows and COPY data for a Receiver::kClient entry. The run may begin or end inside a message.
+  virtual void on_rows(const Entry& entry, std::string_view bytes) = 0;
+  // Any other reply but ParameterStatus. `entry` is null for one that nothing asked for.
+  // Must send nothing.
+  virtual void on_reply(const Entry* entry, const wire::Frame& reply) = 0;
+  // The entry has left the ledger. After an error the newest comes first, the failed one last.
+  virtual void on_fate(Entry& entry, Fate fate) = 0;
+
+ protected:
+  ~Audience() = default;
+};
+
+// Why a backend cannot be used any more.
+struct Breakdown {
+  std::string why;
+  std::string last_words;  // The server's FATAL message, whole, if it sent one.
+};
+
+// What earlier visits may have left on a backend.
+struct Residue {
+  Visit last_visit;
+  SettingsRef settings = Settings::none();  // Beyond the pool's base.
+  bool base_lost = false;                   // connect_query's settings need putting back.
+  bool dirty = false;                       // Unseen code has run since the last scrub.
+  bool unexamined = false;  // A thorough probe was put off while the client was pinned.
+  bool used_temp = false;
+  std::optional<Digest> plans;  // The environment under which functions may have cached plans.
+  std::uint64_t unnamed = 0;    // The serial of the last client's unnamed statement, if it is here.
+  // Statements that may exist under a client's own name, and the serial of each that is sure to.
+  NameTable<std::uint64_t> literals;
+
+  // Whose lastval() and currval() the backend would give.
+  enum class Marks : std::uint8_t { kNone, kOneClient, kMixed };
+  Marks marks = Marks::kNone;
+  Visit marked_by;
+  bool holds_cached_values = false;  // Discarding the marks would leave gaps in a sequence.
+  std::optional<SequenceValues> known_values = SequenceValues{};  // Nothing if some were not read.
+};
+
+// One server connection as the protocol sees it. Every message that expects an answer is written
+// to `outbox` together with its ledger entry.
+class Backend {
+ public:
+  using Values = std::initializer_list<wire::Value>;
+
+  Buffer outbox;
+  Ledger ledger;
+  Copies copies;
+  Residue residue;
+  Report report;
+  DefaultsRef defaults;
+  wire::Status status = wire::Status::kIdle;  // As of the last ReadyForQuery.
+  bool spoilt = false;                        // To be closed, not handed to another client.
+
+  // Takes replies from the front of `in` and hands them to the audience.
+  [[nodiscard]] Result<void, Breakdown> hear(Buffer& in, Audience& audience);
+  // Whether the bytes heard so far end inside a row.
+  [[nodiscard]] bool mid_row() const { return row_left_ > 0; }
+  // Nothing is outstanding and no transaction is open.
+  [[nodiscard]] bool at_rest() const {
+    return ledger.empty() && !ledger.open() && status == wire::Status::kIdle;
+  }
+
+  // Runs one of the pooler's statements in the unnamed portal. Its Execute has `statement` as tag.
+  void run(Own statement, Receiver receiver, Values values = {}, Duty duty = Duty::kNone);
+  // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
+  void run_once(std::string_view text, Entry execute);
+  void query(std::string_view text, Entry entry);
+  void sync(Receiver receiver);
+  // Sends a message that is sure to fail, and so to abort any transaction.
+  void provoke_error(Entry entry);
+  void close_statement(std::string_view name, Entry entry);
+
+  // Parses and describes a new copy, and closes those that no longer fit. Returns its name.
+  std::string prepare_copy(const StatementRef& statement, Digest environment, Entry parse,
+                           std::size_t max_copies);
+  void describe(const StatementRef& statement, std::string_view name, Receiver receiver,
+                std::uint32_t copy = 0);
+
+  // The server has dropped every prepared statement.
+  void forget_statements();
+  // The server has run DISCARD ALL.
+  void forget_session();
+  void forget_sequences();
+  // Makes the pooler's statements be parsed again at their next use, in case they are gone.
+  void doubt_own_statements() { own_ready_.reset(); }
+  [[nodiscard]] std::size_t own_statement_count() const { return own_ready_.count(); }
+
+ private:
+  std::size_t take_rows(std::string_view bytes);
+  Result<void, Breakdown> take_reply(const wire::Frame& reply, Audience& audience);
+  void conclude(const wire::Frame& reply, bool failed, Audience& audience);
+  void settle(const Entry& entry, Fate fate);
+
+  std::bitset<static_cast<std::size_t>(Own::kEnd)> own_ready_;
+  std::size_t row_left_ = 0;
+  std::string parameter_description_;  // Of the Describe being answered.
+  std::vector<Entry> skipped_;
+};
+
+}  // namespace pgbraid::session

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pgbraid/catalog/classifier.h"
+#include "pgbraid/session/client.h"
+#include "pgbraid/stats/counters.h"
+
+namespace pgbraid::session {
+
+struct Options {
+  bool pin_temp_objects = true;
+  bool simple_queries = true;
+  std::size_t max_copies = 200;
+  std::size_t max_statements = 0;  // These three are per client; 0 is no limit.
+  std::size_t max_settings = 0;
+  std::size_t max_channels = 0;
+  std::size_t max_statement_size = SIZE_MAX;
+  std::size_t max_packet_size = SIZE_MAX;
+};
+
+// What a pool's workers have learnt together. Nothing here is consulted for an ordinary query.
+class SharedLore {
+ public:
+  void note_parsed(Digest key);
+  [[nodiscard]] bool has_parsed(Digest key) const;
+
+  std::atomic<bool> reads_lastval{false};  // Or currval.
+  std::atomic<bool> reads_currval{false};
+  std::atomic<int> sequence_saves{0};  // Stops counting once past the trial.
+
+ private:
+  mutable std::mutex mutex_;
+  absl::flat_hash_set<Digest> parsed_;  // Guarded by mutex_.
+};
+
+// What kind of custom setting a name has proved to be.
+enum class Custom : std::uint8_t {
+  kPlaceholder,  // Any value is accepted.
+  kExtension,    // Anyone may set it, but values are checked.
+};
+
+// What sessions of one pool on one worker share.
+struct Context {
+  Options options;
+  catalog::Classifier* classifier = nullptr;
+  stats::Counters* counters = nullptr;
+  SharedLore* lore = nullptr;
+  // The latest picture, and whether it may be relied on at this moment.
+  std::shared_ptr<const catalog::Picture> picture;
+  bool picture_current = false;
+  // Set when a text names something that the picture lacks; the owner clears it.
+  bool picture_doubted = false;
+
+  NameTable<Custom> customs;
+  // For the shapes that one transaction ran: the sequences that it was seen to advance.
+  absl::flat_hash_map<Digest, std::vector<std::uint32_t>> sequences_of;
+
+  [[nodiscard]] std::uint64_t picture_version() const {
+    return picture_current ? picture->version() : 0;
+  }
+  // Classifies `text` unless `memo` holds its verdict under the present picture.
+  const catalog::Verdict& classify(Classified& memo, std::string_view text, sql::Dialect dialect);
+  const catalog::Verdict& classify(Statement& statement, sql::Dialect dialect) {
+    return classify(statement.classified, statement.text, dialect);
+  }
+
+  [[nodiscard]] bool folds_settings() const { return !picture || picture->folds_settings(); }
+  [[nodiscard]] Digest environment(const Settings& settings) const {
+    return settings.environment(folds_settings());
+  }
+  [[nodiscard]] bool is_placeholder(std::string_view name) const;
+  void learn_custom(std::string_view name, Custom kind);
+
+  // A blank statement, and a way to hand one back, so that unnamed statements allocate nothing.
+  [[nodiscard]] StatementRef make_statement(std::string_view name, std::string_view text,
+                                            std::string_view types, Client& client);
+  void replace_unnamed(Client& client, StatementRef statement);
+
+ private:
+  std::vector<StatementRef> spare_statements_;
+};
+
+// Under which a Parse that has succeeded is remembered in SharedLore.
+[[nodiscard]] Digest parse_key(std::string_view text, std::string_view types,
+                               const Settings& settings);
+
+}  // namespace pgbraid::session

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace pgbraid::session {
+
+// The statements that the pooler keeps prepared on each backend for its own use. They mean the
+// same under any search_path. Parameters and results are binary; names and values of settings
+// travel as bytea in the server's encoding, whatever client_encoding is.
+enum class Own : std::uint8_t {
+  kBegin,
+  kBeginReadCommitted,
+  kBeginReadOnly,
+  kCommit,
+  kReadCommitted,  // For a transaction without BEGIN.
+  kSet,            // $1 name, $2 value or NULL for the default.
+  kSetLocal,       // Likewise.
+  kLimitBatch,     // $1 lock_timeout, $2 statement_timeout.
+  kCloseAll,
+  kResetAuthorization,
+  kResetRole,
+  kResetAll,
+  kUnlistenAll,
+  kUnlockAll,
+  kDiscardTemp,
+  kDiscardSequences,
+  kDiscardPlans,
+  kReadSettings,        // $1 names with blanks between them; rows of name, value.
+  kReadListedSettings,  // Rows of name, value (NULL unless the session set it), context.
+  kReadRecentSettings,  // $1 the picture's horizon; rows of name, value.
+  kReadLocks,           // A row if the session holds any.
+  kReadTemp,            // Likewise.
+  kReadCursors,         // Likewise.
+  kReadChannels,        // Rows of name.
+  kReadPrepared,        // Rows of name.
+  kEnd,
+};
+
+[[nodiscard]] std::string_view text_of(Own statement);
+[[nodiscard]] std::string_view name_of(Own statement);
+
+// Starts every statement name and channel that the pooler makes up. It differs between processes,
+// so that no client uses it by chance, not even another pgbraid.
+[[nodiscard]] std::string_view own_prefix();
+// The name of a backend's nth copy of a client's statement. Short enough to need no allocation.
+[[nodiscard]] std::string copy_name(std::uint32_t id);
+
+}  // namespace pgbraid::session

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pgbraid/session/probe.h"
+
+namespace pgbraid::session {
+
+// Keeps lastval() and currval() with their client during one visit.
+//
+// A backend that has advanced a sequence is marked. Its values are discarded ahead of another
+// client that could read them; as that wastes a sequence's cached values, it is put off while the
+// backend holds any. Values are read back for clients that may want them: in a pool where some
+// client has asked for one, and on trial for the first transactions of each pool and client.
+class SequenceKeeper {
+ public:
+  void begin() { *this = {}; }
+  // Whether the prefix should discard the marks. `lone` says that the visit is one statement.
+  [[nodiscard]] static bool discards_first(const Scene& scene, const catalog::Verdict* first,
+                                           bool lone);
+  // Whether the statement could read another client's value.
+  [[nodiscard]] static bool must_discard(const Scene& scene, const catalog::Verdict& verdict);
+  // The text with its lastval() and currval() calls answered, if they need that.
+  [[nodiscard]] std::optional<std::string> rewrite(const Scene& scene, std::string_view text,
+                                                   const catalog::Verdict& verdict) const;
+  // The statement is being sent.
+  void note(const Scene& scene, const catalog::Verdict& verdict);
+
+  [[nodiscard]] bool wants_to_ask(const Scene& scene) const { return advanced_ && saves(scene); }
+  void ask(const Scene& scene);
+  void on_notice(std::string_view body);
+  // At the end of the visit, whether or not anything was asked.
+  void absorb(const Scene& scene);
+
+ private:
+  [[nodiscard]] static bool saves(const Scene& scene);
+  void keep(const Scene& scene, const SequenceValues& values) const;
+
+  bool marked_ = false;
+  bool advanced_ = false;  // Seen to, where `marked_` only says that it cannot be ruled out.
+  bool scanned_ = false;
+  std::optional<SequenceValues> answer_;
+};
+
+}  // namespace pgbraid::session

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pgbraid/base/clock.h"
+#include "pgbraid/base/hash.h"
+
+namespace pgbraid::session {
+
+inline constexpr std::string_view kRole = "role";
+inline constexpr std::string_view kSessionAuthorization = "session_authorization";
+inline constexpr std::string_view kSearchPath = "search_path";
+inline constexpr std::string_view kApplicationName = "application_name";
+inline constexpr std::string_view kStatementTimeout = "statement_timeout";
+inline constexpr std::string_view kLockTimeout = "lock_timeout";
+inline constexpr std::string_view kIdleSessionTimeout = "idle_session_timeout";
+
+struct Setting {
+  std::string name;  // In lower case.
+  // In the server's encoding. Nothing stands for a custom name that the session has touched and
+  // left at its default: it must then read as '' and not as undefined.
+  std::optional<std::string> value;
+
+  bool operator==(const Setting&) const = default;
+};
+
+// The settings that the pooler itself acts on. Nothing means that the server's default holds.
+struct Conduct {
+  std::optional<Duration> statement_timeout;
+  std::optional<Duration> lock_timeout;
+  std::optional<Duration> idle_session_timeout;
+  std::optional<Duration> idle_transaction_timeout;
+  std::optional<bool> read_committed;
+};
+
+class Settings;
+using SettingsRef = std::shared_ptr<const Settings>;
+
+// The settings in which a session differs from a fresh one. Immutable, and sorted by name.
+class Settings {
+ public:
+  // Of two settings with one name, the later wins.
+  explicit Settings(std::vector<Setting> settings);
+  [[nodiscard]] static SettingsRef make(std::vector<Setting> settings);
+  [[nodiscard]] static const SettingsRef& none();
+
+  [[nodiscard]] std::span<const Setting> all() const { return settings_; }
+  [[nodiscard]] const Setting* find(std::string_view name) const;
+  [[nodiscard]] std::optional<std::string_view> value(std::string_view name) const;
+  [[nodiscard]] SettingsRef with(std::span<const Setting> changes) const;
+  [[nodiscard]] SettingsRef without(std::span<const std::string_view> names) const;
+
+  // Equal ids mean equal settings.
+  [[nodiscard]] Digest id() const { return id_; }
+  // Equal for settings under which a statement is parsed and planned alike.
+  [[nodiscard]] Digest environment(bool with_custom) const {
+    return with_custom ? custom_environment_ : environment_;
+  }
+  [[nodiscard]] const Conduct& conduct() const { return conduct_; }
+
+ private:
+  std::vector<Setting> settings_;
+  Digest id_;
+  Digest environment_;
+  Digest custom_environment_;
+  Conduct conduct_;
+};
+
+[[nodiscard]] inline bool is_custom(std::string_view name) {
+  return name.find('.') != std::string_view::npos;
+}
+[[nodiscard]] inline bool is_identity(std::string_view name) {
+  return name == kRole || name == kSessionAuthorization;
+}
+// Whether a built-in setting may change how a statement is parsed or planned.
+[[nodiscard]] bool shapes_statements(std::string_view name);
+[[nodiscard]] std::string lower_case(std::string_view name);
+
+}  // namespace pgbraid::session

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "pgbraid/base/hash.h"
+#include "pgbraid/catalog/verdict.h"
+
+namespace pgbraid::session {
+
+using VerdictRef = std::shared_ptr<const catalog::Verdict>;
+
+// A verdict and the version of the picture it was reached under; see Context::classify.
+struct Classified {
+  VerdictRef verdict;
+  std::uint64_t picture = 0;
+};
+
+// A prepared statement as its client knows it. Backends hold copies of it under other names.
+struct Statement {
+  // What a server has said of its result.
+  enum class Shape : std::uint8_t { kUndescribed, kNoRows, kRows };
+
+  std::string name;
+  std::string text;
+  // Parameter type OIDs as on the wire: those declared, and once described, those inferred too.
+  std::string types;
+  // Named: from next_serial(), so a copy made before the statement has a lower one.
+  // Unnamed: counts the client's own.
+  std::uint64_t serial = 0;
+  bool from_sql = false;
+  Shape shape = Shape::kUndescribed;
+  Digest columns;                  // kRows: the names and types of the result's columns.
+  Digest identity;                 // Once described: equal for statements that may share a copy.
+  std::uint64_t described_in = 0;  // The picture's version when the shape was last confirmed.
+  Digest parse_key;                // Named: under which the success of its Parse is remembered.
+  Classified classified;
+
+  // Takes the bodies of ParameterDescription and RowDescription (empty for NoData). Returns false,
+  // changing nothing, if the client has been told of other columns.
+  [[nodiscard]] bool describe(std::string_view parameters, std::string_view row);
+  // Whether a client may hold a description of rows that a fresh Parse could contradict.
+  [[nodiscard]] bool has_fixed_rows() const { return shape == Shape::kRows; }
+};
+using StatementRef = std::shared_ptr<Statement>;
+
+// Rises over the whole process.
+[[nodiscard]] std::uint64_t next_serial();
+
+// The part of a statement's name that the server compares.
+[[nodiscard]] inline std::string_view significant(std::string_view name) {
+  return name.substr(0, 63);
+}
+
+// The verb of a text that is one statement; kOther for any other text.
+[[nodiscard]] inline sql::Verb sole_verb(const catalog::Verdict& verdict) {
+  const auto& commands = verdict.analysis.commands;
+  return commands.size() == 1 ? commands.front().verb : sql::Verb::kOther;
+}
+
+}  // namespace pgbraid::session

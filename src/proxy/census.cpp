@@ -1,0 +1,167 @@
+#include "pgbraid/proxy/census.h"
+
+#include <map>
+
+#include "pgbraid/net/offload.h"
+#include "pgbraid/proxy/account.h"
+#include "pgbraid/proxy/reception.h"
+#include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// Describing a connection costs a system call, so this many take about a quarter of a millisecond.
+constexpr std::size_t kConnectionsPerTurn = 128;
+
+// What one worker has to say.
+struct Part {
+  std::vector<std::pair<std::string, stats::Counters>> counters;
+  std::vector<stats::PoolRow> pools;  // There may be several for one database and user.
+  std::vector<stats::ConnectionRow> clients;
+  std::vector<stats::ConnectionRow> servers;
+  std::map<int, int> forwarding;
+  int logins = 0;
+};
+
+struct Census {
+  stats::Detail detail;
+  std::function<void(stats::Snapshot)> done;
+  stats::Snapshot snapshot;
+  std::vector<Part> parts;  // Each worker touches only its own.
+  std::atomic<std::size_t> left;
+};
+
+stats::PoolRow count_pool(LocalPool& pool, Time now) {
+  const pool::LaneCounts counts = pool.lane().counts(now);
+  stats::PoolRow row{pool.shared->database->name, pool.shared->user};
+  row.cl_waiting = counts.waiting;
+  row.max_wait = counts.oldest_wait;
+  row.sv_active = counts.active;
+  row.sv_idle = counts.idle;
+  row.sv_used = counts.used;
+  row.sv_tested = counts.checking;
+  row.sv_login = counts.opening;
+  row.sv_pinned = counts.pinned;
+  for (const auto& [server, owned] : pool.servers()) {
+    row.sv_active_cancel += server->cancels();
+    row.cl_active_cancel_req += server->cancels();
+    if (server->standing() != pool::Member::Standing::kActive || server->serves_clients()) continue;
+    --row.sv_active;
+    ++(server->cancelling() ? row.sv_being_canceled : row.sv_tested);
+  }
+  const auto primary = pool.database->hosts().primary;
+  const bool counts_for_health = pool.shared->host == SharedPool::kAnyHost || !primary ||
+                                 static_cast<int>(*primary) == pool.shared->host;
+  row.server_down =
+      counts_for_health && !pool.shared->superseded && !pool.shared->pool->login_error().empty();
+  return row;
+}
+
+void count_worker(Worker& worker, stats::Detail detail, Part& part) {
+  const Time now = worker.now();
+  part.logins = static_cast<int>(worker.reception().logins());
+  for (const auto& [id, peer] : worker.config().peers)
+    part.forwarding[id] = worker.reception().forwarding(id);
+  for (const auto& [shared, database] : worker.databases()) {
+    if (!shared->removed) part.counters.emplace_back(shared->name, database->counters);
+  }
+  for (const auto& [shared, pool] : worker.pools()) {
+    if (shared->database->removed) continue;
+    part.pools.push_back(count_pool(*pool, now));
+    if (!detail.servers) continue;
+    for (const auto& [server, owned] : pool->servers()) {
+      if (server->standing() != pool::Member::Standing::kGone)
+        server->describe(part.servers.emplace_back(), now);
+    }
+  }
+  for (const auto& [key, account] : worker.accounts()) {
+    if (key.first->removed) continue;
+    stats::PoolRow& row =
+        part.pools.emplace_back(stats::PoolRow{key.first->name, account->server_user()});
+    row.cl_active = account->clients() - account->waiting;
+    row.cl_waiting = account->parked;
+  }
+}
+
+void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
+  using Row = stats::PoolRow;
+  for (const auto field :
+       {&Row::cl_active, &Row::cl_waiting, &Row::cl_active_cancel_req, &Row::sv_active,
+        &Row::sv_active_cancel, &Row::sv_being_canceled, &Row::sv_idle, &Row::sv_used,
+        &Row::sv_tested, &Row::sv_login, &Row::sv_pinned}) {
+    sum.*field += row.*field;
+  }
+  sum.max_wait = std::max(sum.max_wait, row.max_wait);
+  sum.server_down = sum.server_down || row.server_down;
+}
+
+void sum_parts(Census& census, const config::Snapshot& config) {
+  stats::Snapshot& snapshot = census.snapshot;
+  NameTable<stats::DatabaseRow*> databases;
+  for (stats::DatabaseRow& row : snapshot.databases) databases[row.name] = &row;
+  std::map<std::pair<std::string, std::string>, stats::PoolRow> pools;
+  for (Part& part : census.parts) {
+    snapshot.login_clients += part.logins;
+    for (const auto& [name, counters] : part.counters) {
+      if (const auto row = databases.find(name); row != databases.end())
+        row->second->counters += counters;
+    }
+    for (const stats::PoolRow& row : part.pools) {
+      const auto [sum, fresh] = pools.try_emplace({row.database, row.user}, row);
+      if (!fresh) add_pool(sum->second, row);
+    }
+    for (stats::PeerRow& peer : snapshot.peers)
+      peer.sv_active_cancel = peer.cl_active_cancel_req += part.forwarding[peer.id];
+    std::move(part.clients.begin(), part.clients.end(), std::back_inserter(snapshot.clients));
+    std::move(part.servers.begin(), part.servers.end(), std::back_inserter(snapshot.servers));
+  }
+  for (auto& [key, row] : pools) {
+    const config::DatabasePtr entry = config.database(row.database);
+    if (!entry) continue;
+    const config::Effective limits = config::effective(config, *entry, row.user);
+    row.pool_mode = config::name_of(limits.pool_mode);
+    row.size = limits.pool_size;
+    if (entry->endpoints.size() > 1)
+      row.load_balance_hosts = config::name_of(entry->load_balance_hosts);
+    snapshot.pools.push_back(std::move(row));
+  }
+}
+
+void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
+                      std::vector<std::uint64_t> ids) {
+  Part& part = census->parts[worker.index()];
+  for (std::size_t count = 0; count < kConnectionsPerTurn && !ids.empty();
+       ++count, ids.pop_back()) {
+    if (const Resident* resident = worker.resident(ids.back()))
+      resident->describe(part.clients.emplace_back(), worker.now());
+  }
+  if (!ids.empty()) {
+    return worker.post([&worker, census, ids = std::move(ids)]() mutable {
+      describe_clients(worker, census, std::move(ids));
+    });
+  }
+  if (--census->left > 0) return;
+  net::run_on(net::Lane::kCompute, [census, config = worker.setup().config] {
+    sum_parts(*census, *config);
+    census->done(std::move(census->snapshot));
+  });
+}
+
+}  // namespace
+
+void take_census(Shared& shared, stats::Detail detail, std::function<void(stats::Snapshot)> done) {
+  const auto census = std::make_shared<Census>();
+  census->detail = detail;
+  census->done = std::move(done);
+  census->parts.resize(shared.workers.size());
+  census->left = shared.workers.size();
+  add_shared_rows(shared, detail, census->snapshot);
+  shared.broadcast([census](Worker& worker) {
+    count_worker(worker, census->detail, census->parts[worker.index()]);
+    describe_clients(worker, census,
+                     census->detail.clients ? worker.resident_ids() : std::vector<std::uint64_t>{});
+  });
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,314 @@
+#include "pgbraid/proxy/client.h"
+
+#include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+using Phase = session::Link::Phase;
+using stats::Count;
+
+// With this much unwritten, nothing more is produced for a client until it reads.
+constexpr std::size_t kMostUnread = std::size_t{256} << 10;
+// When buffers run short, those who hold more than this are the ones to go.
+constexpr std::size_t kModestBuffer = std::size_t{32} << 10;
+constexpr std::size_t kLargestHeldReply = std::size_t{64} << 10;
+
+bool says_goodbye(std::string_view input) {
+  return input.ends_with(std::string_view("X\0\0\0\4", wire::kHeaderSize));
+}
+
+}  // namespace
+
+Client::Client(Admitted admitted, std::shared_ptr<LocalPool> pool, session::Client session)
+    : self_(std::move(admitted)),
+      pool_(std::move(pool)),
+      session_(std::move(session)),
+      request_start_(self_.connected) {
+  self_.stream->set_handler(this);
+  watch_timeouts();
+}
+
+void Client::enter(State state) {
+  Account& account = *self_.account;
+  account.waiting -= waiting() ? 1 : 0;
+  account.parked -= state_ == State::kParked ? 1 : 0;
+  state_ = state;
+  account.waiting += waiting() ? 1 : 0;
+  account.parked += state_ == State::kParked ? 1 : 0;
+}
+
+bool Client::over_budget(std::size_t held) {
+  const std::size_t limit = worker().settings().max_buffered_bytes;
+  if (held <= kModestBuffer || limit == 0 || Buffer::bytes_lent() <= limit) return false;
+  dismiss({"53200", "the pooler is out of buffer space (max_buffered_bytes)"});
+  return true;
+}
+
+void Client::on_input() {
+  if (!over_budget(self_.stream->in().size())) proceed();
+}
+
+void Client::on_drained() {
+  if (state_ == State::kLinked) server_->throttle(false);
+  deliver_notifications();
+  proceed();
+}
+
+// What a client sent before its Terminate still runs, as it would directly.
+void Client::on_closed(std::string_view /*reason*/) {
+  hung_up_ = true;
+  const bool finishing = state_ == State::kLinked && !server_->link().running();
+  if (finishing || says_goodbye(self_.stream->in().view())) return on_drained();
+  close("client unexpected eof", nullptr);
+}
+
+void Client::close(std::string_view why, const wire::Error* error) {
+  if (state_ == State::kGone) return;
+  const std::string reason(why);
+  const std::optional<wire::Error> last_words =
+      error == nullptr || (state_ == State::kLinked && server_->backend().mid_row() &&
+                           server_->stay.request.empty())
+          ? std::nullopt
+          : std::optional(*error);
+  leave_queue();
+  enter(State::kGone);
+  if (Server* server = std::exchange(server_, nullptr))
+    server->desert(session_.mode, session_.pins);
+  subscriptions_.reset();
+  self_.end(reason, last_words ? &*last_words : nullptr);
+}
+
+void Client::proceed() {
+  if (state_ == State::kGone) return;
+  pool_->refresh(worker().now());
+  while ((state_ == State::kLobby && serve_lobby()) || (state_ == State::kLinked && serve_link())) {
+  }
+}
+
+void Client::await_input(std::size_t wanted) {
+  if (hung_up_) return close("client unexpected eof", nullptr);
+  self_.stream->set_input_limit(std::max(wanted, net::Stream::kReadSize));
+}
+
+// A request has been answered, or is about to be.
+void Client::count_request(wire::Status status) {
+  const Time now = worker().now();
+  stats::Counters& counters = pool_->database->counters;
+  counters.record_query(now - request_start_);
+  if (transaction_start_ == Time{}) transaction_start_ = request_start_;
+  if (status == wire::Status::kIdle)
+    counters.record_transaction(now - std::exchange(transaction_start_, {}));
+  request_start_ = now;
+  resent_ = false;
+}
+
+bool Client::serve_lobby() {
+  using Next = session::Lobby::Outcome::Next;
+  net::Stream& stream = *self_.stream;
+  Buffer& in = stream.in();
+  if (in.empty()) {
+    await_input(0);
+    return false;
+  }
+  if (stream.pending_output() >= kMostUnread || worker().shared().suspended) return false;
+  if (!resent_) request_start_ = worker().now();
+  if (server_ != nullptr) {
+    pool_->lane().pin(*server_, false, worker().now());
+    router_.resume(account(), session_);
+    begin_visit();
+    return true;
+  }
+
+  const bool by_setting = account().tenant_source() == TenantSource::kSetting;
+  const session::Latitude latitude{!pool_->lane().has_idle(), by_setting,
+                                   by_setting && account().database->config().sharded()};
+  const std::size_t unread = in.size();
+  const wire::Status before = session_.status;
+  Buffer answer;
+  session::Lobby::Outcome found = lobby_.serve(in, answer, session_, pool_->context, latitude);
+  pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
+  if (!answer.empty()) send(answer.view());
+  switch (found.next) {
+    case Next::kAnswered:
+      if (found.request.runs()) count_request(session_.status);
+      if (session_.status != before) watch_timeouts();
+      if (session_.status == wire::Status::kIdle) deliver_notifications();
+      return true;
+    case Next::kNeedBackend:
+      seek_server(found);
+      return true;
+    case Next::kNeedInput:
+      await_input(found.wanted);
+      break;
+    case Next::kTerminate:
+      close("client close request", nullptr);
+      break;
+    case Next::kFatal:
+      dismiss(found.error);
+      break;
+  }
+  return false;
+}
+
+void Client::begin_visit() {
+  const config::Database& entry = account().database->config();
+  const bool routed =
+      entry.sharded() || entry.tenant_required || pool_->database->config().replica_reads;
+  enter(State::kLinked);
+  server_->link().begin(session_, pool_->context, *this, {routed, routed},
+                        std::exchange(lobby_.memo, {}));
+}
+
+bool Client::serve_link() {
+  session::Link& link = server_->link();
+  Buffer& in = self_.stream->in();
+  if (!in.empty() && !link.running() && server_->stay.granted != worker().now())
+    request_start_ = worker().now();
+  // A suspension lets a request that has begun run to its end.
+  if (!worker().shared().suspended || !link.quiet()) {
+    const std::size_t unread = in.size();
+    server_->feed(in);
+    pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
+  }
+  switch (link.phase()) {
+    case Phase::kOver:
+      end_visit();
+      return true;
+    case Phase::kFailed:
+      fail_visit();
+      return true;
+    case Phase::kTerminated:
+      if (!link.owes_ready()) close("client close request", nullptr);
+      return false;
+    case Phase::kServing:
+      if (!link.running() && (in.empty() || link.wanted() > 0)) {
+        await_input(link.wanted());
+        return false;
+      }
+      break;
+    default:
+      break;
+  }
+  self_.stream->set_input_limit(std::max(link.wanted(), net::Stream::kReadSize));
+  return false;
+}
+
+void Client::on_replies() {
+  if (!server_->stay.request.empty() && !server_->link().owes_ready() && !retry_on_primary(false))
+    release_reply();
+  const std::size_t unwritten = self_.stream->pending_output();
+  if (over_budget(unwritten)) return;
+  if (unwritten >= kMostUnread) server_->throttle(true);
+  proceed();
+}
+
+void Client::end_visit() {
+  Server& server = *server_;
+  const Time now = worker().now();
+  if (const auto shape = std::exchange(server.stay.shape, {})) {
+    pool_->history.ran_alone(*shape, now - server.stay.granted, server.stay.reply_size);
+  }
+  enter(State::kLobby);
+  if (session_.pins == 0) {
+    server_ = nullptr;
+    server.release();
+  } else {
+    if (server.pinned_since == Time{}) {
+      server.pinned_since = now;
+      pool_->database->counters.add(Count::kPinsTaken);
+    }
+    server.link().abandon();
+    server.throttle(false);
+    pool_->lane().pin(server, session::evictable(session_.pins), now);
+  }
+  watch_timeouts();
+  deliver_notifications();
+}
+
+void Client::fail_visit() {
+  const wire::Error failure = server_->link().failure();
+  const auto ended = server_->link().interrupted();
+  server_->backend().spoilt = server_->backend().spoilt || !server_->link().quiet();
+  if (!ended || session_.pins != 0) return dismiss(failure);
+  server_->backend().spoilt = true;
+  std::exchange(server_, nullptr)->desert(session_.mode, 0);
+  enter(State::kLobby);
+  lobby_.refuse_taken(self_.stream->out(), session_, {failure.code, failure.message}, *ended);
+}
+
+void Client::on_server_lost(const session::Breakdown& breakdown, bool mid_row) {
+  const Phase phase = server_->link().phase();
+  const bool retried = !server_->stay.request.empty() && retry_on_primary(true);
+  server_ = nullptr;
+  enter(State::kLobby);
+  if (retried) return proceed();
+  if (phase == Phase::kFailed || mid_row) return close(breakdown.why, nullptr);
+  if (breakdown.last_words.empty()) return dismiss(pooler_error(breakdown.why));
+  send(breakdown.last_words);
+  close(breakdown.why, nullptr);
+}
+
+Buffer& Client::output() {
+  return state_ == State::kLinked && !server_->stay.request.empty() ? server_->stay.reply
+                                                                    : self_.stream->out();
+}
+
+void Client::send(std::string_view bytes) {
+  pool_->database->counters.add(Count::kBytesSent, bytes.size());
+  if (state_ == State::kLinked) {
+    Stay& stay = server_->stay;
+    stay.reply_size += bytes.size();
+    if (!stay.request.empty()) {
+      if (stay.reply.size() + bytes.size() <= kLargestHeldReply) return stay.reply.append(bytes);
+      release_reply();
+    }
+  }
+  self_.stream->send(bytes);
+}
+
+// Whatever must be true by the time the client knows of a commit is done here.
+void Client::on_ready(wire::Status status, sql::Effects effects) {
+  count_request(status);
+  pool_->database->counters.add(Count::kBytesSent, wire::kHeaderSize + 1);
+  Stay& stay = server_->stay;
+  stay.statement_deadline = Time::max();
+  SharedDatabase& database = *pool_->shared->database;
+  if ((effects & sql::effect::kDdl) != 0) database.catalog.note_change();
+  if (const auto& writes = pool_->database->layout().writes; writes && stay.may_write) {
+    writes->record(router_.writer(account()), Clock::now());
+  }
+  if (status != wire::Status::kIdle) return;
+  if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
+  // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
+  if (subscriptions_ && (effects & (sql::effect::kListen | sql::effect::kReleases)) == 0)
+    write_notifications();
+}
+
+bool Client::busy() const {
+  return state_ == State::kBatched || self_.stream->pending_output() > 0 ||
+         (state_ == State::kLinked && !server_->link().quiet());
+}
+
+void Client::describe_visit(stats::ConnectionRow& row) const {
+  row.tenant = router_.tenant(account());
+  if (session_.pins == 0) return;
+  row.pin_reason = session::describe_pins(session_.pins);
+  row.pinned_since = server_->pinned_since;
+}
+
+void Client::describe(stats::ConnectionRow& row, Time now) const {
+  self_.describe(row);
+  describe_visit(row);
+  row.request_time = request_start_;
+  row.application_name = session_.report->value(session::kApplicationName);
+  row.prepared_statements = static_cast<int>(session_.statement_count());
+  row.state = server_ == nullptr ? "idle" : "active";
+  if (server_ != nullptr) row.link = server_->id();
+  if (!waiting()) return;
+  row.state = "waiting";
+  row.wait = now - request_start_;
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,224 @@
+// The part of Client that gets a server for the request at the front of its input.
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+using Choice = Router::Choice;
+
+// A shorter wait is not worth a cancel to make statement_timeout exact.
+constexpr Duration kNoticeableWait = std::chrono::milliseconds(20);
+constexpr std::string_view kTempBuffers = "temp_buffers";
+
+// Under which the pool's history knows a visit. A transaction is known by its first statement.
+std::optional<Digest> visit_shape(const session::Lobby::Outcome& found,
+                                  const session::Client& client) {
+  if (found.verdict == nullptr || !found.request.runs() ||
+      session::sole_verb(*found.verdict) == sql::Verb::kBegin) {
+    return std::nullopt;
+  }
+  const Digest shape = found.verdict->shape;
+  return client.status == wire::Status::kIdle ? shape : Digest{shape.high, shape.low};
+}
+
+}  // namespace
+
+session::Lobby::Outcome Client::reread() {
+  session::Lobby::Outcome found;
+  if (session_.mode == session::Mode::kSession) return found;
+  found.request = session::read_request(self_.stream->in().view());
+  found.verdict = session::classify(found.request, lobby_.memo, session_, pool_->context);
+  return found;
+}
+
+void Client::seek_server(session::Lobby::Outcome& found) {
+  if (worker().shared().draining) return dismiss(pooler_error("server shutting down"));
+  if (!route(found) || awaits_listener(found.verdict)) return;
+
+  const Time now = worker().now();
+  plan_wait(found, now);
+  pool::Member* member = batchable ? nullptr : pool_->lane().try_acquire(*this, now);
+  if (member == nullptr) {
+    enter(State::kQueued);
+    return pool_->lane().enqueue(*this, now);
+  }
+  auto& server = static_cast<Server&>(*member);
+  server.take(now);
+  if (accepts(server)) attach(server, found);
+}
+
+// Sets `pool_`. Returns false if the request has been refused or parked instead.
+bool Client::route(session::Lobby::Outcome& found) {
+  Choice choice{Choice::Kind::kGo, &account().targets().front().pools().front()};
+  if (account().plain()) {
+    tenant.reset();
+  } else {
+    choice = router_.choose(
+        account(), {self_.stream->in().view(), found, lobby_.memo, session_, *pool_, resent_},
+        *this);
+  }
+  if (choice.kind != Choice::Kind::kGo) {
+    park();
+    if (choice.kind == Choice::Kind::kRefuse) fail_request(choice.error);
+    return false;
+  }
+  to_replica_ = choice.replica;
+  may_write_ = choice.may_write;
+  if (pool_ != *choice.pool) {
+    pool_ = *choice.pool;
+    pool_->refresh(worker().now());
+    if (found.verdict != nullptr)
+      found.verdict = session::classify(found.request, lobby_.memo, session_, pool_->context);
+  }
+  return true;
+}
+
+void Client::park() {
+  enter(State::kParked);
+  worker().watch_timeouts(id());
+}
+
+void Client::plan_wait(const session::Lobby::Outcome& found, Time now) {
+  const Duration timeout = session_timeout(&session::Conduct::statement_timeout);
+  deadline = timeout > Duration::zero() ? request_start_ + timeout : pool::kNever;
+  const auto shape = visit_shape(found, session_);
+  const auto forecast = shape ? pool_->history.forecast(*shape, now) : batch::History::Forecast{};
+  long_running = forecast.long_running;
+  batchable = false;
+  if (!shape || !found.verdict->batchable) return;
+  if (!resent_) pool_->database->counters.add(stats::Count::kReads);
+  cost_ = forecast.cost.value_or(Duration::zero());
+  const bool forced =
+      worker().settings().batch_reads == config::BatchReads::kAlways && !forecast.barred;
+  batchable = (forecast.cost || forced) && !resent_ && pool_->batches(now) &&
+              batch::may_ride(found.request, *found.verdict, session_, *pool_->defaults);
+}
+
+void Client::on_granted(Server& server) {
+  const bool moved = !account().plain() && !router_.still_fits(account(), *pool_, to_replica_);
+  if (moved) {
+    server.release();
+    return reroute();
+  }
+  if (batchable && lead_batch(server)) return;
+  enter(State::kLobby);
+  if (accepts(server)) attach(server, reread());
+  proceed();
+}
+
+// If not, the server is disposed of, and the client is back in the lobby or gone.
+bool Client::accepts(Server& server) {
+  const session::Backend& backend = server.backend();
+  // Once a backend has used a temp table, that setting cannot be changed on it.
+  if (backend.residue.used_temp &&
+      (session_.settings->find(kTempBuffers) != nullptr ||
+       self_.stream->in().view().substr(0, 1024).find(kTempBuffers) != std::string_view::npos)) {
+    server.close("a client needs to set temp_buffers");
+    resent_ = true;
+    return false;
+  }
+  // Directly, the connection would have broken, and the driver would look for the new primary.
+  if (backend.report.standby() && !session_.report->standby() &&
+      pool_->database->config().endpoints.size() == 1 && !account().database->config().sharded()) {
+    server.release();
+    dismiss({"57P01", "terminating connection because the server has become a standby"});
+    return false;
+  }
+  return true;
+}
+
+void Client::attach(Server& server, const session::Lobby::Outcome& found) {
+  const Time now = worker().now();
+  pool_->database->counters.record_assignment(now - request_start_);
+  server_ = &server;
+  server.attach(*this);
+  Stay& stay = server.stay;
+  stay.granted = now;
+  stay.shape = visit_shape(found, session_);
+  stay.reply_size = 0;
+  stay.replica = to_replica_;
+  stay.may_write = may_write_;
+  stay.statement_deadline = Time::max();
+  if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && stay.shape) {
+    stay.statement_deadline = deadline;
+    worker().watch_timeouts(id());
+  }
+  if (to_replica_) {
+    pool_->database->counters.add(stats::Count::kReplicaReads);
+    if (stay.shape && found.verdict->standby_safe && session_.status == wire::Status::kIdle) {
+      stay.request.append(self_.stream->in().view().substr(0, found.request.size));
+      stay.report = session_.report;
+    }
+  }
+  begin_visit();
+}
+
+std::optional<wire::Error> Client::objection(const catalog::Verdict& verdict,
+                                             session::Arguments& arguments) {
+  if (server_->stay.replica && (verdict.effects & (sql::effect::kLocks | sql::effect::kListen |
+                                                   sql::effect::kCursors)) != 0) {
+    return wire::Error{"25006",
+                       "this READ ONLY transaction runs on a replica, which cannot keep session "
+                       "locks, channels or held cursors",
+                       "Run the statement outside the transaction."};
+  }
+  return router_.objection(account(), *pool_, session_, verdict, arguments);
+}
+
+void Client::leave_queue() {
+  if (state_ == State::kQueued) pool_->lane().remove(*this);
+  if (state_ == State::kBatched) std::exchange(server_, nullptr)->leave_batch(seat_);
+}
+
+bool Client::waits_in_place() const {
+  if (state_ != State::kQueued) return false;
+  if (account().plain()) return pool_ == account().targets().front().pools().front();
+  return router_.still_fits(account(), *pool_, to_replica_) &&
+         (to_replica_ || router_.has_tenant(account()) || !account().database->config().sharded());
+}
+
+void Client::reroute() {
+  if (!waiting()) return;
+  leave_queue();
+  enter(State::kLobby);
+  pool_->refresh(worker().now());
+  auto found = reread();
+  seek_server(found);
+  proceed();
+}
+
+void Client::fail_request(const wire::Error& error) {
+  leave_queue();
+  enter(State::kLobby);
+  lobby_.refuse(self_.stream->in(), self_.stream->out(), session_, error);
+  count_request(session_.status);
+}
+
+void Client::refuse(const wire::Error& error) {
+  if (!waiting() && state_ != State::kBatched) return;
+  fail_request(error);
+  proceed();
+}
+
+void Client::on_refused(pool::Refusal why) {
+  const wire::Error error = pool_->explain(why);
+  why == pool::Refusal::kWaitTimeout || why == pool::Refusal::kLoginFailed ? dismiss(error)
+                                                                           : refuse(error);
+}
+
+void Client::on_long_wait() {
+  wire::write_error(
+      self_.stream->out(), wire::Severity::kNotice,
+      {"00000", "No server connection available in postgres backend, client being queued"});
+}
+
+void Client::cancel(std::unique_ptr<net::Stream> requester) {
+  if (state_ == State::kLinked && server_->link().running())
+    return server_->cancel(std::move(requester));
+  refuse({"57014", "canceling statement due to user request"});
+}
+
+}  // namespace pgbraid::proxy

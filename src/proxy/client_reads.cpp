@@ -1,0 +1,113 @@
+// The part of Client for inert reads that may have to be sent again: in a batch, or on a replica.
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// Whether the reply has an error that the client did not ask for by cancelling.
+bool has_unwanted_error(std::string_view reply) {
+  for (wire::Frame frame = wire::peek_frame(reply); frame.whole();
+       frame = wire::peek_frame(reply)) {
+    if (frame.type == wire::back::kErrorResponse)
+      return wire::read_error(frame.body()).code != "57014";
+    reply.remove_prefix(frame.size);
+  }
+  return false;
+}
+
+}  // namespace
+
+// Returns false if the read is better off alone.
+bool Client::lead_batch(Server& server) {
+  pool::Lane& lane = pool_->lane();
+  pool::Waiter* next = lane.take_companion();
+  if (next == nullptr && worker().settings().batch_reads != config::BatchReads::kAlways)
+    return false;
+
+  batch::Batch& batch = server.begin_batch();
+  bool any = board(server, batch);
+  while (next != nullptr) {
+    any = static_cast<Client*>(next)->board(server, batch) || any;
+    next = batch.full() ? nullptr : lane.take_companion();
+  }
+  any ? server.send_batch() : server.release();
+  return true;
+}
+
+bool Client::board(Server& server, batch::Batch& batch) {
+  const Time now = worker().now();
+  // The picture, or where the tenant lives, may have changed during the wait.
+  const session::Lobby::Outcome found = reread();
+  if (found.verdict == nullptr || !found.verdict->batchable ||
+      (!account().plain() && !router_.still_fits(account(), *pool_, to_replica_))) {
+    batchable = false;
+    pool_->lane().requeue(*this, now);
+    return false;
+  }
+  stats::Counters& counters = pool_->database->counters;
+  counters.record_assignment(now - request_start_);
+  if (to_replica_) counters.add(stats::Count::kReplicaReads);
+  enter(State::kBatched);
+  server_ = &server;
+  seat_ =
+      static_cast<std::uint16_t>(batch.add(*this, session_, found.request, *found.verdict, cost_));
+  return true;
+}
+
+void Client::on_batch_reply(std::string_view reply) {
+  server_ = nullptr;
+  enter(State::kLobby);
+  Buffer& in = self_.stream->in();
+  const session::Request request = session::read_request(in.view());
+  session::note_answered(request, std::exchange(lobby_.memo, {}), session_, pool_->context);
+  in.consume(request.size);
+
+  Buffer& out = self_.stream->out();
+  out.append(reply);
+  if (subscriptions_) write_notifications();
+  wire::write_ready(out, wire::Status::kIdle);
+  stats::Counters& counters = pool_->database->counters;
+  counters.add(stats::Count::kBytesReceived, request.size);
+  counters.add(stats::Count::kBytesSent, reply.size() + wire::kHeaderSize + 1);
+  count_request(wire::Status::kIdle);
+  proceed();
+}
+
+void Client::on_fall_back(stats::Count cause) {
+  pool_->database->counters.add(cause);
+  server_ = nullptr;
+  batchable = false;
+  enter(State::kQueued);
+  pool_->lane().requeue(*this, worker().now());
+  if (!to_replica_ || cause != stats::Count::kFallbackLostBackend) return;
+  pool_->database->counters.add(stats::Count::kReplicaRetries);
+  resent_ = true;
+  reroute();
+}
+
+void Client::release_reply() {
+  Stay& stay = server_->stay;
+  stay.request.clear();
+  self_.stream->send(stay.reply.view());
+  stay.reply.clear();
+}
+
+// Puts the read back in front of the input, unless the replica has answered it.
+bool Client::retry_on_primary(bool broken) {
+  Stay& stay = server_->stay;
+  if (!broken && !has_unwanted_error(stay.reply.view())) return false;
+  pool_->database->counters.add(stats::Count::kReplicaRetries);
+  Buffer& in = self_.stream->in();
+  stay.request.append(in.view());
+  in = std::move(stay.request);
+  stay.reply.clear();
+  stay.shape.reset();
+  session_.report = stay.report;
+  resent_ = true;
+  return true;
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,109 @@
+#include "pgbraid/proxy/directory.h"
+
+#include <fmt/format.h>
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/internal_query.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+using Cache = routing::DirectoryCache;
+
+constexpr std::size_t kMostRecentAnswers = 20'000;
+
+Cache::Answer read_shard(const session::Answers& answers, const routing::ShardMap& shards) {
+  if (!answers) return fail(answers.error().message);
+  if (answers->front().size() > 1) return fail("directory_query returned more than one row");
+  const std::string shard = session::sole_value(answers->front());
+  if (shard.empty()) return std::nullopt;
+  const auto index = shards.index_of(shard);
+  if (!index) return fail(fmt::format("\"{}\" is not one of the database's shards", shard));
+  return index;
+}
+
+}  // namespace
+
+Directory::~Directory() {
+  for (const auto& [tenant, query] : asking_) {
+    // Other workers' clients may be waiting for these answers.
+    while (layout_.directory->finish(tenant, std::nullopt, worker_.now()) == Cache::Next::kLookUp) {
+    }
+  }
+  if (!listening_) return;
+  notify::Change change;
+  listening_->database->board.set_channels(*this, {}, change);
+  listening_->database->change_channels(listening_->shared, std::move(change), nullptr);
+}
+
+std::optional<Cache::Hit> Directory::find(std::string_view tenant, Time now) {
+  if (const auto known = recent_.find(tenant);
+      known != recent_.end() && layout_.directory->still_good(known->second, now)) {
+    return known->second;
+  }
+  const auto hit = layout_.directory->find(tenant, now);
+  if (recent_.size() >= kMostRecentAnswers) recent_.clear();
+  if (hit) recent_[tenant] = *hit;
+  return hit;
+}
+
+void Directory::look_up(const std::string& tenant, const std::string& user, std::uint64_t client) {
+  auto resume = [&worker = worker_, client](const Cache::Answer& answer) {
+    worker.post([&worker, client, answer] {
+      Client* waiting = worker.client(client);
+      if (waiting == nullptr || !waiting->parked()) return;
+      answer
+          ? waiting->reroute()
+          : waiting->refuse({"58000", "the tenant directory could not be read: " + answer.error()});
+    });
+  };
+  if (layout_.directory->wait(tenant, worker_.now(), std::move(resume)) == Cache::Next::kLookUp)
+    ask(tenant, user);
+}
+
+// The channel is listened to before the query runs, so that no change can fall between them.
+void Directory::ask(const std::string& tenant, const std::string& user) {
+  const auto target = Target::named(worker_, layout_.config->directory_db, user);
+  asking_[tenant] = nullptr;
+  if (!target) return finish(tenant, user, fail(target.error()));
+  const auto* primary = target->primary();
+  if (primary == nullptr || layout_.config->directory_channel.empty())
+    return query(tenant, user, *target);
+
+  notify::Change change;
+  if (!listening_) {
+    listening_ = *primary;
+    listening_->database->board.subscribe(*this, layout_.config->directory_channel, change);
+  }
+  listening_->database->change_channels(
+      listening_->shared, std::move(change),
+      [this, alive = std::weak_ptr(alive_), tenant, user, target = *target] {
+        if (!alive.expired()) query(tenant, user, target);
+      });
+}
+
+void Directory::query(const std::string& tenant, const std::string& user, const Target& target) {
+  asking_[tenant] = std::make_unique<InternalQuery>(
+      target, std::vector<session::Question>{{layout_.config->directory_query, {tenant}}},
+      [this, tenant, user](const session::Answers& answers, session::Backend* /*backend*/) {
+        finish(tenant, user, read_shard(answers, *layout_.shards));
+      });
+}
+
+void Directory::finish(const std::string& tenant, const std::string& user,
+                       const Cache::Answer& answer) {
+  asking_.erase(tenant);
+  if (layout_.directory->finish(tenant, answer, worker_.now()) == Cache::Next::kLookUp)
+    ask(tenant, user);
+}
+
+void Directory::on_notification(const notify::NotificationRef& notification) {
+  const auto key = config::TenantKey::parse(layout_.config->tenant_type, notification->payload);
+  key ? layout_.directory->invalidate(key->text()) : layout_.directory->invalidate_all();
+}
+
+// While the directory's server is down, the answers at hand go on serving until they are too old.
+void Directory::on_listener_lost(std::string_view /*why*/) { listening_.reset(); }
+
+}  // namespace pgbraid::proxy

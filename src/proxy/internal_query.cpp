@@ -1,0 +1,58 @@
+#include "pgbraid/proxy/internal_query.h"
+
+#include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// How often a waiting query checks that it is waiting at the primary.
+constexpr Duration kPrimaryCheckPeriod = std::chrono::milliseconds(20);
+
+}  // namespace
+
+InternalQuery::InternalQuery(Target target, std::vector<session::Question> questions, Done done,
+                             session::SettingsRef settings)
+    : target_(std::move(target)),
+      questions_(std::move(questions)),
+      done_(std::move(done)),
+      settings_(std::move(settings)),
+      timer_(target_.pools().front()->worker.loop(), [this] { enqueue(); }) {
+  internal = true;
+  if (target_.database().layout().watches_hosts()) {
+    target_.watch_hosts();
+    timer_.repeat(kPrimaryCheckPeriod);
+  }
+  enqueue();
+}
+
+InternalQuery::~InternalQuery() {
+  if (pool_ != nullptr) pool_->lane().remove(*this);
+  if (server_ != nullptr) server_->forget_asker();
+}
+
+void InternalQuery::enqueue() {
+  const auto* primary = target_.primary();
+  if (primary == nullptr || primary->get() == pool_) return;
+  if (pool_ != nullptr) pool_->lane().remove(*this);
+  pool_ = primary->get();
+  pool_->lane().enqueue(*this, pool_->worker.now());
+}
+
+void InternalQuery::on_granted(Server& server) {
+  timer_.stop();
+  server_ = &server;
+  if (settings_)
+    server.backend().residue.dirty |= !server.backend().residue.settings->all().empty();
+  server.ask(questions_, settings_ ? settings_ : session::Settings::none(),
+             [this](session::Answers answers) {
+               call_last(done_, std::move(answers), &std::exchange(server_, nullptr)->backend());
+             });
+}
+
+void InternalQuery::on_refused(pool::Refusal why) {
+  timer_.stop();
+  call_last(done_, tl::unexpected(pool_->explain(why)), nullptr);
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,238 @@
+#include "pgbraid/proxy/local_pool.h"
+
+#include <fmt/format.h>
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// A batch empties the queue, so the pool looks idle for a moment after each.
+constexpr Duration kBatchingLingers = std::chrono::milliseconds(20);
+constexpr std::size_t kSqlStateSize = 5;
+
+Server& server_of(pool::Member& member) { return static_cast<Server&>(member); }
+Borrower& borrower_of(pool::Waiter& waiter) { return static_cast<Borrower&>(waiter); }
+
+std::string_view describe(pool::CloseReason why) {
+  switch (why) {
+    case pool::CloseReason::kLifetime:
+      return "server lifetime over";
+    case pool::CloseReason::kIdleTimeout:
+      return "server idle timeout";
+    case pool::CloseReason::kPaused:
+      return "pause mode";
+    case pool::CloseReason::kOutdated:
+      return "database configuration changed";
+    case pool::CloseReason::kSurplus:
+      return "too many servers in the pool";
+    case pool::CloseReason::kEvicted:
+      break;
+  }
+  return "evicted";
+}
+
+}  // namespace
+
+std::string pack(const wire::Error& error) {
+  return fmt::format("{:5.5}{}", error.code, error.message);
+}
+
+wire::Error unpack(const std::string& packed) {
+  if (packed.size() < kSqlStateSize)
+    return pooler_error("server login has been failing (server_login_retry)");
+  return {packed.substr(0, kSqlStateSize), packed.substr(kSqlStateSize)};
+}
+
+LocalPool::LocalPool(Worker& owner, std::shared_ptr<SharedPool> pool)
+    : worker(owner),
+      shared(std::move(pool)),
+      database(owner.local(shared->database)),
+      last_used_(owner.now()),
+      lane_(shared->pool, owner.index(), *this) {
+  context.classifier = &database->classifier;
+  context.counters = &database->counters;
+  context.lore = &shared->lore;
+  reconfigure();
+}
+
+LocalPool::~LocalPool() = default;
+
+void LocalPool::reconfigure() {
+  const config::Settings& settings = worker.settings();
+  const auto size = [](std::size_t limit) { return limit == 0 ? SIZE_MAX : limit; };
+  context.options = {.pin_temp_objects = settings.pin_temp_objects,
+                     .simple_queries = !settings.disable_pqexec,
+                     .max_copies = static_cast<std::size_t>(settings.max_prepared_statements),
+                     .max_statements = static_cast<std::size_t>(settings.max_client_statements),
+                     .max_settings = static_cast<std::size_t>(settings.max_client_settings),
+                     .max_channels = static_cast<std::size_t>(settings.max_client_channels),
+                     .max_statement_size = size(settings.max_statement_size),
+                     .max_packet_size = size(settings.max_packet_size)};
+  next_address_check_ = {};
+}
+
+bool LocalPool::batches(Time now) {
+  const config::BatchReads when = worker.settings().batch_reads;
+  if (when != config::BatchReads::kWhenBusy) return when == config::BatchReads::kAlways;
+  if (now + kBatchingLingers / 2 > batching_until_ && lane_.busy())
+    batching_until_ = now + kBatchingLingers;
+  return now < batching_until_;
+}
+
+wire::Error LocalPool::explain(pool::Refusal why) const {
+  switch (why) {
+    case pool::Refusal::kWaitTimeout:
+      return pooler_error("query_wait_timeout");
+    case pool::Refusal::kDeadline:
+      return session::statement_timed_out();
+    case pool::Refusal::kPins:
+      return {"53300",
+              fmt::format("no server connection is free: all {} are pinned by clients that hold "
+                          "advisory locks or other session state",
+                          shared->pool->pinned()),
+              "SHOW SERVERS says who is pinned, and why. Raise the pool size or set "
+              "reserve_pool_size."};
+    case pool::Refusal::kQueueFull:
+      return {"53300", "too many requests of this tenant are waiting (max_queue)",
+              "Try again shortly."};
+    case pool::Refusal::kLoginFailed:
+      break;
+  }
+  return unpack(shared->pool->login_error());
+}
+
+void LocalPool::dispatch(Time now) {
+  due_ = false;
+  refresh(now);
+  lane_.dispatch(now);
+  worker.tick_at(lane_.next_deadline());
+}
+
+// The dispatch waits for the end of the turn, as it may add to the pools being ticked.
+void LocalPool::tick(Time now) {
+  if (now >= lane_.next_deadline()) return wants_dispatch();
+  worker.tick_at(lane_.next_deadline());
+}
+
+void LocalPool::wants_dispatch() {
+  if (!std::exchange(due_, true)) worker.dispatch_soon(*this);
+}
+
+void LocalPool::wake(pool::WorkerId /*self*/) {
+  if (woken_.exchange(true)) return;
+  worker.loop().post([owner = &worker, key = shared.get()] {
+    LocalPool* pool = owner->find(key);
+    if (pool == nullptr) return;
+    pool->woken_ = false;
+    pool->wants_dispatch();
+  });
+}
+
+void LocalPool::count_warmth(int change) {
+  warmth_ += change;
+  lane_.keep_warm(warmth_ > 0);
+}
+
+void LocalPool::grant(pool::Waiter& waiter, pool::Member& member) {
+  server_of(member).take(worker.now());
+  borrower_of(waiter).on_granted(server_of(member));
+}
+
+void LocalPool::grant_slot(pool::Waiter& waiter, pool::Slot slot) {
+  borrower_of(waiter).on_slot(std::move(slot));
+}
+
+void LocalPool::reject(pool::Waiter& waiter, pool::Refusal why) {
+  borrower_of(waiter).on_refused(why);
+}
+
+void LocalPool::notify_waiting(pool::Waiter& waiter) { borrower_of(waiter).on_long_wait(); }
+
+void LocalPool::open(pool::Opening opening) {
+  auto server = std::make_unique<Server>(*this, std::move(opening));
+  Server* key = server.get();
+  servers_.emplace(key, std::move(server));
+}
+
+void LocalPool::close(pool::Member& member, pool::CloseReason why) {
+  server_of(member).close(describe(why));
+}
+
+void LocalPool::check(pool::Member& member) { server_of(member).check(); }
+
+void LocalPool::send(pool::Member& member, pool::WorkerId to) {
+  auto server = std::move(servers_.extract(&server_of(member)).mapped());
+  server->depart();
+  database->counters.add(stats::Count::kBackendMoves);
+  Worker& other = *worker.shared().workers[to];
+  other.post([&other, pool = shared, server = std::move(server)]() mutable {
+    other.local(pool)->receive(std::move(server));
+  });
+}
+
+void LocalPool::receive(std::unique_ptr<Server> server) {
+  Server* key = server.get();
+  servers_.emplace(key, std::move(server));
+  key->arrive(*this);
+}
+
+void LocalPool::evict(pool::Member& member) {
+  Client* client = server_of(member).client();
+  if (client == nullptr) return;
+  database->counters.add(stats::Count::kPinsEvicted);
+  client->dismiss({"57P01",
+                   fmt::format("terminating an idle connection that pins a server connection ({}) "
+                               "while others wait for one",
+                               session::describe_pins(client->session().pins)),
+                   "Drop temporary objects and close held cursors when done with them, or raise "
+                   "the pool size."});
+}
+
+void LocalPool::discard(Server& server) {
+  if (auto node = servers_.extract(&server)) worker.loop().destroy_later(std::move(node.mapped()));
+}
+
+void LocalPool::close_servers(std::string_view why) {
+  std::vector<Server*> all;
+  all.reserve(servers_.size());
+  for (const auto& [server, owned] : servers_) all.push_back(server);
+  for (Server* server : all) server->kill(why);
+}
+
+bool LocalPool::sweep(Time now, bool wanted) {
+  check_addresses(now);
+  if (wanted || due_ || !servers_.empty() || lane_.waiting() > 0) {
+    last_used_ = now;
+    return false;
+  }
+  const Duration timeout = worker.settings().pool_idle_timeout;
+  return shared->database->removed || shared->superseded ||
+         (timeout > Duration::zero() && now - last_used_ >= timeout);
+}
+
+// Replaces servers whose host name no longer leads to them.
+void LocalPool::check_addresses(Time now) {
+  if (servers_.empty() || now < next_address_check_) return;
+  next_address_check_ = now + worker.settings().dns_max_ttl;
+  address_checks_.clear();
+  for (const config::Endpoint& endpoint : database->config().endpoints) {
+    if (endpoint.is_unix() || net::Address::parse(endpoint.host, 0)) continue;
+    auto compare = [this, endpoint](Result<std::vector<net::Address>> addresses) {
+      if (!addresses) return;
+      const auto stale = [&](const auto& slot) {
+        const Route& route = slot.first->route();
+        return route.host == endpoint.host && route.address.port() == endpoint.port &&
+               !lane_.close_needed(*slot.first) &&
+               std::find(addresses->begin(), addresses->end(), route.address) == addresses->end();
+      };
+      if (std::any_of(servers_.begin(), servers_.end(), stale)) shared->reconnect();
+    };
+    address_checks_.push_back(
+        locate(worker.loop(), worker.shared().resolver, endpoint, std::move(compare)));
+  }
+}
+
+}  // namespace pgbraid::proxy

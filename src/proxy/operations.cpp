@@ -1,0 +1,245 @@
+#include "pgbraid/proxy/operations.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/worker.h"
+#include "pgbraid/routing/plan.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+constexpr Duration kPollPeriod = std::chrono::milliseconds(5);
+
+using Progress = std::optional<Result<>>;
+
+Progress done_if(bool condition) { return condition ? Progress(Result<>()) : std::nullopt; }
+
+Progress at_once() { return Result<>(); }
+
+// The tenant of that name in one database, or null if it cannot have one.
+pool::TenantRef tenant_in(const Layout& layout, const std::string& name) {
+  const auto key = config::TenantKey::parse(layout.config->tenant_type, name);
+  if (!layout.tenants) return nullptr;
+  return layout.tenants->find(key ? key->text() : name);
+}
+
+}  // namespace
+
+Operations::Operations(Shared& shared)
+    : shared_(shared), timer_(shared.workers.front()->loop(), [this] { poll(); }) {}
+
+void Operations::perform(Operation operation, const std::string& target, std::weak_ptr<void> ticket,
+                         Control::Done done) {
+  Started started = start(operation, target);
+  if (!started) return done(fail(started.error()));
+  if (const Progress progress = (*started)()) return done(*progress);
+  waits_.push_back({std::move(*started), std::move(ticket), std::move(done)});
+  timer_.repeat(kPollPeriod);
+}
+
+void Operations::poll() {
+  std::erase_if(waits_, [](Wait& wait) {
+    if (wait.ticket.expired()) return true;
+    const Progress progress = wait.condition();
+    if (progress) wait.done(*progress);
+    return progress.has_value();
+  });
+  if (waits_.empty()) timer_.stop();
+}
+
+Operations::Started Operations::start(Operation operation, const std::string& target) {
+  if (operation == Operation::kKillClient) return kill_client(target);
+  if (operation == Operation::kSuspend) return suspend();
+  if (operation == Operation::kPauseTenant || operation == Operation::kResumeTenant) {
+    return pause_tenant(target, operation == Operation::kPauseTenant);
+  }
+  const auto databases = find(target);
+  if (!databases) return fail(databases.error());
+  switch (operation) {
+    case Operation::kPause:
+      return pause(*databases, target.empty());
+    case Operation::kResume:
+      return resume(*databases, target.empty());
+    case Operation::kKill:
+      return kill(*databases);
+    case Operation::kWaitClose:
+      return
+          [this, all = *databases] { return done_if(count(all, &pool::Pool::close_needed) == 0); };
+    case Operation::kReconnect:
+      for (const auto& database : *databases) shared_.registry.reconnect(database.get());
+      return at_once;
+    default:
+      if (target.empty()) return fail("a database is required");
+      databases->front()->disabled = operation == Operation::kDisable;
+      return at_once;
+  }
+}
+
+// The named database, then its shards; with no name, every database.
+Result<Operations::Databases> Operations::find(const std::string& name) {
+  if (name.empty()) return shared_.registry.databases();
+  const auto named = shared_.registry.database(name);
+  if (!named) return fail(named.error());
+  Databases databases{*named};
+  const Layout layout = (*named)->layout();
+  for (const config::Shard& shard : layout.config->shards) {
+    if (const auto found = shared_.registry.database(shard.name)) databases.push_back(*found);
+  }
+  return databases;
+}
+
+int Operations::count(const Databases& databases, int (pool::Pool::*what)() const) const {
+  int sum = 0;
+  for (const auto& database : databases) {
+    for (const auto& pool : shared_.registry.pools(database.get())) sum += (*pool->pool.*what)();
+  }
+  return sum;
+}
+
+Operations::Condition Operations::everywhere(const std::function<void(Worker&)>& task) {
+  const auto finished = std::make_shared<std::atomic<bool>>(false);
+  shared_.broadcast(task, [finished] { *finished = true; });
+  return [finished] { return done_if(*finished); };
+}
+
+Operations::Started Operations::pause(const Databases& databases, bool all) {
+  Registry& registry = shared_.registry;
+  if (registry.paused() || shared_.suspended) return fail("already suspended/paused");
+  if (all) {
+    registry.set_paused(true);
+  } else {
+    for (const auto& database : databases) registry.set_paused(*database, true);
+  }
+  return [this, databases, all]() -> Progress {
+    if (all ? !shared_.registry.paused() : !databases.front()->paused)
+      return fail("the pause was ended by RESUME");
+    return done_if(count(all ? shared_.registry.databases() : databases, &pool::Pool::in_use) == 0);
+  };
+}
+
+Operations::Started Operations::resume(const Databases& databases, bool all) {
+  Registry& registry = shared_.registry;
+  if (shared_.draining) return fail("pooler is shutting down");
+  if (!all) {
+    if (!databases.front()->paused)
+      return fail(fmt::format("database {} is not paused", databases.front()->name));
+    for (const auto& database : databases) registry.set_paused(*database, false);
+    return at_once;
+  }
+  if (shared_.suspended.exchange(false)) {
+    return everywhere(
+        [](Worker& worker) { worker.for_each_client([](Client& client) { client.proceed(); }); });
+  }
+  if (!registry.paused()) return fail("pooler is not paused/suspended");
+  registry.set_paused(false);
+  return at_once;
+}
+
+Operations::Started Operations::kill(const Databases& databases) {
+  if (shared_.registry.paused() || shared_.suspended) return fail("already suspended/paused");
+  std::set<const SharedDatabase*> doomed;
+  for (const auto& database : databases) {
+    shared_.registry.set_paused(*database, true);
+    doomed.insert(database.get());
+  }
+  return everywhere([doomed, databases](Worker& worker) {
+    worker.dismiss_if(
+        [&doomed](const Account& account) {
+          return doomed.contains(account.database->shared.get());
+        },
+        pooler_error("database removed"));
+    for (const auto& [shared, pool] :
+         std::remove_cvref_t<decltype(worker.pools())>(worker.pools())) {
+      if (doomed.contains(shared->database.get())) pool->close_servers("database removed");
+    }
+  });
+}
+
+Operations::Started Operations::kill_client(const std::string& id) {
+  std::uint64_t number = 0;
+  std::from_chars(id.data(), id.data() + id.size(), number);
+  const auto found = std::make_shared<std::atomic<bool>>(false);
+  return [found, asked = everywhere([found, number](Worker& worker) {
+                   Resident* resident = worker.resident(number);
+                   if (resident == nullptr) return;
+                   *found = true;
+                   resident->dismiss(pooler_error("admin forced disconnect"));
+                 })]() -> Progress {
+    if (!asked()) return std::nullopt;
+    return *found ? Result<>() : fail("client not found");
+  };
+}
+
+// Asks the workers, round after round, until no client has anything under way.
+Operations::Started Operations::suspend() {
+  if (shared_.registry.paused() || shared_.suspended.exchange(true))
+    return fail("already suspended/paused");
+  const Duration timeout = shared_.registry.config()->settings.suspend_timeout;
+  const Time deadline = timeout > Duration::zero() ? Clock::now() + timeout : Time::max();
+  const auto busy = std::make_shared<std::atomic<bool>>(true);
+  return [this, deadline, busy, round = Condition(at_once)]() mutable -> Progress {
+    if (!shared_.suspended) return fail("the suspension was ended by RESUME");
+    if (!round()) return std::nullopt;
+    if (!busy->exchange(false)) return Result<>();
+    round = everywhere([deadline, busy](Worker& worker) {
+      worker.for_each_client([&](Client& client) {
+        if (!client.busy()) return;
+        *busy = true;
+        if (worker.now() >= deadline) client.dismiss(pooler_error("suspend_timeout"));
+      });
+    });
+    return std::nullopt;
+  };
+}
+
+Operations::Started Operations::pause_tenant(const std::string& name, bool paused) {
+  std::vector<pool::TenantRef> tenants;
+  for (const auto& database : shared_.registry.databases()) {
+    const Layout layout = database->layout();
+    if (auto tenant = tenant_in(layout, name)) tenants.push_back(std::move(tenant));
+    // The tenant may have been moved meanwhile, and the notification may still be on its way.
+    if (layout.directory && !paused) layout.directory->invalidate_all();
+  }
+  if (tenants.empty()) return fail("no database has tenants: see tenant_from");
+  const auto is_paused = [](const pool::TenantRef& tenant) { return tenant->paused(); };
+  if (!paused && std::none_of(tenants.begin(), tenants.end(), is_paused))
+    return fail(fmt::format("tenant {} is not paused", name));
+  for (const auto& tenant : tenants) tenant->set_paused(paused);
+  if (!paused) return at_once;
+  return [tenants]() -> Progress {
+    if (!tenants.front()->paused()) return fail("the pause was ended by RESUME TENANT");
+    return done_if(std::all_of(tenants.begin(), tenants.end(),
+                               [](const auto& tenant) { return tenant->active() == 0; }));
+  };
+}
+
+Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
+  if (registry.paused()) return {};
+  for (const routing::Rehoming& move : routing::rehomed(registry.config(), after)) {
+    const auto database = registry.database(move.database);
+    if (!database || (*database)->paused) continue;
+    if (move.whole_database) {
+      return fail(
+          fmt::format("this would move tenants of database \"{0}\" to other shards: see `pgbraid "
+                      "plan`, and PAUSE {0} first",
+                      move.database));
+    }
+    const Layout layout = (*database)->layout();
+    for (const std::string& name : move.tenants) {
+      const pool::TenantRef tenant = tenant_in(layout, name);
+      if (!tenant || !tenant->paused() || tenant->active() > 0) {
+        return fail(
+            fmt::format("this would move tenant \"{0}\" of database \"{1}\" to another shard: "
+                        "PAUSE TENANT {0} first",
+                        name, move.database));
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace pgbraid::proxy

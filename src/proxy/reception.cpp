@@ -1,0 +1,175 @@
+#include "pgbraid/proxy/reception.h"
+
+#include <algorithm>
+
+#include "pgbraid/net/log.h"
+#include "pgbraid/proxy/greeting.h"
+#include "pgbraid/proxy/tunnel.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+FoundSecret read_secret(const session::Answers& answers) {
+  if (!answers) return fail(answers.error().message);
+  const std::vector<wire::Row>& rows = answers->front();
+  if (rows.empty()) return std::nullopt;
+  if (rows.size() > 1 || rows.front().size() != 2)
+    return fail("auth_query must return at most one row, of two columns");
+  if (!rows.front()[0]) return std::nullopt;
+  return rows.front()[1].value_or("");
+}
+
+// Gives a result on the next turn of the loop, unless it is dropped first.
+class Later final : public net::Operation {
+ public:
+  Later(net::Loop& loop, net::Task task) : timer_(loop, std::move(task)) { timer_.start({}); }
+
+ private:
+  net::Timer timer_;
+};
+
+template <typename Kind>
+void move_in(Worker& worker, Admitted admitted, Identity identity) {
+  const std::uint64_t id = admitted.id;
+  auto resident = std::make_unique<Kind>(std::move(admitted), std::move(identity));
+  Kind& lodged = *resident;
+  worker.lodge(id, std::move(resident));
+  lodged.begin();
+}
+
+}  // namespace
+
+void Reception::receive(net::Socket socket) {
+  auto login = std::make_unique<ClientLogin>(
+      worker_.loop(), std::make_unique<net::Stream>(worker_.loop(), std::move(socket)),
+      static_cast<LoginHost&>(*this));
+  ClientLogin* key = login.get();
+  logins_.emplace(key, std::move(login));
+}
+
+config::SnapshotPtr Reception::config() const { return worker_.setup().config; }
+
+std::shared_ptr<const net::TlsContext> Reception::client_tls() const {
+  return worker_.setup().logins.client_tls;
+}
+
+net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<FoundSecret> done) {
+  auto target = Target::named(worker_, query.database, query.auth_user);
+  if (!target) {
+    return std::make_unique<Later>(
+        worker_.loop(),
+        [why = target.error(), done = std::move(done)]() mutable { call_last(done, fail(why)); });
+  }
+  return std::make_unique<InternalQuery>(
+      std::move(*target), std::vector<session::Question>{{query.text, {query.user}}},
+      [done = std::move(done)](const session::Answers& answers, session::Backend* backend) mutable {
+        if (backend != nullptr) backend->residue.dirty = true;  // auth_query may call anything.
+        done(read_secret(answers));
+      });
+}
+
+void Reception::on_login_failed(ClientLogin& login) { logins_.erase(&login); }
+
+void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream> stream,
+                                 Identity identity) {
+  logins_.erase(&login);
+  if (identity.console) return send_to_console(std::move(stream), std::move(identity));
+
+  Shared& shared = worker_.shared();
+  auto seat = shared.draining ? fail("server shutting down")
+                              : shared.registry.admit(identity.database, identity.user);
+  if (!seat) {
+    if (worker_.settings().log_pooler_errors) {
+      net::log::warning("{} pooler error: {}",
+                        log_name('C', stream.get(), identity.database, identity.user),
+                        seat.error());
+    }
+    wire::write_error(stream->out(), wire::Severity::kFatal, pooler_error(seat.error()));
+    return net::close_after_flush(std::move(stream));
+  }
+  const std::shared_ptr<Account> account = worker_.account(seat->database(), identity.user);
+  account->learn(identity.credentials);
+  const std::uint64_t id = shared.next_id();
+  const CancelKeys::Owner owner{id, worker_.index(),
+                                identity.protocol_version >= wire::kProtocol32};
+  Admitted admitted{id,
+                    std::move(stream),
+                    std::move(*seat),
+                    Membership(account),
+                    CancelKeys::Key(shared.cancel_keys, owner, worker_.settings().peer_id),
+                    worker_.now()};
+  if (identity.replication == wire::Replication::kNone) {
+    move_in<Greeting>(worker_, std::move(admitted), std::move(identity));
+  } else {
+    move_in<Tunnel>(worker_, std::move(admitted), std::move(identity));
+  }
+}
+
+void Reception::send_to_console(std::unique_ptr<net::Stream> stream, Identity identity) {
+  Shared& shared = worker_.shared();
+  ConsoleDoor* console = shared.console;
+  if (console == nullptr) return;
+  ConsoleLogin login{std::move(identity.user), identity.console.value_or(Rights::kStats), "",
+                     shared.next_id()};
+  for (const wire::Parameter& parameter : identity.parameters) {
+    if (parameter.name == session::kApplicationName) login.application_name = parameter.value;
+  }
+  // The key is not kept here: the console gets every cancel that matches no client.
+  login.cancel_key = CancelKeys::Key(shared.cancel_keys, {}, worker_.settings().peer_id)
+                         .bytes(identity.protocol_version >= wire::kProtocol32);
+  stream->detach();
+  console->adopt(std::move(stream), std::move(login));
+}
+
+void Reception::on_cancel_request(ClientLogin& login, std::unique_ptr<net::Stream> stream,
+                                  std::string key) {
+  logins_.erase(&login);
+  Shared& shared = worker_.shared();
+  const int self = worker_.settings().peer_id;
+  if (const int peer = CancelKeys::peer_of(key); self > 0 && peer != self) {
+    return forward_cancel(std::move(stream), peer, std::move(key));
+  }
+  const auto owner = shared.cancel_keys.find(key);
+  if (!owner) {
+    if (ConsoleDoor* console = shared.console) console->cancel(std::move(key));
+    return;
+  }
+  stream->detach();
+  Worker& home = *shared.workers[owner->worker];
+  home.post([&home, id = owner->id, stream = std::move(stream)]() mutable {
+    if (Resident* resident = home.resident(id)) resident->cancel(std::move(stream));
+  });
+}
+
+void Reception::forward_cancel(std::unique_ptr<net::Stream> stream, int peer, std::string key) {
+  const auto found = worker_.config().peers.find(peer);
+  auto hopped = CancelKeys::hop(std::move(key));
+  if (found == worker_.config().peers.end() || !hopped) {
+    return net::log::warning(
+        "dropped a cancel request for peer {}, which is not in [peers] or was not reached", peer);
+  }
+  const int limit = found->second.pool_size.value_or(worker_.settings().default_pool_size);
+  if (limit > 0 && forwarding(peer) >= limit) {
+    return net::log::warning("dropped a cancel request: peer {} has its pool_size of {} on the way",
+                             peer, limit);
+  }
+  const auto entry = forwards_.insert(forwards_.end(), {peer, std::move(stream)});
+  entry->sender = std::make_unique<CancelSender>(
+      worker_.loop(), worker_.shared().resolver,
+      config::Endpoint{found->second.host, found->second.port}, std::move(*hopped),
+      worker_.settings().cancel_wait_timeout, [this, entry](const Result<>& outcome) {
+        if (!outcome)
+          net::log::warning("could not pass a cancel request to peer {}: {}", entry->peer,
+                            outcome.error());
+        forwards_.erase(std::list<Forward>::iterator(entry));
+      });
+}
+
+int Reception::forwarding(int peer) const {
+  return static_cast<int>(
+      std::count_if(forwards_.begin(), forwards_.end(),
+                    [peer](const Forward& forward) { return forward.peer == peer; }));
+}
+
+}  // namespace pgbraid::proxy

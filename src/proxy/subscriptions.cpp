@@ -1,0 +1,119 @@
+#include "pgbraid/proxy/subscriptions.h"
+
+#include <fmt/format.h>
+
+#include "pgbraid/notify/encoding.h"
+#include "pgbraid/proxy/client.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+const notify::Channels& channels_of(const Client& client) {
+  static const notify::Channels kNone;
+  return client.session().belongings ? client.session().belongings->channels : kNone;
+}
+
+}  // namespace
+
+Subscriptions::~Subscriptions() {
+  for (Feed& feed : feeds_) {
+    notify::Change change;
+    feed.pool->database->board.set_channels(feed, {}, change);
+    feed.pool->database->change_channels(feed.pool->shared, std::move(change), nullptr);
+  }
+}
+
+bool Subscriptions::follows(const LocalPool& pool) const {
+  return std::any_of(feeds_.begin(), feeds_.end(), [&pool](const Feed& feed) {
+    return feed.synced && feed.pool->database == pool.database;
+  });
+}
+
+Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& pool) {
+  for (Feed& feed : feeds_) {
+    if (feed.pool->database == pool->database) return feed;
+  }
+  return feeds_.emplace_back(client_, pool);
+}
+
+void Subscriptions::widen(const std::shared_ptr<LocalPool>& pool, std::span<const std::string> more,
+                          bool afresh, net::Task done) {
+  Feed& feed = feed_of(pool);
+  notify::Board& board = pool->database->board;
+  notify::Change change;
+  if (!feed.synced) {
+    for (const std::string& channel : channels_of(client_)) board.subscribe(feed, channel, change);
+  }
+  for (const std::string& channel : more) board.subscribe(feed, channel, change);
+  sync(feed, std::move(change), afresh, std::move(done));
+}
+
+void Subscriptions::settle(const std::shared_ptr<LocalPool>& pool, net::Task done) {
+  Feed& current = feed_of(pool);
+  for (Feed& feed : feeds_) {
+    notify::Change change;
+    feed.pool->database->board.set_channels(feed, channels_of(client_), change);
+    if (&feed == &current) {
+      sync(feed, std::move(change), false, std::exchange(done, nullptr));
+    } else {
+      feed.pool->database->change_channels(feed.pool->shared, std::move(change), nullptr);
+    }
+  }
+}
+
+void Subscriptions::sync(Feed& feed, notify::Change change, bool afresh, net::Task done) {
+  feed.pool->database->change_channels(
+      feed.pool->shared, std::move(change),
+      [&feed, afresh, alive = std::weak_ptr(alive_), done = std::move(done)]() mutable {
+        if (alive.expired()) return;
+        feed.synced = true;
+        if (afresh) feed.keep_owed(channels_of(feed.client));
+        done();
+      });
+}
+
+Result<void, wire::Error> Subscriptions::deliver(Buffer& out) {
+  for (Feed& feed : feeds_) {
+    if (feed.owed_bytes() == 0) continue;
+    const std::string_view from = client_.session().report->value("server_encoding");
+    const std::string_view to = client_.session().report->value("client_encoding");
+    for (const notify::NotificationRef& owed : feed.take_owed(channels_of(client_))) {
+      if (from == to) {
+        notify::write_notification(out, *owed);
+        continue;
+      }
+      auto channel = notify::convert(owed->channel, from, to);
+      auto payload = notify::convert(owed->payload, from, to);
+      if (!channel || !payload) {
+        return tl::unexpected<wire::Error>(
+            {"22P05", fmt::format("a notification has no equivalent in encoding \"{}\"", to)});
+      }
+      notify::write_notification(out, {owed->pid, std::move(*channel), std::move(*payload)});
+    }
+  }
+  return {};
+}
+
+std::size_t Subscriptions::owed_bytes() const {
+  std::size_t bytes = 0;
+  for (const Feed& feed : feeds_) bytes += feed.owed_bytes();
+  return bytes;
+}
+
+void Subscriptions::Feed::on_notification(const notify::NotificationRef& notification) {
+  const std::int32_t pid = client.shown_pid(notification->pid);
+  owe(pid == notification->pid ? notification
+                               : std::make_shared<const notify::Notification>(
+                                     pid, notification->channel, notification->payload));
+  client.on_notification();
+}
+
+// Reconnecting quietly would hide that notifications were missed.
+void Subscriptions::Feed::on_listener_lost(std::string_view why) {
+  client.dismiss(
+      {"57P01",
+       fmt::format("terminating connection because its notifications can no longer be received: {}",
+                   why)});
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,74 @@
+#include "pgbraid/proxy/target.h"
+
+#include "pgbraid/proxy/services.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+int load_of(LocalPool& pool, Time now) {
+  const pool::LaneCounts counts = pool.lane().counts(now);
+  return counts.active + counts.waiting;
+}
+
+}  // namespace
+
+Target::Target(Worker& worker, const std::shared_ptr<SharedDatabase>& database,
+               const std::string& user) {
+  const Layout layout = worker.local(database)->layout();
+  const std::string& server_user = layout.config->user.empty() ? user : layout.config->user;
+  const auto add = [&](int host) {
+    pools_.push_back(worker.local(worker.shared().registry.pool(database, server_user, host)));
+  };
+  if (!layout.watches_hosts() || layout.config->endpoints.empty()) {
+    add(SharedPool::kAnyHost);
+    return;
+  }
+  for (std::size_t host = 0; host < layout.config->endpoints.size(); ++host)
+    add(static_cast<int>(host));
+}
+
+Result<Target> Target::named(Worker& worker, const std::string& database, const std::string& user) {
+  const auto found = worker.shared().registry.database(database);
+  if (!found) return fail(found.error());
+  return Target(worker, *found, user);
+}
+
+void Target::watch_hosts() const {
+  const LocalPool& first = *pools_.front();
+  if (first.shared->host != SharedPool::kAnyHost) {
+    Services::watch_hosts(first.worker.shared(), first.shared->database, first.shared->user);
+  }
+}
+
+const std::shared_ptr<LocalPool>* Target::primary() const {
+  if (pools_.front()->shared->host == SharedPool::kAnyHost) return &pools_.front();
+  const auto primary = database().hosts().primary;
+  return primary && *primary < pools_.size() ? &pools_[*primary] : nullptr;
+}
+
+const std::shared_ptr<LocalPool>* Target::replica(Time last_write, bool long_running,
+                                                  Time now) const {
+  const routing::TopologyView& view = database().hosts();
+  const std::shared_ptr<LocalPool>* best = nullptr;
+  int least = 0;
+  for (std::size_t host = 0; host < std::min(pools_.size(), view.hosts.size()); ++host) {
+    if (!view.can_read(host, last_write, now)) continue;
+    const int load = load_of(*pools_[host], now);
+    if (best != nullptr && load >= least) continue;
+    best = &pools_[host];
+    least = load;
+  }
+  // When the replicas are full, reports wait for them, and short reads use a primary that has room.
+  const auto* other = primary();
+  const bool spill = best != nullptr && !long_running && other != nullptr &&
+                     !(*best)->lane().has_idle() && (*other)->lane().has_idle();
+  return spill ? nullptr : best;
+}
+
+bool Target::live() const {
+  const auto* pool = primary();
+  return pool != nullptr && (*pool)->shared->pool->login_error().empty();
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,226 @@
+#include "pgbraid/proxy/worker.h"
+
+#include <fmt/format.h>
+#include <pthread.h>
+
+#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/reception.h"
+#include "pgbraid/proxy/services.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+constexpr Duration kTimeoutCheckPeriod = std::chrono::milliseconds(25);
+constexpr Duration kSweepPeriod = std::chrono::seconds(1);
+
+}  // namespace
+
+Worker::Worker(Shared& shared, unsigned index, std::shared_ptr<const Setup> setup)
+    : shared_(shared),
+      index_(index),
+      setup_(std::move(setup)),
+      reception_(std::make_unique<Reception>(*this)),
+      services_(std::make_unique<Services>(*this)),
+      tick_timer_(loop_, [this] { tick(); }),
+      timeout_timer_(loop_, [this] { check_timeouts(); }),
+      sweep_timer_(loop_, [this] { sweep(); }) {}
+
+Worker::~Worker() = default;
+
+void Worker::start() {
+  thread_ = std::thread([this] { run(); });
+}
+
+void Worker::run() {
+  thread_id_ = std::this_thread::get_id();
+  pthread_setname_np(pthread_self(), fmt::format("pgbraid/{}", index_).c_str());
+  loop_.set_turn_hook([this] { dispatch(); });
+  sweep_timer_.repeat(kSweepPeriod);
+  loop_.post([this] { keep_warm(); });
+  loop_.run();
+}
+
+void Worker::post(net::Task task) {
+  loop_.post([this, task = std::move(task)]() mutable {
+    if (!stopped_) task();
+  });
+}
+
+void Worker::stop() {
+  if (!thread_.joinable()) return;
+  post([this] { close_everything(); });
+  loop_.stop();
+  thread_.join();
+}
+
+void Worker::close_everything() {
+  stopped_ = true;
+  reception_.reset();
+  dismiss_if([](const Account& /*account*/) { return true; },
+             pooler_error("pooler is shutting down"));
+  services_.reset();
+  warm_.clear();
+  accounts_.clear();
+  for (const auto& [shared, database] : databases_) database->close();
+  for (const auto& [shared, pool] : pools_) pool->close_servers("pooler is shutting down");
+  due_.clear();
+  loop_.set_turn_hook([] {});
+  tick_timer_.stop();
+  timeout_timer_.stop();
+  sweep_timer_.stop();
+  loop_.defer([this] {
+    pools_.clear();
+    databases_.clear();
+  });
+}
+
+void Worker::reconfigure(std::shared_ptr<const Setup> setup) {
+  setup_ = std::move(setup);
+  dismiss_if([](const Account& account) { return account.database->shared->removed.load(); },
+             pooler_error("database removed"));
+  for (const auto& [shared, database] : databases_) database->reconfigure();
+  for (const auto& [shared, pool] : pools_) pool->reconfigure();
+  services_->prune();
+  for (const auto& [key, account] : accounts_) {
+    if (!key.first->removed) account->reconfigure();
+  }
+  keep_warm();
+  for_each_client([](Client& client) {
+    client.watch_timeouts();
+    if (!client.waits_in_place()) client.reroute();
+  });
+}
+
+void Worker::keep_warm() {
+  if (index_ != 0) return;
+  std::vector<Membership> warm;
+  for (const auto& [name, entry] : config().databases) {
+    if (entry->user.empty() || config::effective(config(), *entry, entry->user).min_pool_size == 0)
+      continue;
+    if (const auto database = shared_.registry.database(name))
+      warm.emplace_back(account(*database, entry->user), 0);
+  }
+  warm_.swap(warm);
+}
+
+std::shared_ptr<LocalDatabase> Worker::local(const std::shared_ptr<SharedDatabase>& database) {
+  if (const auto found = databases_.find(database.get()); found != databases_.end())
+    return found->second;
+  return databases_[database.get()] = std::make_shared<LocalDatabase>(*this, database);
+}
+
+std::shared_ptr<LocalPool> Worker::local(const std::shared_ptr<SharedPool>& pool) {
+  if (const auto found = pools_.find(pool.get()); found != pools_.end()) return found->second;
+  return pools_[pool.get()] = std::make_shared<LocalPool>(*this, pool);
+}
+
+std::shared_ptr<Account> Worker::account(const std::shared_ptr<SharedDatabase>& database,
+                                         const std::string& user) {
+  std::shared_ptr<Account>& account = accounts_[{database.get(), user}];
+  if (!account) account = std::make_shared<Account>(*this, database, user);
+  return account;
+}
+
+LocalDatabase* Worker::find(const SharedDatabase* database) const {
+  const auto found = databases_.find(database);
+  return found == databases_.end() ? nullptr : found->second.get();
+}
+
+LocalPool* Worker::find(const SharedPool* pool) const {
+  const auto found = pools_.find(pool);
+  return found == pools_.end() ? nullptr : found->second.get();
+}
+
+void Worker::lodge(std::uint64_t id, std::unique_ptr<Resident> resident) {
+  residents_[id].swap(resident);
+  if (resident) loop_.destroy_later(std::move(resident));
+}
+
+void Worker::evict(std::uint64_t id) {
+  if (auto node = residents_.extract(id)) loop_.destroy_later(std::move(node.mapped()));
+}
+
+Resident* Worker::resident(std::uint64_t id) const {
+  const auto found = residents_.find(id);
+  return found == residents_.end() ? nullptr : found->second.get();
+}
+
+Client* Worker::client(std::uint64_t id) const { return dynamic_cast<Client*>(resident(id)); }
+
+std::vector<std::uint64_t> Worker::resident_ids() const {
+  std::vector<std::uint64_t> ids;
+  ids.reserve(residents_.size());
+  for (const auto& [id, resident] : residents_) ids.push_back(id);
+  return ids;
+}
+
+void Worker::for_each_client(const std::function<void(Client&)>& visit) {
+  for (const std::uint64_t id : resident_ids()) {
+    if (Client* found = client(id)) visit(*found);
+  }
+}
+
+void Worker::dismiss_if(const std::function<bool(const Account&)>& doomed,
+                        const wire::Error& error) {
+  for (const std::uint64_t id : resident_ids()) {
+    Resident* found = resident(id);
+    if (found != nullptr && doomed(found->account())) found->dismiss(error);
+  }
+}
+
+void Worker::reroute() {
+  for_each_client([this](Client& client) {
+    if (shared_.draining || !client.waits_in_place()) client.reroute();
+  });
+}
+
+void Worker::dispatch() {
+  while (!due_.empty()) {
+    dispatching_.swap(due_);
+    for (LocalPool* pool : dispatching_) pool->dispatch(now());
+    dispatching_.clear();
+  }
+}
+
+void Worker::tick_at(Time deadline) {
+  if (deadline >= next_tick_ || stopped_) return;
+  next_tick_ = deadline;
+  tick_timer_.start(std::max(deadline, now()) - now());
+}
+
+void Worker::tick() {
+  next_tick_ = Time::max();
+  for (const auto& [shared, pool] : pools_) pool->tick(now());
+}
+
+void Worker::watch_timeouts(std::uint64_t client) {
+  if (timed_.empty()) timeout_timer_.repeat(kTimeoutCheckPeriod);
+  timed_.insert(client);
+}
+
+void Worker::check_timeouts() {
+  for (const std::uint64_t id : std::vector(timed_.begin(), timed_.end())) {
+    Client* found = client(id);
+    if (found == nullptr || !found->check_timeouts(now())) timed_.erase(id);
+  }
+  if (timed_.empty()) timeout_timer_.stop();
+}
+
+void Worker::sweep() {
+  if (index_ == 0) {
+    shared_.registry.sweep(now());
+    services_->prune();
+  }
+  std::erase_if(accounts_, [](const auto& slot) { return slot.second.use_count() == 1; });
+  for (const auto& [shared, database] : databases_) {
+    if (shared->removed) database->close();
+  }
+  absl::erase_if(pools_, [this](const auto& slot) {
+    return slot.second->sweep(now(), slot.second.use_count() > 1);
+  });
+  absl::erase_if(databases_, [](const auto& slot) {
+    return slot.first->removed && slot.second.use_count() == 1;
+  });
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,113 @@
+#include "pgbraid/session/backend.h"
+
+#include "pgbraid/wire/writer.h"
+
+namespace pgbraid::session {
+
+void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
+  const auto index = static_cast<std::uint32_t>(statement);
+  const std::string_view name = name_of(statement);
+  const Receiver quiet = receiver == Receiver::kClient ? Receiver::kBehalf : receiver;
+  if (!own_ready_[index]) {
+    own_ready_[index] = true;
+    close_statement(name, {.receiver = quiet});
+    wire::write_parse(outbox, name, text_of(statement));
+    ledger.push({Kind::kParse, quiet, Duty::kOwnParse, index});
+  }
+  {
+    constexpr std::string_view kAllBinary{"\0\1\0\1", 4};
+    wire::Writer bind(outbox, wire::front::kBind);
+    bind.byte('\0').string(name).bytes(kAllBinary).int16(values.size());
+    for (const wire::Value& value : values) bind.value(value);
+    bind.bytes(kAllBinary);
+  }
+  ledger.push({Kind::kBind, quiet});
+  wire::write_execute(outbox, "");
+  ledger.push({Kind::kExecute, receiver, duty, index});
+}
+
+void Backend::run_once(std::string_view text, Entry execute) {
+  const Receiver quiet =
+      execute.receiver == Receiver::kClient ? Receiver::kBehalf : execute.receiver;
+  const std::uint32_t id = copies.fresh_id();
+  const std::string name = copy_name(id);
+  wire::write_parse(outbox, name, text);
+  ledger.push({Kind::kParse, quiet});
+  wire::write_bind(outbox, name, name);
+  ledger.push({Kind::kBind, quiet});
+  wire::write_execute(outbox, name);
+  execute.kind = Kind::kExecute;
+  ledger.push(std::move(execute));
+  wire::write_close(outbox, wire::Target::kPortal, name);
+  ledger.push({Kind::kClose, quiet});
+  close_statement(name, {.receiver = quiet, .duty = Duty::kCloseCopy, .tag = id});
+}
+
+void Backend::query(std::string_view text, Entry entry) {
+  wire::write_query(outbox, text);
+  entry.kind = Kind::kQuery;
+  ledger.push(std::move(entry));
+  residue.unnamed = 0;  // A simple query destroys the unnamed statement.
+}
+
+void Backend::sync(Receiver receiver) {
+  wire::write_empty(outbox, wire::front::kSync);
+  ledger.push({Kind::kSync, receiver});
+}
+
+void Backend::provoke_error(Entry entry) {
+  wire::write_execute(outbox, "refused by pgbraid");  // No such portal exists.
+  entry.kind = Kind::kExecute;
+  ledger.push(std::move(entry));
+}
+
+void Backend::close_statement(std::string_view name, Entry entry) {
+  wire::write_close(outbox, wire::Target::kStatement, name);
+  entry.kind = Kind::kClose;
+  ledger.push(std::move(entry));
+}
+
+std::string Backend::prepare_copy(const StatementRef& statement, Digest environment, Entry parse,
+                                  std::size_t max_copies) {
+  const Receiver quiet = parse.receiver == Receiver::kClient ? Receiver::kBehalf : parse.receiver;
+  const std::uint32_t id = copies.add_pending(*statement, environment);
+  while (const auto unwanted = copies.take_unwanted(max_copies)) {
+    close_statement(copy_name(*unwanted),
+                    {.receiver = quiet, .duty = Duty::kCloseCopy, .tag = *unwanted});
+  }
+  std::string name = copy_name(id);
+  wire::write_parse(outbox, name, statement->text, statement->types);
+  parse.kind = Kind::kParse;
+  ledger.push(std::move(parse));
+  describe(statement, name, quiet, id);
+  return name;
+}
+
+void Backend::describe(const StatementRef& statement, std::string_view name, Receiver receiver,
+                       std::uint32_t copy) {
+  wire::write_describe(outbox, wire::Target::kStatement, name);
+  ledger.push({Kind::kDescribeStatement, receiver, Duty::kDescribe, copy, statement});
+}
+
+void Backend::forget_statements() {
+  copies.forget();
+  residue.literals.clear();
+  own_ready_.reset();
+}
+
+void Backend::forget_sequences() {
+  residue.marks = Residue::Marks::kNone;
+  residue.holds_cached_values = false;
+  residue.known_values.emplace();
+}
+
+void Backend::forget_session() {
+  forget_statements();
+  forget_sequences();
+  residue.settings = Settings::none();
+  residue.base_lost = true;
+  residue.dirty = false;
+  residue.plans.reset();
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,77 @@
+#include "pgbraid/session/context.h"
+
+namespace pgbraid::session {
+namespace {
+
+// What is learnt can be learnt again, so a full table simply starts afresh.
+constexpr std::size_t kMostParsesRemembered = 100'000;
+constexpr std::size_t kMostCustomNames = 4096;
+constexpr std::size_t kMostSpareStatements = 64;
+constexpr std::size_t kLargestSpareText = 4096;
+
+}  // namespace
+
+void SharedLore::note_parsed(Digest key) {
+  const std::lock_guard lock(mutex_);
+  if (parsed_.size() >= kMostParsesRemembered) parsed_.clear();
+  parsed_.insert(key);
+}
+
+bool SharedLore::has_parsed(Digest key) const {
+  const std::lock_guard lock(mutex_);
+  return parsed_.contains(key);
+}
+
+Digest parse_key(std::string_view text, std::string_view types, const Settings& settings) {
+  return chain(chain(digest(text), types), settings.environment(false));
+}
+
+const catalog::Verdict& Context::classify(Classified& memo, std::string_view text,
+                                          sql::Dialect dialect) {
+  if (!memo.verdict || memo.picture != picture_version()) {
+    memo = {classifier->classify(text, dialect, picture_current ? picture.get() : nullptr),
+            picture_version()};
+    picture_doubted |= memo.verdict->names_missing;
+  }
+  return *memo.verdict;
+}
+
+bool Context::is_placeholder(std::string_view name) const {
+  const auto found = customs.find(name);
+  return found != customs.end() && found->second == Custom::kPlaceholder;
+}
+
+void Context::learn_custom(std::string_view name, Custom kind) {
+  if (customs.size() >= kMostCustomNames) customs.clear();
+  customs.insert_or_assign(std::string(name), kind);
+}
+
+StatementRef Context::make_statement(std::string_view name, std::string_view text,
+                                     std::string_view types, Client& client) {
+  StatementRef statement;
+  if (name.empty() && !spare_statements_.empty()) {
+    statement = std::move(spare_statements_.back());
+    spare_statements_.pop_back();
+    statement->shape = Statement::Shape::kUndescribed;
+  } else {
+    statement = std::make_shared<Statement>();
+    statement->name = significant(name);
+    if (!name.empty()) statement->parse_key = parse_key(text, types, *client.settings);
+  }
+  statement->text = text;
+  statement->types = types;
+  statement->serial = name.empty() ? ++client.unnamed_serial : next_serial();
+  return statement;
+}
+
+void Context::replace_unnamed(Client& client, StatementRef statement) {
+  client.unnamed.swap(statement);
+  if (statement.use_count() != 1 || statement->text.capacity() > kLargestSpareText ||
+      spare_statements_.size() >= kMostSpareStatements) {
+    return;
+  }
+  statement->classified = {};
+  spare_statements_.push_back(std::move(statement));
+}
+
+}  // namespace pgbraid::session

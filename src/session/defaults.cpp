@@ -1,0 +1,95 @@
+#include "pgbraid/session/defaults.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "pgbraid/catalog/queries.h"
+
+namespace pgbraid::session {
+namespace {
+
+// Rows of name, value in hexadecimal, context, and whether the session has set it.
+constexpr std::string_view kSettingsQuery = R"(
+SELECT name, pg_catalog.encode(pg_catalog.convert_to(pg_catalog.current_setting(name, true),
+                                                    pg_catalog.getdatabaseencoding()), 'hex'),
+       context, changed
+FROM (SELECT name, context, source OPERATOR(pg_catalog.=) 'session' FROM pg_catalog.pg_settings
+      UNION ALL VALUES ('role', 'user', true), ('session_authorization', 'user', true)
+      UNION ALL SELECT n, NULL, true FROM pg_catalog.unnest(pg_catalog.string_to_array($2, ' ')) n
+      {}) s (name, context, changed))";
+
+std::string from_hex(std::string_view hex) {
+  std::string bytes(hex.size() / 2, '\0');
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    unsigned char byte = 0;
+    std::from_chars(hex.data() + 2 * i, hex.data() + 2 * i + 2, byte, 16);
+    bytes[i] = static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Access access_named(std::string_view context) {
+  if (context == "user") return Access::kAnyone;
+  return context == "superuser" ? Access::kSuperuser : Access::kNobody;
+}
+
+std::vector<Question> Defaults::questions(const std::string& names, bool after_connect_query) {
+  // Functions that connect_query calls may set further names.
+  const std::string reached = after_connect_query
+                                  ? fmt::format("UNION ALL SELECT name, NULL, true FROM ({}) r",
+                                                catalog::recent_settings_query())
+                                  : "UNION ALL SELECT $1, NULL, false";
+  std::vector<Question> questions{
+      {fmt::format(kSettingsQuery, reached), {"", names}},
+      {"SELECT r.rolsuper FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
+       "JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid"},
+      {std::string(catalog::login_defaults_query())}};
+  if (after_connect_query)
+    questions.push_back({"SELECT name FROM pg_catalog.pg_prepared_statements"});
+  return questions;
+}
+
+Defaults::Defaults(const RowSets& answers) {
+  const bool after_connect_query = answers.size() > 3;
+  std::vector<Setting> values;
+  std::vector<Setting> base;
+  for (const wire::Row& row : answers.at(0)) {
+    if (row.size() != 4 || !row[0] || !row[1]) continue;
+    const Setting setting{lower_case(*row[0]), from_hex(*row[1])};
+    if (row[2]) access_.emplace(setting.name, access_named(*row[2]));
+    if (access(setting.name) == Access::kNobody) continue;
+    if (after_connect_query && row[3] == "t") base.push_back(setting);
+    values.push_back(setting);
+  }
+  values_ = Settings::make(std::move(values));
+  base_ = Settings::make(std::move(base));
+  superuser_ = sole_value(answers.at(1)) == "t";
+  fingerprint_ = sole_value(answers.at(2));
+  if (!after_connect_query) return;
+  for (const wire::Row& row : answers[3]) {
+    if (!row.empty()) statements_.push_back(row[0].value_or(""));
+  }
+}
+
+bool Defaults::prepares(std::string_view name) const {
+  return std::find(statements_.begin(), statements_.end(), name) != statements_.end();
+}
+
+Access Defaults::access(std::string_view name) const {
+  // These cannot be read back, or last only as long as a transaction.
+  constexpr std::array<std::string_view, 5> kFleeting{
+      "seed", "is_superuser", "transaction_isolation", "transaction_read_only",
+      "transaction_deferrable"};
+  if (std::find(kFleeting.begin(), kFleeting.end(), name) != kFleeting.end()) {
+    return Access::kNobody;
+  }
+  const auto found = access_.find(name);
+  return found == access_.end() ? Access::kUnlisted : found->second;
+}
+
+}  // namespace pgbraid::session

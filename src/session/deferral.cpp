@@ -1,0 +1,204 @@
+// The statements that the pooler answers itself, as the server would.
+
+#include <algorithm>
+#include <array>
+
+#include "pgbraid/session/lobby.h"
+#include "pgbraid/sql/quote.h"
+#include "pgbraid/wire/writer.h"
+
+namespace pgbraid::session {
+namespace {
+
+constexpr std::int32_t kTextOid = 25;
+constexpr std::size_t kMostDeferredLocals = 32;
+
+// What a statement answers: a tag, and for set_config one row of one column.
+struct Reply {
+  std::string_view tag;
+  std::string_view column = {};
+  std::string_view value = {};
+};
+
+void write_column(Buffer& out, std::string_view name, bool binary) {
+  wire::Writer writer(out, wire::back::kRowDescription);
+  writer.int16(1).string(name).int32(0).int16(0).int32(kTextOid).int16(0xffff).int32(-1);
+  writer.int16(binary ? 1 : 0);
+}
+
+void write_reply(Buffer& out, const Request& request, const Reply& reply, wire::Status status) {
+  const bool simple = request.form == Request::Form::kQuery;
+  if (request.parses) wire::write_empty(out, wire::back::kParseComplete);
+  if (!simple) wire::write_empty(out, wire::back::kBindComplete);
+  if (reply.column.empty()) {
+    if (request.describes) wire::write_empty(out, wire::back::kNoData);
+  } else {
+    if (simple || request.describes)
+      write_column(out, reply.column, Arguments(request.bound, "").binary_results());
+    wire::Writer(out, wire::back::kDataRow).int16(1).value(reply.value);
+  }
+  wire::write_command_complete(out, reply.tag);
+  wire::write_ready(out, status);
+}
+
+// The one local assignment that is all the command does, if it is that.
+const sql::Assignment* sole_local(const sql::Command& command) {
+  const bool bare =
+      command.verb == sql::Verb::kSet || (command.verb == sql::Verb::kSetConfig && command.plain);
+  if (!bare || command.assignments.size() != 1 || !command.assignments.front().local)
+    return nullptr;
+  return &command.assignments.front();
+}
+
+// How many parameters it has, or -1 if the server could not tell the type of one.
+int count_parameters(const sql::Assignment& assignment) {
+  const int first = std::min(assignment.name.parameter, assignment.value.parameter);
+  const int last = std::max(assignment.name.parameter, assignment.value.parameter);
+  return last <= 1 || (first == 1 && last == 2) ? last : -1;
+}
+
+bool is_ascii(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
+}
+
+std::optional<Reply> defer_local(const Request& request, const sql::Command& command,
+                                 Client& client, const Context& context, Latitude latitude) {
+  const sql::Assignment* assignment = sole_local(command);
+  auto& locals = client.own().deferred.locals;
+  if (assignment == nullptr || locals.size() >= kMostDeferredLocals) return std::nullopt;
+  const Statement* statement =
+      request.has_text() ? nullptr : client.statement(request.parse.name).get();
+  const std::string_view types = statement != nullptr ? statement->types : request.parse.types;
+  const std::string_view text = statement != nullptr ? statement->text : request.parse.text;
+  Arguments arguments(request.bound, types);
+  const int parameters = count_parameters(*assignment);
+  if (!arguments.has_exactly(parameters) || types.size() > 4 * static_cast<std::size_t>(parameters))
+    return std::nullopt;
+  // Without a cast, set_config refuses a parameter that is declared as anything but text.
+  const bool cast = text.find("::") != std::string_view::npos;
+  for (std::size_t at = 0; at < types.size() && !cast; at += 4) {
+    const std::int32_t type = wire::read_int32(&types[at]);
+    if (type != 0 && type != kTextOid && type != 1043) return std::nullopt;
+  }
+
+  const auto named = arguments.resolve(assignment->name);
+  if (!named.literal()) return std::nullopt;
+  std::string name = lower_case(named.text);
+  const auto value = arguments.resolve(assignment->value);
+  const Report& report = *client.report;
+  if (!value.literal() || (!is_ascii(value.text) &&
+                           report.value("client_encoding") != report.value("server_encoding"))) {
+    return std::nullopt;
+  }
+  const bool sure = context.is_placeholder(name) ||
+                    (name == kSearchPath && sql::split_identifier_list(value.text));
+  // An unsure one that fails does so with the next statement, and aborts the transaction alike.
+  if (!sure && !(latitude.must_route && command.verb == sql::Verb::kSet)) return std::nullopt;
+
+  const std::string& kept =
+      *locals.emplace_back(Setting{std::move(name), std::string(value.text)}).value;
+  if (command.verb == sql::Verb::kSet) return Reply{"SET"};
+  return Reply{"SELECT 1", command.name, kept};
+}
+
+std::optional<Reply> defer_begin(const Request& request, const sql::Command& command,
+                                 Client& client, Context& context, Latitude latitude) {
+  const bool wanted = latitude.awaits_tenant || (latitude.no_backend_free && command.plain);
+  if (!wanted || client.mode != Mode::kTransaction || !(command.plain || command.well_formed)) {
+    return std::nullopt;
+  }
+  Deferred& deferred = client.own().deferred;
+  if (!command.plain) {
+    deferred.begin =
+        request.has_text() ? request.parse.text : client.statement(request.parse.name)->text;
+  }
+  deferred.read_only = command.read_only;
+  client.status = wire::Status::kInTransaction;
+  context.counters->add(stats::Count::kDeferredBegins);
+  return Reply{command.name};
+}
+
+Reply end_deferred(const sql::Command& command, Client& client, const Context& context) {
+  const bool commits =
+      command.verb == sql::Verb::kCommit && client.status == wire::Status::kInTransaction;
+  Deferred& deferred = client.own().deferred;
+  for (const Setting& local : deferred.locals) {
+    if (client.settings->find(local.name) == nullptr && context.is_placeholder(local.name)) {
+      client.settings = client.settings->with(std::array{Setting{local.name, std::nullopt}});
+    }
+  }
+  deferred.begin.clear();
+  deferred.locals.clear();
+  client.status = wire::Status::kIdle;
+  return {commits ? "COMMIT" : "ROLLBACK"};
+}
+
+std::optional<Reply> reply_to(const Request& request, const sql::Command& command, Client& client,
+                              Context& context, Latitude latitude) {
+  using sql::Verb;
+  if (command.verb == Verb::kSet || command.verb == Verb::kSetConfig) {
+    if (client.status != wire::Status::kInTransaction) return std::nullopt;
+    return defer_local(request, command, client, context, latitude);
+  }
+  if (command.verb == Verb::kRead || command.verb == Verb::kWrite || !request.parse.types.empty() ||
+      !Arguments(request.bound, "").has_exactly(0)) {
+    return std::nullopt;
+  }
+  const bool idle = client.status == wire::Status::kIdle;
+  if (command.verb == Verb::kBegin && idle)
+    return defer_begin(request, command, client, context, latitude);
+  if (!command.plain) return std::nullopt;
+  if ((command.verb == Verb::kCommit || command.verb == Verb::kRollback) && !idle) {
+    return end_deferred(command, client, context);
+  }
+  if (command.verb == Verb::kDeallocate && client.status != wire::Status::kFailed &&
+      !command.name.empty() && client.statement(command.name)) {
+    client.put(command.name, nullptr);
+    return Reply{"DEALLOCATE"};
+  }
+  // On a backend it would drop the copies that other clients use.
+  if (command.verb == Verb::kDiscardAll && idle && !client.listens() &&
+      client.settings->id() == client.baseline->id() && request.has_text()) {
+    client.belongings.reset();
+    ++client.visits;  // What it left on its last backend is no longer its own.
+    return Reply{"DISCARD ALL"};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool answer_statement(const Request& request, const catalog::Verdict& verdict, Buffer& out,
+                      Client& client, Context& context, Latitude latitude) {
+  if (verdict.analysis.commands.size() != 1) return false;
+  const auto reply =
+      reply_to(request, verdict.analysis.commands.front(), client, context, latitude);
+  if (reply) write_reply(out, request, *reply, client.status);
+  return reply.has_value();
+}
+
+bool describe_deferrable(const Statement& statement, Buffer* out) {
+  const auto& commands = statement.classified.verdict->analysis.commands;
+  const sql::Assignment* assignment = commands.size() == 1 ? sole_local(commands.front()) : nullptr;
+  const int parameters = assignment == nullptr ? -1 : count_parameters(*assignment);
+  if (parameters < 0 || statement.types.size() > 4 * static_cast<std::size_t>(parameters))
+    return false;
+  if (out == nullptr) return true;
+  {
+    wire::Reader declared(statement.types);
+    wire::Writer writer(*out, wire::back::kParameterDescription);
+    writer.int16(static_cast<std::size_t>(parameters));
+    for (int i = 0; i < parameters; ++i) {
+      const std::int32_t type = declared.int32();
+      writer.int32(type == 0 ? kTextOid : type);
+    }
+  }
+  if (commands.front().verb == sql::Verb::kSet) {
+    wire::write_empty(*out, wire::back::kNoData);
+  } else {
+    write_column(*out, commands.front().name, false);
+  }
+  return true;
+}
+
+}  // namespace pgbraid::session

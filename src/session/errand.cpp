@@ -1,0 +1,125 @@
+#include "pgbraid/session/errand.h"
+
+#include <array>
+
+#include "pgbraid/session/replay.h"
+
+namespace pgbraid::session {
+namespace {
+
+// A prefix runs under the last client's statement_timeout, so a shorter one could fail it.
+constexpr Duration kShortestSafeTimeout = std::chrono::milliseconds(500);
+
+}  // namespace
+
+void Errand::ask(const std::vector<Question>& questions, const SettingsRef& settings,
+                 Context& context) {
+  write_prefix(backend_, {settings}, context);
+  write_questions(questions);
+}
+
+void Errand::write_questions(const std::vector<Question>& questions) {
+  rows_.assign(questions.size(), {});
+  for (std::uint32_t i = 0; i < questions.size(); ++i) {
+    const std::vector<wire::Value> values(questions[i].parameters.begin(),
+                                          questions[i].parameters.end());
+    wire::write_parse(backend_.outbox, "", questions[i].text);
+    backend_.ledger.push({Kind::kParse, Receiver::kPooler});
+    wire::write_bind(backend_.outbox, "", "", values);
+    backend_.ledger.push({Kind::kBind, Receiver::kPooler});
+    wire::write_execute(backend_.outbox, "");
+    backend_.ledger.push({Kind::kExecute, Receiver::kPooler, Duty::kNone, i});
+  }
+  backend_.residue.unnamed = 0;
+  backend_.sync(Receiver::kPooler);
+}
+
+void Errand::set_up(std::string_view connect_query, Context& context) {
+  std::string names;
+  if (!connect_query.empty()) {
+    backend_.query(connect_query, {.receiver = Receiver::kNobody});
+    Classified classified;
+    const catalog::Verdict& verdict =
+        context.classify(classified, connect_query, backend_.report.dialect());
+    const auto add = [&names](const std::string& name) {
+      if (is_custom(name)) names.append(name).push_back(' ');
+    };
+    for (const std::string& name : verdict.reached_settings) add(name);
+    for (const sql::Command& command : verdict.analysis.commands) {
+      for (const sql::Assignment& assignment : command.assignments) add(assignment.name.text);
+    }
+  }
+  write_questions(Defaults::questions(names, !connect_query.empty()));
+}
+
+void Errand::roll_back() {
+  if (backend_.status != wire::Status::kIdle)
+    backend_.query("ROLLBACK", {.receiver = Receiver::kPooler});
+}
+
+void Errand::scrub(Context& context) {
+  backend_.residue.dirty = true;
+  backend_.residue.unexamined = false;
+  write_prefix(backend_, {Settings::none()}, context);
+  backend_.sync(Receiver::kPooler);
+}
+
+void Errand::clean_up(Context& context) {
+  roll_back();
+  scrub(context);
+}
+
+void Errand::reset(std::string_view reset_query, Context& context) {
+  roll_back();
+  Classified classified;
+  const catalog::Verdict& verdict =
+      context.classify(classified, reset_query, backend_.report.dialect());
+  if (sole_verb(verdict) == sql::Verb::kDiscardAll) {
+    backend_.query(reset_query, {.receiver = Receiver::kPooler});
+    backend_.forget_session();
+    return;
+  }
+  if (!reset_query.empty()) backend_.query(reset_query, {.receiver = Receiver::kNobody});
+  backend_.query("DEALLOCATE ALL; DISCARD SEQUENCES; DISCARD PLANS",
+                 {.receiver = Receiver::kPooler});
+  backend_.forget_statements();
+  backend_.forget_sequences();
+  scrub(context);
+}
+
+void Errand::check(std::string_view text) { backend_.query(text, {.receiver = Receiver::kPooler}); }
+
+bool Errand::disarm(Context& context) {
+  const Conduct& conduct = backend_.residue.settings->conduct();
+  const Duration statement = conduct.statement_timeout.value_or(Duration::zero());
+  if (conduct.idle_session_timeout.value_or(Duration::zero()) == Duration::zero() &&
+      (statement == Duration::zero() || statement >= kShortestSafeTimeout)) {
+    return false;
+  }
+  constexpr std::array kHarmful{kIdleSessionTimeout, kStatementTimeout};
+  write_prefix(backend_, {backend_.residue.settings->without(kHarmful)}, context);
+  backend_.sync(Receiver::kPooler);
+  return true;
+}
+
+void Errand::on_reply(const Entry* entry, const wire::Frame& reply) {
+  if (entry == nullptr) return;
+  if (reply.type == wire::back::kErrorResponse) {
+    auto& slot = entry->receiver == Receiver::kNobody ? warning_ : error_;
+    if (!slot) slot = wire::read_error(reply.body());
+  } else if (reply.type == wire::back::kCopyInResponse) {
+    wire::write_empty(backend_.outbox, wire::front::kTerminate);  // Nobody has data to send.
+  } else if (reply.type == wire::back::kDataRow && entry->kind == Kind::kExecute &&
+             entry->receiver == Receiver::kPooler) {
+    if (auto row = wire::read_data_row(reply.body()))
+      rows_.at(entry->tag).push_back(std::move(*row));
+  }
+}
+
+Answers Errand::take_answers() {
+  auto rows = std::exchange(rows_, {});
+  if (auto error = std::exchange(error_, {})) return tl::unexpected(std::move(*error));
+  return rows;
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,214 @@
+// The part of Link that frames the client's bytes and decides when a message may go.
+
+#include <fmt/format.h>
+
+#include "pgbraid/session/link.h"
+#include "pgbraid/session/replay.h"
+
+namespace pgbraid::session {
+namespace {
+
+// Past either of these, the client's input waits for the server to catch up.
+constexpr std::size_t kMostUnsentBytes = std::size_t{256} << 10;
+constexpr std::size_t kMostEntries = 8192;
+
+bool is_copy_message(char type) {
+  return type == wire::front::kCopyData || type == wire::front::kCopyDone ||
+         type == wire::front::kCopyFail;
+}
+
+}  // namespace
+
+void Link::feed(Buffer& in) {
+  std::string_view rest = in.view();
+  wanted_ = 0;
+  while (backend_.outbox.size() < kMostUnsentBytes) {
+    rest.remove_prefix(stream_body(rest));
+    if (body_left_ > 0 || phase_ != Phase::kServing) break;
+    if (owed_syncs_ > 0 && (backend_.ledger.empty() || copy_ == Copy::kNone)) {
+      --owed_syncs_;
+      take_sync();
+      continue;
+    }
+    if (rest.empty()) break;
+
+    const wire::Frame frame = wire::peek_frame(rest);
+    const auto needed = bytes_needed(frame, context_->options);
+    if (!needed) {
+      fail(needed.error());
+      break;
+    }
+    if (rest.size() < *needed) {
+      wanted_ = *needed;
+      break;
+    }
+    input_follows_ = rest.size() > frame.size;
+    const Step step = take(frame, rest);
+    if (step == Step::kWait) flush_server();
+    if (step == Step::kNeedWhole) wanted_ = frame.size;
+    if (step != Step::kForwarded && step != Step::kDropped) break;
+    served_ = true;
+    flushed_ = frame.type == wire::front::kFlush && step == Step::kForwarded;
+    dropping_body_ = step == Step::kDropped;
+    body_left_ = frame.size - frame.bytes.size();
+    rest.remove_prefix(frame.bytes.size());
+  }
+  in.consume(in.size() - rest.size());
+  advance();
+}
+
+std::size_t Link::stream_body(std::string_view bytes) {
+  const std::size_t size = std::min(body_left_, bytes.size());
+  if (!dropping_body_) backend_.outbox.append(bytes.substr(0, size));
+  body_left_ -= size;
+  return size;
+}
+
+// The server keeps its replies to extended-protocol messages until it is told to send them.
+void Link::flush_server() {
+  if (flushed_ || backend_.ledger.empty() || !backend_.ledger.open()) return;
+  wire::write_empty(backend_.outbox, wire::front::kFlush);
+  flushed_ = true;
+}
+
+bool Link::must_wait(char type) {
+  const Ledger& ledger = backend_.ledger;
+  if (listener_ == Listener::kAsked) return true;
+  if (ledger.empty()) {
+    hold_ = Hold::kNone;
+    copy_ = Copy::kNone;
+    return false;
+  }
+  // A ROLLBACK behind a Sync would end the block that a failed prefix leaves, and run on.
+  if (prefix_pending_ && ledger.awaits_ready()) return true;
+  return copy_ == Copy::kAwaited || check_ != Check::kNone || ledger.size() >= kMostEntries ||
+         hold_ == Hold::kNextGroup || (hold_ == Hold::kNextMessage && type != wire::front::kSync);
+}
+
+Link::Step Link::take(const wire::Frame& frame, std::string_view input) {
+  using namespace wire::front;
+  if (frame.type == kTerminate) {
+    phase_ = Phase::kTerminated;
+    return Step::kStop;
+  }
+  if (copy_ == Copy::kReading) return take_during_copy(frame);
+  if (!started_) start(frame, input);
+  if (must_wait(frame.type)) return Step::kWait;
+  if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
+  if (frame.type == kSync) return take_sync();
+  if (backend_.ledger.skipping()) return take_while_skipping(frame);
+
+  Step step = Step::kForwarded;
+  switch (frame.type) {
+    case kQuery:
+      return take_query(frame);
+    case kFunctionCall:
+      return take_function_call(frame);
+    case kFlush:
+      backend_.outbox.append(frame.bytes);
+      return Step::kForwarded;
+    case kParse:
+      step = take_parse(frame);
+      break;
+    case kBind:
+      step = take_bind(frame);
+      break;
+    case kDescribe:
+      step = take_describe(frame);
+      break;
+    case kExecute:
+      step = take_execute(frame);
+      break;
+    default:
+      step = take_close(frame);
+      break;
+  }
+  group_.extended |= step == Step::kForwarded || step == Step::kDropped;
+  return step;
+}
+
+Link::Step Link::take_while_skipping(const wire::Frame& frame) {
+  check_ = Check::kNone;
+  listener_ = Listener::kUnasked;
+  first_ = {};
+  if (frame.type != wire::front::kQuery && frame.type != wire::front::kFunctionCall) {
+    group_.extended = true;
+  } else if (!group_.extended) {
+    take_sync();  // What failed was the pooler's, and the client will send no Sync.
+  }
+  return Step::kDropped;
+}
+
+Link::Step Link::take_during_copy(const wire::Frame& frame) {
+  if (frame.type == wire::front::kSync) ++parked_syncs_;
+  if (frame.type == wire::front::kSync || frame.type == wire::front::kFlush) return Step::kDropped;
+  if (!is_copy_message(frame.type)) {
+    return fail({"08P01", fmt::format("unexpected message type 0x{:02X} during COPY from stdin",
+                                      frame.type)});
+  }
+  if (frame.type != wire::front::kCopyData) copy_ = Copy::kAwaited;
+  backend_.outbox.append(frame.bytes);
+  return Step::kForwarded;
+}
+
+// Writes what must precede the client's first message.
+void Link::start(const wire::Frame& frame, std::string_view input) {
+  started_ = true;
+  const bool deferred = client_->status != wire::Status::kIdle;
+  const Request request = read_request(input);
+  const catalog::Verdict* first = classify(request, first_, *client_, *context_);
+  if (request.form == Request::Form::kOther) {
+    first_ = {};
+    const auto parse = frame.type == wire::front::kParse ? read_parse(frame.body()) : std::nullopt;
+    const auto text = frame.type == wire::front::kQuery ? read_query(frame.body()) : std::nullopt;
+    if (parse || text) {
+      first = &context_->classify(first_, parse ? parse->text : *text, client_->report->dialect());
+    }
+  }
+  const bool lone = first != nullptr && request.form != Request::Form::kOther && !deferred &&
+                    pooled() && first->analysis.commands.size() == 1 &&
+                    sole_verb(*first) != sql::Verb::kBegin;
+  lone_read_ = lone && request.runs() && first->standby_safe;
+
+  const Arrival arrival{client_->settings,
+                        {client_->id, ++client_->visits},
+                        client_,
+                        SequenceKeeper::discards_first(scene(), first, lone)};
+  prefix_pending_ = write_prefix(backend_, arrival, *context_);
+  if (deferred) write_deferred(first);
+  flushed_ = false;
+}
+
+// BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.
+void Link::write_deferred(const catalog::Verdict* first) {
+  Deferred& deferred = client_->own().deferred;
+  if (client_->status == wire::Status::kFailed) {
+    backend_.run(Own::kBegin, Receiver::kNobody);
+    backend_.provoke_error({.receiver = Receiver::kNobody});
+    backend_.sync(Receiver::kNobody);
+    deferred.locals.clear();
+  } else if (deferred.begin.empty()) {
+    backend_.run(Own::kBegin, Receiver::kBehalf);
+  } else {
+    backend_.run_once(deferred.begin, {.receiver = Receiver::kBehalf});
+  }
+  // set_config is quicker, but takes the snapshot that a SET TRANSACTION must precede.
+  const sql::Verb next = first == nullptr ? sql::Verb::kOther : sole_verb(*first);
+  const bool takes_snapshot =
+      next == sql::Verb::kRead || next == sql::Verb::kWrite || next == sql::Verb::kSetConfig;
+  for (const Setting& local : deferred.locals) {
+    const std::string& value = local.value.value_or("");
+    if (takes_snapshot) {
+      backend_.run(Own::kSetLocal, Receiver::kBehalf, {local.name, value});
+    } else {
+      backend_.run_once(set_statement(local.name, value, true), {.receiver = Receiver::kBehalf});
+    }
+    traces_.note_local(local.name, *client_, *context_);
+    environment_.note_setting(local.name, {sql::Operand::Kind::kLiteral, value}, *context_);
+  }
+  deferred.begin.clear();
+  deferred.locals.clear();
+  group_.opens = true;
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,329 @@
+// The part of Link that turns each of the client's messages into the server's.
+
+#include <fmt/format.h>
+
+#include "pgbraid/session/link.h"
+#include "pgbraid/session/namesakes.h"
+#include "pgbraid/wire/writer.h"
+
+namespace pgbraid::session {
+namespace {
+
+// A client that pipelines without pause gives its backend up after this many requests.
+constexpr std::size_t kMostGroupsPerVisit = 1024;
+
+// A FunctionCall may reach any function. Those for large objects leave nothing in the session.
+const catalog::Verdict& verdict_on_call(std::int32_t oid) {
+  static const catalog::Verdict kLargeObject{.kind = catalog::Class::kInert, .runs_code = false};
+  static const catalog::Verdict kAnyFunction{.kind = catalog::Class::kUnknown};
+  const bool large_object = (oid >= 952 && oid <= 958) || oid == 715 || oid == 964 || oid == 1004 ||
+                            (oid >= 3170 && oid <= 3172);
+  return large_object ? kLargeObject : kAnyFunction;
+}
+
+// Whether there is more to an Execute of it than passing the message on.
+bool needs_attention(const catalog::Verdict& verdict) {
+  const sql::Verb verb = sole_verb(verdict);
+  return (verb != sql::Verb::kRead && verb != sql::Verb::kWrite) ||
+         !verdict.analysis.commands.front().assignments.empty();
+}
+
+bool has_bound_assignment(const catalog::Verdict& verdict) {
+  const auto& commands = verdict.analysis.commands;
+  return commands.size() == 1 && !commands.front().assignments.empty();
+}
+
+}  // namespace
+
+Link::Step Link::forward(const wire::Frame& frame, Entry entry) {
+  backend_.outbox.append(frame.bytes);
+  backend_.ledger.push(std::move(entry));
+  return Step::kForwarded;
+}
+
+// The entry for a message that is answered with a ReadyForQuery of its own.
+Entry Link::simple_entry(Kind kind) {
+  // PostgreSQL 18 goes on to report idle with that Execute's transaction still open.
+  backend_.spoilt |= group_.executed && backend_.report.value("server_version") >= "18";
+  // If the pooler's messages ahead of it fail, a Sync must be the next thing sent.
+  const bool behind_ours = backend_.ledger.open() && !group_.extended;
+  if (behind_ours) hold_ = Hold::kNextGroup;
+  return {kind, Receiver::kClient, Duty::kNone, behind_ours ? 1U : 0U};
+}
+
+Link::Step Link::take_query(const wire::Frame& frame) {
+  const auto text = read_query(frame.body());
+  if (!text) return fail(malformed(frame.type));
+  if (!context_->options.simple_queries) return fail({"08P01", "PQexec disallowed"});
+  const catalog::Verdict& verdict = context_->classify(first_, *text, backend_.report.dialect());
+  Arguments arguments;
+  if (const auto step = admit(verdict, arguments, true)) return *step;
+
+  const VerdictRef held = std::exchange(first_, {}).verdict;
+  const auto rewritten = sequences_.rewrite(scene(), *text, verdict);
+  note_statement(verdict, arguments);
+  note_commands(verdict);
+  send_query(rewritten ? *rewritten : *text, held);
+  end_group();
+  return Step::kForwarded;
+}
+
+void Link::send_query(std::string_view text, const VerdictRef& verdict) {
+  if (!Script::needed(*verdict, scene())) return backend_.query(text, simple_entry(Kind::kQuery));
+
+  hold_ = Hold::kNextGroup;
+  if (sole_verb(*verdict) != sql::Verb::kDiscardAll) {
+    Entry entry = simple_entry(Kind::kQuery);
+    entry.duty = Duty::kScript;
+    return backend_.query(script_.begin_query(verdict, text, scene()), std::move(entry));
+  }
+  // DISCARD ALL cannot share a query with its follow-ups, but it can share a Sync.
+  script_.begin_command(verdict);
+  backend_.run_once(text, {.receiver = Receiver::kClient, .duty = Duty::kScript});
+  for (const auto& follow_up : Script::follow_ups(verdict->analysis.commands.front(), scene())) {
+    backend_.run_once(follow_up, {.receiver = Receiver::kBehalf});
+  }
+  backend_.sync(Receiver::kClient);
+  context_->replace_unnamed(*client_, {});
+}
+
+Link::Step Link::take_function_call(const wire::Frame& frame) {
+  wire::Reader reader(frame.body());
+  const catalog::Verdict& verdict = verdict_on_call(reader.int32());
+  if (!reader.ok()) return fail(malformed(frame.type));
+  Arguments arguments;
+  if (const auto step = admit(verdict, arguments, true)) return *step;
+  note_statement(verdict, arguments);
+  if (frame.whole() && verdict.kind == catalog::Class::kUnknown && pooled()) {
+    // If it is set_config, its first argument is a setting's name.
+    reader.bytes(reader.uint16() * std::size_t{2});
+    const wire::Value name = reader.uint16() == 3 ? reader.value() : std::nullopt;
+    if (name && is_custom(*name) && name->find('\0') == std::string_view::npos)
+      traces_.watch(lower_case(*name));
+  }
+  group_.unpredictable = true;
+  forward(frame, simple_entry(Kind::kFunctionCall));
+  end_group();
+  return Step::kForwarded;
+}
+
+Link::Step Link::take_parse(const wire::Frame& frame) {
+  const auto parse = read_parse(frame.body());
+  if (!parse) return fail(malformed(frame.type));
+  const bool named = !parse->name.empty();
+  if (named && backend_.ledger.has_doubtful_changes()) return Step::kWait;
+  const catalog::Verdict& verdict =
+      context_->classify(first_, parse->text, backend_.report.dialect());
+  if (pooled() && sole_verb(verdict) == sql::Verb::kExecute) {
+    if (backend_.ledger.has_doubtful_changes()) return Step::kWait;
+    if (const auto step = await_check(place_executed(scene(), verdict), false)) return *step;
+  }
+  const StatementRef previous = named ? client_->statement(parse->name) : nullptr;
+  const std::size_t limit = context_->options.max_statements;
+  if (named && !previous && limit > 0 && client_->statement_count() >= limit && pooled()) {
+    return refuse(past_limit("prepared statements", "max_client_statements", limit), false);
+  }
+
+  StatementRef statement =
+      context_->make_statement(parse->name, parse->text, parse->types, *client_);
+  statement->classified = std::exchange(first_, {});
+  if (!named) {
+    backend_.residue.unnamed = statement->serial;
+    group_.unnamed = statement;
+    return forward(frame,
+                   {Kind::kParse, Receiver::kClient, Duty::kUnnamed, 0, std::move(statement)});
+  }
+  if (previous && pooled()) {
+    mirror_existence(scene(), parse->name);
+    return forward(frame, {Kind::kParse, Receiver::kClient});
+  }
+  client_->put(parse->name, statement);
+  Entry entry{Kind::kParse, Receiver::kClient, Duty::kName, 0, statement, previous};
+  if (!pooled()) return forward(frame, std::move(entry));
+  context_->counters->add(stats::Count::kClientParses);
+  context_->counters->add(stats::Count::kServerParses);
+  backend_.prepare_copy(statement, environment_.key_for(verdict), std::move(entry),
+                        context_->options.max_copies);
+  return Step::kForwarded;
+}
+
+// The statement that the name will stand for when the server gets there; null if that depends on
+// replies that have yet to come.
+const StatementRef* Link::look_up(std::string_view name) {
+  if (name.empty() && group_.unnamed) return &group_.unnamed;
+  const Ledger& ledger = backend_.ledger;
+  if (name.empty() ? ledger.awaits_ready() : ledger.has_doubtful_changes()) return nullptr;
+  return &client_->statement(name);
+}
+
+// Sets `placed` to the name that the server knows the statement by.
+std::optional<Link::Step> Link::place(const StatementRef& statement, std::string_view name,
+                                      std::string& placed) {
+  placed = name;
+  if (!pooled() || (statement && statement == group_.unnamed)) return std::nullopt;
+  if (check_ == Check::kFailed) return await_check(false, false);
+  if (!statement) {
+    mirror_existence(scene(), name);
+    return std::nullopt;
+  }
+  const catalog::Verdict& verdict = context_->classify(*statement, backend_.report.dialect());
+  Placed where = place_statement(scene(), statement, environment_.key_for(verdict));
+  placed = std::move(where.name);
+  return await_check(where.unverified && !lone_read_, false);
+}
+
+Link::Step Link::take_bind(const wire::Frame& frame) {
+  const auto bind = read_bind(frame.body());
+  if (!bind) return fail(malformed(frame.type));
+  const StatementRef* found = look_up(bind->statement);
+  if (found == nullptr) return Step::kWait;
+  const StatementRef statement = *found;
+  const catalog::Verdict* verdict =
+      statement ? &context_->classify(*statement, backend_.report.dialect()) : nullptr;
+  Arguments arguments(bind->rest, statement ? std::string_view(statement->types) : "");
+  std::optional<std::string> rewritten;
+  if (verdict != nullptr) {
+    if (!frame.whole() && has_bound_assignment(*verdict) &&
+        frame.size <= context_->options.max_statement_size) {
+      return Step::kNeedWhole;
+    }
+    if (const auto step = admit(*verdict, arguments, false)) return *step;
+    if (frame.whole()) rewritten = sequences_.rewrite(scene(), statement->text, *verdict);
+  }
+
+  std::string name;
+  const std::uint32_t stand_in = rewritten ? backend_.copies.fresh_id() : 0;
+  if (rewritten) {
+    name = copy_name(stand_in);
+    wire::write_parse(backend_.outbox, name, *rewritten, statement->types);
+    backend_.ledger.push({Kind::kParse, Receiver::kBehalf});
+  } else if (const auto step = place(statement, bind->statement, name)) {
+    return *step;
+  }
+  wire::Writer(backend_.outbox, frame.type)
+      .string(bind->portal)
+      .string(name)
+      .bytes(bind->rest)
+      .followed_by(frame.size - frame.bytes.size());
+  backend_.ledger.push({Kind::kBind, Receiver::kClient, Duty::kNone, 0, statement});
+  if (rewritten) {
+    backend_.close_statement(
+        name, {.receiver = Receiver::kBehalf, .duty = Duty::kCloseCopy, .tag = stand_in});
+  }
+  if (!bind->statement.empty() && pooled()) context_->counters->add(stats::Count::kBinds);
+
+  if (verdict != nullptr) note_statement(*verdict, arguments);
+  const bool attended = verdict != nullptr && needs_attention(*verdict);
+  if (bind->portal.empty()) {
+    unnamed_portal_ = attended ? statement->classified.verdict : nullptr;
+  } else if (attended) {
+    portals_[significant(bind->portal)] = statement->classified.verdict;
+  } else {
+    portals_.erase(significant(bind->portal));
+  }
+  return Step::kForwarded;
+}
+
+Link::Step Link::take_describe(const wire::Frame& frame) {
+  const auto subject = read_subject(frame.body());
+  if (!subject) return fail(malformed(frame.type));
+  if (subject->target == wire::Target::kPortal) {
+    return forward(frame, {Kind::kDescribePortal, Receiver::kClient});
+  }
+  const StatementRef* found = look_up(subject->name);
+  if (found == nullptr) return Step::kWait;
+  const StatementRef statement = *found;
+  std::string name;
+  if (const auto step = place(statement, subject->name, name)) return *step;
+  // A copy is described when it is made; the unnamed statement only if its client asks.
+  if (statement && statement->name.empty() && pooled()) {
+    backend_.describe(statement, name, Receiver::kClient);
+  } else {
+    wire::write_describe(backend_.outbox, wire::Target::kStatement, name);
+    backend_.ledger.push({Kind::kDescribeStatement, Receiver::kClient});
+  }
+  return Step::kForwarded;
+}
+
+Link::Step Link::take_execute(const wire::Frame& frame) {
+  const auto execute = read_execute(frame.body());
+  if (!execute) return fail(malformed(frame.type));
+  VerdictRef verdict = unnamed_portal_;
+  if (!execute->portal.empty()) {
+    const auto portal = portals_.find(significant(execute->portal));
+    verdict = portal == portals_.end() ? nullptr : portal->second;
+  }
+  if (verdict) {
+    note_commands(*verdict);
+  } else {
+    ++group_.statements;
+  }
+  group_.executed = backend_.status == wire::Status::kIdle && !group_.opens && !group_.closes;
+  if (!verdict || !Script::needed(*verdict, scene())) {
+    return forward(frame, {Kind::kExecute, Receiver::kClient});
+  }
+
+  const bool scripted = Script::changes_statements(*verdict);
+  if (scripted) {
+    script_.begin_command(verdict);
+    hold_ = Hold::kNextMessage;
+  }
+  forward(frame, {Kind::kExecute, Receiver::kClient, scripted ? Duty::kScript : Duty::kNone});
+  for (const auto& follow_up : Script::follow_ups(verdict->analysis.commands.front(), scene())) {
+    backend_.run_once(follow_up, {.receiver = Receiver::kBehalf});
+  }
+  return Step::kForwarded;
+}
+
+Link::Step Link::take_close(const wire::Frame& frame) {
+  const auto subject = read_subject(frame.body());
+  if (!subject) return fail(malformed(frame.type));
+  Entry entry{Kind::kClose, Receiver::kClient};
+  if (subject->target == wire::Target::kPortal) {
+    portals_.erase(significant(subject->name));
+  } else if (subject->name.empty()) {
+    // A later Bind must not find the client's old statement before this is confirmed.
+    entry.duty = Duty::kUnnamed;
+    group_.unnamed.reset();
+    backend_.residue.unnamed = 0;
+    hold_ = Hold::kNextMessage;
+  } else if (backend_.ledger.has_doubtful_changes()) {
+    return Step::kWait;
+  } else {
+    // The server closes what stands under that name, if anything does. Copies are shared, and stay.
+    entry.previous = client_->statement(subject->name);
+    if (entry.previous) entry.duty = Duty::kName;
+    client_->put(subject->name, nullptr);
+    auto& literals = backend_.residue.literals;
+    if (const auto literal = literals.find(significant(subject->name)); literal != literals.end())
+      literal->second = 0;
+    backend_.spoilt |= subject->name.starts_with(own_prefix());
+  }
+  return forward(frame, std::move(entry));
+}
+
+Link::Step Link::take_sync() {
+  backend_.sync(Receiver::kClient);
+  end_group();
+  return Step::kForwarded;
+}
+
+// The client's Sync, Query or FunctionCall has just been sent.
+void Link::end_group() {
+  const Group group = std::exchange(group_, {});
+  const bool alone = ++unanswered_ == 1;
+  if (hold_ == Hold::kNextMessage) hold_ = Hold::kNextGroup;
+  if (!pooled()) return;
+  if (group.stateful || terms_.lockstep || ++groups_ >= kMostGroupsPerVisit)
+    hold_ = Hold::kNextGroup;
+
+  // If the server is sure to be idle next, the probe rides in the same write.
+  const bool ends_idle = !group.opens && (backend_.status == wire::Status::kIdle ||
+                                          (group.closes && group.statements == 1));
+  if (alone && ends_idle && !group.unpredictable && owed_syncs_ == 0 &&
+      (!input_follows_ || group.stateful) && needs_probe()) {
+    ask(false);
+  }
+}
+
+}  // namespace pgbraid::session

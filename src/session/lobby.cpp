@@ -1,0 +1,152 @@
+#include "pgbraid/session/lobby.h"
+
+namespace pgbraid::session {
+namespace {
+
+using Next = Lobby::Outcome::Next;
+
+bool has_room_for(std::string_view name, const Client& client, const Options& options) {
+  return name.empty() ||
+         (!client.statement(name) &&
+          (options.max_statements == 0 || client.statement_count() < options.max_statements));
+}
+
+// A Parse that has succeeded before is acknowledged, and parsed afresh at its first Bind. Without
+// that, a client which prepares while its own other connections hold every backend would hang.
+bool answer_prepare(const Request& request, Buffer& out, Client& client, Context& context) {
+  const Parse& parse = request.parse;
+  if (parse.name.empty() || client.status == wire::Status::kFailed ||
+      !has_room_for(parse.name, client, context.options) ||
+      !context.lore->has_parsed(parse_key(parse.text, parse.types, *client.settings))) {
+    return false;
+  }
+  wire::write_empty(out, wire::back::kParseComplete);
+  wire::write_ready(out, client.status);
+  context.counters->add(stats::Count::kClientParses);
+  context.counters->add(stats::Count::kLocalParses);
+  return true;
+}
+
+bool ends_transaction(const catalog::Verdict& verdict) {
+  const sql::Verb verb = sole_verb(verdict);
+  return verb != sql::Verb::kRead && verb != sql::Verb::kWrite && verb != sql::Verb::kSet &&
+         verb != sql::Verb::kSetConfig && verb != sql::Verb::kShow;
+}
+
+}  // namespace
+
+Lobby::Outcome Lobby::serve(Buffer& in, Buffer& out, Client& client, Context& context,
+                            Latitude latitude) {
+  if (body_left_ > 0) {
+    const auto size = static_cast<std::uint32_t>(std::min<std::size_t>(body_left_, in.size()));
+    in.consume(size);
+    body_left_ -= size;
+  }
+  const wire::Frame frame = wire::peek_frame(in.view());
+  const auto needed = bytes_needed(frame, context.options);
+  if (!needed) return {.next = Next::kFatal, .error = needed.error()};
+  if (frame.state != wire::Frame::State::kNoHeader && skipping_ &&
+      frame.type != wire::front::kSync && frame.type != wire::front::kTerminate) {
+    drop(in, frame);
+    return {Next::kAnswered};
+  }
+  if (in.size() < *needed) return {Next::kNeedInput, *needed};
+  if (frame.type == wire::front::kTerminate) return {Next::kTerminate};
+  if (answer_message(frame, out, client, context, latitude)) {
+    drop(in, frame);
+    return {Next::kAnswered};
+  }
+
+  Outcome outcome{Next::kNeedBackend};
+  if (client.mode == Mode::kSession) return outcome;
+  const Request& request = outcome.request = read_request(in.view());
+  if (request.form == Request::Form::kQuery && !context.options.simple_queries)
+    return {Next::kNeedBackend};
+  outcome.verdict = classify(request, memo, client, context);
+  if (outcome.verdict == nullptr) return outcome;
+
+  if (request.runs() ? answer_statement(request, *outcome.verdict, out, client, context, latitude)
+                     : latitude.no_backend_free && answer_prepare(request, out, client, context)) {
+    note_answered(request, std::exchange(memo, {}), client, context);
+    in.consume(request.size);
+    return {.next = Next::kAnswered, .request = {request.form}};
+  }
+  if (client.status == wire::Status::kFailed && !ends_transaction(*outcome.verdict)) {
+    refuse(in, out, client,
+           {"25P02",
+            "current transaction is aborted, commands ignored until end of transaction block"});
+    return {Next::kAnswered};
+  }
+  return outcome;
+}
+
+void Lobby::drop(Buffer& in, const wire::Frame& frame) {
+  body_left_ = static_cast<std::uint32_t>(frame.size - frame.bytes.size());
+  in.consume(frame.bytes.size());
+  memo = {};
+}
+
+// Answers a message that means the same whatever follows it.
+bool Lobby::answer_message(const wire::Frame& frame, Buffer& out, Client& client, Context& context,
+                           Latitude latitude) {
+  using namespace wire::front;
+  // Drivers describe a statement before they run it, and that must not choose the shard.
+  const bool unrouted = latitude.must_route && client.status == wire::Status::kInTransaction;
+  switch (frame.type) {
+    case kSync:
+      skipping_ = false;
+      wire::write_ready(out, client.status);
+      return true;
+    case kFlush:
+    case kCopyData:
+    case kCopyDone:
+    case kCopyFail:
+      return true;
+    case kClose: {
+      const auto subject = read_subject(frame.body());
+      if (!subject) return false;
+      if (subject->target == wire::Target::kStatement) {
+        subject->name.empty() ? context.replace_unnamed(client, {}) : client.put(subject->name, {});
+      }
+      wire::write_empty(out, wire::back::kCloseComplete);
+      return true;
+    }
+    case kParse: {
+      const auto parse = unrouted ? read_parse(frame.body()) : std::nullopt;
+      if (!parse || !has_room_for(parse->name, client, context.options)) return false;
+      StatementRef statement =
+          context.make_statement(parse->name, parse->text, parse->types, client);
+      context.classify(*statement, client.report->dialect());
+      if (!describe_deferrable(*statement, nullptr)) return false;
+      parse->name.empty() ? context.replace_unnamed(client, statement)
+                          : client.put(parse->name, statement);
+      wire::write_empty(out, wire::back::kParseComplete);
+      return true;
+    }
+    case kDescribe: {
+      const auto subject = unrouted ? read_subject(frame.body()) : std::nullopt;
+      if (!subject || subject->target != wire::Target::kStatement) return false;
+      const StatementRef& statement = client.statement(subject->name);
+      return statement && statement->classified.verdict && describe_deferrable(*statement, &out);
+    }
+    default:
+      return false;
+  }
+}
+
+void Lobby::refuse_taken(Buffer& out, Client& client, const wire::Error& error, bool ended) {
+  wire::write_error(out, wire::Severity::kError, error);
+  if (client.status != wire::Status::kIdle) client.status = wire::Status::kFailed;
+  skipping_ = !ended;
+  if (ended) wire::write_ready(out, client.status);
+}
+
+void Lobby::refuse(Buffer& in, Buffer& out, Client& client, const wire::Error& error) {
+  const wire::Frame frame = wire::peek_frame(in.view());
+  refuse_taken(out, client, error,
+               frame.type == wire::front::kQuery || frame.type == wire::front::kFunctionCall);
+  if (frame.type == wire::front::kQuery) client.unnamed.reset();
+  drop(in, frame);
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,99 @@
+#include "pgbraid/session/namesakes.h"
+
+namespace pgbraid::session {
+namespace {
+
+// Parses the statement under its own name, the unnamed one included. Returns whether its columns
+// are being checked.
+bool parse_as_itself(const Scene& scene, const StatementRef& statement) {
+  Backend& backend = scene.backend;
+  const bool named = !statement->name.empty();
+  if (named) backend.close_statement(statement->name, {.receiver = Receiver::kBehalf});
+  wire::write_parse(backend.outbox, statement->name, statement->text, statement->types);
+  backend.ledger.push(
+      {Kind::kParse, Receiver::kBehalf, named ? Duty::kLiteral : Duty::kNone, 0, statement});
+  (named ? backend.residue.literals[statement->name] : backend.residue.unnamed) = statement->serial;
+  scene.context.counters->add(stats::Count::kServerParses);
+  if (!statement->has_fixed_rows()) return false;
+  backend.describe(statement, statement->name, Receiver::kBehalf);
+  return true;
+}
+
+bool stands_as_itself(const Backend& backend, const Statement& statement) {
+  if (statement.name.empty()) return backend.residue.unnamed == statement.serial;
+  const auto literal = backend.residue.literals.find(statement.name);
+  return literal != backend.residue.literals.end() && literal->second == statement.serial;
+}
+
+}  // namespace
+
+Placed place_statement(const Scene& scene, const StatementRef& statement, Digest environment) {
+  Backend& backend = scene.backend;
+  if (statement->name.empty() || statement->from_sql) {
+    return {statement->name,
+            !stands_as_itself(backend, *statement) && parse_as_itself(scene, statement)};
+  }
+  if (const std::string* name = backend.copies.find(*statement, environment)) return {*name};
+  scene.context.counters->add(stats::Count::kServerParses);
+  return {backend.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
+                               scene.context.options.max_copies),
+          statement->has_fixed_rows()};
+}
+
+void mirror_existence(const Scene& scene, std::string_view name) {
+  Backend& backend = scene.backend;
+  const StatementRef& statement = scene.client.statement(name);
+  if (statement && stands_as_itself(backend, *statement)) return;
+  if (name.empty()) {
+    backend.close_statement(name, {.receiver = Receiver::kBehalf});
+    backend.residue.unnamed = 0;
+    return;
+  }
+  const auto literal = backend.residue.literals.find(significant(name));
+  if (literal != backend.residue.literals.end()) {
+    backend.close_statement(name, {.receiver = Receiver::kBehalf});
+    literal->second = 0;
+  }
+  if (!statement) return;
+  // An empty statement holds the name, and unlike the real one it cannot fail to parse.
+  wire::write_parse(backend.outbox, name, "");
+  backend.ledger.push({Kind::kParse, Receiver::kBehalf});
+  backend.residue.literals[statement->name] = 0;
+}
+
+bool place_executed(const Scene& scene, const catalog::Verdict& verdict) {
+  bool unverified = false;
+  for (const sql::Command& command : verdict.analysis.commands) {
+    if (command.verb != sql::Verb::kExecute || command.name.empty()) continue;
+    const StatementRef& statement = scene.client.statement(command.name);
+    if (!statement) {
+      mirror_existence(scene, command.name);
+    } else if (!stands_as_itself(scene.backend, *statement)) {
+      scene.context.classify(*statement, scene.backend.report.dialect());
+      // EXECUTE describes its own rows, so only a change in the catalog is worth a round trip.
+      const std::uint64_t picture = scene.context.picture_version();
+      unverified |=
+          parse_as_itself(scene, statement) && (picture == 0 || picture != statement->described_in);
+    }
+  }
+  return unverified;
+}
+
+void mirror_named(const Scene& scene, const catalog::Verdict& verdict) {
+  for (const sql::Command& command : verdict.analysis.commands) {
+    if ((command.verb == sql::Verb::kPrepare || command.verb == sql::Verb::kDeallocate) &&
+        !command.name.empty()) {
+      mirror_existence(scene, command.name);
+    }
+  }
+}
+
+std::string with_client_name(std::string_view error_body, std::string_view name) {
+  std::string body(error_body);
+  const std::size_t begin = body.find("\"" + std::string(own_prefix()));
+  const std::size_t end = begin == std::string::npos ? begin : body.find('"', begin + 1);
+  if (end != std::string::npos) body.replace(begin + 1, end - begin - 1, name);
+  return body;
+}
+
+}  // namespace pgbraid::session

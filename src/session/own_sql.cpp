@@ -1,0 +1,137 @@
+#include "pgbraid/session/own_sql.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <random>
+
+#include "pgbraid/catalog/queries.h"
+
+namespace pgbraid::session {
+namespace {
+
+constexpr std::size_t kOwnCount = static_cast<std::size_t>(Own::kEnd);
+
+std::string to_bytes(std::string_view text) {
+  return fmt::format("pg_catalog.convert_to({}, pg_catalog.getdatabaseencoding())", text);
+}
+
+std::string from_bytes(std::string_view parameter) {
+  return fmt::format("pg_catalog.convert_from({}, pg_catalog.getdatabaseencoding())", parameter);
+}
+
+std::string set_config_sql(bool local) {
+  // The result is dropped, and must not fail for want of a conversion to the client's encoding.
+  return fmt::format("SELECT WHERE pg_catalog.set_config({}, {}, {}) IS NULL", from_bytes("$1"),
+                     from_bytes("$2"), local);
+}
+
+std::string read_settings_sql(std::string_view names) {
+  return fmt::format("SELECT {}, {} FROM {} s (name)", to_bytes("name"),
+                     to_bytes("pg_catalog.current_setting(name, true)"), names);
+}
+
+std::string build_text(Own statement) {
+  switch (statement) {
+    case Own::kBegin:
+      return "BEGIN";
+    case Own::kBeginReadCommitted:
+      return "BEGIN ISOLATION LEVEL READ COMMITTED";
+    case Own::kBeginReadOnly:
+      return "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
+    case Own::kCommit:
+      return "COMMIT";
+    case Own::kReadCommitted:
+      return "SET transaction_isolation = 'read committed'";
+    case Own::kSet:
+      return set_config_sql(false);
+    case Own::kSetLocal:
+      return set_config_sql(true);
+    case Own::kLimitBatch:
+      return "SELECT WHERE pg_catalog.set_config('lock_timeout', $1, true) IS NULL "
+             "OR pg_catalog.set_config('statement_timeout', $2, true) IS NULL";
+    case Own::kCloseAll:
+      return "CLOSE ALL";
+    case Own::kResetAuthorization:
+      return "SET SESSION AUTHORIZATION DEFAULT";
+    case Own::kResetRole:
+      return "RESET ROLE";
+    case Own::kResetAll:
+      return "RESET ALL";
+    case Own::kUnlistenAll:
+      return "UNLISTEN *";
+    case Own::kUnlockAll:
+      return "SELECT pg_catalog.pg_advisory_unlock_all()";
+    case Own::kDiscardTemp:
+      return "DISCARD TEMP";
+    case Own::kDiscardSequences:
+      return "DISCARD SEQUENCES";
+    case Own::kDiscardPlans:
+      return "DISCARD PLANS";
+    case Own::kReadSettings:
+      return read_settings_sql(
+          fmt::format("pg_catalog.unnest(pg_catalog.string_to_array({}, ' '))", from_bytes("$1")));
+    case Own::kReadListedSettings:
+      // An extension's name with a dot stands for settings that its library has yet to define.
+      return fmt::format(
+          "SELECT name, CASE WHEN source OPERATOR(pg_catalog.=) 'session' THEN {} END, context "
+          "FROM pg_catalog.pg_settings WHERE source OPERATOR(pg_catalog.=) 'session' "
+          "OR pg_catalog.strpos(name, '.') OPERATOR(pg_catalog.>) 0 "
+          "UNION ALL SELECT pg_catalog.concat(extname, '.'), NULL, '' FROM pg_catalog.pg_extension",
+          to_bytes("pg_catalog.current_setting(name)"));
+    case Own::kReadRecentSettings:
+      return read_settings_sql(fmt::format("({})", catalog::recent_settings_query()));
+    case Own::kReadLocks:
+      return "SELECT FROM pg_catalog.pg_locks WHERE locktype OPERATOR(pg_catalog.=) 'advisory' "
+             "AND pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid() LIMIT 1";
+    case Own::kReadTemp:
+      return "SELECT FROM pg_catalog.pg_depend WHERE refclassid OPERATOR(pg_catalog.=) "
+             "'pg_catalog.pg_namespace'::pg_catalog.regclass "
+             "AND refobjid OPERATOR(pg_catalog.=) pg_catalog.pg_my_temp_schema() LIMIT 1";
+    case Own::kReadCursors:
+      return "SELECT FROM pg_catalog.pg_cursors WHERE is_holdable LIMIT 1";
+    case Own::kReadChannels:
+      return fmt::format("SELECT {} FROM pg_catalog.pg_listening_channels() c", to_bytes("c"));
+    case Own::kReadPrepared:
+      return fmt::format("SELECT {} FROM pg_catalog.pg_prepared_statements", to_bytes("name"));
+    case Own::kEnd:
+      break;
+  }
+  return {};
+}
+
+struct OwnTable {
+  std::array<std::string, kOwnCount> texts;
+  std::array<std::string, kOwnCount> names;
+
+  OwnTable() {
+    for (std::size_t i = 0; i < kOwnCount; ++i) {
+      texts[i] = build_text(static_cast<Own>(i));
+      names[i] = fmt::format("{}own{}", own_prefix(), i);
+    }
+  }
+};
+
+const OwnTable& own_table() {
+  static const OwnTable kTable;
+  return kTable;
+}
+
+}  // namespace
+
+std::string_view text_of(Own statement) {
+  return own_table().texts[static_cast<std::size_t>(statement)];
+}
+
+std::string_view name_of(Own statement) {
+  return own_table().names[static_cast<std::size_t>(statement)];
+}
+
+std::string_view own_prefix() {
+  static const std::string kPrefix = fmt::format("pb{:05x}_", std::random_device{}() & 0xfffffU);
+  return kPrefix;
+}
+
+std::string copy_name(std::uint32_t id) { return fmt::format("{}{:x}", own_prefix(), id); }
+
+}  // namespace pgbraid::session

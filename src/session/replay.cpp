@@ -1,0 +1,207 @@
+#include "pgbraid/session/replay.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "pgbraid/sql/quote.h"
+
+namespace pgbraid::session {
+namespace {
+
+using stats::Count;
+
+// Writes the set_config calls that turn one set of settings into another.
+//
+// A role may not be allowed what the login role is, and a change of session authorization clears
+// the role. So both are reset first, and set again last, in that order.
+class SettingsChange {
+ public:
+  SettingsChange(Backend& backend, const Settings& to, bool local)
+      : backend_(backend), base_(backend.defaults->base()), to_(to), local_(local) {}
+
+  // `from` lies over the base, or with null there is nothing at all, not even the base.
+  void write(const Settings* from) {
+    from_ = from;
+    if (from == nullptr) {
+      for (const Setting& setting : base_.all()) {
+        if (to_.find(setting.name) == nullptr) change(setting.name);
+      }
+    } else {
+      for (const Setting& setting : from->all()) {
+        if (setting.value && to_.find(setting.name) == nullptr) change(setting.name);
+      }
+    }
+    for (const Setting& setting : to_.all()) {
+      const Setting* before = from == nullptr ? nullptr : from->find(setting.name);
+      if (before == nullptr || *before != setting) change(setting.name);
+    }
+    if (!identity_dropped_ && from != nullptr) return;
+    for (const auto name : {kSessionAuthorization, kRole}) {
+      if (const auto value = wanted(name)) set(name, value);
+    }
+  }
+
+ private:
+  [[nodiscard]] wire::Value wanted(std::string_view name) const {
+    const auto value = to_.value(name);
+    return value ? value : base_.value(name);
+  }
+
+  void change(std::string_view name) {
+    if (local_ && (name == kApplicationName || name.ends_with("_timeout"))) return;
+    // Anyone may set most settings. One that is not listed may be an extension's, for superusers.
+    const Access access = backend_.defaults->access(name);
+    if (is_identity(name) || access == Access::kSuperuser ||
+        (access == Access::kUnlisted && backend_.defaults->superuser())) {
+      drop_identity();
+    }
+    if (!is_identity(name)) set(name, wanted(name));
+  }
+
+  void drop_identity() {
+    if (std::exchange(identity_dropped_, true) || from_ == nullptr) return;
+    const auto has = [this](std::string_view name) {
+      return from_->value(name) || base_.value(name);
+    };
+    if (has(kSessionAuthorization)) set(kSessionAuthorization, std::nullopt);
+    if (has(kSessionAuthorization) || has(kRole)) set(kRole, std::nullopt);
+  }
+
+  void set(std::string_view name, wire::Value value) {
+    backend_.run(local_ ? Own::kSetLocal : Own::kSet, Receiver::kPrefix, {name, value});
+  }
+
+  Backend& backend_;
+  const Settings& base_;
+  const Settings& to_;
+  const Settings* from_ = nullptr;
+  bool local_;
+  bool identity_dropped_ = false;
+};
+
+// Closes the statements that stand under a name which means something else to this visitor.
+void close_strange_literals(Backend& backend, const Client* client) {
+  auto& literals = backend.residue.literals;
+  for (auto literal = literals.begin(); literal != literals.end();) {
+    const Statement* own = client == nullptr ? nullptr : client->statement(literal->first).get();
+    if (own != nullptr && own->serial == literal->second) {
+      ++literal;
+      continue;
+    }
+    backend.close_statement(literal->first, {.receiver = Receiver::kPrefix});
+    literals.erase(literal++);
+  }
+}
+
+void write_scrub(Backend& backend) {
+  for (const Own step : {Own::kCloseAll, Own::kResetAuthorization, Own::kResetRole, Own::kResetAll,
+                         Own::kUnlistenAll, Own::kUnlockAll, Own::kDiscardTemp}) {
+    backend.run(step, Receiver::kPrefix);
+  }
+}
+
+// A string constant that means these bytes in the server's encoding, whatever the client's is.
+std::string quote_server_bytes(std::string_view bytes) {
+  std::string quoted = "E'";
+  for (const char byte : bytes) {
+    const bool plain = byte >= ' ' && byte <= '~' && byte != '\'' && byte != '\\';
+    quoted +=
+        plain ? std::string(1, byte) : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  }
+  return quoted + "'";
+}
+
+}  // namespace
+
+bool write_prefix(Backend& backend, const Arrival& arrival, Context& context) {
+  Residue& residue = backend.residue;
+  const Visit before = std::exchange(residue.last_visit, arrival.visit);
+  // Only a client that has been nowhere else since may find what it left.
+  const bool continues = arrival.client != nullptr && before.client == arrival.visit.client &&
+                         before.number + 1 == arrival.visit.number;
+  if (before.client != arrival.visit.client) residue.unnamed = 0;
+
+  const bool scrub = residue.dirty && !continues;
+  const bool from_nothing = scrub || (residue.base_lost && !backend.defaults->base().all().empty());
+  const bool replay = from_nothing || residue.settings->id() != arrival.settings->id();
+  const bool discard_plans = residue.plans && !continues && arrival.client != nullptr &&
+                             *residue.plans != context.environment(*arrival.settings);
+  const bool close_literals = !continues && !residue.literals.empty();
+  if (!replay && !discard_plans && !close_literals && !arrival.discard_sequences) return false;
+
+  backend.run(Own::kBeginReadCommitted, Receiver::kPrefix);
+  if (close_literals) close_strange_literals(backend, arrival.client);
+  if (scrub) {
+    write_scrub(backend);
+    residue.dirty = false;
+    context.counters->add(Count::kScrubs);
+  }
+  if (arrival.discard_sequences) {
+    backend.run(Own::kDiscardSequences, Receiver::kPrefix);
+    backend.forget_sequences();
+  }
+  if (discard_plans) {
+    backend.run(Own::kDiscardPlans, Receiver::kPrefix);
+    residue.plans.reset();
+  }
+  if (replay) {
+    SettingsChange(backend, *arrival.settings, false)
+        .write(from_nothing ? nullptr : residue.settings.get());
+    if (!scrub || !arrival.settings->all().empty()) context.counters->add(Count::kReplays);
+    residue.settings = arrival.settings;
+    residue.base_lost = false;
+  }
+  backend.run(Own::kCommit, Receiver::kPrefix, {}, Duty::kEndPrefix);
+  return true;
+}
+
+void write_local_changes(Backend& backend, const Settings& from, const Settings& to) {
+  SettingsChange(backend, to, true).write(&from);
+}
+
+std::string set_statement(std::string_view name, std::string_view value, bool local) {
+  std::string values = quote_server_bytes(value);
+  // SET takes each item of these lists as a value of its own, and quotes it again.
+  if (name == kSearchPath || name == "temp_tablespaces" || name.ends_with("_preload_libraries")) {
+    if (const auto items = sql::split_identifier_list(value); items && !items->empty()) {
+      values.clear();
+      for (const std::string& item : *items) {
+        values.append(values.empty() ? "" : ", ").append(quote_server_bytes(item));
+      }
+    }
+  }
+  return fmt::format("SET {}{} TO {}", local ? "LOCAL " : "", sql::quote_identifier(name), values);
+}
+
+std::vector<std::string> restorations(const sql::Command& command, const Settings& baseline,
+                                      const Settings& base) {
+  std::vector<std::string> statements;
+  const auto restore = [&](std::string_view name, bool local) {
+    const auto value = baseline.value(name) ? baseline.value(name) : base.value(name);
+    if (value) statements.push_back(set_statement(name, *value, local));
+  };
+  const auto restore_identity = [&](bool local) {
+    restore(kSessionAuthorization, local);
+    restore(kRole, local);
+  };
+
+  if (command.verb == sql::Verb::kResetAll || command.verb == sql::Verb::kDiscardAll) {
+    const SettingsRef all = base.with(baseline.all());
+    for (const Setting& setting : all->all()) {
+      if (!is_identity(setting.name)) restore(setting.name, false);
+    }
+    if (command.verb == sql::Verb::kDiscardAll) restore_identity(false);
+  }
+  for (const sql::Assignment& assignment : command.assignments) {
+    if (assignment.value.kind != sql::Operand::Kind::kDefault) continue;
+    if (assignment.name.text == kSessionAuthorization) {
+      restore_identity(assignment.local);
+    } else {
+      restore(assignment.name.text, assignment.local);
+    }
+  }
+  return statements;
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,164 @@
+#include "pgbraid/session/sequence_keeper.h"
+
+#include <algorithm>
+
+namespace pgbraid::session {
+namespace {
+
+constexpr int kTrialSavesPerPool = 256;
+constexpr int kTrialSavesPerClient = 2;
+// How many of a database's sequences are searched for the ones that a new shape advances.
+constexpr int kTrialScan = 200;
+constexpr int kFullScan = 10'000;
+constexpr std::size_t kMostShapesRemembered = 10'000;
+
+bool may_advance(const catalog::Verdict& verdict) {
+  return (verdict.effects & sql::effect::kNextval) != 0 || verdict.kind == catalog::Class::kUnknown;
+}
+
+bool reads_values(const catalog::Verdict& verdict) {
+  return (verdict.effects & sql::effect::kLastval) != 0;
+}
+
+// Whether the backend has values other than the client's latest.
+bool has_foreign_marks(const Scene& scene) {
+  const Residue& residue = scene.backend.residue;
+  if (residue.marks != Residue::Marks::kOneClient) return residue.marks == Residue::Marks::kMixed;
+  const auto& own = scene.client.belongings;
+  return !own || residue.marked_by != Visit{scene.client.id, own->sequence_visit};
+}
+
+}  // namespace
+
+bool SequenceKeeper::saves(const Scene& scene) {
+  const SharedLore& lore = *scene.context.lore;
+  const auto& own = scene.client.belongings;
+  return lore.reads_lastval.load(std::memory_order_relaxed) ||
+         lore.sequence_saves.load(std::memory_order_relaxed) < kTrialSavesPerPool || !own ||
+         own->sequence_saves < kTrialSavesPerClient;
+}
+
+bool SequenceKeeper::discards_first(const Scene& scene, const catalog::Verdict* first, bool lone) {
+  if (!has_foreign_marks(scene)) return false;
+  const Residue& residue = scene.backend.residue;
+  if (first != nullptr && reads_values(*first)) return true;
+  const bool will_save = first != nullptr && may_advance(*first) && saves(scene);
+  if (!residue.holds_cached_values) {
+    return !lone || will_save || first->kind != catalog::Class::kInert;
+  }
+  return (will_save && !residue.known_values) ||
+         (!lone && scene.context.lore->reads_lastval.load(std::memory_order_relaxed));
+}
+
+bool SequenceKeeper::must_discard(const Scene& scene, const catalog::Verdict& verdict) {
+  return reads_values(verdict) && has_foreign_marks(scene);
+}
+
+std::optional<std::string> SequenceKeeper::rewrite(const Scene& scene, std::string_view text,
+                                                   const catalog::Verdict& verdict) const {
+  const auto& own = scene.client.belongings;
+  if (verdict.analysis.sequence_reads.empty() || !own || own->sequences.empty() || advanced_ ||
+      (verdict.effects & sql::effect::kNextval) != 0) {
+    return std::nullopt;
+  }
+  // The text of a view or a function that is being defined must stay as it was written.
+  const auto runs_now = [](const sql::Command& command) {
+    return command.verb == sql::Verb::kRead || command.verb == sql::Verb::kWrite;
+  };
+  const auto& commands = verdict.analysis.commands;
+  if (!std::all_of(commands.begin(), commands.end(), runs_now)) return std::nullopt;
+  const auto analysis = sql::analyze(text, scene.backend.report.dialect());
+  return with_saved_values(text, analysis.sequence_reads, own->sequences);
+}
+
+void SequenceKeeper::note(const Scene& scene, const catalog::Verdict& verdict) {
+  if (reads_values(verdict)) {
+    const auto& reads = verdict.analysis.sequence_reads;
+    const auto is_currval = [](const sql::SequenceRead& read) { return !read.argument.empty(); };
+    scene.context.lore->reads_lastval = true;
+    if (std::any_of(reads.begin(), reads.end(), is_currval))
+      scene.context.lore->reads_currval = true;
+  }
+  if (may_advance(verdict)) {
+    advanced_ = true;
+    scene.traces.advancers = chain(scene.traces.advancers, verdict.shape);
+  } else if (verdict.kind == catalog::Class::kInert || !verdict.runs_code) {
+    return;
+  }
+  Residue& residue = scene.backend.residue;
+  residue.marks = has_foreign_marks(scene) ? Residue::Marks::kMixed : Residue::Marks::kOneClient;
+  residue.marked_by = residue.last_visit;
+  residue.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
+  scene.client.own().sequence_visit = residue.last_visit.number;
+  marked_ = true;
+}
+
+void SequenceKeeper::ask(const Scene& scene) {
+  Context& context = scene.context;
+  Traces& traces = scene.traces;
+  traces.advancers = chain(traces.advancers, context.environment(*scene.client.settings));
+  const auto known = context.sequences_of.find(traces.advancers);
+  std::span<const std::uint32_t> sequences;
+  int scan = 0;
+  if (known != context.sequences_of.end()) {
+    sequences = known->second;
+  } else if (traces.wrote || traces.has(sql::effect::kNextval)) {
+    if (context.lore->sequence_saves < kTrialSavesPerPool) scan = kTrialScan;
+    if (context.lore->reads_currval) scan = kFullScan;
+  }
+  scanned_ = scan == kFullScan || (scan > 0 && !traces.unknown);
+  scene.backend.query(read_sequences_sql(sequences, scan), {.receiver = Receiver::kNobody});
+}
+
+void SequenceKeeper::on_notice(std::string_view body) {
+  if (auto values = parse_sequence_notice(wire::read_error(body).message))
+    answer_ = std::move(values);
+}
+
+void SequenceKeeper::absorb(const Scene& scene) {
+  if (!marked_) return;
+  if (answer_) {
+    keep(scene, *answer_);
+  } else if (advanced_) {
+    scene.client.own().sequences.clear();  // They may be out of date.
+  }
+  scene.backend.residue.known_values = std::move(answer_);
+  begin();
+}
+
+// Takes the values that are certainly this client's.
+void SequenceKeeper::keep(const Scene& scene, const SequenceValues& values) const {
+  const Residue& residue = scene.backend.residue;
+  Belongings& own = scene.client.own();
+  const auto lastval = values.find(kLastvalKey);
+  if (lastval == values.end()) return;
+
+  const auto moved = [&residue](std::uint32_t key, std::int64_t value, bool if_unseen) {
+    if (residue.marks != Residue::Marks::kMixed) return true;
+    if (!residue.known_values) return false;
+    const auto before = residue.known_values->find(key);
+    return before == residue.known_values->end() ? if_unseen : before->second != value;
+  };
+  if (!moved(kLastvalKey, lastval->second, true)) {
+    // No sequence was advanced, or another one gave the same number.
+    if (scene.traces.has(sql::effect::kNextval)) own.sequences.clear();
+    return;
+  }
+  // Sequences that were not looked at may have moved.
+  if (values.size() == 1) own.sequences.clear();
+  std::vector<std::uint32_t> advanced;
+  for (const auto& [key, value] : values) {
+    if (!moved(key, value, value == lastval->second)) continue;
+    own.sequences[key] = value;
+    if (key != kLastvalKey) advanced.push_back(key);
+  }
+
+  Context& context = scene.context;
+  own.sequence_saves = std::min<std::uint8_t>(own.sequence_saves + 1, kTrialSavesPerClient);
+  if (context.lore->sequence_saves < kTrialSavesPerPool) ++context.lore->sequence_saves;
+  if (!scanned_ || advanced.empty()) return;
+  if (context.sequences_of.size() >= kMostShapesRemembered) context.sequences_of.clear();
+  context.sequences_of[scene.traces.advancers] = std::move(advanced);
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,62 @@
+#include "pgbraid/session/statement.h"
+
+#include <atomic>
+
+#include "pgbraid/wire/reader.h"
+
+namespace pgbraid::session {
+namespace {
+
+// Types from this OID up are a database's own, and have other OIDs on other shards.
+bool is_built_in_type(std::int32_t oid) { return oid >= 0 && oid < 16384; }
+
+// What the server compares to decide that a cached plan has changed its result type.
+Digest digest_columns(std::string_view row_description) {
+  wire::Reader reader(row_description);
+  Digest columns;
+  for (int left = reader.uint16(); left > 0 && reader.ok(); --left) {
+    const std::string_view name = reader.string();
+    reader.bytes(6);  // The table and its column.
+    const std::int32_t type = reader.int32();
+    reader.uint16();
+    const auto modifier = static_cast<std::uint32_t>(reader.int32());
+    reader.uint16();
+    const Digest typing{is_built_in_type(type) ? static_cast<std::uint64_t>(type) : 0, modifier};
+    columns = chain(chain(columns, name), typing);
+  }
+  return columns;
+}
+
+// A statement that names a cursor or another statement means something else to each client.
+bool is_shareable(const catalog::Verdict& verdict) {
+  const sql::Verb verb = sole_verb(verdict);
+  return verb != sql::Verb::kOther && verb != sql::Verb::kExecute;
+}
+
+}  // namespace
+
+bool Statement::describe(std::string_view parameters, std::string_view row) {
+  // What FETCH returns depends on the cursor at the time, and the server does not mind that.
+  const bool fixed = !row.empty() && sole_verb(*classified.verdict) != sql::Verb::kOther;
+  const Shape found = fixed ? Shape::kRows : Shape::kNoRows;
+  const Digest found_columns = fixed ? digest_columns(row) : Digest{};
+  if (shape != Shape::kUndescribed) return shape == found && columns == found_columns;
+
+  shape = found;
+  columns = found_columns;
+  const std::string_view inferred = parameters.substr(std::min<std::size_t>(2, parameters.size()));
+  types.resize(inferred.size() / 4 * 4, '\0');
+  for (std::size_t at = 0; at < types.size(); at += 4) {
+    if (is_built_in_type(wire::read_int32(&inferred[at]))) types.replace(at, 4, inferred, at, 4);
+  }
+  identity = chain(chain(digest(text), types), columns);
+  if (!is_shareable(*classified.verdict)) identity = chain(identity, Digest{serial, 0});
+  return true;
+}
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last{0};
+  return last.fetch_add(1) + 1;
+}
+
+}  // namespace pgbraid::session

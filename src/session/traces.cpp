@@ -1,0 +1,131 @@
+#include "pgbraid/session/traces.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "pgbraid/session/own_sql.h"
+
+namespace pgbraid::session {
+
+void Traces::note(const catalog::Verdict& verdict, Arguments& arguments, const Client& client,
+                  const Context& context) {
+  effects |= verdict.effects;
+  ran_code |= verdict.kind != catalog::Class::kInert && verdict.runs_code;
+  // After DDL the picture says nothing of the statements that follow in the same transaction.
+  unknown |= verdict.kind == catalog::Class::kUnknown || has(sql::effect::kDdl);
+  for (const std::string& name : verdict.reached_settings) watch(name);
+
+  for (const sql::Command& command : verdict.analysis.commands) {
+    wrote |= command.verb == sql::Verb::kWrite || command.verb == sql::Verb::kCopyIn;
+    reset_all |= command.verb == sql::Verb::kResetAll || command.verb == sql::Verb::kDiscardAll;
+    for (const sql::Assignment& assignment : command.assignments) {
+      const auto named = arguments.resolve(assignment.name);
+      if (!named.literal()) {
+        if (!assignment.local) effects |= sql::effect::kAnySetting;
+        continue;
+      }
+      const bool folded = assignment.name.kind == sql::Operand::Kind::kLiteral;
+      const std::string lower = folded ? std::string() : lower_case(named.text);
+      const std::string_view name = folded ? named.text : lower;
+      if (name == "seed") effects |= sql::effect::kSeed;
+      if (assignment.local) {
+        note_local(name, client, context);
+      } else if (arguments.resolve(assignment.value).kind == sql::Operand::Kind::kDefault) {
+        watch(name).reset = true;
+      } else {
+        watch(name).assigned = true;
+      }
+    }
+  }
+}
+
+void Traces::note_local(std::string_view name, const Client& client, const Context& context) {
+  if (!is_custom(name)) return;
+  if (!context.customs.contains(name)) {
+    watch(name);  // Once, to learn what kind of name it is.
+  } else if (client.settings->find(name) == nullptr && context.is_placeholder(name) &&
+             std::none_of(touched.begin(), touched.end(),
+                          [name](const Setting& setting) { return setting.name == name; })) {
+    touched.push_back({std::string(name), std::nullopt});
+  }
+}
+
+const Traces::Watch* Traces::find(std::string_view name) const {
+  const auto found = std::find_if(settings.begin(), settings.end(),
+                                  [name](const Watch& watch) { return watch.name == name; });
+  return found == settings.end() ? nullptr : &*found;
+}
+
+Traces::Watch& Traces::watch(std::string_view name) {
+  const Watch* found = find(name);
+  if (found == nullptr) return settings.emplace_back(Watch{std::string(name)});
+  return settings[static_cast<std::size_t>(found - settings.data())];
+}
+
+void Traces::clear() {
+  effects = 0;
+  ran_code = unknown = reset_all = wrote = false;
+  listens = 0;
+  advancers = {};
+  settings.clear();
+  touched.clear();
+  reported.clear();
+  unlistened.clear();
+  undescribed.clear();
+}
+
+std::string unlisten_marker(std::size_t number) {
+  return fmt::format("{}{}", own_prefix(), number);
+}
+
+void Environment::note(const catalog::Verdict& verdict, Arguments& arguments,
+                       const Context& context) {
+  using sql::Verb;
+  if ((verdict.effects & sql::effect::kAnySetting) != 0) lose_track();
+  for (const std::string& name : verdict.reached_settings) note_setting(name, {}, context);
+  for (const sql::Command& command : verdict.analysis.commands) {
+    const bool undoes = command.verb == Verb::kCommit || command.verb == Verb::kRollback ||
+                        command.verb == Verb::kChain || command.verb == Verb::kRollbackTo;
+    if ((undoes && changed_) || command.verb == Verb::kResetAll ||
+        command.verb == Verb::kDiscardAll) {
+      lose_track();
+    }
+    for (const sql::Assignment& assignment : command.assignments) {
+      if (assignment.name.kind == sql::Operand::Kind::kLiteral) {
+        // Only a bare SET or set_config is sure to take effect when it runs.
+        const bool sure = command.verb == Verb::kSet || command.verb == Verb::kSetConfig;
+        note_setting(assignment.name.text,
+                     sure ? arguments.resolve(assignment.value) : Arguments::Known{}, context);
+      } else if (const auto name = arguments.resolve(assignment.name); name.literal()) {
+        note_setting(lower_case(name.text), {}, context);
+      } else {
+        lose_track();
+      }
+    }
+  }
+}
+
+void Environment::note_setting(std::string_view name, Arguments::Known value,
+                               const Context& context) {
+  if (is_custom(name) ? !context.folds_settings() : !shapes_statements(name)) return;
+  if (!value.literal()) return lose_track();
+  key_ = chain(chain(key_, name), value.text);
+  changed_ = true;
+}
+
+void Environment::lose_track() {
+  thread_local std::uint64_t count = 0;
+  thread_local const std::uint64_t kThread = next_serial();
+  key_ = {++count, kThread};
+  changed_ = true;
+}
+
+Digest Environment::key_for(const catalog::Verdict& verdict) const {
+  const sql::Verb verb = sole_verb(verdict);
+  const bool control =
+      verb == sql::Verb::kBegin || verb == sql::Verb::kCommit || verb == sql::Verb::kRollback;
+  return control ? Digest{} : key_;
+}
+
+}  // namespace pgbraid::session
