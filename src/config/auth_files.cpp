@@ -8,7 +8,7 @@
 namespace pgbraid::config {
 namespace {
 
-constexpr std::size_t kMaxSecret = 2047;
+constexpr std::size_t kMaxSecret = 65535;
 
 // Errors never quote the line, which holds a secret.
 Result<> read_userlist_line(std::string_view line, NameMap<std::string>& userlist) {

@@ -158,6 +158,8 @@ Result<std::string> take_pair_value(std::string_view& in) {
     value = std::move(*inner);
   } else {
     value = take_until(in, kBlanks);
+    if (value.find(kNoBreakSpace) != std::string::npos)
+      return fail("its value holds a no-break space; retype the blank, or quote the value");
     // In `host= port=5` the next pair is no value. Base64 has its = only at the end.
     if (blank_first && value.find('=') != std::string::npos && !value.ends_with('=')) value.clear();
   }

@@ -255,7 +255,7 @@ constexpr SettingKey kReportSettings[] = {
      {0, kPortBounds.max}},
     {"metrics_max_tenants", &Settings::metrics_max_tenants, "20",
      "Busiest tenants that get their own series; the rest are summed."},
-    {"metrics_max_series", &Settings::metrics_max_series, "10000", "Most series for one metric."},
+    {"metrics_max_series", &Settings::metrics_max_series, "1000", "Most series for one metric."},
 };
 
 constexpr SettingKey kTcpSettings[] = {

@@ -21,6 +21,10 @@ Result<std::string> bare_value(const SettingKey& key, std::string_view text) {
     if (inner && (rest.empty() || rest[0] == ';' || rest[0] == '#')) return *inner;
     return fail(fmt::format("{}: put quotes around the whole value or leave them out", key.name));
   }
+  if (text.find(kNoBreakSpace) != std::string_view::npos) {
+    return fail(fmt::format(
+        "{}: the value holds a no-break space; retype the blank, or quote the value", key.name));
+  }
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] != ';' && text[i] != '#') continue;
     if (i > 0 && kBlanks.find(text[i - 1]) == std::string_view::npos) continue;

@@ -35,7 +35,9 @@ Result<TextMap> url_parameters(const std::string& url, const TextMap& environmen
   if (!options) {
     const std::string why = error == nullptr ? "out of memory" : error;
     PQfreemem(error);
-    // What libpq puts in quotes may be the password.
+    // What libpq puts in quotes may be the password, so its message is cut there.
+    if (why.find("IPv6 host") != std::string::npos)
+      return fail("an IPv6 host is malformed; write it as [::1]");
     return fail(
         fmt::format("{}{}", trim(why.substr(0, why.find_first_of(":\""))), kEncodingAdvice));
   }

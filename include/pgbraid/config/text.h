@@ -11,6 +11,8 @@
 namespace pgbraid::config {
 
 inline constexpr std::string_view kBlanks = " \t\f\v\r\n";
+// Text pasted from a web page has these where it seems to have blanks.
+inline constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 [[nodiscard]] std::string_view trim(std::string_view text);
 [[nodiscard]] std::string lower(std::string_view text);
