@@ -25,25 +25,26 @@ struct Dialect {
 // What running a text may do to its session. Each bit is an upper bound.
 using Effects = std::uint32_t;
 namespace effect {
-inline constexpr Effects kSettings = 1U << 0;    // Changes, past the transaction, settings it names.
+inline constexpr Effects kSettings = 1U << 0;  // Changes, past the transaction, settings it names.
 inline constexpr Effects kAnySetting = 1U << 1;  // Likewise, for settings whose names are hidden.
-inline constexpr Effects kLocalSettings = 1U << 2;  // Changes settings for the transaction alone.
-inline constexpr Effects kLocks = 1U << 3;          // Takes or drops session advisory locks.
-inline constexpr Effects kTemp = 1U << 4;           // Makes or drops temporary objects.
-inline constexpr Effects kCursors = 1U << 5;        // Opens or closes WITH HOLD cursors.
-inline constexpr Effects kListen = 1U << 6;         // LISTEN or UNLISTEN.
-inline constexpr Effects kNotify = 1U << 7;         // NOTIFY or pg_notify.
-inline constexpr Effects kPrepared = 1U << 8;       // PREPARE or DEALLOCATE.
-inline constexpr Effects kSeed = 1U << 9;           // setseed or SET seed.
-inline constexpr Effects kImmovable = 1U << 10;     // LOAD, dblink_connect: nothing undoes it.
-inline constexpr Effects kDdl = 1U << 11;           // Changes what the catalog picture shows.
-inline constexpr Effects kNextval = 1U << 12;       // Sets lastval or currval.
+inline constexpr Effects kLocalSettings = 1U << 2;   // Changes settings for the transaction alone.
+inline constexpr Effects kLocks = 1U << 3;           // Takes or drops session advisory locks.
+inline constexpr Effects kTemp = 1U << 4;            // Makes or drops temporary objects.
+inline constexpr Effects kCursors = 1U << 5;         // Opens or closes WITH HOLD cursors.
+inline constexpr Effects kListen = 1U << 6;          // LISTEN or UNLISTEN.
+inline constexpr Effects kNotify = 1U << 7;          // NOTIFY or pg_notify.
+inline constexpr Effects kPrepared = 1U << 8;        // PREPARE or DEALLOCATE.
+inline constexpr Effects kSeed = 1U << 9;            // setseed or SET seed.
+inline constexpr Effects kImmovable = 1U << 10;      // LOAD, dblink_connect: nothing undoes it.
+inline constexpr Effects kDdl = 1U << 11;            // Changes what the catalog picture shows.
+inline constexpr Effects kNextval = 1U << 12;        // Sets lastval or currval.
 inline constexpr Effects kCachedNextval = 1U << 13;  // Likewise, on a sequence with CACHE over 1.
 inline constexpr Effects kLastval = 1U << 14;        // Reads lastval or currval.
 inline constexpr Effects kLoginDefaults = 1U << 15;  // ALTER ROLE, DATABASE or SYSTEM ... SET.
 // Only lets go: pg_advisory_unlock*, CLOSE, UNLISTEN, DISCARD TEMP. These set no bit above, as they
 // do nothing to a session that holds nothing.
 inline constexpr Effects kReleases = 1U << 16;
+inline constexpr Effects kReadsChannels = 1U << 17;  // pg_listening_channels.
 }  // namespace effect
 
 // An argument whose value may be known before the statement runs.
@@ -96,14 +97,17 @@ struct Command {
   // The prepared statement or channel, cut to 63 bytes. For kBegin, the tag the server answers
   // with. For kSetConfig with one call, the result column's name.
   std::string name;
-  // kBegin: no transaction mode is given. kSetConfig: exactly one call.
+  // kBegin: no transaction mode is given. kSetConfig: exactly one call. kCommit, kRollback,
+  // kDeallocate and kDiscardAll: nothing else follows, and it is no PREPARE TRANSACTION.
   bool plain = false;
+  // kBegin: its transaction modes are valid syntax.
+  bool well_formed = false;
   // kBegin: READ ONLY is given, and SERIALIZABLE is not.
   bool read_only = false;
   // kPrepare: the statement after AS, and its declared parameter types as written.
   std::string body;
   std::vector<std::string> parameter_types;
-  // Offset just past the last token. Set only when Analysis::literal_bound is.
+  // Offset just past the last token. It holds only for the very text that was analysed.
   std::size_t end = 0;
   std::vector<Assignment> assignments;
 };

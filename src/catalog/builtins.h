@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "graph.h"
+
+namespace pgbraid::catalog {
+
+// What a built-in function that is not IMMUTABLE does whatever its arguments: opaque unless listed.
+[[nodiscard]] Reach builtin_reach(std::string_view function);
+
+// The same for a call whose text we do not have, given its first argument if that is a constant.
+[[nodiscard]] Reach builtin_call_reach(std::string_view function,
+                                       const std::optional<std::string>& constant);
+
+// Whether every server has this function or type, so that a text needs no picture to use it.
+[[nodiscard]] bool is_universal_function(std::string_view name);
+[[nodiscard]] bool is_universal_type(std::string_view name);
+
+}  // namespace pgbraid::catalog

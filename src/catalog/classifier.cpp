@@ -1,0 +1,162 @@
+#include "pgbraid/catalog/classifier.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "builtins.h"
+#include "graph.h"
+
+namespace pgbraid::catalog {
+namespace {
+
+// Of each of the cache's two generations.
+constexpr std::size_t kGenerationBytes = std::size_t{4} << 20U;
+constexpr std::size_t kEntryBytes = 512;
+
+constexpr sql::Effects kLastingEffects =
+    sql::effect::kSettings | sql::effect::kAnySetting | sql::effect::kLocks | sql::effect::kTemp |
+    sql::effect::kCursors | sql::effect::kListen | sql::effect::kPrepared | sql::effect::kSeed |
+    sql::effect::kImmovable | sql::effect::kReleases;
+
+bool needs_relation(sql::Uses uses) {
+  // A WITH query hides a relation of its name from reads only.
+  const bool hidden = (uses & sql::use::kWithQuery) != 0 && (uses & sql::use::kWrite) == 0;
+  return (uses & sql::use::kRelation) != 0 && !hidden;
+}
+
+bool depends_on_catalog(const sql::References& references) {
+  const auto universal = [](const auto& entry) {
+    const auto& [name, uses] = entry;
+    if ((uses & ~(sql::use::kMaybeCall | sql::use::kCall)) != 0) return false;
+    return uses != 0 ? is_universal_function(name) : is_universal_type(name);
+  };
+  return references.opaque ||
+         !std::all_of(references.names.begin(), references.names.end(), universal);
+}
+
+bool lacks_names(const sql::References& references, const Graph& graph) {
+  return std::any_of(references.names.begin(), references.names.end(), [&](const auto& entry) {
+    const auto& [name, uses] = entry;
+    const Graph::Exists exists = graph.find(Aspect::kName, name).exists;
+    if (needs_relation(uses) && exists != Graph::Exists::kRelation) return true;
+    return (uses & sql::use::kCall) != 0 && exists == Graph::Exists::kNothing &&
+           graph.find(Aspect::kCall, name).exists == Graph::Exists::kNothing;
+  });
+}
+
+Reach reach_of(const sql::Reading& reading, const Picture* picture, bool dependent) {
+  Reach reach = own_reach(reading);
+  if (picture == nullptr) {
+    for (const auto& [name, uses] : reading.references.names) {
+      if (!dependent && uses != 0) reach.merge(builtin_reach(name));
+    }
+    return reach;
+  }
+  const Graph& graph = picture->graph();
+  for_each_use(reading.references, [&](Aspect aspect, const std::string& name) {
+    if (dependent || aspect != Aspect::kAnywhere) reach.merge(graph.find(aspect, name).reach);
+  });
+  if (reading.references.opaque) reach.merge(graph.find(Aspect::kEvent).reach);
+  if ((reach.effects & sql::effect::kNextval) != 0 && graph.caches_sequences &&
+      (reach.traits & (trait::kCachedSequence | trait::kAnySequence)) != 0) {
+    reach.effects |= sql::effect::kCachedNextval;
+  }
+  return reach;
+}
+
+Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* picture) {
+  sql::Reading reading = sql::read_text(text, dialect);
+  const sql::References& references = reading.references;
+  const bool dependent = depends_on_catalog(references);
+  Reach reach = reach_of(reading, picture, dependent);
+  const auto has = [&](Traits traits) { return (reach.traits & traits) != 0; };
+
+  Verdict verdict{std::move(reading.analysis)};
+  verdict.effects = reach.effects;
+  verdict.reached_settings = std::move(reach.settings);
+  verdict.names_missing = picture != nullptr && lacks_names(references, picture->graph());
+  // The picture never shows temporary objects, though it may show others of the same name.
+  if (picture == nullptr ? dependent : verdict.names_missing || references.names_temp)
+    return verdict;
+
+  verdict.runs_code = has(trait::kOpaque);
+  if ((reach.effects & kLastingEffects) != 0) {
+    verdict.kind = Class::kStateful;
+  } else {
+    verdict.kind = verdict.runs_code ? Class::kOpaque : Class::kInert;
+  }
+  const auto& commands = verdict.analysis.commands;
+  const bool pure = verdict.kind == Class::kInert && reach.effects == 0 &&
+                    !has(trait::kOwnTransaction) && !commands.empty() &&
+                    std::all_of(commands.begin(), commands.end(), [](const sql::Command& command) {
+                      return command.verb == sql::Verb::kRead;
+                    });
+  verdict.batchable = pure && commands.size() == 1;
+  verdict.standby_safe = pure && !has(trait::kPrimaryOnly);
+  verdict.table_free = !has(trait::kOpaque | trait::kUserFunction) &&
+                       std::none_of(references.names.begin(), references.names.end(),
+                                    [](const auto& entry) { return needs_relation(entry.second); });
+  return verdict;
+}
+
+// Roughly the memory that a verdict holds.
+std::size_t weight_of(const Verdict& verdict) {
+  std::size_t bytes = verdict.reached_settings.size() * 2 * sizeof(std::string);
+  for (const sql::Command& command : verdict.analysis.commands) {
+    bytes += sizeof command + command.body.size();
+    for (const std::string& type : command.parameter_types)
+      bytes += sizeof(std::string) + type.size();
+    for (const sql::Assignment& assignment : command.assignments) {
+      bytes += sizeof assignment + assignment.name.text.size() + assignment.value.text.size();
+    }
+  }
+  for (const sql::SequenceRead& read : verdict.analysis.sequence_reads) {
+    bytes += sizeof read + read.argument.size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+const std::shared_ptr<const Verdict>* Classifier::recall(Digest key) {
+  if (const auto found = recent_.find(key); found != recent_.end()) return &found->second;
+  auto old = older_.extract(key);
+  if (old.empty()) return nullptr;
+  remember(key, std::move(old.mapped()));
+  return &recent_.find(key)->second;
+}
+
+void Classifier::remember(Digest key, std::shared_ptr<const Verdict> verdict) {
+  const std::size_t bytes = kEntryBytes + (verdict != nullptr ? weight_of(*verdict) : 0);
+  if (bytes > kGenerationBytes / 8) return;
+  if (recent_bytes_ + bytes > kGenerationBytes) {
+    older_ = std::exchange(recent_, {});
+    recent_bytes_ = 0;
+  }
+  recent_bytes_ += bytes;
+  recent_[key] = std::move(verdict);
+}
+
+std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::Dialect dialect,
+                                                    const Picture* picture) {
+  const std::uint64_t version = picture != nullptr ? picture->version() : 0;
+  if (version != picture_version_) {
+    *this = {};
+    picture_version_ = version;
+  }
+  const Digest shape = sql::shape_of(text, dialect);
+  const auto* const by_shape = recall(shape);
+  if (by_shape != nullptr && *by_shape != nullptr) return *by_shape;
+  const bool shape_known = by_shape != nullptr;
+
+  const Digest exact = chain(chain(shape, text), dialect.standard_strings ? "on" : "off");
+  if (const auto* const by_text = recall(exact)) return *by_text;
+
+  auto verdict = std::make_shared<Verdict>(judge(text, dialect, picture));
+  verdict->shape = shape;
+  if (verdict->analysis.literal_bound && !shape_known) remember(shape, nullptr);
+  remember(verdict->analysis.literal_bound ? exact : shape, verdict);
+  return verdict;
+}
+
+}  // namespace pgbraid::catalog

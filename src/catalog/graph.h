@@ -1,0 +1,103 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "pgbraid/sql/references.h"
+
+namespace pgbraid::catalog {
+
+// One way to use a name. Objects are told apart by bare name alone: a node stands for all those of
+// that name in any schema, so the graph holds under every search_path.
+// The values are the letters that the picture's queries use.
+enum class Aspect : char {
+  kName = 'n',      // Reading the relation, or making a value of the type.
+  kWrite = 'w',     // Changing the relation's rows.
+  kInsert = 'i',    // Likewise, computing its defaults.
+  kCall = 'c',      // Calling the function.
+  kField = 'f',     // Calling it on one row, as t.f does.
+  kUnary = 'u',     // Calling it on one value of any type, as (x).f does.
+  kOperator = 'o',  // Applying the operator.
+  kAnywhere = 'a',  // Nameless: what any expression may run, such as a cast between built-in types.
+  kEvent = 'e',     // Nameless: event triggers.
+};
+
+using Traits = std::uint8_t;
+namespace trait {
+inline constexpr Traits kOpaque = 1U << 0;
+inline constexpr Traits kOwnTransaction = 1U << 1;  // Would answer differently in a batch.
+inline constexpr Traits kPrimaryOnly = 1U << 2;
+inline constexpr Traits kReadsSetting = 1U << 3;
+inline constexpr Traits kCachedSequence = 1U << 4;
+inline constexpr Traits kAnySequence = 1U << 5;  // Calls nextval on a sequence we cannot name.
+inline constexpr Traits kUserFunction = 1U << 6;
+}  // namespace trait
+
+// An upper bound on what using something can do.
+struct Reach {
+  sql::Effects effects = 0;
+  Traits traits = 0;
+  std::vector<std::string> settings;  // Sorted, each once.
+
+  // Whether that changed anything.
+  bool merge(const Reach& other);
+};
+
+class Graph {
+ public:
+  using Id = std::uint32_t;
+
+  // What exists under a node's name. Unlike a reach, this does not spread along edges.
+  enum class Exists : std::uint8_t { kNothing, kType, kRelation, kFunction };
+
+  struct Node {
+    Reach reach;
+    Exists exists = Exists::kNothing;
+  };
+
+  // Finds or adds a node.
+  Id id(Aspect aspect, std::string_view name);
+  [[nodiscard]] Node& operator[](Id id) { return nodes_[id]; }
+  void connect(Id from, Id to) { edges_.emplace_back(to, from); }
+  // Gives each node the reach of all that it leads to, and forgets the edges.
+  void close();
+
+  // An empty node if there is none.
+  [[nodiscard]] const Node& find(Aspect aspect, std::string_view name = {}) const;
+
+  // Whether any sequence has CACHE over 1.
+  bool caches_sequences = false;
+
+ private:
+  absl::flat_hash_map<std::string, Id> ids_;
+  std::vector<Node> nodes_;
+  std::vector<std::pair<Id, Id>> edges_;  // (to, from)
+};
+
+// What a text or a body does by itself. Its assignments are not included in `settings`.
+[[nodiscard]] Reach own_reach(const sql::Reading& reading);
+
+// Calls visit(aspect, name) for each node that the references lead to.
+template <typename Visit>
+void for_each_use(const sql::References& references, Visit visit) {
+  for (const auto& [name, uses] : references.names) {
+    if ((uses & sql::use::kOperator) != 0) visit(Aspect::kOperator, name);
+    visit(Aspect::kName, name);
+    if ((uses & sql::use::kWrite) != 0) {
+      const bool defaults = (uses & sql::use::kInsert) != 0 || references.says_default;
+      visit(defaults ? Aspect::kInsert : Aspect::kWrite, name);
+    }
+    if ((uses & sql::use::kMaybeCall) != 0) visit(Aspect::kCall, name);
+    if ((uses & sql::use::kField) != 0) {
+      visit(references.scalar_fields ? Aspect::kUnary : Aspect::kField, name);
+    }
+  }
+  visit(Aspect::kAnywhere, std::string());
+}
+
+}  // namespace pgbraid::catalog

@@ -1,0 +1,163 @@
+#include "pgbraid/catalog/picture.h"
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+
+#include "builtins.h"
+#include "graph.h"
+#include "picture_queries.h"
+
+namespace pgbraid::catalog {
+namespace {
+
+constexpr std::size_t kRowColumns = 5;
+
+std::optional<Aspect> aspect_from(std::string_view letter) {
+  if (letter.size() != 1 || letter.find_first_of("nwicfuoae") != 0) return std::nullopt;
+  return static_cast<Aspect>(letter[0]);
+}
+
+// A tree prints a text constant as decimal bytes, the first four of which are its length.
+std::optional<std::string> text_of_constant(const std::optional<std::string>& printed) {
+  if (!printed) return std::nullopt;
+  std::string bytes;
+  const char* const end = printed->data() + printed->size();
+  for (const char* at = printed->data(); at != end;) {
+    int byte = 0;
+    const char* const next = std::from_chars(at, end, byte).ptr;
+    if (next != at) bytes += static_cast<char>(byte);
+    at = next != at ? next : at + 1;
+  }
+  return bytes.erase(0, 4);
+}
+
+}  // namespace
+
+struct PictureBuilder::Draft {
+  Graph graph;
+  std::vector<Graph::Id> immutable_functions;
+  std::string fingerprint;
+  std::string horizon;
+  bool malformed = false;
+
+  void connect(Aspect from, std::string_view one, Aspect to, std::string_view other) {
+    const Graph::Id source = graph.id(from, one);
+    graph.connect(source, graph.id(to, other));
+  }
+
+  void add_relation(const std::string& name, std::string_view sort) {
+    Graph::Node& node = graph[graph.id(Aspect::kName, name)];
+    node.exists = Graph::Exists::kRelation;
+    if (sort == "foreign") node.reach.traits |= trait::kOpaque;
+    if (!sort.empty()) node.reach.traits |= trait::kPrimaryOnly;
+    if (sort == "cached") {
+      node.reach.traits |= trait::kCachedSequence;
+      graph.caches_sequences = true;
+    }
+    connect(Aspect::kInsert, name, Aspect::kWrite, name);
+    connect(Aspect::kWrite, name, Aspect::kName, name);
+  }
+
+  void add_body(Graph::Id function, std::string_view body, sql::Language language) {
+    const sql::Reading reading = sql::read_code(body, language);
+    Reach reach = own_reach(reading);
+    for (const sql::Assignment& assignment : reading.analysis.commands.front().assignments) {
+      if (!assignment.name.text.empty()) reach.merge({0, 0, {assignment.name.text}});
+    }
+    graph[function].reach.merge(reach);
+    for_each_use(reading.references, [&](Aspect aspect, const std::string& name) {
+      graph.connect(function, graph.id(aspect, name));
+    });
+    if ((reach.effects & sql::effect::kDdl) != 0) {
+      graph.connect(function, graph.id(Aspect::kEvent, ""));
+    }
+  }
+
+  bool add_function_fact(Graph::Id id, const std::string& name, std::string_view fact,
+                         const std::string& detail) {
+    if (fact == "sql" || fact == "script") {
+      add_body(id, detail, fact == "sql" ? sql::Language::kSql : sql::Language::kOther);
+    } else if (fact == "folds") {
+      immutable_functions.push_back(id);
+    } else if (fact == "builtin") {
+      graph[id].reach.merge(builtin_reach(name));
+    } else if (fact != "safe" && fact != "aggregate" && fact != "user") {
+      return false;
+    }
+    if (fact == "user") graph[id].reach.merge({sql::effects_of_call(name), trait::kOpaque});
+    if (detail == "added") graph[id].reach.traits |= trait::kUserFunction;
+    graph[id].exists = Graph::Exists::kFunction;
+    return true;
+  }
+
+  bool add_fact(Aspect aspect, const std::string& name, std::string_view fact,
+                const std::string& detail, const std::optional<std::string>& constant) {
+    const Graph::Id id = graph.id(aspect, name);
+    if (aspect == Aspect::kCall && add_function_fact(id, name, fact, detail)) return true;
+    if (const auto target = aspect_from(fact)) {
+      connect(aspect, name, *target, detail);
+    } else if (fact == "relation") {
+      add_relation(name, detail);
+    } else if (fact == "type") {
+      graph[id].exists = std::max(graph[id].exists, Graph::Exists::kType);
+    } else if (fact == "calls") {
+      graph[id].reach.merge(builtin_call_reach(detail, text_of_constant(constant)));
+    } else if (fact == "inherits") {
+      connect(Aspect::kName, detail, Aspect::kName, name);
+      connect(Aspect::kWrite, detail, Aspect::kWrite, name);
+      connect(Aspect::kName, name, Aspect::kName, detail);      // For the partition key.
+      connect(Aspect::kInsert, name, Aspect::kInsert, detail);  // For an identity column.
+    } else if (fact == "identity") {
+      graph[id].reach.effects |= sql::effect::kNextval;
+      connect(aspect, name, Aspect::kName, detail);
+    } else if (fact == "locks") {
+      graph[id].reach.traits |= trait::kOwnTransaction;
+    } else if (fact == "notifies") {
+      graph[id].reach.effects |= sql::effect::kNotify;
+    } else if (fact == "user") {
+      graph[id].reach.traits |= trait::kOpaque;
+    } else if (fact == "fingerprint") {
+      fingerprint = detail;
+    } else if (fact == "horizon") {
+      horizon = detail;
+    } else {
+      return false;
+    }
+    return true;
+  }
+};
+
+PictureBuilder::PictureBuilder() : draft_(std::make_shared<Draft>()) {}
+
+std::span<const std::string_view> PictureBuilder::queries() { return picture_queries(); }
+
+void PictureBuilder::add(std::size_t query, const Row& row) {
+  const auto cell = [&](std::size_t column) { return row[column].value_or(""); };
+  const auto aspect =
+      query < queries().size() && row.size() == kRowColumns ? aspect_from(cell(0)) : std::nullopt;
+  if (!aspect || !draft_->add_fact(*aspect, cell(1), cell(2), cell(3), row[4])) {
+    draft_->malformed = true;
+  }
+}
+
+Result<std::shared_ptr<const Picture>> PictureBuilder::finish() {
+  static std::atomic<std::uint64_t> versions = 0;
+  const std::shared_ptr<Draft> draft = std::exchange(draft_, std::make_shared<Draft>());
+  if (draft->malformed) return fail("a catalog query gave a row of an unexpected form");
+  if (draft->fingerprint.empty() || draft->horizon.empty()) {
+    return fail("a catalog query gave no rows");
+  }
+  draft->graph.close();
+  auto picture = std::make_shared<Picture>();
+  picture->version_ = ++versions;
+  picture->fingerprint_ = std::move(draft->fingerprint);
+  picture->horizon_ = std::move(draft->horizon);
+  for (const Graph::Id function : draft->immutable_functions) {
+    picture->folds_settings_ |= (draft->graph[function].reach.traits & trait::kReadsSetting) != 0;
+  }
+  picture->graph_ = std::make_shared<const Graph>(std::move(draft->graph));
+  return picture;
+}
+
+}  // namespace pgbraid::catalog

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cursor.h"
+#include "pgbraid/sql/analysis.h"
+
+namespace pgbraid::sql {
+
+// Each starts just past its keyword, and fills in the verb and the assignments. The result is any
+// effect beyond those of the assignments.
+Effects read_set(Cursor& cursor, Command& command);
+Effects read_reset(Cursor& cursor, Command& command);
+
+// The argument of a call that starts at `cursor`, if it is nothing but a literal or a parameter.
+[[nodiscard]] Operand text_argument(Cursor cursor);
+[[nodiscard]] bool is_true_argument(Cursor cursor);
+
+// Fills in the verb, name and `plain` if the statement at `cursor` is a Verb::kSetConfig.
+void match_set_config(Cursor cursor, Command& command);
+
+}  // namespace pgbraid::sql

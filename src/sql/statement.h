@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cursor.h"
+#include "pgbraid/sql/references.h"
+
+namespace pgbraid::sql {
+
+// Code that is still to be read.
+struct Block {
+  std::string text;
+  Language language = Language::kSql;
+};
+
+// Reads the statement at `cursor` to its end, adding to `reading`. The body of a DO goes to
+// `blocks`. The effects of the command's assignments are left to the caller.
+[[nodiscard]] Command read_statement(Cursor& cursor, Reading& reading, std::vector<Block>& blocks);
+
+}  // namespace pgbraid::sql
