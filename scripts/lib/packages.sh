@@ -11,6 +11,12 @@
   )
   server_packages=(postgresql-15 postgresql-client-15)
   test_packages=(libgtest-dev libpam-wrapper openssl prometheus python3 slapd)
+  driver_packages=(
+    golang-go golang-github-jackc-pgx-v4-dev golang-github-lib-pq-dev libpostgresql-jdbc-java
+    openjdk-17-jdk-headless php-cli php-pgsql python3-asyncpg python3-psycopg
+  )
+  # Node.js from other makers includes npm, and conflicts with Debian's package of it.
+  command -v npm >/dev/null || driver_packages+=(npm)
   lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
 }
 
