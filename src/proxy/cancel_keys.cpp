@@ -30,8 +30,9 @@ std::string key_bytes(std::uint64_t bits, bool long_key) {
 std::uint64_t random_key(int peer_id) {
   std::uint64_t bits = 0;
   if (RAND_bytes(reinterpret_cast<unsigned char*>(&bits), sizeof bits) != 1) std::abort();
-  bits = bits >> 1 | kHopBits;  // Clients take the first four bytes for a process id.
+  bits >>= 1;  // Clients take the first four bytes for a process id.
   if (peer_id == 0) return bits;
+  bits |= kHopBits;
   const auto id = static_cast<std::uint64_t>(peer_id);
   return (bits & ~(std::uint64_t{0xffff} << 40)) | (id & 0xff) << 48 | (id >> 8) << 40;
 }
@@ -54,12 +55,12 @@ CancelKeys::Key::~Key() {
 
 std::string CancelKeys::Key::bytes(bool long_key) const { return key_bytes(bits_, long_key); }
 
-std::optional<CancelKeys::Owner> CancelKeys::find(std::string_view key) const {
+std::optional<CancelKeys::Owner> CancelKeys::find(std::string_view key, bool peered) const {
   if (key.size() < kShortKeySize) return std::nullopt;
   std::uint64_t bits = 0;
   for (const char byte : key.substr(0, kShortKeySize))
     bits = bits << 8 | static_cast<unsigned char>(byte);
-  bits |= kHopBits;
+  if (peered) bits |= kHopBits;
   const std::lock_guard lock(mutex_);
   const auto found = owners_.find(bits);
   if (found == owners_.end()) return std::nullopt;

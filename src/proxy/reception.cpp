@@ -130,7 +130,7 @@ void Reception::on_cancel_request(ClientLogin& login, std::unique_ptr<net::Strea
   if (const int peer = CancelKeys::peer_of(key); self > 0 && peer != self) {
     return forward_cancel(std::move(stream), peer, std::move(key));
   }
-  const auto owner = shared.cancel_keys.find(key);
+  const auto owner = shared.cancel_keys.find(key, self > 0);
   if (!owner) {
     if (ConsoleDoor* console = shared.console) console->cancel(std::move(key));
     return;

@@ -159,6 +159,7 @@ void Link::on_fate(Entry& entry, Fate fate) {
     if (done) on_ready_for_client();
     // Something of the pooler's failed ahead of it, and the client will send no Sync.
     if (!done && entry.tag != 0) ++owed_syncs_;
+    if (!done && entry.tag == 0) group_.extended = true;
     return;
   }
   switch (entry.duty) {

@@ -87,11 +87,12 @@ bool Link::must_wait(char type) {
 
 Link::Step Link::take(const wire::Frame& frame, std::string_view input) {
   using namespace wire::front;
+  if (copy_ == Copy::kReading) return take_during_copy(frame);
   if (frame.type == kTerminate) {
+    if (copy_ == Copy::kAwaited && !backend_.ledger.empty()) return Step::kWait;
     phase_ = Phase::kTerminated;
     return Step::kStop;
   }
-  if (copy_ == Copy::kReading) return take_during_copy(frame);
   if (!started_) start(frame, input);
   if (must_wait(frame.type)) return Step::kWait;
   if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
@@ -170,10 +171,13 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
                     sole_verb(*first) != sql::Verb::kBegin;
   lone_read_ = lone && request.runs() && first->standby_safe;
 
+  const bool show_channels = first != nullptr && (first->effects & sql::effect::kReadsChannels) != 0 &&
+                             pooled() && client_->listens();
+  if (show_channels) traces_.effects |= sql::effect::kListen;  // The probe then unlistens.
   const Arrival arrival{client_->settings,
                         {client_->id, ++client_->visits},
                         client_,
-                        SequenceKeeper::discards_first(scene(), first, lone)};
+                        SequenceKeeper::discards_first(scene(), first, lone), show_channels};
   prefix_pending_ = write_prefix(backend_, arrival, *context_);
   if (deferred) write_deferred(first);
   flushed_ = false;

@@ -47,7 +47,9 @@ Entry Link::simple_entry(Kind kind) {
   backend_.spoilt |= group_.executed && backend_.report.value("server_version") >= "18";
   // If the pooler's messages ahead of it fail, a Sync must be the next thing sent.
   const bool behind_ours = backend_.ledger.open() && !group_.extended;
-  if (behind_ours) hold_ = Hold::kNextGroup;
+  if (backend_.ledger.open()) hold_ = Hold::kNextGroup;
+  // Behind the client's own messages it may be skipped, and then ends no group at all.
+  group_.unpredictable |= group_.extended;
   return {kind, Receiver::kClient, Duty::kNone, behind_ours ? 1U : 0U};
 }
 

@@ -128,7 +128,9 @@ bool write_prefix(Backend& backend, const Arrival& arrival, Context& context) {
   const bool discard_plans = residue.plans && !continues && arrival.client != nullptr &&
                              *residue.plans != context.environment(*arrival.settings);
   const bool close_literals = !continues && !residue.literals.empty();
-  if (!replay && !discard_plans && !close_literals && !arrival.discard_sequences) return false;
+  if (!replay && !discard_plans && !close_literals && !arrival.discard_sequences && !arrival.show_channels) {
+    return false;
+  }
 
   backend.run(Own::kBeginReadCommitted, Receiver::kPrefix);
   if (close_literals) close_strange_literals(backend, arrival.client);
@@ -151,6 +153,11 @@ bool write_prefix(Backend& backend, const Arrival& arrival, Context& context) {
     if (!scrub || !arrival.settings->all().empty()) context.counters->add(Count::kReplays);
     residue.settings = arrival.settings;
     residue.base_lost = false;
+  }
+  if (arrival.show_channels) {
+    for (const std::string& channel : arrival.client->belongings->channels) {
+      backend.run_once("LISTEN " + sql::quote_identifier(channel), {.receiver = Receiver::kPrefix});
+    }
   }
   backend.run(Own::kCommit, Receiver::kPrefix, {}, Duty::kEndPrefix);
   return true;

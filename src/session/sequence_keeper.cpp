@@ -107,7 +107,7 @@ void SequenceKeeper::ask(const Scene& scene) {
     if (context.lore->reads_currval) scan = kFullScan;
   }
   scanned_ = scan == kFullScan || (scan > 0 && !traces.unknown);
-  scene.backend.query(read_sequences_sql(sequences, scan), {.receiver = Receiver::kNobody});
+  scene.backend.query(read_sequences_sql(sequences, scan, traces.unknown), {.receiver = Receiver::kNobody});
 }
 
 void SequenceKeeper::on_notice(std::string_view body) {
@@ -118,6 +118,9 @@ void SequenceKeeper::on_notice(std::string_view body) {
 void SequenceKeeper::absorb(const Scene& scene) {
   if (!marked_) return;
   if (answer_) {
+    // With no picture to say which sequence it was, any of the database's may have been advanced.
+    const bool caches = answer_->erase(kCachesKey) > 0;
+    scene.backend.residue.holds_cached_values |= caches && !answer_->empty();
     keep(scene, *answer_);
   } else if (advanced_) {
     scene.client.own().sequences.clear();  // They may be out of date.

@@ -40,7 +40,8 @@ class CancelKeys {
     std::uint64_t bits_ = 0;
   };
 
-  [[nodiscard]] std::optional<Owner> find(std::string_view key) const;
+  // Among peers, a key may have made some hops.
+  [[nodiscard]] std::optional<Owner> find(std::string_view key, bool peered) const;
   [[nodiscard]] static int peer_of(std::string_view key);
   // The key to pass to a peer; nothing if it has made its last hop.
   [[nodiscard]] static std::optional<std::string> hop(std::string key);

@@ -14,6 +14,7 @@ struct Arrival {
   Visit visit = {};                // None for the pooler's own use.
   const Client* client = nullptr;  // Whose statements may stay under their own names.
   bool discard_sequences = false;
+  bool show_channels = false;  // Listen here too, so that pg_listening_channels() is true.
 };
 
 // Writes the prefix that takes a backend at rest from its residue to what the visitor expects: a
