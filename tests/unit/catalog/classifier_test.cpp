@@ -1,0 +1,91 @@
+#include "pgbraid/catalog/classifier.h"
+
+#include <gtest/gtest.h>
+
+#include <utility>
+
+#include "unit/catalog/describe.h"
+
+namespace pgbraid::catalog {
+namespace {
+
+Result<std::shared_ptr<const Picture>> picture_of(std::initializer_list<Row> rows) {
+  PictureBuilder builder;
+  builder.add(0, {"a", "", "horizon", "700", {}});
+  builder.add(1, {"a", "", "fingerprint", "1:2", {}});
+  for (const Row& row : rows) builder.add(2, row);
+  return builder.finish();
+}
+
+TEST(Classifier, NeedsNoPictureForUniversalTexts) {
+  constexpr std::pair<const char*, const char*> kCases[] = {
+      {"", "inert free"},
+      {"BEGIN; SAVEPOINT a; SHOW x; COMMIT", "inert free"},
+      {"SELECT 1 AS one", "inert batch standby free"},
+      {"SELECT lastval()", "inert lastval free"},
+      {"SELECT pg_backend_pid()", "inert free"},
+      {"SET LOCAL a.b = 1", "inert local free"},
+      {"SELECT set_config('a.b', $1::text, true)", "inert local free"},
+      {"SET a.b = 1", "stateful settings free"},
+      {"DISCARD ALL", "stateful settings prepared releases free"},
+      {"PREPARE p AS SELECT f()", "stateful prepared free"},
+      {"EXECUTE p(1)", "inert free"},
+      {"SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;",
+       "stateful settings releases free"},
+      {"SELECT 1 + 1", "unknown"},
+      {"SELECT 1::mine", "unknown"},
+      {"SELECT mine.now()", "unknown"},
+      {"TABLE text", "unknown"},
+      {"DO 'BEGIN END'", "unknown"},
+  };
+  Classifier classifier;
+  for (const auto& [text, expected] : kCases) {
+    EXPECT_EQ(describe(*classifier.classify(text, {}, nullptr)), expected) << text;
+  }
+}
+
+TEST(Classifier, RemembersByShapeUntilThePictureChanges) {
+  const auto plain = picture_of({{"n", "t", "relation", {}, {}}}).value();
+  const auto foreign = picture_of({{"n", "t", "relation", "foreign", {}}}).value();
+  Classifier classifier;
+  const auto first = classifier.classify("SELECT 1 FROM t", {}, plain.get());
+  EXPECT_EQ(first->kind, Class::kInert);
+  EXPECT_EQ(classifier.classify("select 2 from t", {}, plain.get()), first);
+  EXPECT_EQ(classifier.classify("SELECT 1 FROM t", {}, foreign.get())->kind, Class::kOpaque);
+  EXPECT_EQ(describe(*classifier.classify("COPY t FROM STDIN (FORCE_NULL (a))", {}, plain.get())),
+            "inert");
+}
+
+TEST(Classifier, RemembersLiteralBoundTextsOneByOne) {
+  Classifier classifier;
+  const auto custom = classifier.classify("SELECT current_setting('a.b')", {}, nullptr);
+  EXPECT_TRUE(custom->batchable);
+  EXPECT_FALSE(classifier.classify("SELECT current_setting('ab')", {}, nullptr)->batchable);
+  EXPECT_EQ(classifier.classify("SELECT current_setting('a.b')", {}, nullptr), custom);
+}
+
+TEST(Classifier, ForgetsWhatIsNotUsed) {
+  Classifier classifier;
+  const auto unused = classifier.classify("SHOW a", {}, nullptr);
+  const auto used = classifier.classify("SHOW b", {}, nullptr);
+  for (int i = 0; i < 100; ++i) {
+    const std::string text = "SET a.b = $$" + std::string(100'000 + i, 'x') + "$$";
+    ASSERT_EQ(classifier.classify(text, {}, nullptr)->kind, Class::kStateful);
+    ASSERT_EQ(classifier.classify("SHOW b", {}, nullptr), used);
+  }
+  EXPECT_EQ(unused.use_count(), 1);
+}
+
+TEST(Picture, MatchesNamesInAnotherEncoding) {
+  const auto picture = picture_of({{"n", "caf\xc3\xa9", "relation", "foreign", {}}}).value();
+  EXPECT_EQ(Classifier().classify("TABLE caf\xe9", {}, picture.get())->kind, Class::kOpaque);
+}
+
+TEST(Picture, RefusesRowsItCannotRead) {
+  EXPECT_FALSE(PictureBuilder().finish());
+  EXPECT_FALSE(picture_of({{"n", "t"}}));
+  EXPECT_FALSE(picture_of({{"n", "t", "novel", {}, {}}}));
+}
+
+}  // namespace
+}  // namespace pgbraid::catalog
