@@ -15,8 +15,9 @@ namespace {
 // column's type shows only in pg_depend, and only matters for a user's type.
 constexpr std::string_view kFingerprint = R"(
 WITH classes AS (
-  SELECT sum(hashname(relname) # (oid::int4) # (relnamespace::int4) # (relnatts::int4)
-             # (relpersistence::int4 << 20)) FILTER (WHERE relpersistence <> 't') AS mark,
+  SELECT sum(hashnameextended(relname, (oid::int8 << 32) # (relnamespace::int8 << 11)
+                                       # relnatts # (relpersistence::int4 << 24)))
+           FILTER (WHERE relpersistence <> 't') AS mark,
          array_agg(oid) FILTER (WHERE relpersistence = 't') AS temp
   FROM pg_class
 ), temp_schemas AS (

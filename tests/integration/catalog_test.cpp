@@ -257,6 +257,8 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
   for (const char* ddl : {
            "CREATE TABLE t (i int, s text)",
            "ALTER TABLE t RENAME TO u",
+           "CREATE TABLE a (); CREATE TABLE b ()",
+           "ALTER TABLE a RENAME TO c; ALTER TABLE b RENAME TO a; ALTER TABLE c RENAME TO b",
            "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END'",
            "CREATE OR REPLACE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NULL; END'",
            "CREATE TRIGGER t AFTER INSERT ON u EXECUTE FUNCTION f()",
