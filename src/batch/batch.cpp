@@ -28,6 +28,10 @@ constexpr std::size_t kLargestReply = std::size_t{64} << 10;
 bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
               const session::Client& client, const session::Defaults& defaults) {
   if (!verdict.batchable || !request.runs() || client.status != wire::Status::kIdle) return false;
+  if (session::has_user_type(request.has_text() ? request.parse.types
+                                                : client.statement(request.parse.name)->types)) {
+    return false;
+  }
   const session::Settings& settings = *client.settings;
   const auto roomy = [&](auto which) {
     const Duration timeout = session::timeout_of(which, settings, defaults);

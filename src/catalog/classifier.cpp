@@ -64,7 +64,7 @@ Reach reach_of(const sql::Reading& reading, const Picture* picture, bool depende
   return reach;
 }
 
-Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* picture) {
+Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* picture, bool current) {
   sql::Reading reading = sql::read_text(text, dialect);
   const sql::References& references = reading.references;
   const bool dependent = depends_on_catalog(references);
@@ -96,6 +96,11 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   verdict.table_free = !has(trait::kOpaque | trait::kUserFunction) &&
                        std::none_of(references.names.begin(), references.names.end(),
                                     [](const auto& entry) { return needs_relation(entry.second); });
+  if (dependent && !current) {
+    verdict.kind = Class::kUnknown;
+    verdict.runs_code = true;
+    verdict.batchable = verdict.standby_safe = false;
+  }
   return verdict;
 }
 
@@ -138,24 +143,25 @@ void Classifier::remember(Digest key, std::shared_ptr<const Verdict> verdict) {
 }
 
 std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::Dialect dialect,
-                                                    const Picture* picture) {
+                                                    const Picture* picture, bool current) {
   const std::uint64_t version = picture != nullptr ? picture->version() : 0;
   if (version != picture_version_) {
     *this = {};
     picture_version_ = version;
   }
   const Digest shape = sql::shape_of(text, dialect);
-  const auto* const by_shape = recall(shape);
+  const Digest key{shape.low + (current ? 0 : 1), shape.high};
+  const auto* const by_shape = recall(key);
   if (by_shape != nullptr && *by_shape != nullptr) return *by_shape;
   const bool shape_known = by_shape != nullptr;
 
-  const Digest exact = chain(chain(shape, text), dialect.standard_strings ? "on" : "off");
+  const Digest exact = chain(chain(key, text), dialect.standard_strings ? "on" : "off");
   if (const auto* const by_text = recall(exact)) return *by_text;
 
-  auto verdict = std::make_shared<Verdict>(judge(text, dialect, picture));
+  auto verdict = std::make_shared<Verdict>(judge(text, dialect, picture, current));
   verdict->shape = shape;
-  if (verdict->analysis.literal_bound && !shape_known) remember(shape, nullptr);
-  remember(verdict->analysis.literal_bound ? exact : shape, verdict);
+  if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
+  remember(verdict->analysis.literal_bound ? exact : key, verdict);
   return verdict;
 }
 

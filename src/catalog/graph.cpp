@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "pgbraid/sql/lexer.h"
 
@@ -46,6 +47,13 @@ const Graph::Node& Graph::find(Aspect aspect, std::string_view name) const {
   static const Node kEmpty;
   const auto entry = ids_.find(node_key(aspect, name));
   return entry == ids_.end() ? kEmpty : nodes_[entry->second];
+}
+
+std::vector<std::string> Graph::assigned_settings() const {
+  std::set<std::string> names;
+  for (const Node& node : nodes_)
+    names.insert(node.reach.settings.begin(), node.reach.settings.end());
+  return {names.begin(), names.end()};
 }
 
 void Graph::close() {

@@ -67,6 +67,8 @@ class Graph {
   // Gives each node the reach of all that it leads to, and forgets the edges.
   void close();
 
+  [[nodiscard]] std::vector<std::string> assigned_settings() const;
+
   // An empty node if there is none.
   [[nodiscard]] const Node& find(Aspect aspect, std::string_view name = {}) const;
 

@@ -156,6 +156,7 @@ Result<std::shared_ptr<const Picture>> PictureBuilder::finish() {
   for (const Graph::Id function : draft->immutable_functions) {
     picture->folds_settings_ |= (draft->graph[function].reach.traits & trait::kReadsSetting) != 0;
   }
+  picture->assigned_settings_ = draft->graph.assigned_settings();
   picture->graph_ = std::make_shared<const Graph>(std::move(draft->graph));
   return picture;
 }

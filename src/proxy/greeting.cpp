@@ -40,7 +40,18 @@ session::SettingsRef as_reported(const session::Settings& parameters,
   return parameters.with(spelt);
 }
 
-Welcome with_name(Welcome welcome, const std::string& name) {
+// The server keeps only printable ASCII of an application_name, in a way that changed in 16.
+Welcome with_name(Welcome welcome, const std::string& given) {
+  const bool escapes = welcome.report->value("server_version") >= "16";
+  std::string name;
+  for (const char c : given) {
+    if (is_clean_name({&c, 1})) {
+      name += c;
+    } else {
+      name += escapes ? fmt::format("\\x{:02x}", static_cast<unsigned char>(c)) : "?";
+    }
+  }
+  name.resize(std::min(name.size(), kLongestName));
   welcome.settings =
       welcome.settings->with(std::array{session::Setting{std::string(kApplicationName), name}});
   auto report = std::make_shared<session::Report>(*welcome.report);
@@ -84,11 +95,8 @@ Greeting::Greeting(Admitted admitted, const Identity& identity)
     application_name_ =
         fmt::format("{} - {}", application_name_.value_or(""), self_.stream->peer().text());
   }
-  if (application_name_ && !is_clean_name(*application_name_)) {
-    settings.push_back({std::string(kApplicationName), std::exchange(application_name_, {})});
-  }
-  if (application_name_)
-    application_name_->resize(std::min(application_name_->size(), kLongestName));
+  
+  
   parameters_ = session::Settings::make(std::move(settings));
 }
 

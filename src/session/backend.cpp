@@ -4,16 +4,29 @@
 
 namespace pgbraid::session {
 
+namespace {
+
+// Who hears of the messages that only lead up to one that `receiver` wants.
+Receiver quietly(Receiver receiver) {
+  return receiver == Receiver::kClient ? Receiver::kBehalf : receiver;
+}
+
+}  // namespace
+
+void Backend::prepare_own(Own statement, Receiver receiver) {
+  const auto index = static_cast<std::uint32_t>(statement);
+  if (own_ready_[index]) return;
+  own_ready_[index] = true;
+  close_statement(name_of(statement), {.receiver = receiver});
+  wire::write_parse(outbox, name_of(statement), text_of(statement));
+  ledger.push({Kind::kParse, receiver, Duty::kOwnParse, index});
+}
+
 void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
   const auto index = static_cast<std::uint32_t>(statement);
   const std::string_view name = name_of(statement);
-  const Receiver quiet = receiver == Receiver::kClient ? Receiver::kBehalf : receiver;
-  if (!own_ready_[index]) {
-    own_ready_[index] = true;
-    close_statement(name, {.receiver = quiet});
-    wire::write_parse(outbox, name, text_of(statement));
-    ledger.push({Kind::kParse, quiet, Duty::kOwnParse, index});
-  }
+  const Receiver quiet = quietly(receiver);
+  prepare_own(statement, quiet);
   {
     constexpr std::string_view kAllBinary{"\0\1\0\1", 4};
     wire::Writer bind(outbox, wire::front::kBind);
@@ -27,8 +40,7 @@ void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
 }
 
 void Backend::run_once(std::string_view text, Entry execute) {
-  const Receiver quiet =
-      execute.receiver == Receiver::kClient ? Receiver::kBehalf : execute.receiver;
+  const Receiver quiet = quietly(execute.receiver);
   const std::uint32_t id = copies.fresh_id();
   const std::string name = copy_name(id);
   wire::write_parse(outbox, name, text);
@@ -69,7 +81,9 @@ void Backend::close_statement(std::string_view name, Entry entry) {
 
 std::string Backend::prepare_copy(const StatementRef& statement, Digest environment, Entry parse,
                                   std::size_t max_copies) {
-  const Receiver quiet = parse.receiver == Receiver::kClient ? Receiver::kBehalf : parse.receiver;
+  const Receiver quiet = quietly(parse.receiver);
+  // Every probe starts with this one, and so finds out if a function has deallocated them all.
+  if (status != wire::Status::kFailed && !ledger.awaits_ready()) prepare_own(Own::kProbe, quiet);
   const std::uint32_t id = copies.add_pending(*statement, environment);
   while (const auto unwanted = copies.take_unwanted(max_copies)) {
     close_statement(copy_name(*unwanted),

@@ -28,9 +28,9 @@ Digest parse_key(std::string_view text, std::string_view types, const Settings& 
 
 const catalog::Verdict& Context::classify(Classified& memo, std::string_view text,
                                           sql::Dialect dialect) {
-  if (!memo.verdict || memo.picture != picture_version()) {
-    memo = {classifier->classify(text, dialect, picture_current ? picture.get() : nullptr),
-            picture_version()};
+  const std::uint64_t stamp = picture ? 2 * picture->version() + (picture_current ? 1 : 0) : 0;
+  if (!memo.verdict || memo.picture != stamp) {
+    memo = {classifier->classify(text, dialect, picture.get(), picture_current), stamp};
     picture_doubted |= memo.verdict->names_missing;
   }
   return *memo.verdict;

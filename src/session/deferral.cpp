@@ -104,7 +104,10 @@ std::optional<Reply> defer_local(const Request& request, const sql::Command& com
 std::optional<Reply> defer_begin(const Request& request, const sql::Command& command,
                                  Client& client, Context& context, Latitude latitude) {
   const bool wanted = latitude.awaits_tenant || (latitude.no_backend_free && command.plain);
-  if (!wanted || client.mode != Mode::kTransaction || !(command.plain || command.well_formed)) {
+  // A standby refuses some modes.
+  const bool sure =
+      command.plain || (command.well_formed && (command.read_only || !client.report->standby()));
+  if (!wanted || client.mode != Mode::kTransaction || !sure) {
     return std::nullopt;
   }
   Deferred& deferred = client.own().deferred;

@@ -24,6 +24,7 @@ void Link::begin(Client& client, Context& context, LinkHost& host, Terms terms, 
   first_ = std::move(first);
   phase_ = Phase::kServing;
   started_ = served_ = lone_read_ = listen_committed_ = false;
+  vetted_ = false;
   groups_ = 0;
   environment_.reset(context.environment(*client.settings));
 }
@@ -35,7 +36,8 @@ void Link::abandon() {
     residue.dirty = true;
     residue.known_values.reset();
     residue.used_temp |= traces_.unknown || traces_.has(sql::effect::kTemp);
-    backend_.spoilt |= !quiet() || traces_.has(sql::effect::kSeed | sql::effect::kImmovable) ||
+    backend_.spoilt |= !quiet() || prefix_pending_ ||
+                       traces_.has(sql::effect::kSeed | sql::effect::kImmovable) ||
                        (pooled() && traces_.ran_code && traces_.has(sql::effect::kPrepared));
   }
   client_ = nullptr;
@@ -46,7 +48,8 @@ void Link::abandon() {
   copy_ = Copy::kNone;
   listener_ = Listener::kUnasked;
   check_ = Check::kNone;
-  owed_syncs_ = parked_syncs_ = 0;
+  owed_syncs_ = parked_syncs_ = unanswered_ = 0;
+  prefix_pending_ = mirrored_ = false;
   group_ = {};
   unnamed_portal_.reset();
   if (!portals_.empty()) portals_.clear();
@@ -162,6 +165,7 @@ void Link::on_fate(Entry& entry, Fate fate) {
     if (!done && entry.tag == 0) group_.extended = true;
     return;
   }
+  if (!done && entry.receiver == Receiver::kPooler) probe_.on_unanswered();
   switch (entry.duty) {
     case Duty::kEndPrefix:
       prefix_pending_ = false;
@@ -208,7 +212,8 @@ void Link::on_ready_for_client() {
   const bool last =
       status == wire::Status::kIdle && unanswered_ == 0 && owed_syncs_ == 0 &&
       (phase_ == Phase::kProbing || (phase_ == Phase::kServing && backend_.at_rest()));
-  withheld_ = last && body_left_ == 0 && needs_listener();
+  // Only the probe can say whether strange code has run a LISTEN.
+  withheld_ = last && body_left_ == 0 && (needs_listener() || (traces_.strange && pooled()));
   if (!withheld_) write_ready();
 }
 
@@ -265,12 +270,8 @@ void Link::conclude() {
                 [this](const Setting& touched) { return client_->settings->find(touched.name); });
   if (!traces_.touched.empty()) client_->settings = client_->settings->with(traces_.touched);
 
-  if (withheld_ || traces_.has(sql::effect::kListen)) {
-    phase_ = Phase::kWithholding;
-    host_->sync_listener({}, false);
-    return;
-  }
-  phase_ = Phase::kOver;
+  phase_ = Phase::kWithholding;
+  needs_listener() ? host_->sync_listener({}, false) : listener_ready();
 }
 
 void Link::listener_ready() {

@@ -36,11 +36,11 @@ bool is_ordinary(const catalog::Verdict& verdict) {
 // sends is either needed once only or comes after the last wait.
 std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments& arguments,
                                       bool simple) {
-  if (!pooled()) return std::nullopt;
-  if (terms_.guarded) {
+  if (terms_.guarded && !std::exchange(vetted_, true)) {
     if (auto objection = host_->objection(verdict, arguments))
       return refuse(std::move(*objection), simple);
   }
+  if (!pooled()) return std::nullopt;
   if (is_ordinary(verdict)) return std::nullopt;
   if (auto error = over_limit(verdict)) return refuse(std::move(*error), simple);
 
@@ -57,10 +57,13 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
   // A Parse takes the snapshot that BEGIN ISOLATION LEVEL must precede, so it gets its own Sync.
   const bool apart =
       simple && verdict.analysis.commands.front().verb == sql::Verb::kBegin && !group_.extended;
-  if (ledger.has_doubtful_changes() || (apart && prefix_pending_)) return Step::kWait;
-  const bool unverified = check_ != Check::kFailed && place_executed(scene(), verdict);
-  if (const auto step = await_check(unverified, simple)) return step;
-  mirror_named(scene(), verdict);
+  if (ledger.has_doubtful_changes()) return Step::kWait;
+  if (!mirrored_) {
+    const bool unverified = check_ != Check::kFailed && place_executed(scene(), verdict);
+    if (const auto step = await_check(unverified, simple)) return step;
+    mirror_named(scene(), verdict);
+    mirrored_ = true;
+  }
   if (apart && ledger.open()) {
     if (!ledger.empty()) return Step::kWait;
     backend_.sync(Receiver::kNobody);
@@ -122,7 +125,6 @@ std::optional<Link::Step> Link::await_check(bool unverified, bool simple) {
     return refuse(changed_result_type(), simple);
   if (!unverified) return std::nullopt;
   check_ = Check::kAwaited;
-  flushed_ = false;
   return Step::kWait;
 }
 

@@ -48,7 +48,8 @@ void Link::feed(Buffer& in) {
     if (step == Step::kNeedWhole) wanted_ = frame.size;
     if (step != Step::kForwarded && step != Step::kDropped) break;
     served_ = true;
-    flushed_ = frame.type == wire::front::kFlush && step == Step::kForwarded;
+    vetted_ = false;
+    mirrored_ = false;
     dropping_body_ = step == Step::kDropped;
     body_left_ = frame.size - frame.bytes.size();
     rest.remove_prefix(frame.bytes.size());
@@ -66,9 +67,10 @@ std::size_t Link::stream_body(std::string_view bytes) {
 
 // The server keeps its replies to extended-protocol messages until it is told to send them.
 void Link::flush_server() {
-  if (flushed_ || backend_.ledger.empty() || !backend_.ledger.open()) return;
+  const Ledger& ledger = backend_.ledger;
+  if (ledger.empty() || !ledger.open() || std::exchange(flushed_, ledger.count()) == ledger.count())
+    return;
   wire::write_empty(backend_.outbox, wire::front::kFlush);
-  flushed_ = true;
 }
 
 bool Link::must_wait(char type) {
@@ -147,7 +149,10 @@ Link::Step Link::take_during_copy(const wire::Frame& frame) {
     return fail({"08P01", fmt::format("unexpected message type 0x{:02X} during COPY from stdin",
                                       frame.type)});
   }
-  if (frame.type != wire::front::kCopyData) copy_ = Copy::kAwaited;
+  if (frame.type != wire::front::kCopyData) {
+    copy_ = Copy::kAwaited;
+    flushed_ = 0;
+  }
   backend_.outbox.append(frame.bytes);
   return Step::kForwarded;
 }
@@ -171,16 +176,18 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
                     sole_verb(*first) != sql::Verb::kBegin;
   lone_read_ = lone && request.runs() && first->standby_safe;
 
-  const bool show_channels = first != nullptr && (first->effects & sql::effect::kReadsChannels) != 0 &&
-                             pooled() && client_->listens();
+  const bool show_channels = first != nullptr &&
+                             (first->effects & sql::effect::kReadsChannels) != 0 && pooled() &&
+                             client_->listens();
   if (show_channels) traces_.effects |= sql::effect::kListen;  // The probe then unlistens.
   const Arrival arrival{client_->settings,
                         {client_->id, ++client_->visits},
                         client_,
-                        SequenceKeeper::discards_first(scene(), first, lone), show_channels};
+                        SequenceKeeper::discards_first(scene(), first, lone),
+                        show_channels};
   prefix_pending_ = write_prefix(backend_, arrival, *context_);
+  prefix_end_ = backend_.ledger.count();
   if (deferred) write_deferred(first);
-  flushed_ = false;
 }
 
 // BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.

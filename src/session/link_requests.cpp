@@ -48,8 +48,8 @@ Entry Link::simple_entry(Kind kind) {
   // If the pooler's messages ahead of it fail, a Sync must be the next thing sent.
   const bool behind_ours = backend_.ledger.open() && !group_.extended;
   if (backend_.ledger.open()) hold_ = Hold::kNextGroup;
-  // Behind the client's own messages it may be skipped, and then ends no group at all.
-  group_.unpredictable |= group_.extended;
+  // Behind anything but the prefix it may be skipped, and the visit go on.
+  group_.unpredictable |= backend_.ledger.open() && backend_.ledger.count() != prefix_end_;
   return {kind, Receiver::kClient, Duty::kNone, behind_ours ? 1U : 0U};
 }
 
@@ -61,6 +61,10 @@ Link::Step Link::take_query(const wire::Frame& frame) {
   Arguments arguments;
   if (const auto step = admit(verdict, arguments, true)) return *step;
 
+  if (verdict.runs_code && pooled() && client_->statement_count() > 0 &&
+      !Script::changes_statements(verdict)) {
+    place_mentioned(scene(), *text);
+  }
   const VerdictRef held = std::exchange(first_, {}).verdict;
   const auto rewritten = sequences_.rewrite(scene(), *text, verdict);
   note_statement(verdict, arguments);
@@ -171,7 +175,7 @@ std::optional<Link::Step> Link::place(const StatementRef& statement, std::string
   const catalog::Verdict& verdict = context_->classify(*statement, backend_.report.dialect());
   Placed where = place_statement(scene(), statement, environment_.key_for(verdict));
   placed = std::move(where.name);
-  return await_check(where.unverified && !lone_read_, false);
+  return await_check(where.unverified && !(lone_read_ && unanswered_ == 0), false);
 }
 
 Link::Step Link::take_bind(const wire::Frame& frame) {
@@ -214,7 +218,10 @@ Link::Step Link::take_bind(const wire::Frame& frame) {
   }
   if (!bind->statement.empty() && pooled()) context_->counters->add(stats::Count::kBinds);
 
-  if (verdict != nullptr) note_statement(*verdict, arguments);
+  if (verdict != nullptr) {
+    note_statement(*verdict, arguments);
+    traces_.ran_code |= has_user_type(statement->types);
+  }
   const bool attended = verdict != nullptr && needs_attention(*verdict);
   if (bind->portal.empty()) {
     unnamed_portal_ = attended ? statement->classified.verdict : nullptr;
@@ -314,10 +321,9 @@ Link::Step Link::take_sync() {
 void Link::end_group() {
   const Group group = std::exchange(group_, {});
   const bool alone = ++unanswered_ == 1;
-  if (hold_ == Hold::kNextMessage) hold_ = Hold::kNextGroup;
+  if (hold_ == Hold::kNextMessage || terms_.lockstep) hold_ = Hold::kNextGroup;
   if (!pooled()) return;
-  if (group.stateful || terms_.lockstep || ++groups_ >= kMostGroupsPerVisit)
-    hold_ = Hold::kNextGroup;
+  if (group.stateful || ++groups_ >= kMostGroupsPerVisit) hold_ = Hold::kNextGroup;
 
   // If the server is sure to be idle next, the probe rides in the same write.
   const bool ends_idle = !group.opens && (backend_.status == wire::Status::kIdle ||

@@ -90,8 +90,8 @@ void Lobby::drop(Buffer& in, const wire::Frame& frame) {
 bool Lobby::answer_message(const wire::Frame& frame, Buffer& out, Client& client, Context& context,
                            Latitude latitude) {
   using namespace wire::front;
-  // Drivers describe a statement before they run it, and that must not choose the shard.
-  const bool unrouted = latitude.must_route && client.status == wire::Status::kInTransaction;
+  // Drivers describe a statement before they run it, and that must not choose queue or shard.
+  const bool unrouted = latitude.awaits_tenant && client.status == wire::Status::kInTransaction;
   switch (frame.type) {
     case kSync:
       skipping_ = false;

@@ -79,6 +79,22 @@ bool place_executed(const Scene& scene, const catalog::Verdict& verdict) {
   return unverified;
 }
 
+void place_mentioned(const Scene& scene, std::string_view text) {
+  constexpr std::string_view kExecute = "execute ";
+  const std::string lower = lower_case(text);
+  for (std::size_t at = lower.find(kExecute); at != std::string::npos;
+       at = lower.find(kExecute, at)) {
+    at += kExecute.size();
+    const std::string_view rest = std::string_view(lower).substr(at, 64);
+    const StatementRef& statement =
+        scene.client.statement(rest.substr(0, rest.find_first_of(" ('\"$;\n")));
+    if (statement && statement->from_sql && !stands_as_itself(scene.backend, *statement)) {
+      scene.context.classify(*statement, scene.backend.report.dialect());
+      parse_as_itself(scene, statement);
+    }
+  }
+}
+
 void mirror_named(const Scene& scene, const catalog::Verdict& verdict) {
   for (const sql::Command& command : verdict.analysis.commands) {
     if ((command.verb == sql::Verb::kPrepare || command.verb == sql::Verb::kDeallocate) &&

@@ -7,6 +7,25 @@ namespace {
 
 constexpr int kMostMessagesRead = 64;
 
+bool may_lead(sql::Verb verb) {
+  using sql::Verb;
+  return verb == Verb::kBegin || verb == Verb::kSet || verb == Verb::kSetConfig ||
+         verb == Verb::kResetAll || verb == Verb::kDiscardAll;
+}
+
+// For what follows the leading statements. An assignment there may name a tenant whose writes the
+// replica lacks, and any other statement may be a SET TRANSACTION that a standby refuses.
+bool suits_standby(const sql::Command& command, const catalog::Verdict& verdict) {
+  using sql::Verb;
+  if (!command.assignments.empty()) return false;
+  if (command.verb == Verb::kRead) {
+    const bool seen_through = !verdict.runs_code && verdict.analysis.commands.size() == 1;
+    return verdict.standby_safe || (!seen_through && verdict.kind != catalog::Class::kUnknown);
+  }
+  return command.verb == Verb::kShow || command.verb == Verb::kCommit ||
+         command.verb == Verb::kRollback;
+}
+
 // Gathers an Outlook from the statements of one request, in the order they would run.
 class Scout {
  public:
@@ -26,9 +45,9 @@ class Scout {
     see(verdict);
     for (const sql::Command& command : verdict.analysis.commands) {
       const sql::Verb verb = command.verb;
-      leading_ = leading_ && (verb == sql::Verb::kBegin || verb == sql::Verb::kSet ||
-                              verb == sql::Verb::kSetConfig);
+      leading_ = leading_ && may_lead(verb);
       if (leading_ && watch_ != nullptr) watch_->apply(command, arguments);
+      harmless_ = harmless_ && (leading_ || suits_standby(command, verdict));
       if (verb == sql::Verb::kBegin && block_ == Block::kNone && !ran_) {
         block_ = command.read_only ? Block::kReadOnly : Block::kWritable;
       } else if (ended_ || verb == sql::Verb::kBegin) {
@@ -43,7 +62,9 @@ class Scout {
   [[nodiscard]] Outlook outlook(bool whole) const {
     const bool standby =
         block_ == Block::kNone ? whole && ran_ && reads_only_ : block_ == Block::kReadOnly;
-    return {table_free_, standby && harmless_};
+    // Shards have one schema, so any can describe a statement, unless that starts a transaction.
+    const bool only_described = !ran_ && block_ == Block::kNone;
+    return {table_free_ || only_described, standby && harmless_};
   }
 
  private:
@@ -99,33 +120,67 @@ bool scout_messages(std::string_view input, Scout& scout, const Client& client, 
 
 }  // namespace
 
+void WatchedValue::end_transaction(bool committed) {
+  current = committed ? after_commit : after_rollback;
+  after_commit = after_rollback = current;
+}
+
 void SettingWatch::read_state() {
-  value_ = client_.settings->value(name_).value_or("");
+  value_.after_rollback = client_.settings->value(name_).value_or("");
+  value_.end_transaction(false);
   if (client_.status == wire::Status::kIdle || !client_.belongings) return;
   for (const Setting& local : client_.belongings->deferred.locals) {
-    if (local.name == name_) value_ = local.value.value_or("");
+    if (local.name == name_) assign(local.value ? std::string_view(*local.value) : "", true);
   }
 }
 
-SettingWatch::Change SettingWatch::apply(const sql::Command& command, Arguments& arguments) {
+bool SettingWatch::assign(std::string_view value, bool local) {
+  const bool changes = value_.current != value || value == WatchedValue::kComputed;
+  value_.current = value;
+  if (!local) value_.after_commit = value;
+  return changes;
+}
+
+bool SettingWatch::end_transaction(sql::Verb verb) {
+  // AND CHAIN follows either ending.
+  if (verb == sql::Verb::kChain && value_.after_commit != value_.after_rollback)
+    value_.after_commit = value_.after_rollback = WatchedValue::kComputed;
+  const bool commits = verb == sql::Verb::kCommit && client_.status != wire::Status::kFailed;
+  const bool changes = value_.current != (commits ? value_.after_commit : value_.after_rollback);
+  value_.end_transaction(commits);
+  return changes;
+}
+
+bool SettingWatch::apply(const sql::Command& command, Arguments& arguments) {
+  using sql::Verb;
+  const Verb verb = command.verb;
   const auto startup = [this] { return client_.baseline->value(name_).value_or(""); };
-  Change change = Change::kNone;
-  if (command.verb == sql::Verb::kDiscardAll ||
-      (command.verb == sql::Verb::kResetAll && !is_identity(name_))) {
-    value_ = startup();
-    change = Change::kKnown;
-  }
+  if (verb == Verb::kCommit || verb == Verb::kRollback || verb == Verb::kChain)
+    return end_transaction(verb);
+  if (verb == Verb::kDiscardAll || (verb == Verb::kResetAll && !is_identity(name_)))
+    return assign(startup(), false);
+
+  bool changed = false;
   for (const sql::Assignment& assignment : command.assignments) {
     const auto name = arguments.resolve(assignment.name);
-    if (!name.literal()) return Change::kHidden;
+    if (!name.literal()) return assign(WatchedValue::kComputed, assignment.local);
     if (name.text != name_ && (name.text.size() != name_.size() || lower_case(name.text) != name_))
       continue;
     const auto value = arguments.resolve(assignment.value);
-    if (value.kind == sql::Operand::Kind::kUnknown) return Change::kHidden;
-    value_ = value.literal() ? value.text : startup();
-    change = Change::kKnown;
+    // Inside a larger statement, some rows may be read before the call is made, if it ever is.
+    const bool sure = verb == Verb::kSet || verb == Verb::kSetConfig ||
+                      (value.literal() && value.text == value_.current);
+    if (!sure || value.kind == sql::Operand::Kind::kUnknown)
+      return assign(WatchedValue::kComputed, assignment.local);
+    changed |= assign(value.literal() ? value.text : startup(), assignment.local);
   }
-  return change;
+  return changed;
+}
+
+bool SettingWatch::apply_reached(const catalog::Verdict& verdict) {
+  const auto& reached = verdict.reached_settings;
+  return std::find(reached.begin(), reached.end(), name_) != reached.end() &&
+         assign(WatchedValue::kComputed, false);
 }
 
 Outlook look_ahead(std::string_view input, const Request& request, const catalog::Verdict* verdict,

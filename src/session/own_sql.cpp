@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <random>
 
@@ -41,7 +42,7 @@ std::string build_text(Own statement) {
       return "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
     case Own::kCommit:
       return "COMMIT";
-    case Own::kReadCommitted:
+    case Own::kProbe:
       return "SET transaction_isolation = 'read committed'";
     case Own::kSet:
       return set_config_sql(false);
@@ -69,6 +70,7 @@ std::string build_text(Own statement) {
     case Own::kDiscardPlans:
       return "DISCARD PLANS";
     case Own::kReadSettings:
+    case Own::kReadOtherSettings:
       return read_settings_sql(
           fmt::format("pg_catalog.unnest(pg_catalog.string_to_array({}, ' '))", from_bytes("$1")));
     case Own::kReadListedSettings:
@@ -125,6 +127,11 @@ std::string_view text_of(Own statement) {
 
 std::string_view name_of(Own statement) {
   return own_table().names[static_cast<std::size_t>(statement)];
+}
+
+bool is_own_statement(std::string_view name) {
+  const auto& names = own_table().names;
+  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 std::string_view own_prefix() {

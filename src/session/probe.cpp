@@ -64,7 +64,7 @@ void Probe::ask(const Scene& scene, bool again) {
   if (again) backend.doubt_own_statements();
 
   // The session's default may be SERIALIZABLE READ ONLY DEFERRABLE, which would wait.
-  backend.run(Own::kReadCommitted, Receiver::kPooler);
+  backend.run(Own::kProbe, Receiver::kPooler);
   ask_settings(scene);
   constexpr std::array<std::pair<Pins, Own>, 4> kPinQuestions{
       {{pin::kLocks, Own::kReadLocks},
@@ -124,11 +124,19 @@ void Probe::ask_settings(const Scene& scene) {
     const auto& picture = scene.context.picture;
     scene.backend.run(Own::kReadRecentSettings, Receiver::kPooler,
                       {picture ? std::string_view(picture->horizon()) : ""});
+    if (!picture) return;
+    // New code may call old code.
+    names_.clear();
+    for (const std::string& name : picture->assigned_settings()) {
+      if (is_custom(name)) add(name);
+    }
+    if (names_.empty()) return;
+    names_.pop_back();
+    scene.backend.run(Own::kReadOtherSettings, Receiver::kPooler, {names_});
   }
 }
 
 void Probe::on_reply(const Entry& entry, const wire::Frame& reply) {
-  if (reply.type == wire::back::kErrorResponse) failed_ = true;
   if (reply.type != wire::back::kDataRow) return;
   wire::Reader row(reply.body());
   row.uint16();
@@ -140,6 +148,7 @@ void Probe::take_row(Own question, wire::Reader& row) {
   const auto text = [&row] { return row.value().value_or(""); };
   switch (question) {
     case Own::kReadSettings:
+    case Own::kReadOtherSettings:
     case Own::kReadRecentSettings: {
       const std::string_view name = text();
       const wire::Value value = row.value();
@@ -218,16 +227,15 @@ void Probe::absorb_channels(const Scene& scene) {
 // Finds the statements that a function has prepared or deallocated behind the pooler's back.
 void Probe::absorb_statements(const Scene& scene) {
   Backend& backend = scene.backend;
-  std::size_t own = 0;
+  bool any_copy = false;
   for (const std::string& name : statements_) {
     if (name.starts_with(own_prefix())) {
-      ++own;
+      any_copy = any_copy || !is_own_statement(name);
     } else if (!backend.residue.literals.contains(name) && !backend.defaults->prepares(name)) {
       found_pins_ |= pin::kPrepared;
     }
   }
-  // Wiped statements make the first attempt fail, so only the second can find them gone.
-  if (again_ && own == backend.own_statement_count() && backend.copies.size() > 0) {
+  if (!any_copy && backend.copies.size() > 0) {
     backend.copies.forget();
     scene.client.own().statements.clear();
   }

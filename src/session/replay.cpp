@@ -127,8 +127,10 @@ bool write_prefix(Backend& backend, const Arrival& arrival, Context& context) {
   const bool replay = from_nothing || residue.settings->id() != arrival.settings->id();
   const bool discard_plans = residue.plans && !continues && arrival.client != nullptr &&
                              *residue.plans != context.environment(*arrival.settings);
-  const bool close_literals = !continues && !residue.literals.empty();
-  if (!replay && !discard_plans && !close_literals && !arrival.discard_sequences && !arrival.show_channels) {
+  const bool close_literals =
+      residue.literals.size() > (continues ? arrival.client->statement_count() : 0);
+  if (!replay && !discard_plans && !close_literals && !arrival.discard_sequences &&
+      !arrival.show_channels) {
     return false;
   }
 

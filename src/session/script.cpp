@@ -29,8 +29,11 @@ bool resets(const sql::Command& command) {
 }
 
 void add_prepared(const sql::Command& command, const Scene& scene) {
+  // An error gives its position within the PREPARE, so the body keeps its place.
+  constexpr std::size_t kMostPadding = 1024;
+  const std::string padding(std::min(command.end - command.body.size(), kMostPadding), ' ');
   StatementRef statement =
-      scene.context.make_statement(command.name, command.body, "", scene.client);
+      scene.context.make_statement(command.name, padding + command.body, "", scene.client);
   statement->from_sql = true;
   statement->described_in = scene.context.picture_version();
   scene.backend.residue.literals[command.name] = statement->serial;

@@ -81,6 +81,7 @@ void SequenceKeeper::note(const Scene& scene, const catalog::Verdict& verdict) {
   }
   if (may_advance(verdict)) {
     advanced_ = true;
+    called_ |= (verdict.analysis.effects & sql::effect::kNextval) != 0;
     scene.traces.advancers = chain(scene.traces.advancers, verdict.shape);
   } else if (verdict.kind == catalog::Class::kInert || !verdict.runs_code) {
     return;
@@ -102,12 +103,15 @@ void SequenceKeeper::ask(const Scene& scene) {
   int scan = 0;
   if (known != context.sequences_of.end()) {
     sequences = known->second;
-  } else if (traces.wrote || traces.has(sql::effect::kNextval)) {
-    if (context.lore->sequence_saves < kTrialSavesPerPool) scan = kTrialScan;
-    if (context.lore->reads_currval) scan = kFullScan;
   }
-  scanned_ = scan == kFullScan || (scan > 0 && !traces.unknown);
-  scene.backend.query(read_sequences_sql(sequences, scan, traces.unknown), {.receiver = Receiver::kNobody});
+  // Texts of one shape may name different sequences.
+  if (called_ || (sequences.empty() && (traces.wrote || traces.has(sql::effect::kNextval)))) {
+    if (context.lore->sequence_saves < kTrialSavesPerPool) scan = kTrialScan;
+    if (context.lore->reads_currval) scan = sequences.empty() ? kFullScan : kTrialScan;
+  }
+  scanned_ = sequences.empty() && scan > 0;
+  scene.backend.query(read_sequences_sql(sequences, scan, traces.unknown),
+                      {.receiver = Receiver::kNobody});
 }
 
 void SequenceKeeper::on_notice(std::string_view body) {
@@ -129,39 +133,50 @@ void SequenceKeeper::absorb(const Scene& scene) {
   begin();
 }
 
-// Takes the values that are certainly this client's.
+// Takes the values that are certainly this client's, and drops those that may be out of date.
 void SequenceKeeper::keep(const Scene& scene, const SequenceValues& values) const {
   const Residue& residue = scene.backend.residue;
   Belongings& own = scene.client.own();
-  const auto lastval = values.find(kLastvalKey);
-  if (lastval == values.end()) return;
-
   const auto moved = [&residue](std::uint32_t key, std::int64_t value, bool if_unseen) {
     if (residue.marks != Residue::Marks::kMixed) return true;
     if (!residue.known_values) return false;
     const auto before = residue.known_values->find(key);
     return before == residue.known_values->end() ? if_unseen : before->second != value;
   };
-  if (!moved(kLastvalKey, lastval->second, true)) {
-    // No sequence was advanced, or another one gave the same number.
-    if (scene.traces.has(sql::effect::kNextval)) own.sequences.clear();
+  const auto found = values.find(kLastvalKey);
+  const bool drew = found != values.end() && moved(kLastvalKey, found->second, true);
+  SequenceValues fresh;
+  std::uint32_t drawn_from = kLastvalKey;
+  for (const auto& [key, value] : values) {
+    const bool is_lastval = drew && value == found->second;
+    if (key == kLastvalKey || !moved(key, value, is_lastval)) continue;
+    fresh[key] = value;
+    if (is_lastval) drawn_from = key;
+  }
+
+  // Something has moved that was not looked at, or has given the number that another had given.
+  const bool repeated = found != values.end() && scene.traces.has(sql::effect::kNextval);
+  if (drew ? drawn_from == kLastvalKey : fresh.empty() && (called_ || repeated)) {
+    own.sequences.clear();
+    scene.context.sequences_of.erase(scene.traces.advancers);
+  }
+  for (const auto& [key, value] : fresh) own.sequences[key] = value;
+  if (!drew) {
+    // setval changes lastval if it is given the sequence that was last drawn from.
+    if (const auto set = fresh.find(own.last_sequence); set != fresh.end())
+      own.sequences[kLastvalKey] = set->second;
     return;
   }
-  // Sequences that were not looked at may have moved.
-  if (values.size() == 1) own.sequences.clear();
-  std::vector<std::uint32_t> advanced;
-  for (const auto& [key, value] : values) {
-    if (!moved(key, value, value == lastval->second)) continue;
-    own.sequences[key] = value;
-    if (key != kLastvalKey) advanced.push_back(key);
-  }
+  own.sequences[kLastvalKey] = found->second;
+  own.last_sequence = drawn_from;
 
   Context& context = scene.context;
   own.sequence_saves = std::min<std::uint8_t>(own.sequence_saves + 1, kTrialSavesPerClient);
   if (context.lore->sequence_saves < kTrialSavesPerPool) ++context.lore->sequence_saves;
-  if (!scanned_ || advanced.empty()) return;
+  if (!scanned_ || drawn_from == kLastvalKey) return;
   if (context.sequences_of.size() >= kMostShapesRemembered) context.sequences_of.clear();
-  context.sequences_of[scene.traces.advancers] = std::move(advanced);
+  auto& known = context.sequences_of[scene.traces.advancers];
+  for (const auto& [key, value] : fresh) known.push_back(key);
 }
 
 }  // namespace pgbraid::session

@@ -8,7 +8,8 @@
 
 namespace pgbraid::session {
 
-std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int scan, bool ask_caches) {
+std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int scan,
+                               bool ask_caches) {
   const auto attempt = [](std::string_view key, std::string_view call) {
     return fmt::format(
         "BEGIN r := pg_catalog.concat_ws(' ', r, {}, pg_catalog.{}); "
@@ -20,8 +21,10 @@ std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int sca
     body += attempt(std::to_string(oid), fmt::format("currval({}::pg_catalog.oid)", oid));
   }
   if (ask_caches) {
-    body += fmt::format("IF EXISTS (SELECT FROM pg_catalog.pg_sequence WHERE seqcache OPERATOR(pg_catalog.>) 1) "
-                        "THEN r := pg_catalog.concat(r, ' {} 1'); END IF; ", kCachesKey);
+    body += fmt::format(
+        "IF EXISTS (SELECT FROM pg_catalog.pg_sequence WHERE seqcache OPERATOR(pg_catalog.>) 1) "
+        "THEN r := pg_catalog.concat(r, ' {} 1'); END IF; ",
+        kCachesKey);
   }
   if (scan > 0) {
     body += fmt::format(

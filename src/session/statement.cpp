@@ -54,6 +54,13 @@ bool Statement::describe(std::string_view parameters, std::string_view row) {
   return true;
 }
 
+bool has_user_type(std::string_view types) {
+  for (std::size_t at = 0; at + 4 <= types.size(); at += 4) {
+    if (!is_built_in_type(wire::read_int32(&types[at]))) return true;
+  }
+  return false;
+}
+
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last{0};
   return last.fetch_add(1) + 1;

@@ -14,6 +14,8 @@ void Traces::note(const catalog::Verdict& verdict, Arguments& arguments, const C
   ran_code |= verdict.kind != catalog::Class::kInert && verdict.runs_code;
   // After DDL the picture says nothing of the statements that follow in the same transaction.
   unknown |= verdict.kind == catalog::Class::kUnknown || has(sql::effect::kDdl);
+  strange |=
+      verdict.kind == catalog::Class::kUnknown && (verdict.names_missing || !context.picture);
   for (const std::string& name : verdict.reached_settings) watch(name);
 
   for (const sql::Command& command : verdict.analysis.commands) {
@@ -65,7 +67,7 @@ Traces::Watch& Traces::watch(std::string_view name) {
 
 void Traces::clear() {
   effects = 0;
-  ran_code = unknown = reset_all = wrote = false;
+  ran_code = unknown = strange = reset_all = wrote = false;
   listens = 0;
   advancers = {};
   settings.clear();

@@ -15,10 +15,11 @@ namespace pgbraid::catalog {
 // Classifies texts for one database on one thread, and remembers the recent answers.
 class Classifier {
  public:
-  // Without a picture, whatever depends on the catalog is Class::kUnknown. Allocates nothing when
-  // the answer is remembered.
+  // Without a picture that is `current`, whatever depends on the catalog is Class::kUnknown; an old
+  // picture still supplies effects and settings. Allocates nothing when the answer is remembered.
   [[nodiscard]] std::shared_ptr<const Verdict> classify(std::string_view text, sql::Dialect dialect,
-                                                        const Picture* picture);
+                                                        const Picture* picture,
+                                                        bool current = true);
 
  private:
   // By shape. A null entry says that the shape is literal-bound: its texts have their own entries.

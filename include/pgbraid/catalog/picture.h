@@ -28,6 +28,10 @@ class Picture {
   [[nodiscard]] const std::string& horizon() const { return horizon_; }
   // Whether an IMMUTABLE user function reads a setting, whose value a plan would then keep.
   [[nodiscard]] bool folds_settings() const { return folds_settings_; }
+  // The settings that any code in the database is seen to assign, sorted.
+  [[nodiscard]] const std::vector<std::string>& assigned_settings() const {
+    return assigned_settings_;
+  }
   [[nodiscard]] const Graph& graph() const { return *graph_; }
 
  private:
@@ -37,6 +41,7 @@ class Picture {
   std::string fingerprint_;
   std::string horizon_;
   bool folds_settings_ = false;
+  std::vector<std::string> assigned_settings_;
   std::shared_ptr<const Graph> graph_;
 };
 

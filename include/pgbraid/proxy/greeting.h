@@ -34,7 +34,7 @@ class Greeting final : public Resident, private net::StreamHandler {
 
   Admitted self_;
   bool long_key_;
-  // application_name is left out where any server would take it as it is.
+  // application_name is kept apart, as any server takes any name.
   session::SettingsRef parameters_;
   std::optional<std::string> application_name_;
   std::size_t shard_ = 0;

@@ -106,9 +106,9 @@ class Backend {
   void forget_sequences();
   // Makes the pooler's statements be parsed again at their next use, in case they are gone.
   void doubt_own_statements() { own_ready_.reset(); }
-  [[nodiscard]] std::size_t own_statement_count() const { return own_ready_.count(); }
 
  private:
+  void prepare_own(Own statement, Receiver receiver);
   std::size_t take_rows(std::string_view bytes);
   Result<void, Breakdown> take_reply(const wire::Frame& reply, Audience& audience);
   void conclude(const wire::Frame& reply, bool failed, Audience& audience);

@@ -57,6 +57,7 @@ struct Belongings {
   Deferred deferred;
   SequenceValues sequences;
   std::uint64_t sequence_visit = 0;  // The last that may have advanced a sequence.
+  std::uint32_t last_sequence = 0;   // The OID that lastval() is of, if that is known.
   std::uint8_t sequence_saves = 0;
 };
 

@@ -72,6 +72,8 @@ class Ledger {
 
   [[nodiscard]] bool empty() const { return pushed_ == popped_; }
   [[nodiscard]] std::size_t size() const { return pushed_ - popped_; }
+  // How many entries there have ever been.
+  [[nodiscard]] std::uint64_t count() const { return pushed_; }
   [[nodiscard]] const Entry& head() const { return ring_[popped_ & (ring_.size() - 1)]; }
 
   // Precondition: while skipping(), only a Sync may be pushed.

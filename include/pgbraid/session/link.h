@@ -168,19 +168,22 @@ class Link final : public Audience {
   Classified first_;
   bool started_ = false;  // The prefix, if any, is written.
   bool served_ = false;   // A message of the client's has been dealt with.
+  bool vetted_ = false;   // The host has been asked about the message at the front.
   bool prefix_pending_ = false;
   bool lone_read_ = false;  // The first request is one inert read, so its reply can be withheld.
   bool muted_ = false;      // The client has had an error; it hears nothing until ReadyForQuery.
   bool withheld_ = false;
   bool timed_out_ = false;
-  bool flushed_ = false;
+  bool mirrored_ = false;       // The names in the waiting statement are in place.
   bool input_follows_ = false;  // More input lies behind the message being taken.
   bool listen_committed_ = false;
   Hold hold_ = Hold::kNone;
   Copy copy_ = Copy::kNone;
   Listener listener_ = Listener::kUnasked;
   Check check_ = Check::kNone;
-  std::size_t unanswered_ = 0;  // ReadyForQuery messages due to the client.
+  std::size_t unanswered_ = 0;    // ReadyForQuery messages due to the client.
+  std::uint64_t prefix_end_ = 0;  // These two are counts of ledger entries.
+  std::uint64_t flushed_ = 0;
   std::size_t groups_ = 0;
   std::size_t wanted_ = 0;
   std::size_t body_left_ = 0;  // Of a message that is streaming through.

@@ -7,7 +7,7 @@ namespace pgbraid::session {
 // What the pooler may take upon itself at this moment.
 struct Latitude {
   bool no_backend_free = false;
-  bool awaits_tenant = false;  // The tenant is named by a setting, so BEGIN is always deferred.
+  bool awaits_tenant = false;  // What follows a BEGIN decides its queue or host: always defer it.
   bool must_route = false;     // No backend can be chosen before the tenant is known.
 };
 

@@ -22,6 +22,8 @@ struct Placed {
 void mirror_existence(const Scene& scene, std::string_view name);
 // The statements that the text executes. Returns whether any is unverified.
 [[nodiscard]] bool place_executed(const Scene& scene, const catalog::Verdict& verdict);
+// The statements that follow the word EXECUTE anywhere in the text, as code may run its strings.
+void place_mentioned(const Scene& scene, std::string_view text);
 // The names that the text prepares or deallocates.
 void mirror_named(const Scene& scene, const catalog::Verdict& verdict);
 

@@ -12,23 +12,37 @@ struct Outlook {
   bool standby_safe = false;  // Inert reads alone, or the start of a READ ONLY transaction.
 };
 
+// One setting of a session, as the statements seen so far leave it. No value is an empty string.
+struct WatchedValue {
+  // Stands for a value that only the server knows. No real one has a zero byte.
+  static constexpr std::string_view kComputed{"\0", 1};
+
+  std::string current;
+  std::string after_commit;
+  std::string after_rollback;
+
+  void end_transaction(bool committed);
+};
+
 // Follows one setting through a client's state and its statements.
 class SettingWatch {
  public:
-  enum class Change : std::uint8_t { kNone, kKnown, kHidden };
-
-  // `value` is where the setting's value is kept; it is empty if there is none.
-  SettingWatch(std::string_view name, const Client& client, std::string& value)
+  SettingWatch(std::string_view name, const Client& client, WatchedValue& value)
       : name_(name), client_(client), value_(value) {}
 
-  // The session's value, or that of a deferred SET LOCAL.
+  // The session's value, and that of a deferred SET LOCAL.
   void read_state();
-  Change apply(const sql::Command& command, Arguments& arguments);
+  // Both return whether the command, or code that the text reaches, may change the value.
+  bool apply(const sql::Command& command, Arguments& arguments);
+  bool apply_reached(const catalog::Verdict& verdict);
 
  private:
+  bool assign(std::string_view value, bool local);
+  bool end_transaction(sql::Verb verb);
+
   std::string_view name_;
   const Client& client_;
-  std::string& value_;
+  WatchedValue& value_;
 };
 
 // Reads the first request in `input`. If `watch` is given, it is taken through the assignments

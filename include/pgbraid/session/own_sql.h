@@ -14,10 +14,10 @@ enum class Own : std::uint8_t {
   kBeginReadCommitted,
   kBeginReadOnly,
   kCommit,
-  kReadCommitted,  // For a transaction without BEGIN.
-  kSet,            // $1 name, $2 value or NULL for the default.
-  kSetLocal,       // Likewise.
-  kLimitBatch,     // $1 lock_timeout, $2 statement_timeout.
+  kProbe,       // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
+  kSet,         // $1 name, $2 value or NULL for the default.
+  kSetLocal,    // Likewise.
+  kLimitBatch,  // $1 lock_timeout, $2 statement_timeout.
   kCloseAll,
   kResetAuthorization,
   kResetRole,
@@ -28,6 +28,7 @@ enum class Own : std::uint8_t {
   kDiscardSequences,
   kDiscardPlans,
   kReadSettings,        // $1 names with blanks between them; rows of name, value.
+  kReadOtherSettings,   // Likewise.
   kReadListedSettings,  // Rows of name, value (NULL unless the session set it), context.
   kReadRecentSettings,  // $1 the picture's horizon; rows of name, value.
   kReadLocks,           // A row if the session holds any.
@@ -40,6 +41,7 @@ enum class Own : std::uint8_t {
 
 [[nodiscard]] std::string_view text_of(Own statement);
 [[nodiscard]] std::string_view name_of(Own statement);
+[[nodiscard]] bool is_own_statement(std::string_view name);
 
 // Starts every statement name and channel that the pooler makes up. It differs between processes,
 // so that no client uses it by chance, not even another pgbraid.

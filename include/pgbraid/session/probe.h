@@ -27,6 +27,7 @@ class Probe {
   // Writes the questions, all as Receiver::kPooler or kNobody, ending with a ReadyForQuery.
   void ask(const Scene& scene, bool again);
   void on_reply(const Entry& entry, const wire::Frame& reply);
+  void on_unanswered() { failed_ = true; }
   // Once every question is answered.
   [[nodiscard]] Verdict absorb(const Scene& scene);
 

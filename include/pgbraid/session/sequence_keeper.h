@@ -39,6 +39,7 @@ class SequenceKeeper {
 
   bool marked_ = false;
   bool advanced_ = false;  // Seen to, where `marked_` only says that it cannot be ruled out.
+  bool called_ = false;    // A text itself says nextval or setval.
   bool scanned_ = false;
   std::optional<SequenceValues> answer_;
 };

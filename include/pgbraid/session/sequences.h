@@ -21,7 +21,8 @@ inline constexpr std::uint32_t kCachesKey = 1;
 
 // A statement that reports the values in a notice and raises no error for those that are unset.
 // It looks at `sequences`, and at the first `scan` sequences of the database.
-[[nodiscard]] std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int scan, bool ask_caches);
+[[nodiscard]] std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int scan,
+                                             bool ask_caches);
 // Nothing if the notice is not that statement's.
 [[nodiscard]] std::optional<SequenceValues> parse_sequence_notice(std::string_view message);
 

@@ -12,7 +12,7 @@ namespace pgbraid::session {
 
 using VerdictRef = std::shared_ptr<const catalog::Verdict>;
 
-// A verdict and the version of the picture it was reached under; see Context::classify.
+// A verdict and the state of the picture it was reached under; see Context::classify.
 struct Classified {
   VerdictRef verdict;
   std::uint64_t picture = 0;
@@ -45,6 +45,9 @@ struct Statement {
   [[nodiscard]] bool has_fixed_rows() const { return shape == Shape::kRows; }
 };
 using StatementRef = std::shared_ptr<Statement>;
+
+// Whether any of the OIDs is a type of the database's own. Reading a value of one may run code.
+[[nodiscard]] bool has_user_type(std::string_view types);
 
 // Rises over the whole process.
 [[nodiscard]] std::uint64_t next_serial();

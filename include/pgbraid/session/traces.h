@@ -18,6 +18,7 @@ struct Traces {
   sql::Effects effects = 0;
   bool ran_code = false;
   bool unknown = false;  // Something ran that the picture could not vouch for.
+  bool strange = false;  // Not even an old picture knows its names.
   bool reset_all = false;
   std::vector<Watch> settings;
   std::vector<Setting> touched;           // Custom names set for the transaction alone.
