@@ -70,6 +70,11 @@ Result<> check(const Invocation& invocation) {
   const auto configuration = load_configuration(invocation.source);
   if (!configuration) return fail(configuration.error());
   const config::Snapshot& snapshot = **configuration;
+  // Keys must be readable by the user who will serve. Others than root can check only as
+  // themselves.
+  const bool by_setting = invocation.user.empty() && geteuid() == 0;
+  const std::string& user = by_setting ? snapshot.settings.user : invocation.user;
+  if (Result<> changed = user.empty() ? Result<>() : become_user(user); !changed) return changed;
   if (const auto logins = proxy::prepare_logins(snapshot); !logins) return fail(logins.error());
   std::cout << "ok       the configuration is valid\n";
   for (const std::string& note : snapshot.notes) std::cout << "warning  " << note << '\n';

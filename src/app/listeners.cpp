@@ -50,6 +50,8 @@ bool is_absent_address(std::string_view error) {
 
 }  // namespace
 
+bool socket_activated() { return sd_listen_fds(0) > 0; }
+
 Result<Listeners> open_listeners(const config::Settings& settings) {
   if (const int passed = sd_listen_fds(0); passed > 0) return adopt_passed(passed);
   const auto addresses = listen_addresses(settings);

@@ -133,15 +133,23 @@ void Service::on_stop_signal(std::string_view signal, admin::Shutdown mode) {
 void Service::shut_down(admin::Shutdown mode) {
   constexpr const char* kPlans[] = {"at once", "when all server connections are released",
                                     "when all clients have disconnected"};
-  log::info("shutting down {}", kPlans[static_cast<int>(mode)]);
   sd_notify(0, "STOPPING=1");
   admin_->begin_draining();
+  // Our own unix socket stays, for the console and for the cancels that peers pass on. A socket of
+  // systemd's does not: what arrives there from now on is for the next process.
+  const bool keep_unix = !socket_activated();
+  if (keep_unix) proxy_->refuse_unix_logins();
   on_accept_loop([&] {
-    for (const auto& listener : std::exchange(listeners_, {})) {
-      if (mode == admin::Shutdown::kWaitForClients) listener->accept_some();
+    for (auto& listener : std::exchange(listeners_, {})) {
+      if (keep_unix && listener->address().is_unix()) {
+        listeners_.push_back(std::move(listener));
+      } else if (mode == admin::Shutdown::kWaitForClients) {
+        listener->accept_some();
+      }
     }
   });
   drain_.begin(mode);
+  log::info("shutting down {}", kPlans[static_cast<int>(mode)]);
 }
 
 }  // namespace pgbraid::app

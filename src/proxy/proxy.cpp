@@ -111,6 +111,8 @@ void Proxy::drain_servers() {
   shared_->broadcast([](Worker& worker) { worker.reroute(); });
 }
 
+void Proxy::refuse_unix_logins() { shared_->refusing_unix_logins = true; }
+
 std::size_t Proxy::server_count() const {
   std::size_t count = 0;
   for (const auto& pool : shared_->registry.pools())

@@ -77,8 +77,9 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   if (identity.console) return send_to_console(std::move(stream), std::move(identity));
 
   Shared& shared = worker_.shared();
-  auto seat = shared.draining ? fail("server shutting down")
-                              : shared.registry.admit(identity.database, identity.user);
+  const bool closed = shared.draining || (shared.refusing_unix_logins && stream->peer().is_unix());
+  auto seat = closed ? fail("pooler is shutting down")
+                     : shared.registry.admit(identity.database, identity.user);
   if (!seat) {
     if (worker_.settings().log_pooler_errors) {
       net::log::warning("{} pooler error: {}",

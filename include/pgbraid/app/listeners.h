@@ -10,6 +10,9 @@ namespace pgbraid::app {
 
 using Listeners = std::vector<std::unique_ptr<net::Listener>>;
 
+// Whether systemd has passed sockets to this process.
+[[nodiscard]] bool socket_activated();
+
 // The sockets that systemd passed or, if there are none, those the settings name. At least one.
 [[nodiscard]] Result<Listeners> open_listeners(const config::Settings& settings);
 

@@ -37,6 +37,8 @@ class Proxy final : public Control {
 
   // For a shutdown: servers close as they are released, and a client that needs one is dropped.
   void drain_servers();
+  // From now on a unix socket serves only the console and cancel requests.
+  void refuse_unix_logins();
   [[nodiscard]] std::size_t server_count() const;
   // Those past their login, the console's apart.
   [[nodiscard]] std::size_t client_count() const;

@@ -37,6 +37,7 @@ struct Shared {
   std::atomic<unsigned> next_worker{0};
   std::atomic<bool> suspended{false};
   std::atomic<bool> draining{false};
+  std::atomic<bool> refusing_unix_logins{false};
   std::vector<std::unique_ptr<Worker>> workers;
 };
 
