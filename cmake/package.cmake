@@ -23,10 +23,15 @@ string(REGEX REPLACE "^[^\n]*\n; docs/"
 string(REPLACE "= config/" "= /etc/pgbraid/" ini "${ini}")
 string(REGEX REPLACE "(\nlisten_port[^\n]*)" "\\1\nunix_socket_dir = /run/pgbraid" ini "${ini}")
 file(CONFIGURE OUTPUT ${package_made}/pgbraid.ini CONTENT "@ini@" @ONLY)
+# Only the comments: a user who was added for a trial must not be shipped.
+file(READ config/userlist.txt userlist)
+string(REGEX REPLACE "\n[^;\n][^\n]*" "" userlist "\n${userlist}")
+string(STRIP "${userlist}" userlist)
+file(CONFIGURE OUTPUT ${package_made}/userlist.txt CONTENT "@userlist@\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS config/pgbraid.ini)
 
 set(service COMPONENT service EXCLUDE_FROM_ALL)
-install(FILES ${package_made}/pgbraid.ini config/userlist.txt DESTINATION /etc/pgbraid
+install(FILES ${package_made}/pgbraid.ini ${package_made}/userlist.txt DESTINATION /etc/pgbraid
   PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ ${service})
 install(FILES ${package_sources}/pgbraid.service DESTINATION lib/systemd/system ${service})
 install(FILES ${package_sources}/sysusers.conf DESTINATION lib/sysusers.d RENAME pgbraid.conf
