@@ -116,13 +116,17 @@ int Lane::unpinned_capacity() const {
   return all == 0 ? 0 : std::max(all - pool_->pinned_, 1);
 }
 
-bool Lane::load_exceeds(int members) const {
+int Lane::load() const {
   int load = queue_.ready() + requests_;
   for (const Post& post : pool_->posts_) {
-    if (load > members) break;
     if (&post != &post_) load += post.load.load(std::memory_order_relaxed);
   }
-  return load > members;
+  return load;
+}
+
+// Other workers' cache lines are read only if they can change the answer.
+bool Lane::load_exceeds(int members) const {
+  return queue_.ready() + requests_ > members || load() > members;
 }
 
 bool Lane::busy() const {

@@ -122,7 +122,8 @@ bool Client::serve_lobby() {
   }
 
   const bool by_setting = account().tenant_source() == TenantSource::kSetting;
-  const session::Latitude latitude{!pool_->lane().has_idle(), by_setting,
+  const session::Latitude latitude{!pool_->lane().has_idle(),
+                                   by_setting || pool_->database->config().replica_reads,
                                    by_setting && account().database->config().sharded()};
   const std::size_t unread = in.size();
   const wire::Status before = session_.status;
@@ -196,6 +197,8 @@ bool Client::serve_link() {
 }
 
 void Client::on_replies() {
+  // A COMMIT's tag can reach the client ahead of its ReadyForQuery.
+  if (!account().plain() && !server_->link().quiet()) router_.note_reply(visit());
   if (!server_->stay.request.empty() && !server_->link().owes_ready() && !retry_on_primary(false))
     release_reply();
   const std::size_t unwritten = self_.stream->pending_output();
@@ -276,10 +279,9 @@ void Client::on_ready(wire::Status status, sql::Effects effects) {
   stay.statement_deadline = Time::max();
   SharedDatabase& database = *pool_->shared->database;
   if ((effects & sql::effect::kDdl) != 0) database.catalog.note_change();
-  if (const auto& writes = pool_->database->layout().writes; writes && stay.may_write) {
-    writes->record(router_.writer(account()), Clock::now());
-  }
+  if (!account().plain()) router_.note_reply(visit());
   if (status != wire::Status::kIdle) return;
+  if (!account().plain()) router_.note_idle(session_);
   if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
   // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
   if (subscriptions_ && (effects & (sql::effect::kListen | sql::effect::kReleases)) == 0)

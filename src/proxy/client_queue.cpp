@@ -66,7 +66,6 @@ bool Client::route(session::Lobby::Outcome& found) {
     return false;
   }
   to_replica_ = choice.replica;
-  may_write_ = choice.may_write;
   if (pool_ != *choice.pool) {
     pool_ = *choice.pool;
     pool_->refresh(worker().now());
@@ -98,7 +97,7 @@ void Client::plan_wait(const session::Lobby::Outcome& found, Time now) {
 }
 
 void Client::on_granted(Server& server) {
-  const bool moved = !account().plain() && !router_.still_fits(account(), *pool_, to_replica_);
+  const bool moved = !account().plain() && !router_.still_fits(visit());
   if (moved) {
     server.release();
     return reroute();
@@ -140,7 +139,6 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   stay.shape = visit_shape(found, session_);
   stay.reply_size = 0;
   stay.replica = to_replica_;
-  stay.may_write = may_write_;
   stay.statement_deadline = Time::max();
   if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && stay.shape) {
     stay.statement_deadline = deadline;
@@ -165,7 +163,7 @@ std::optional<wire::Error> Client::objection(const catalog::Verdict& verdict,
                        "locks, channels or held cursors",
                        "Run the statement outside the transaction."};
   }
-  return router_.objection(account(), *pool_, session_, verdict, arguments);
+  return router_.objection(visit(), verdict, arguments);
 }
 
 void Client::leave_queue() {
@@ -176,8 +174,7 @@ void Client::leave_queue() {
 bool Client::waits_in_place() const {
   if (state_ != State::kQueued) return false;
   if (account().plain()) return pool_ == account().targets().front().pools().front();
-  return router_.still_fits(account(), *pool_, to_replica_) &&
-         (to_replica_ || router_.has_tenant(account()) || !account().database->config().sharded());
+  return router_.still_fits(visit());
 }
 
 void Client::reroute() {
@@ -204,6 +201,10 @@ void Client::refuse(const wire::Error& error) {
 }
 
 void Client::on_refused(pool::Refusal why) {
+  if (to_replica_ && why == pool::Refusal::kLoginFailed) {
+    resent_ = true;
+    return reroute();
+  }
   const wire::Error error = pool_->explain(why);
   why == pool::Refusal::kWaitTimeout || why == pool::Refusal::kLoginFailed ? dismiss(error)
                                                                            : refuse(error);

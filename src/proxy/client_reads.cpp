@@ -42,7 +42,7 @@ bool Client::board(Server& server, batch::Batch& batch) {
   // The picture, or where the tenant lives, may have changed during the wait.
   const session::Lobby::Outcome found = reread();
   if (found.verdict == nullptr || !found.verdict->batchable ||
-      (!account().plain() && !router_.still_fits(account(), *pool_, to_replica_))) {
+      (!account().plain() && !router_.still_fits(visit()))) {
     batchable = false;
     pool_->lane().requeue(*this, now);
     return false;

@@ -12,6 +12,7 @@ namespace {
 using Cache = routing::DirectoryCache;
 
 constexpr std::size_t kMostRecentAnswers = 20'000;
+constexpr Duration kListenRetry = std::chrono::seconds(1);
 
 Cache::Answer read_shard(const session::Answers& answers, const routing::ShardMap& shards) {
   if (!answers) return fail(answers.error().message);
@@ -24,6 +25,11 @@ Cache::Answer read_shard(const session::Answers& answers, const routing::ShardMa
 }
 
 }  // namespace
+
+Directory::Directory(Worker& worker, Layout layout)
+    : worker_(worker),
+      layout_(std::move(layout)),
+      retry_(worker.loop(), [this] { listen_again(); }) {}
 
 Directory::~Directory() {
   for (const auto& [tenant, query] : asking_) {
@@ -67,10 +73,18 @@ void Directory::ask(const std::string& tenant, const std::string& user) {
   const auto target = Target::named(worker_, layout_.config->directory_db, user);
   asking_[tenant] = nullptr;
   if (!target) return finish(tenant, user, fail(target.error()));
-  const auto* primary = target->primary();
-  if (primary == nullptr || layout_.config->directory_channel.empty())
-    return query(tenant, user, *target);
+  user_ = user;
+  listen(*target, [this, tenant, user, target = *target] { query(tenant, user, target); });
+}
 
+// Calls `done` once the channel is listened to, or that has failed.
+void Directory::listen(const Target& target, net::Task done) {
+  if (layout_.config->directory_channel.empty()) return done();
+  const auto* primary = target.primary();
+  if (primary == nullptr) {
+    if (!listening_) on_listener_lost("");
+    return done();
+  }
   notify::Change change;
   if (!listening_) {
     listening_ = *primary;
@@ -78,9 +92,18 @@ void Directory::ask(const std::string& tenant, const std::string& user) {
   }
   listening_->database->change_channels(
       listening_->shared, std::move(change),
-      [this, alive = std::weak_ptr(alive_), tenant, user, target = *target] {
-        if (!alive.expired()) query(tenant, user, target);
+      [this, alive = std::weak_ptr(alive_), done = std::move(done)]() mutable {
+        if (alive.expired()) return;
+        if (listening_ && std::exchange(deaf_, false)) layout_.directory->invalidate_all();
+        done();
       });
+}
+
+void Directory::listen_again() {
+  if (!deaf_ || listening_) return;
+  retry_.start(kListenRetry);
+  if (const auto target = Target::named(worker_, layout_.config->directory_db, user_))
+    listen(*target, [] {});
 }
 
 void Directory::query(const std::string& tenant, const std::string& user, const Target& target) {
@@ -104,6 +127,9 @@ void Directory::on_notification(const notify::NotificationRef& notification) {
 }
 
 // While the directory's server is down, the answers at hand go on serving until they are too old.
-void Directory::on_listener_lost(std::string_view /*why*/) { listening_.reset(); }
+void Directory::on_listener_lost(std::string_view /*why*/) {
+  listening_.reset();
+  retry_.start(std::exchange(deaf_, true) ? kListenRetry : Duration::zero());
+}
 
 }  // namespace pgbraid::proxy

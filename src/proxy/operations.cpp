@@ -128,7 +128,9 @@ Operations::Started Operations::resume(const Databases& databases, bool all) {
     if (!databases.front()->paused)
       return fail(fmt::format("database {} is not paused", databases.front()->name));
     for (const auto& database : databases) registry.set_paused(*database, false);
-    return at_once;
+    if (databases.size() == 1) return at_once;
+    // Clients of a shard that was added during the pause are in no pool's queue.
+    return everywhere([](Worker& worker) { worker.reroute(); });
   }
   if (shared_.suspended.exchange(false)) {
     return everywhere(
@@ -213,7 +215,7 @@ Operations::Started Operations::pause_tenant(const std::string& name, bool pause
   return [tenants]() -> Progress {
     if (!tenants.front()->paused()) return fail("the pause was ended by RESUME TENANT");
     return done_if(std::all_of(tenants.begin(), tenants.end(),
-                               [](const auto& tenant) { return tenant->active() == 0; }));
+                               [](const auto& tenant) { return tenant->at_rest(); }));
   };
 }
 
@@ -231,7 +233,7 @@ Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
     const Layout layout = (*database)->layout();
     for (const std::string& name : move.tenants) {
       const pool::TenantRef tenant = tenant_in(layout, name);
-      if (!tenant || !tenant->paused() || tenant->active() > 0) {
+      if (!tenant || !tenant->paused() || !tenant->at_rest()) {
         return fail(
             fmt::format("this would move tenant \"{0}\" of database \"{1}\" to another shard: "
                         "PAUSE TENANT {0} first",

@@ -71,7 +71,7 @@ void Server::fail_to_open(pool::OpenFailure kind, const wire::Error& error) {
   pool_->lane().open_failed(*this, kind, std::move(packed), worker.now());
   close(error.message);
   // Requests that any shard could answer may be waiting here.
-  if (news) worker.post([&worker] { worker.reroute(); });
+  if (news) worker.shared().broadcast([](Worker& each) { each.reroute(); });
 }
 
 void Server::ask(const std::vector<session::Question>& questions,

@@ -1,17 +1,11 @@
 #include "pgbraid/proxy/target.h"
 
+#include <algorithm>
+
 #include "pgbraid/proxy/services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
-namespace {
-
-int load_of(LocalPool& pool, Time now) {
-  const pool::LaneCounts counts = pool.lane().counts(now);
-  return counts.active + counts.waiting;
-}
-
-}  // namespace
 
 Target::Target(Worker& worker, const std::shared_ptr<SharedDatabase>& database,
                const std::string& user) {
@@ -47,22 +41,26 @@ const std::shared_ptr<LocalPool>* Target::primary() const {
   return primary && *primary < pools_.size() ? &pools_[*primary] : nullptr;
 }
 
-const std::shared_ptr<LocalPool>* Target::replica(Time last_write, bool long_running,
+const std::shared_ptr<LocalPool>* Target::replica(Time last_write, const Digest* shape,
                                                   Time now) const {
   const routing::TopologyView& view = database().hosts();
   const std::shared_ptr<LocalPool>* best = nullptr;
   int least = 0;
   for (std::size_t host = 0; host < std::min(pools_.size(), view.hosts.size()); ++host) {
     if (!view.can_read(host, last_write, now)) continue;
-    const int load = load_of(*pools_[host], now);
+    const int load = pools_[host]->lane().load();
     if (best != nullptr && load >= least) continue;
     best = &pools_[host];
     least = load;
   }
   // When the replicas are full, reports wait for them, and short reads use a primary that has room.
   const auto* other = primary();
-  const bool spill = best != nullptr && !long_running && other != nullptr &&
-                     !(*best)->lane().has_idle() && (*other)->lane().has_idle();
+  if (best == nullptr || other == nullptr || (*best)->lane().has_idle()) return best;
+  const auto runs_long = [&](const auto& pool) {
+    return shape != nullptr && pool->history.forecast(*shape, now).long_running;
+  };
+  const bool spill =
+      (*other)->lane().has_idle() && std::none_of(pools_.begin(), pools_.end(), runs_long);
   return spill ? nullptr : best;
 }
 

@@ -19,12 +19,16 @@ const std::string_view kSampleQuery =
     "'wal_segment_size') = 40 THEN lsn - 40"
     " WHEN lsn % pg_catalog.current_setting('wal_block_size')::numeric = 24 THEN lsn - 24 ELSE lsn "
     "END"
+    ", CASE WHEN NOT standby THEN pg_catalog.left("
+    "pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_insert_lsn()), 8) END"
     " FROM (SELECT standby, CASE WHEN standby THEN pg_catalog.pg_last_wal_replay_lsn()"
     " ELSE pg_catalog.pg_current_wal_insert_lsn() END - '0/0'::pg_catalog.pg_lsn AS lsn"
     " FROM pg_catalog.pg_is_in_recovery() AS standby OFFSET 0) AS sample";
 
-Sample read_sample(Time requested, std::string_view in_recovery, std::string_view lsn) {
+Sample read_sample(Time requested, std::string_view in_recovery, std::string_view lsn,
+                   std::string_view timeline) {
   Sample sample{requested};
+  std::from_chars(timeline.begin(), timeline.end(), sample.timeline, 16);
   const auto [end, error] = std::from_chars(lsn.begin(), lsn.end(), sample.lsn);
   sample.in_recovery = in_recovery == "t";
   sample.reachable =
@@ -78,7 +82,10 @@ void Topology::elect() {
   };
   if (count(Role::kUnknown) > 0 || count(Role::kPrimary) != 1) return;
   for (std::size_t i = 0; i < view_.hosts.size(); ++i) {
-    if (view_.hosts[i].role == Role::kPrimary) view_.primary = i;
+    const auto& latest = progress_[i].latest;
+    if (view_.hosts[i].role != Role::kPrimary || !latest || latest->timeline < timeline_) continue;
+    view_.primary = i;
+    timeline_ = latest->timeline;
   }
 }
 

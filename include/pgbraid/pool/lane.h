@@ -50,6 +50,8 @@ class Lane {
   [[nodiscard]] bool busy() const;
   // Whether a request would probably get a member without waiting for one to be released.
   [[nodiscard]] bool has_idle() const;
+  // Requests that run or wait in the whole pool, as the other workers last told.
+  [[nodiscard]] int load() const;
   // Batchable or not, how many are queued here.
   [[nodiscard]] int waiting() const { return queue_.size(); }
 

@@ -45,14 +45,17 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] TenantFigures figures() const;
-  // Connections it holds. PAUSE TENANT is complete at zero.
+  // Connections it holds.
   [[nodiscard]] int active() const { return active_; }
+  // Whether it holds none and has no Guest, which completes PAUSE TENANT.
+  [[nodiscard]] bool at_rest() const { return active_ == 0 && guests_ == 0; }
   [[nodiscard]] bool paused() const { return paused_; }
   void set_paused(bool paused);
   void set_rule(const TenantRule& rule);
   [[nodiscard]] Time mark() const { return mark_.load(std::memory_order_relaxed); }
 
  private:
+  friend class Guest;
   friend class Headroom;
   friend class Lane;
   friend class WaitQueue;
@@ -91,6 +94,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   std::atomic<Time> mark_{kLongAgo};
   std::atomic<Duration> usual_hold_{};
   std::atomic<int> active_ = 0;
+  std::atomic<int> guests_ = 0;
   std::atomic<int> waiting_ = 0;
   std::atomic<bool> paused_ = false;
   std::atomic<bool> any_parked_ = false;
@@ -109,6 +113,23 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
   std::mutex mutex_;  // Guards parked_; taken only while the tenant is paused or at its limit.
   std::vector<Parked> parked_;
+};
+
+// Work for a tenant on a connection that was granted to another. Whoever makes one, and then finds
+// the tenant not paused, holds up any PAUSE TENANT that follows.
+class Guest {
+ public:
+  explicit Guest(TenantRef tenant) : tenant_(std::move(tenant)) { ++tenant_->guests_; }
+  Guest(Guest&&) noexcept = default;
+  Guest& operator=(Guest&&) = delete;
+  ~Guest() {
+    if (tenant_) --tenant_->guests_;
+  }
+
+  [[nodiscard]] const TenantRef& tenant() const { return tenant_; }
+
+ private:
+  TenantRef tenant_;
 };
 
 }  // namespace pgbraid::pool

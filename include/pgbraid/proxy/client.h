@@ -86,6 +86,9 @@ class Client final : public Resident,
   };
 
   [[nodiscard]] Worker& worker() const { return self_.account->worker; }
+  [[nodiscard]] Router::Visit visit() const {
+    return {*self_.account, session_, *pool_, tenant, to_replica_};
+  }
   [[nodiscard]] bool waiting() const {
     return state_ == State::kParked || state_ == State::kQueued;
   }
@@ -159,7 +162,6 @@ class Client final : public Resident,
   bool hung_up_ = false;
   bool resent_ = false;  // The request at the front has been tried already: no batch, no replica.
   bool to_replica_ = false;
-  bool may_write_ = true;
 };
 
 }  // namespace pgbraid::proxy

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "pgbraid/net/timer.h"
 #include "pgbraid/proxy/target.h"
 
 namespace pgbraid::proxy {
@@ -12,7 +13,7 @@ namespace pgbraid::proxy {
 // the shared cache, the queries, and the channel that says when an answer has changed.
 class Directory final : private notify::Subscriber {
  public:
-  Directory(Worker& worker, Layout layout) : worker_(worker), layout_(std::move(layout)) {}
+  Directory(Worker& worker, Layout layout);
   Directory(const Directory&) = delete;
   Directory& operator=(const Directory&) = delete;
   ~Directory();
@@ -27,6 +28,8 @@ class Directory final : private notify::Subscriber {
   void query(const std::string& tenant, const std::string& user, const Target& target);
   void finish(const std::string& tenant, const std::string& user,
               const routing::DirectoryCache::Answer& answer);
+  void listen(const Target& target, net::Task done);
+  void listen_again();
   void on_notification(const notify::NotificationRef& notification) override;
   void on_listener_lost(std::string_view why) override;
 
@@ -35,6 +38,10 @@ class Directory final : private notify::Subscriber {
   NameTable<routing::DirectoryCache::Hit> recent_;
   NameTable<net::Pending> asking_;  // An entry is null while the listener is being awaited.
   std::shared_ptr<LocalPool> listening_;
+  std::string user_;  // Who asked last.
+  // Notifications may have been missed. Once it listens again, every answer is dropped.
+  bool deaf_ = false;
+  net::Timer retry_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 

@@ -23,6 +23,7 @@ class Monitor {
   struct Watch final : SideConnection::Owner {
     Watch(Monitor& owner, std::shared_ptr<LocalPool> host_pool)
         : monitor(owner), pool(std::move(host_pool)) {}
+    [[nodiscard]] std::size_t host() const { return static_cast<std::size_t>(pool->shared->host); }
     void tick(Time now);
     void on_message(const wire::Frame& message) override;
     void on_answered() override;
@@ -33,12 +34,15 @@ class Monitor {
     std::unique_ptr<SideConnection> connection;
     std::optional<Time> requested;  // While a question is out.
     routing::Sample sample;
+    bool standby = false;  // When it last answered.
     Time retry_at;
     std::string complaint;  // The last one logged.
   };
 
   void tick();
   void observe(const Watch& watch, const routing::Sample& sample);
+  void publish();
+  void close_servers(std::size_t host, const char* why);
   void announce();
 
   Worker& worker_;

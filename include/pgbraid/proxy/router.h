@@ -2,14 +2,18 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "pgbraid/proxy/account.h"
+#include "pgbraid/proxy/home.h"
 #include "pgbraid/session/lobby.h"
 #include "pgbraid/session/outlook.h"
 
 namespace pgbraid::proxy {
 
 // Whose request it is, and which pool serves it. One for each client.
+//
+// choose() sees only how a request begins. What makes routing safe is that objection() then sees
+// every statement of the visit, before the server does.
 class Router {
  public:
   struct Choice {
@@ -22,7 +26,6 @@ class Router {
     Kind kind = Kind::kPark;
     const std::shared_ptr<LocalPool>* pool = nullptr;
     bool replica = false;
-    bool may_write = true;
     wire::Error error = {};
   };
   // A request, and what it is read against.
@@ -34,35 +37,55 @@ class Router {
     LocalPool& last_pool;
     bool primary_only = false;
   };
+  // A client, and the pool that it has been sent to.
+  struct Visit {
+    const Account& account;
+    const session::Client& client;
+    const LocalPool& pool;
+    const pool::TenantRef& queued_as;
+    bool replica = false;
+  };
 
+  // router.cpp: choosing a pool.
   // Sets the waiter's tenant too.
   [[nodiscard]] Choice choose(const Account& account, const Petition& petition,
                               pool::Waiter& waiter);
-  // Whether the tenant still lives where the request was queued.
-  [[nodiscard]] bool still_fits(const Account& account, const LocalPool& pool, bool replica) const;
-  // For a client that keeps its server from one visit to the next.
-  void resume(const Account& account, const session::Client& client);
-  // Why a statement may not run on a server of `pool`.
-  [[nodiscard]] std::optional<wire::Error> objection(const Account& account, const LocalPool& pool,
-                                                     const session::Client& client,
-                                                     const catalog::Verdict& verdict,
-                                                     session::Arguments& arguments);
-
-  [[nodiscard]] bool has_tenant(const Account& account) const;
+  // Whether the request would still be sent where it was queued.
+  [[nodiscard]] bool still_fits(const Visit& visit) const;
   // The tenant's key as its database spells it; empty if there is none.
   [[nodiscard]] std::string tenant(const Account& account) const;
-  // For the write clock: empty if the visit may have written for more than one.
-  [[nodiscard]] std::string writer(const Account& account) const {
-    return changed_ ? "" : tenant(account);
-  }
+
+  // router_guard.cpp: watching a visit.
+  // Starts a visit. choose() does so too; this is for a client that has kept its server.
+  void resume(const Account& account, const session::Client& client);
+  // Why a statement may not run. Call it once for each, in order.
+  [[nodiscard]] std::optional<wire::Error> objection(const Visit& visit,
+                                                     const catalog::Verdict& verdict,
+                                                     session::Arguments& arguments);
+  // Call it before the client gets a reply that may tell it of a commit.
+  void note_reply(const Visit& visit) const;
+  // The server has reported that it is idle.
+  void note_idle(const session::Client& client);
 
  private:
-  [[nodiscard]] std::string_view named(const Account& account, std::string& scratch) const;
-  [[nodiscard]] Choice choose_host(const Account& account, const Target& target,
-                                   const Petition& petition, session::Outlook outlook) const;
+  enum class Wrote : std::uint8_t { kNothing, kForActing, kForAnyone };
 
-  std::string value_;  // Of the setting that names the tenant.
-  bool changed_ = false;
+  [[nodiscard]] std::optional<wire::Error> follow(const Visit& visit,
+                                                  const catalog::Verdict& verdict,
+                                                  session::Arguments& arguments);
+  [[nodiscard]] std::optional<wire::Error> check_place(const Visit& visit, bool needs_rows);
+  [[nodiscard]] std::optional<wire::Error> vouch(const Visit& visit);
+  [[nodiscard]] std::optional<wire::Error> admit_guest(const Visit& visit,
+                                                       const pool::TenantRef& tenant);
+  void note_writes(const sql::Command& command, const catalog::Verdict& verdict);
+
+  session::WatchedValue setting_;  // The one that names the tenant.
+  pool::TenantRef acting_;         // The last tenant found to belong on the server; may be null.
+  std::vector<pool::Guest> guests_;
+  Wrote wrote_ = Wrote::kNothing;  // In this visit.
+  bool placed_ = false;            // The request went to its tenant's home, not to any shard.
+  bool vouched_ = false;           // The current tenant is `acting_`, and may use its rows here.
+  bool read_only_ = false;         // The server would refuse a write.
 };
 
 }  // namespace pgbraid::proxy

@@ -22,7 +22,6 @@ struct Stay {
   std::size_t reply_size = 0;
   Time statement_deadline = Time::max();  // What the queue has left of statement_timeout.
   bool replica = false;
-  bool may_write = false;
   // A read on a replica: the request, and its reply so far, until it is known to have worked.
   Buffer request;
   Buffer reply;

@@ -24,8 +24,8 @@ class Target {
   // Null while it is not known which host is the primary.
   [[nodiscard]] const std::shared_ptr<LocalPool>* primary() const;
   // The least loaded replica that has every write up to `last_write`, if it is a better choice
-  // than the primary; else null.
-  [[nodiscard]] const std::shared_ptr<LocalPool>* replica(Time last_write, bool long_running,
+  // than the primary for a read of this shape (null if not known); else null.
+  [[nodiscard]] const std::shared_ptr<LocalPool>* replica(Time last_write, const Digest* shape,
                                                           Time now) const;
   // Whether the last attempt to reach its primary worked.
   [[nodiscard]] bool live() const;

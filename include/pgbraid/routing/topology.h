@@ -11,8 +11,9 @@
 
 namespace pgbraid::routing {
 
-// Returns one row: in recovery (t or f), and a WAL position as a decimal number. On a primary
-// that is the end of the last record inserted, which covers asynchronous commits too.
+// Returns one row: in recovery (t or f), a WAL position as a decimal number, and on a primary its
+// timeline in hex. There the position is the end of the last record inserted, which covers
+// asynchronous commits too.
 extern const std::string_view kSampleQuery;
 
 struct Sample {
@@ -20,10 +21,11 @@ struct Sample {
   bool reachable = false;  // False for an error or a timeout too.
   bool in_recovery = false;
   std::uint64_t lsn = 0;
+  std::uint32_t timeline = 0;
 };
-// From the two columns of kSampleQuery. Unreachable if they make no sense.
-[[nodiscard]] Sample read_sample(Time requested, std::string_view in_recovery,
-                                 std::string_view lsn);
+// From the columns of kSampleQuery. Unreachable if they make no sense.
+[[nodiscard]] Sample read_sample(Time requested, std::string_view in_recovery, std::string_view lsn,
+                                 std::string_view timeline = {});
 
 enum class Role : std::uint8_t { kUnknown, kDown, kPrimary, kReplica };
 
@@ -77,6 +79,9 @@ class Topology {
   TopologyView view_;
   std::vector<Progress> progress_;
   std::optional<std::size_t> marked_;  // The host whose WAL marks_ describes.
+  // The latest that a primary was elected on. One that is still on an earlier timeline lacks
+  // writes that have been acknowledged since, even if no other host answers.
+  std::uint32_t timeline_ = 0;
   Time marked_since_;
   std::deque<Mark> marks_;  // Ascending in time and position; not empty once marked_ is set.
 };

@@ -1,0 +1,97 @@
+#include "pgbraid/proxy/home.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "pgbraid/proxy/directory.h"
+#include "pgbraid/proxy/worker.h"
+#include "pgbraid/session/outlook.h"
+#include "pgbraid/sql/quote.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+// Whether other clients, or the server, may spell the same name with other bytes.
+bool depends_on_encoding(std::string_view tenant, const session::Report& report) {
+  return std::any_of(tenant.begin(), tenant.end(), [](char c) { return (c & 0x80) != 0; }) &&
+         report.value("client_encoding") != report.value("server_encoding") &&
+         report.value("client_encoding") != "SQL_ASCII";
+}
+
+Home nowhere(std::string why) { return {Home::Found::kNowhere, 0, std::move(why)}; }
+
+Home listed_home(const Account& account, std::string_view key) {
+  Directory* directory = account.database->directory();
+  if (directory == nullptr || key.size() > routing::DirectoryCache::kLongestStoredKey)
+    return nowhere("the tenant's name is too long");
+  const auto hit = directory->find(key, account.worker.now());
+  if (!hit) return {Home::Found::kMustAsk, 0, std::string(key)};
+  if (hit->shard) return {Home::Found::kYes, *hit->shard};
+  return nowhere(fmt::format("tenant \"{}\" is not in the directory of database \"{}\"", key,
+                             account.database->config().name));
+}
+
+}  // namespace
+
+std::string_view tenant_named(const Account& account, std::string_view value,
+                              std::string& scratch) {
+  if (account.tenant_source() != TenantSource::kSetting || value.empty())
+    return account.fixed_tenant();
+  const std::string& setting = account.database->config().tenant_from;
+  if (setting == session::kSearchPath && value != session::WatchedValue::kComputed) {
+    const auto schemas = sql::split_identifier_list(value);
+    scratch = schemas && !schemas->empty() ? schemas->front() : "";
+    value = scratch == "$user" ? account.server_user() : scratch;
+  }
+  if (setting == session::kRole && value == "none") value = {};
+  return value.empty() ? account.fixed_tenant() : value;
+}
+
+const pool::TenantRef& queue_of(const Account& account, std::string_view tenant) {
+  static const pool::TenantRef kNobody;
+  pool::TenantCache* tenants = account.database->tenants();
+  if (tenant.empty() || tenant == session::WatchedValue::kComputed || tenants == nullptr)
+    return kNobody;
+  const auto key = config::TenantKey::parse(account.database->config().tenant_type, tenant);
+  return tenants->find(key ? key->text() : tenant);
+}
+
+Home home_of(const Account& account, const session::Client& client, std::string_view tenant) {
+  const Layout& layout = account.database->layout();
+  if (tenant.empty()) return {};
+  if (!layout.shards) return {Home::Found::kYes};
+  if (tenant == session::WatchedValue::kComputed) {
+    return nowhere(
+        fmt::format("{} is computed on the server, so its shard is not known: give a literal or "
+                    "a bound value, in a statement of its own",
+                    layout.config->tenant_from));
+  }
+  if (depends_on_encoding(tenant, *client.report))
+    return nowhere("a tenant whose name is not ASCII needs the server's own client_encoding");
+  const routing::Route route = layout.shards->route(tenant);
+  if (route.kind == routing::Route::Kind::kShard) return {Home::Found::kYes, route.shard};
+  if (route.kind == routing::Route::Kind::kNeedsDirectory)
+    return listed_home(account, route.directory_key.text());
+  return nowhere(layout.shards->refusal(tenant));
+}
+
+std::optional<wire::Error> homelessness(const Account& account, const Home& home) {
+  if (home.found == Home::Found::kNowhere) return wire::Error{"22023", home.text};
+  const config::Database& entry = account.database->config();
+  if (home.found != Home::Found::kNoTenant || (!entry.tenant_required && !entry.sharded()))
+    return std::nullopt;
+  std::string hint = "Give this user a tenant= on its line in [users].";
+  if (account.tenant_source() == TenantSource::kSetting) {
+    hint = fmt::format(
+        "Name one with SET {0} = '...', with SET LOCAL {0} right after BEGIN, or with options=-c "
+        "{0}=... when connecting.",
+        entry.tenant_from);
+  }
+  return wire::Error{"55000",
+                     fmt::format("no tenant is set, and database \"{}\" needs one{}{}", entry.name,
+                                 entry.tenant_from.empty() ? "" : " in ", entry.tenant_from),
+                     std::move(hint)};
+}
+
+}  // namespace pgbraid::proxy
