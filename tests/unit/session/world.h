@@ -1,0 +1,146 @@
+#pragma once
+
+#include <list>
+#include <random>
+
+#include "model.h"
+#include "notation.h"
+#include "pgbraid/batch/batch.h"
+#include "pgbraid/session/errand.h"
+#include "pgbraid/session/link.h"
+#include "pgbraid/session/lobby.h"
+
+namespace pgbraid::session::test {
+
+// One client's life. The nth part's statements and values carry the digit n, from 1.
+struct Part {
+  // As in notation.h, and "wait" for all that a direct connection would have sent by then.
+  // Sync and Terminate follow.
+  std::string script;
+  std::vector<Setting> startup = {};
+  Mode mode = Mode::kTransaction;
+  bool may_fail = false;  // Its replies are not compared, and it may be disconnected.
+  std::string raw = {};   // Bytes that are sent ahead of the script.
+};
+
+struct Plan {
+  std::vector<Part> parts;
+  std::uint64_t seed = 1;
+  std::size_t backends = 2;
+  std::size_t largest_piece = 4096;  // Of the bytes that move at one time.
+  std::size_t max_copies = 200;
+  bool pictured = true;
+  bool mishaps = false;  // Cancels, lost backends, abandoned batches and vanishing clients.
+};
+
+// Clients and model backends, joined by lobbies, links, batches and errands as a worker joins
+// them. The seed decides what happens next. run() throws if an invariant breaks:
+//
+// - each client gets the replies, and makes the commits, that a direct connection would;
+// - no statement runs under another client's settings, and no row goes to another client;
+// - a backend that returns to the pool is at rest, in the server's eyes too;
+// - every client finishes.
+class World {
+ public:
+  explicit World(Plan plan);
+  void run();
+
+  TestContext context;
+  std::size_t batched_reads = 0;
+  std::size_t most_statements = 0;  // That any backend has held between visits.
+
+ private:
+  struct Server;
+
+  struct User final : LinkHost, batch::Rider {
+    enum class State : std::uint8_t { kLobby, kQueued, kLinked, kBatched, kGone };
+    struct Burst {
+      std::size_t after = 0;  // How many replies come before it.
+      std::string bytes = {};
+    };
+
+    User(World& owner, const Part& part, std::uint64_t id);
+    [[nodiscard]] bool can_send() const;
+    void read_replies();
+    void note_lines(std::string& bytes, std::string& name, std::vector<std::string>& lines) const;
+
+    Buffer& output() override { return out; }
+    void send(std::string_view bytes) override { out.append(bytes); }
+    void on_ready(wire::Status /*status*/, sql::Effects /*effects*/) override {}
+    void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {
+      awaits_listener = true;
+    }
+    std::optional<wire::Error> objection(const catalog::Verdict& /*verdict*/,
+                                         Arguments& /*arguments*/) override {
+      return std::nullopt;
+    }
+    void on_batch_reply(std::string_view reply) override;
+    void on_fall_back(stats::Count cause) override;
+
+    World& world;
+    Client session;
+    Lobby lobby;
+    Buffer in;
+    Buffer out;
+    State state = State::kLobby;
+    Server* server = nullptr;
+    std::size_t seat = 0;
+    bool rides = true;
+    bool awaits_listener = false;
+    bool disturbed = false;
+
+    std::list<Burst> bursts;
+    std::string unread;
+    std::string application_name;
+    std::vector<std::string> heard;
+    std::vector<std::string> expected;
+    std::vector<std::string> expected_commits;
+    std::set<std::string> expected_channels;
+  };
+
+  struct Server {
+    enum class Use : std::uint8_t { kIdle, kClient, kBatch, kErrand, kClosed };
+
+    explicit Server(std::vector<std::string>& committed);
+
+    Model model;
+    Backend backend;
+    Link link{backend};
+    batch::Batch batch{backend};
+    Errand errand{backend};
+    Buffer in;
+    std::string sent;
+    Use use = Use::kIdle;
+    User* user = nullptr;
+  };
+
+  [[nodiscard]] std::size_t below(std::size_t bound) { return random_() % bound; }
+  [[nodiscard]] std::string take_piece(std::string& bytes);
+  [[nodiscard]] Server* idle_server();
+  bool step();
+  bool step(User& user);
+  bool step(Server& server);
+  void suffer_mishap();
+
+  void proceed(User& user);
+  bool serve_lobby(User& user);
+  bool serve_link(User& user);
+  void grant(User& user, Server& server);
+  bool board(User& user, Server& server);
+  void begin_visit(User& user);
+  void leave(User& user);
+  void finish(User& user);
+  void hear(Server& server);
+  void flush(Server& server);
+  void tidy(Server& server);
+  void close(Server& server);
+
+  Plan plan_;
+  std::mt19937_64 random_;
+  batch::History history_;
+  std::vector<std::string> committed_;
+  std::list<User> users_;
+  std::list<Server> servers_;
+};
+
+}  // namespace pgbraid::session::test
