@@ -176,6 +176,8 @@ constexpr SettingKey kLimitSettings[] = {
     {"max_packet_size", &Settings::max_packet_size, "2147483647", "Largest protocol message."},
     {"max_statement_size", &Settings::max_statement_size, "256MB",
      "Longest SQL text, which is held in memory while it is read."},
+    {"max_query_statements", &Settings::max_query_statements, "100000",
+     "Most statements in one query's text."},
     {"max_buffered_bytes", &Settings::max_buffered_bytes, "2GB",
      "Most bytes buffered by the whole process."},
     {"max_notify_backlog", &Settings::max_notify_backlog, "8MB",
@@ -276,7 +278,9 @@ constexpr SettingKey kTcpSettings[] = {
 
 constexpr SettingKey kUnusedSettings[] = {
     {"track_extra_parameters", &Settings::track_extra_parameters, "IntervalStyle",
-     "Every setting follows its client.", Trait::kUnused},
+     "Every setting follows its client. These are only spared when `options` is an ignored startup "
+     "parameter.",
+     Trait::kUnused},
     {"pkt_buf", &Settings::pkt_buf, "4096", "Buffers belong to the workers and size themselves.",
      Trait::kUnused},
     {"sbuf_loopcnt", &Settings::sbuf_loopcnt, "5", "Every ready socket gets one turn in each loop.",

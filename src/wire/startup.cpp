@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <optional>
@@ -114,7 +115,19 @@ Result<Parameters> split_options(std::string_view options) {
   return settings;
 }
 
-Result<Startup, Error> read_startup(const Opening& opening, std::span<const std::string> ignored) {
+// PgBouncer applies these even where `options` is ignored, and applications rely on it.
+Parameters only_tracked(Parameters settings, std::string_view extra) {
+  absl::flat_hash_set<std::string> tracked =
+      absl::StrSplit(folded(extra), absl::ByAnyChar(", \t\""));
+  tracked.insert({"application_name", "client_encoding", "datestyle", "standard_conforming_strings",
+                  "timezone"});
+  std::erase_if(settings,
+                [&](const Parameter& setting) { return !tracked.contains(folded(setting.name)); });
+  return settings;
+}
+
+Result<Startup, Error> read_startup(const Opening& opening, std::span<const std::string> ignored,
+                                    std::string_view tracked) {
   const auto asked = static_cast<std::uint32_t>(opening.version);
   if (asked >> 16 != 3) {
     return bad_startup("0A000", "unsupported frontend protocol " + std::to_string(asked >> 16) +
@@ -135,7 +148,7 @@ Result<Startup, Error> read_startup(const Opening& opening, std::span<const std:
     } else if (name == "database") {
       startup.database = value;
     } else if (name == "options") {
-      options = dropped.contains("options") ? "" : value;
+      options = value;
     } else if (name == "replication") {
       const auto kind = read_replication(value);
       if (!kind) {
@@ -160,6 +173,8 @@ Result<Startup, Error> read_startup(const Opening& opening, std::span<const std:
   }
 
   auto settings = split_options(options);
+  if (dropped.contains("options"))
+    settings = only_tracked(settings.value_or(Parameters()), tracked);
   if (!settings) return bad_startup("42601", settings.error());
   std::move(own.begin(), own.end(), std::back_inserter(*settings));
   startup.parameters = last_of_each(std::move(*settings), std::move(dropped));

@@ -112,6 +112,15 @@ TEST(Effect, ADatabasesStartupValuesHoldUnlessTheClientHasItsOwn) {
   EXPECT_EQ(pooler.connect().sql(show), "LATIN1,German, DMY,Asia/Tokyo,x");
 }
 
+TEST(Effect, IgnoringOptionsSparesWhatPgBouncerTracks) {
+  const Pooler pooler({.settings = {{"ignore_startup_parameters", "options"},
+                                    {"track_extra_parameters", "IntervalStyle, search_path"}}});
+  auto client = pooler.connect(
+      {.parameters = {{"options", "-c TimeZone=Asia/Tokyo -c work_mem=9MB --search-path=shop"}}});
+  EXPECT_EQ(client.sql("SHOW timezone; SHOW work_mem; SHOW search_path"), "Asia/Tokyo,4MB,shop");
+  EXPECT_EQ(login_refusal(pooler, {.parameters = {{"options", "-e"}}}), "");
+}
+
 TEST(Effect, TheGreetingCarriesTheNoticeAndTheClientsAddress) {
   const Pooler pooler(
       {.settings = {{"login_notify_message", "be kind"}, {"application_name_add_host", "1"}}});

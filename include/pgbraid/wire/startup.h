@@ -59,10 +59,11 @@ struct Startup {
   Parameters parameters;
 };
 
-// Settings named in `ignored` are dropped, whatever their case; the name `options` drops that
-// whole string.
+// Settings named in `ignored` are dropped, whatever their case; the name `options` drops all of
+// that string but the settings that PgBouncer always tracks and those in the comma list `tracked`.
 [[nodiscard]] Result<Startup, Error> read_startup(const Opening& opening,
-                                                  std::span<const std::string> ignored = {});
+                                                  std::span<const std::string> ignored = {},
+                                                  std::string_view tracked = {});
 
 // The settings in the value of `options`: `-c name=value` or `--name=value`, split at blanks
 // that no backslash escapes.

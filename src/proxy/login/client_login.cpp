@@ -136,7 +136,8 @@ void ClientLogin::on_handshake(const Result<>& outcome) {
 
 void ClientLogin::start(const wire::Opening& opening) {
   const auto snapshot = host_.config();
-  auto startup = wire::read_startup(opening, snapshot->settings.ignore_startup_parameters);
+  auto startup = wire::read_startup(opening, snapshot->settings.ignore_startup_parameters,
+                                    snapshot->settings.track_extra_parameters);
   if (!startup) return refuse({startup.error().message, "", startup.error().code});
   stream_->in().consume(opening.size);
   user_ = startup->user;
