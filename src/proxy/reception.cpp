@@ -144,6 +144,13 @@ void Reception::on_cancel_request(ClientLogin& login, std::unique_ptr<net::Strea
 }
 
 void Reception::forward_cancel(std::unique_ptr<net::Stream> stream, int peer, std::string key) {
+  // One worker forwards them all, so that a peer's pool_size holds for the whole process.
+  if (Worker& first = *worker_.shared().workers.front(); &first != &worker_) {
+    stream->detach();
+    return first.post([&first, peer, stream = std::move(stream), key = std::move(key)]() mutable {
+      first.reception().forward_cancel(std::move(stream), peer, std::move(key));
+    });
+  }
   const auto found = worker_.config().peers.find(peer);
   auto hopped = CancelKeys::hop(std::move(key));
   if (found == worker_.config().peers.end() || !hopped) {
