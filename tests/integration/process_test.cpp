@@ -105,8 +105,9 @@ TEST(Start, ASecondProcessLeavesTheFirstAlone) {
 TEST(Start, WhatAKilledProcessLeftIsNoObstacle) {
   Launch launch;
   launch.configure("pidfile = " + launch.directory / "pid");
-  launch.start().signal(SIGKILL);
-  await_port_closed(launch.port.number());
+  Process& killed = launch.start();
+  killed.signal(SIGKILL);
+  killed.wait();
   write_file(launch.directory / "log", "");
   launch.start();
   EXPECT_EQ(launch.connect().sql("SELECT 1"), "1");
