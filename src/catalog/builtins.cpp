@@ -93,6 +93,16 @@ bool is_universal_function(std::string_view name) {
                    "pg_try_advisory_lock_shared pg_try_advisory_xact_lock set_config version");
 }
 
+bool is_data_function(std::string_view name) {
+  return is_listed(name, "lo_* loread lowrite nextval pg_sequence_last_value setval");
+}
+
+bool is_schema_catalog(std::string_view name) {
+  return is_listed(name,
+                   "pg_attribute pg_class pg_collation pg_database pg_enum pg_extension "
+                   "pg_namespace pg_proc pg_range pg_roles pg_settings pg_type");
+}
+
 bool is_universal_type(std::string_view name) {
   return is_listed(name,
                    "bigint bool boolean character current_schema int int2 int4 int8 integer "

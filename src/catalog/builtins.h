@@ -19,4 +19,9 @@ namespace pgbraid::catalog {
 [[nodiscard]] bool is_universal_function(std::string_view name);
 [[nodiscard]] bool is_universal_type(std::string_view name);
 
+// Whether the function reads or writes a sequence or a large object.
+[[nodiscard]] bool is_data_function(std::string_view name);
+// Whether it is one of the catalogs in which drivers look up types and settings as they connect.
+[[nodiscard]] bool is_schema_catalog(std::string_view name);
+
 }  // namespace pgbraid::catalog

@@ -24,6 +24,11 @@ bool needs_relation(sql::Uses uses) {
   return (uses & sql::use::kRelation) != 0 && !hidden;
 }
 
+bool needs_data(std::string_view name, sql::Uses uses) {
+  if ((uses & sql::use::kCall) != 0 && is_data_function(name)) return true;
+  return needs_relation(uses) && ((uses & sql::use::kWrite) != 0 || !is_schema_catalog(name));
+}
+
 bool depends_on_catalog(const sql::References& references) {
   const auto universal = [](const auto& entry) {
     const auto& [name, uses] = entry;
@@ -93,9 +98,10 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
                     });
   verdict.batchable = pure && commands.size() == 1;
   verdict.standby_safe = pure && !has(trait::kPrimaryOnly);
-  verdict.table_free = !has(trait::kOpaque | trait::kUserFunction) &&
-                       std::none_of(references.names.begin(), references.names.end(),
-                                    [](const auto& entry) { return needs_relation(entry.second); });
+  verdict.table_free =
+      !has(trait::kOpaque | trait::kUserFunction) &&
+      std::none_of(references.names.begin(), references.names.end(),
+                   [](const auto& entry) { return needs_data(entry.first, entry.second); });
   if (dependent && !current) {
     verdict.kind = Class::kUnknown;
     verdict.runs_code = true;

@@ -32,6 +32,9 @@ void Account::reconfigure() {
   if (targets.empty()) targets.emplace_back(worker, database->shared, user);
   if (members_ > 0) warm(-1);
   targets_ = std::move(targets);
+  if (entry.sharded() || entry.tenant_required) {
+    for (const Target& target : targets_) target.database().shared->catalog.require_picture();
+  }
   if (members_ > 0) {
     warm(1);
     watch_hosts();

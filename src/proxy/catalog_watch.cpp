@@ -26,7 +26,8 @@ std::optional<CatalogWatch::Look> CatalogWatch::begin_look(Time now, bool doubte
   const bool urgent = doubted || verified_changes_.load() != changes();
   if (now < (urgent ? earliest_look_.load() : next_look_.load()) || looking_.load())
     return std::nullopt;
-  if (version() == 0 && ++visits_unseen_ < kVisitsBeforeFirstScan) return std::nullopt;
+  if (version() == 0 && !required_ && ++visits_unseen_ < kVisitsBeforeFirstScan)
+    return std::nullopt;
   if (looking_.exchange(true)) return std::nullopt;
   return Look{now, changes()};
 }

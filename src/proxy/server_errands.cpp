@@ -8,6 +8,19 @@
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
+namespace {
+
+// Takes long at scale, so it runs off the loops.
+void build_picture(SharedDatabase& database, const CatalogWatch::Look& look,
+                   const session::Answers& answers) {
+  if (!answers) database.catalog.give_up(look, Clock::now());
+  const Result<> built =
+      answers ? database.catalog.finish_scan(look, *answers) : fail(answers.error().message);
+  if (!built)
+    net::log::warning("could not read the catalog of {}: {}", database.name, built.error());
+}
+
+}  // namespace
 
 void Server::on_login(ServerLogin::Outcome outcome) {
   connector_.reset();
@@ -54,10 +67,34 @@ void Server::on_set_up(const session::Answers& answers) {
         round_trip_ = Clock::now() - sent;
         pool_->history.note_round_trip(round_trip_);
         pool_->database->counters.add(stats::Count::kServerConnects);
-        use_ = Use::kIdle;
-        pool_->lane().opened(*this, pool_->worker.now());
+        const CatalogWatch& catalog = pool_->shared->database->catalog;
+        catalog.lacks_required_picture() ? take_first_picture() : finish_opening();
       },
       pool_->worker.settings().server_connect_timeout);
+}
+
+void Server::take_first_picture() {
+  const std::shared_ptr<SharedDatabase>& database = pool_->shared->database;
+  const CatalogWatch::Look look{Clock::now(), database->catalog.changes()};
+  pool_->database->counters.add(stats::Count::kCatalogScans);
+  ask(CatalogWatch::scan_questions(), session::Settings::none(),
+      [this, database, look](session::Answers answers) {
+        if (!backend_.at_rest()) return break_down({"the catalog could not be read"});
+        use_ = Use::kIdle;
+        picturing_ = net::offload_task(
+            pool_->worker.loop(), net::Lane::kCompute,
+            [database, look, answers = std::move(answers)] {
+              build_picture(*database, look, answers);
+            },
+            [this] {
+              if (standing() == Standing::kOpening) finish_opening();
+            });
+      });
+}
+
+void Server::finish_opening() {
+  use_ = Use::kIdle;
+  pool_->lane().opened(*this, pool_->worker.now());
 }
 
 void Server::fail_to_open(pool::OpenFailure kind, const wire::Error& error) {
@@ -148,12 +185,7 @@ void Server::scan_catalog(CatalogWatch::Look look) {
   ask(CatalogWatch::scan_questions(), session::Settings::none(),
       [database = pool_->shared->database, look](session::Answers answers) {
         net::run_on(net::Lane::kCompute, [database, look, answers = std::move(answers)] {
-          if (!answers) database->catalog.give_up(look, Clock::now());
-          const Result<> built = answers ? database->catalog.finish_scan(look, *answers)
-                                         : fail(answers.error().message);
-          if (!built)
-            net::log::warning("could not read the catalog of {}: {}", database->name,
-                              built.error());
+          build_picture(*database, look, answers);
         });
       });
 }

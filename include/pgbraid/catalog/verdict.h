@@ -32,7 +32,7 @@ struct Verdict {
   bool batchable = false;
   // Inert reads only, which a standby would accept and answer alike.
   bool standby_safe = false;
-  // Names no relation and no user-defined function, so any database would answer it.
+  // Names no user's relation, sequence or function, so any shard would answer it.
   bool table_free = false;
   // kUnknown because it names a relation or function that the picture lacks.
   bool names_missing = false;

@@ -35,6 +35,9 @@ class CatalogWatch {
   [[nodiscard]] std::uint64_t version() const { return version_.load(); }
   [[nodiscard]] PictureRef picture() const;
 
+  // Statements are refused or let through by the picture, so there must be one from the start.
+  void require_picture() { required_ = true; }
+  [[nodiscard]] bool lacks_required_picture() const { return required_ && version() == 0; }
   // DDL has committed.
   void note_change() { ++changes_; }
   // Whether the caller is to look now; it must then call one of the endings below.
@@ -57,6 +60,7 @@ class CatalogWatch {
   std::atomic<Time> next_look_{};
   std::atomic<Time> earliest_look_{};  // Holds even after DDL, so that a migration is not slowed.
   std::atomic<bool> looking_{false};
+  std::atomic<bool> required_{false};
   std::atomic<int> visits_unseen_{0};
   mutable std::mutex mutex_;
   PictureRef picture_;  // Guarded by mutex_.

@@ -115,6 +115,8 @@ class Server final : public pool::Member, private net::StreamHandler {
   void tidy();
   [[nodiscard]] bool look_at_catalog();
   void scan_catalog(CatalogWatch::Look look);
+  void take_first_picture();
+  void finish_opening();
 
   struct Cancel {
     std::unique_ptr<net::Stream> requester;
@@ -125,6 +127,7 @@ class Server final : public pool::Member, private net::StreamHandler {
   const std::uint64_t id_;
   Use use_ = Use::kLogin;
   std::unique_ptr<Connector> connector_;
+  net::Pending picturing_;
   ServerSession session_;
   Time connected_;
   Time last_taken_;

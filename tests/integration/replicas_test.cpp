@@ -1,0 +1,221 @@
+#include "routing_support.h"
+
+namespace pgbraid::test {
+namespace {
+
+class Replicas : public testing::Test {
+ protected:
+  static constexpr const char* kRead = "SELECT n FROM counter";
+  static constexpr const char* kWrite = "UPDATE counter SET n = n + 1 RETURNING n";
+
+  static void SetUpTestSuite() {
+    primary = std::make_unique<Postgres>();
+    primary->setup(
+        "CREATE TABLE counter AS SELECT 0 AS n; CREATE UNLOGGED TABLE scratch AS SELECT 1 AS n; "
+        "CREATE TABLE gate AS SELECT 1 AS n; CREATE SEQUENCE ids; CREATE FUNCTION bump() RETURNS "
+        "int LANGUAGE sql AS 'UPDATE counter SET n = n + 1 RETURNING n'");
+    replica = primary->standby();
+  }
+  static void TearDownTestSuite() {
+    replica.reset();
+    primary.reset();
+  }
+  void TearDown() override { replica->sql("SELECT pg_wal_replay_resume()"); }
+
+  static PoolerOptions reading(const std::string& keys = "replica_max_lag=0") {
+    PoolerOptions options =
+        manual_options("sharding", "replica_reads", {primary->port(), replica->port()});
+    options.more = replaced(options.more, "replica_reads=1", "replica_reads=1 " + keys);
+    return options;
+  }
+  static Client join(const Pooler& pooler, const std::string& tenant) {
+    return pooler.connect(tenant.empty() ? Login{"app", "ha"} : tenant_login(tenant, "ha"));
+  }
+  static double sent(const Pooler& pooler) { return pooler.metric("pgbraid_replica_reads_total"); }
+  static bool on_replica(const Pooler& pooler, Client& client, const std::string& script = kRead) {
+    const double before = sent(pooler);
+    run_lines(client, script);
+    return sent(pooler) > before;
+  }
+  static void await_replica(const Pooler& pooler, Client& client) {
+    await("a read on the replica", [&] { return on_replica(pooler, client); });
+  }
+  static void pause_replay() {
+    replica->sql("SELECT pg_wal_replay_pause()");
+    if (replica->major_version() >= 14)
+      replica->await_rows("SELECT pg_get_wal_replay_pause_state()", "paused");
+  }
+  // Leaves a read of `gate` blocked on the replica, by a lock that it replays.
+  static void block_on_replica(Client& locker, Client& reader) {
+    locker.sql("BEGIN; LOCK gate");
+    primary->sql("SELECT pg_switch_wal()");
+    replica->await_rows("SELECT count(*) FROM pg_locks WHERE relation = 'gate'::regclass", "1");
+    reader.send(msg::query("SELECT n FROM gate"));
+    replica->await_backends("wait_event_type = 'Lock'", 1);
+  }
+
+  static inline std::unique_ptr<Postgres> primary;
+  static inline std::unique_ptr<Postgres> replica;
+};
+
+TEST_F(Replicas, ServeWhatAStandbyAccepts) {
+  const std::pair<const char*, bool> cases[] = {
+      {kRead, true},
+      {"SET app.tenant_id = b\nSET work_mem = '5MB'\nSELECT n FROM counter", true},
+      {"BEGIN READ ONLY\nSELECT n FROM counter\nSELECT pg_sleep(0)\nCOMMIT", true},
+      {"BEGIN READ ONLY\nSET LOCAL app.tenant_id = c\nTABLE counter\nCOMMIT", true},
+      {"BEGIN READ ONLY; TABLE counter; COMMIT", true},
+      {"BEGIN\nTABLE counter\nCOMMIT", false},
+      {"BEGIN READ ONLY ISOLATION LEVEL SERIALIZABLE\nTABLE counter\nCOMMIT", false},
+      {"BEGIN READ ONLY\nSET TRANSACTION ISOLATION LEVEL SERIALIZABLE\nTABLE counter\nEND", false},
+      {"BEGIN READ ONLY\nTABLE scratch\nCOMMIT", false},
+      {"SET default_transaction_isolation = serializable\nTABLE counter", false},
+      {"TABLE scratch", false},
+      {"SELECT n FROM counter FOR UPDATE", false},
+      {"SELECT bump()", false},
+      {"SELECT nextval('ids')", false},
+      {"SELECT txid_current()", false},
+      {"BEGIN READ ONLY; COMMIT; SELECT bump()", false},
+  };
+  Pooler pooler(reading("replica_max_lag=0 replica_consistency=eventual"));
+  for (const auto& [script, expected] : cases) {
+    Client client = join(pooler, "a");
+    await_replica(pooler, client);
+    EXPECT_EQ(on_replica(pooler, client, script), expected) << script;
+  }
+  EXPECT_EQ(pooler.metric("pgbraid_replica_retries_total"), 0);
+}
+
+TEST_F(Replicas, AReadSeesEveryAcknowledgedWriteOfItsTenant) {
+  const std::string write = kWrite;
+  const Strings ways = {
+      write,
+      "SELECT bump()",
+      "BEGIN\n" + write + "\nCOMMIT",
+      "BEGIN READ ONLY\nSET TRANSACTION READ WRITE\nSELECT bump()\nCOMMIT",
+      "BEGIN READ ONLY; COMMIT; SELECT bump()",
+      "SELECT pg_advisory_lock(1)\n" + write,
+      "SET app.tenant_id = z\nBEGIN\nTABLE counter\nSET LOCAL app.tenant_id = @\n" + write +
+          "\nEND",
+      "SET app.tenant_id = ''\n" + write,  // Counts for everyone, so it comes last.
+  };
+  Pooler pooler(reading());
+  Client bystander = join(pooler, "bystander");
+  await_replica(pooler, bystander);
+  pause_replay();
+  const std::string stale = replica->sql(kRead);
+  for (std::size_t way = 0; way < ways.size(); ++way) {
+    SCOPED_TRACE(ways[way]);
+    // Naming a tenant, and reading in a transaction, are no writes.
+    run_lines(bystander, "RESET ALL\nSET app.tenant_id = bystander\nBEGIN\nTABLE counter\nCOMMIT");
+    EXPECT_EQ(bystander.sql(kRead), stale);
+    const std::string tenant = fmt::format("t{}", way);
+    Client writer = join(pooler, tenant);
+    const std::string written = run_lines(writer, replaced(ways[way], "@", tenant));
+    Client reader = join(pooler, tenant);
+    EXPECT_EQ(reader.sql(kRead), written);
+    EXPECT_EQ(run_lines(reader, "BEGIN READ ONLY\nTABLE counter\nCOMMIT"), written);
+    EXPECT_EQ(join(pooler, "").sql(kRead), written);
+  }
+  EXPECT_NE(bystander.sql(kRead), stale);
+  replica->sql("SELECT pg_wal_replay_resume()");
+  await_replica(pooler, bystander);
+}
+
+TEST_F(Replicas, ATransactionCannotChangeToATenantThatItsReplicaLacks) {
+  PoolerOptions options = reading();
+  options.more += "[tenants]\nb = group=g\nc = group=g";
+  Pooler pooler(options);
+  Client client = join(pooler, "a");
+  await_replica(pooler, client);
+  pause_replay();
+  const std::string written = join(pooler, "b").sql(kWrite);
+  EXPECT_EQ(join(pooler, "c").sql(kRead), written);
+  run_lines(client, "BEGIN READ ONLY\nTABLE counter\n" + set_tenant("b", "LOCAL"));
+  EXPECT_EQ(client.query(kRead).code(), "40001");
+}
+
+TEST_F(Replicas, OtherLevelsOfConsistency) {
+  for (const std::string level : {"database", "eventual"}) {
+    Pooler pooler(reading("replica_max_lag=0 replica_consistency=" + level));
+    Client reader = join(pooler, "a");
+    await_replica(pooler, reader);
+    pause_replay();
+    const std::string written = join(pooler, level == "database" ? "b" : "a").sql(kWrite);
+    EXPECT_EQ(reader.sql(kRead) == written, level == "database");
+    replica->sql("SELECT pg_wal_replay_resume()");
+  }
+}
+
+TEST_F(Replicas, ReadsFollowWritesUnderLoad) {
+  Pooler pooler(reading());
+  const Crowd crowd(pooler.port(), 4,
+                    [](Client& client, int number, int round) {
+                      client.sql(set_tenant(fmt::format("t{}.{}", number, round)));
+                      const int written = std::stoi(client.sql(kWrite));
+                      for (int read = 0; read < 20; ++read) {
+                        if (std::stoi(client.sql(kRead)) < written)
+                          throw std::runtime_error("a read missed a write");
+                      }
+                    },
+                    {"app", "ha"});
+  Client reader = join(pooler, "reader");
+  await_replica(pooler, reader);
+  crowd.await_rounds(40);
+}
+
+TEST_F(Replicas, OneThatLagsIsDroppedAndTakenBack) {
+  Pooler pooler(reading("replica_max_lag=0.3"));
+  Client client = join(pooler, "a");
+  await_replica(pooler, client);
+  pause_replay();
+  const std::string written = primary->sql(kWrite);
+  await("the replica to be dropped", [&] { return client.sql(kRead) == written; });
+  EXPECT_GE(std::stol(pooler.console("SHOW SHARDS").where("role", "replica").at(0).at("lag")),
+            300'000);
+  replica->sql("SELECT pg_wal_replay_resume()");
+  await_replica(pooler, client);
+}
+
+TEST_F(Replicas, AReadThatOneFailsIsRetriedOnThePrimary) {
+  PoolerOptions options = reading();
+  options.settings = {{"batch_reads", "0"}};
+  Pooler pooler(options);
+  Client client = join(pooler, "a");
+  Client locker(primary->port());
+  for (const bool dies : {false, true}) {
+    await_replica(pooler, client);
+    block_on_replica(locker, client);
+    if (dies) {
+      replica->crash();
+    } else {
+      replica->sql(
+          "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event_type = 'Lock'");
+    }
+    locker.sql("COMMIT");
+    const Reply reply = client.read_until();
+    EXPECT_EQ(reply.types(), "TDCZ") << reply.text();
+    if (!dies) replica->await_rows("TABLE gate", "1");
+  }
+  EXPECT_EQ(pooler.metric("pgbraid_replica_retries_total"), 2);
+  EXPECT_EQ(client.sql(kRead), primary->sql(kRead));
+  replica->start();
+  await_replica(pooler, client);
+}
+
+TEST_F(Replicas, OneThatRefusesALoginCostsTheClientNothing) {
+  Pooler pooler(reading());
+  Client client = join(pooler, "a");
+  await_replica(pooler, client);
+  const std::string hba = replica->directory() / "data/pg_hba.conf";
+  const std::string rules = read_file(hba);
+  write_file(hba, "host all alice all reject\n" + rules);
+  replica->sql("SELECT pg_reload_conf()");
+  await("the new rule",
+        [&] { return !Libpq(conninfo(replica->port(), "user=alice")).connected(); });
+  EXPECT_EQ(pooler.connect({"alice", "ha"}).sql("SELECT 1"), "1");
+  EXPECT_GE(pooler.metric("pgbraid_server_connect_failures_total"), 1);
+}
+
+}  // namespace
+}  // namespace pgbraid::test

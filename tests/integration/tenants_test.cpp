@@ -1,0 +1,257 @@
+#include "routing_support.h"
+
+namespace pgbraid::test {
+namespace {
+
+PoolerOptions with_tenants(const std::string& lines = "", const std::string& keys = "") {
+  return {.database = "tenant_from=app.tenant_id " + keys, .more = "[tenants]\n" + lines};
+}
+
+Login of_tenant(const std::string& tenant) { return tenant_login(tenant, "test"); }
+
+Client queue_read(Pooler& pooler, const std::string& tenant, const std::string& sql = "SELECT 1") {
+  Client client = pooler.connect(of_tenant(tenant));
+  client.send(msg::query(sql));
+  return client;
+}
+
+TEST(Tenants, AreKnownHoweverADriverNamesThem) {
+  Postgres::shared().setup("CREATE TABLE t AS SELECT 1");
+  Pooler pooler(with_tenants("", "tenant_required=1"));
+  for (std::size_t way = 0; way < tenant_openings("").size(); ++way) {
+    const std::string tenant = fmt::format("t{}", way);
+    const Opening opening = tenant_openings(tenant)[way];
+    // Where the tenant picks no server, a setting that may fail is not put off.
+    if (opening.name == "after another") continue;
+    SCOPED_TRACE(opening.name);
+    Client client = pooler.connect();
+    play_opening(client, opening);
+    EXPECT_EQ(client.sql("SELECT current_setting('app.tenant_id') FROM t"), tenant);
+    await_tenant(pooler, tenant, "active", 1);
+    client.sql("COMMIT");
+    await_tenant(pooler, tenant, "active", 0);
+  }
+}
+
+TEST(Tenants, ComeFromEverySource) {
+  struct Case {
+    std::string keys;
+    Login login;
+    Strings statements;
+    std::string tenant;
+  };
+  const Case cases[] = {
+      {"tenant_from=app.tenant_id", of_tenant("early"), {}, "early"},
+      {"tenant_from=app.tenant_id", of_tenant("early"), {set_tenant("x"), "RESET ALL"}, "early"},
+      {"tenant_from=app.tenant_id tenant_type=bigint", of_tenant("007"), {}, "7"},
+      {"tenant_from=app.tenant_id", {}, {"BEGIN", "SET LOCAL app.tenant_id = Acme"}, "acme"},
+      {"tenant_from=search_path", {}, {"SET search_path = \"Big Co\", public"}, "Big Co"},
+      {"tenant_from=search_path", {}, {"BEGIN", "SET LOCAL search_path TO s, public"}, "s"},
+      {"tenant_from=role", {}, {"SET ROLE alice"}, "alice"},
+      {"tenant_from=role", {}, {"BEGIN", "SET LOCAL ROLE alice"}, "alice"},
+      {"tenant_from=application_name", {}, {"SET application_name = shop"}, "shop"},
+      {"tenant_from=user", {"alice"}, {}, "alice"},
+      {"tenant_from=database", {}, {}, "test"},
+      {"", {"bob"}, {}, "fixed"},
+      {"tenant_from=app.tenant_id", {"bob"}, {}, "fixed"},
+  };
+  for (const Case& each : cases) {
+    SCOPED_TRACE(each.keys + " " + each.tenant);
+    Pooler pooler({.database = each.keys, .more = "[users]\nbob = tenant=fixed"});
+    Client client = pooler.connect(each.login);
+    for (const std::string& statement : each.statements) client.sql(statement);
+    client.sql("BEGIN; SELECT 1");
+    await_tenant(pooler, each.tenant, "active", 1);
+  }
+}
+
+TEST(Tenants, CanBeRequiredOfAllButWhatDriversSendOnConnecting) {
+  Postgres::shared().setup("CREATE TABLE t (n int)");
+  for (const std::string mode : {"transaction", "session"}) {
+    SCOPED_TRACE(mode);
+    Pooler pooler(with_tenants("", "tenant_required=1 pool_mode=" + mode));
+    Client client = pooler.connect();
+    for (const char* harmless :
+         {"SET extra_float_digits = 3", "SHOW server_version", "SELECT 1", "SELECT version()", "",
+          "SELECT current_schema()", "SELECT pg_catalog.set_config('search_path', 'public', false)",
+          "SELECT oid FROM pg_catalog.pg_type WHERE typname = 'hstore'",
+          "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED",
+          "SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;", "DISCARD ALL"}) {
+      EXPECT_EQ(client.query(harmless).error(), "") << harmless;
+    }
+    const Reply refused = client.query("INSERT INTO t VALUES (1)");
+    EXPECT_EQ(refused.code(), "55000");
+    EXPECT_TRUE(contains(refused.messages.front().body, "SET LOCAL app.tenant_id"));
+    EXPECT_EQ(client.exchange(msg::extended("INSERT INTO t VALUES (2)") + msg::sync()).code(),
+              "55000");
+    client.sql("BEGIN");
+    EXPECT_EQ(client.query("INSERT INTO t VALUES (3)").status(), 'E');
+    client.sql("ROLLBACK");
+    run_lines(client, "BEGIN\n" + set_tenant("a", "LOCAL") + "\nTABLE t\nCOMMIT");
+    EXPECT_EQ(client.query("INSERT INTO t VALUES (4)").code(), "55000");
+    client.sql(set_tenant("a"));
+    EXPECT_EQ(client.sql("SELECT count(*) FROM t"), "0");
+  }
+}
+
+TEST(Tenants, AQuietOneOvertakesALoudOnesQueue) {
+  Postgres::shared().setup("CREATE TABLE served (n serial, tenant text)");
+  PoolerOptions options = with_tenants("", "pool_size=1");
+  Pooler pooler(options);
+  const std::string note = "INSERT INTO served (tenant) SELECT current_setting('app.tenant_id')";
+  Client quiet = pooler.connect(of_tenant("quiet"));
+  Client holder = hold_backend(pooler, of_tenant("loud"));
+  std::vector<Client> loud;
+  for (int i = 0; i < 6; ++i) loud.push_back(queue_read(pooler, "loud", note));
+  await_tenant(pooler, "loud", "waiting", 6);
+  quiet.send(msg::query(note));
+  await_tenant(pooler, "quiet", "waiting", 1);
+  holder.sql("SELECT pg_sleep(0.1); COMMIT");
+  quiet.read_until();
+  for (Client& client : loud) client.read_until();
+  EXPECT_EQ(Postgres::shared().sql("SELECT n FROM served WHERE tenant = 'quiet'"), "1");
+}
+
+TEST(Tenants, LimitsHoldAndAreReloaded) {
+  Pooler pooler(with_tenants("* = max_connections=1 max_queue=1\nwide = max_connections=2"));
+  Client first = hold_backend(pooler, of_tenant("a"));
+  Client second = queue_read(pooler, "a");
+  await_tenant(pooler, "a", "waiting", 1);
+  Client third = pooler.connect(of_tenant("a"));
+  EXPECT_EQ(third.query("SELECT 1").code(), "53300");
+  EXPECT_EQ(tenant_figure(pooler, "a", "refusals"), "1");
+
+  Client wide = hold_backend(pooler, of_tenant("wide"));
+  Client wider = hold_backend(pooler, of_tenant("wide"));
+  EXPECT_EQ(tenant_figure(pooler, "a", "waiting"), "1");
+  pooler.options().more += "\na = max_connections=3";
+  pooler.reload();
+  EXPECT_EQ(second.read_until().rows(), "1");
+  EXPECT_EQ(third.sql("SELECT 1"), "1");
+}
+
+TEST(Tenants, ARateDelaysAndDropsNothing) {
+  Pooler pooler(with_tenants("slow = max_rate=0.001"));
+  Client first = pooler.connect(of_tenant("slow"));
+  first.sql("SELECT 1");
+  Client second = queue_read(pooler, "slow");
+  await_tenant(pooler, "slow", "waiting", 1);
+  EXPECT_EQ(pooler.connect(of_tenant("other")).sql("SELECT 1"), "1");
+  EXPECT_EQ(tenant_figure(pooler, "slow", "waiting"), "1");
+  pooler.options().more = "[tenants]\nslow = max_rate=1000";
+  pooler.reload();
+  EXPECT_EQ(second.read_until().rows(), "1");
+}
+
+TEST(Tenants, HaveTheirOwnTimeouts) {
+  Pooler pooler(
+      with_tenants("q = query_timeout=0.05\nx = transaction_timeout=0.05\n"
+                   "i = idle_transaction_timeout=0.05\nw = query_wait_timeout=0.05"));
+  Client patient = hold_backend(pooler, of_tenant("other"));
+  pooler.console("PAUSE TENANT w");
+  const std::string cases[][3] = {{"q", "SELECT pg_sleep(60)", "query"},
+                                  {"x", "BEGIN; SELECT 1", "transaction timeout"},
+                                  {"i", "BEGIN; SELECT 1", "idle transaction timeout"},
+                                  {"w", "SELECT 1", "query_wait_timeout"}};
+  for (const auto& [tenant, sql, error] : cases) {
+    const Reply reply = queue_read(pooler, tenant, sql).read_until(Message::kEnd);
+    EXPECT_TRUE(contains(reply.error(), error)) << reply.text();
+  }
+  EXPECT_EQ(patient.query("COMMIT").error(), "");
+}
+
+TEST(Tenants, PauseWaitsForTransactionsAndHoldsOnlyThatGroup) {
+  Pooler pooler(with_tenants("a = group=g\nb = group=g"));
+  Client open = hold_backend(pooler, of_tenant("a"));
+  Client console = pooler.connect({"postgres", "pgbouncer"});
+  console.send(msg::query("PAUSE TENANT g"));
+  await_tenant(pooler, "g", "paused", 1);
+  Client held = queue_read(pooler, "b");
+  await_tenant(pooler, "g", "waiting", 1);
+  EXPECT_EQ(pooler.connect(of_tenant("c")).sql("SELECT 1"), "1");
+  EXPECT_FALSE(console.socket().readable(Millis(0)));
+  open.sql("COMMIT");
+  EXPECT_EQ(console.read_until().error(), "");
+  EXPECT_EQ(tenant_figure(pooler, "g", "waiting"), "1");
+  pooler.console("RESUME TENANT g");
+  EXPECT_EQ(held.read_until().rows(), "1");
+  EXPECT_TRUE(contains(console_refusal(pooler, "RESUME TENANT g"), "not paused"));
+}
+
+TEST(Tenants, AreCountedWithTheQuietOnesSummed) {
+  PoolerOptions options = with_tenants("big = weight=4");
+  options.settings = {{"metrics_max_tenants", "1"}};
+  Pooler pooler(options);
+  Client big = pooler.connect(of_tenant("big"));
+  for (const char* tenant : {"a", "b", "c"}) pooler.connect(of_tenant(tenant)).sql("SELECT 1");
+  big.sql("SELECT pg_sleep(0.02)");
+  const std::string named = R"(pgbraid_tenant_transactions_total{database="test",tenant="big")";
+  int transactions = 1;
+  await("big to be the busiest", [&] {
+    big.sql("SELECT pg_sleep(0.02)");
+    return ++transactions, pooler.metric(named) > 0;
+  });
+  await_tenant(pooler, "big", "xact_count", transactions);
+  EXPECT_EQ(pooler.metric(named), transactions);
+  EXPECT_EQ(pooler.metric("pgbraid_tenant_transactions_total"), transactions + 3);
+  EXPECT_FALSE(contains(pooler.get("/metrics").body, "tenant=\"a\""));
+  EXPECT_EQ(tenant_figure(pooler, "big", "weight"), "4");
+  EXPECT_GE(std::stol(tenant_figure(pooler, "big", "backend_time")), 20'000);
+}
+
+TEST(TenantsManual, ADatabaseEach) {
+  Postgres& server = Postgres::shared();
+  server.sql("CREATE DATABASE acme");
+  PoolerOptions options = manual_options("tenants", "tenant_from=database", {server.port()});
+  options.more = replaced(options.more, "= 50", "= 1");
+  Pooler pooler(options);
+  Client other = pooler.connect({"app", "postgres"});
+  Client acme = hold_backend(pooler, {"app", "acme"});
+  other.send(msg::query("SELECT current_database()"));
+  await_tenant(pooler, "postgres", "waiting", 1);
+  EXPECT_EQ(tenant_figure(pooler, "acme", "active"), "1");
+  acme.sql("COMMIT");
+  EXPECT_EQ(other.read_until().rows(), "postgres");
+}
+
+TEST(TenantsManual, ASchemaEach) {
+  Postgres& server = Postgres::shared();
+  server.setup(manual_block("tenants", "CREATE SCHEMA"));
+  Pooler pooler(manual_options("tenants", "tenant_from=search_path", {server.port()}));
+  Client client = pooler.connect({"app", "app"});
+  EXPECT_EQ(run_lines(client, manual_block("tenants", "SET LOCAL search_path")), "100");
+  await_tenant(pooler, "acme", "xact_count", 1);
+  EXPECT_EQ(client.query("TABLE acme.invoices").code(), "55000");
+}
+
+TEST(TenantsManual, SharedTablesWithOverlappingGroups) {
+  Postgres& server = Postgres::shared();
+  server.sql(manual_block("tenants", "CREATE POLICY"));
+  server.sql("INSERT INTO orders VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd')");
+  Pooler pooler(manual_options("tenants", "group=acme", {server.port()}));
+  Client client = pooler.connect({"app", "app"});
+  const std::string script = manual_block("tenants", "SELECT item FROM orders");
+  const Strings visible = {"a,b", "a,b,c", "b,c", "d"};
+  for (std::size_t account = 1; account <= visible.size(); ++account) {
+    EXPECT_EQ(run_lines(client, replaced(script, "'2'", fmt::format("'{}'", account))),
+              visible[account - 1]);
+  }
+  await_tenant(pooler, "acme", "xact_count", 2);
+  EXPECT_EQ(tenant_figure(pooler, "1", "xact_count"), "");
+  client.sql(set_tenant("2"));
+  EXPECT_EQ(client.query("INSERT INTO orders VALUES (1, 'x')").code(), "42501");
+  EXPECT_EQ(client.sql("DELETE FROM orders RETURNING item"), "b");
+
+  const Crowd crowd(pooler.port(), 4,
+                    [&](Client& member, int number, int round) {
+                      const int account = (number + round) % 2 == 0 ? 1 : 4;
+                      member.sql(set_tenant(std::to_string(account)));
+                      require_equal("rows", member.sql("SELECT item FROM orders"),
+                                    account == 1 ? "a" : "d");
+                    },
+                    {"app", "app"});
+  crowd.await_rounds(200);
+}
+
+}  // namespace
+}  // namespace pgbraid::test
