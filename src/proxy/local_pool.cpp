@@ -63,14 +63,16 @@ LocalPool::~LocalPool() = default;
 void LocalPool::reconfigure() {
   const config::Settings& settings = worker.settings();
   const auto size = [](std::size_t limit) { return limit == 0 ? SIZE_MAX : limit; };
-  context.options = {.pin_temp_objects = settings.pin_temp_objects,
-                     .simple_queries = !settings.disable_pqexec,
-                     .max_copies = static_cast<std::size_t>(settings.max_prepared_statements),
-                     .max_statements = static_cast<std::size_t>(settings.max_client_statements),
-                     .max_settings = static_cast<std::size_t>(settings.max_client_settings),
-                     .max_channels = static_cast<std::size_t>(settings.max_client_channels),
-                     .max_statement_size = size(settings.max_statement_size),
-                     .max_packet_size = size(settings.max_packet_size)};
+  context.options = {
+      .pin_temp_objects = settings.pin_temp_objects,
+      .simple_queries = !settings.disable_pqexec,
+      .max_copies = static_cast<std::size_t>(settings.max_prepared_statements),
+      .max_statements = static_cast<std::size_t>(settings.max_client_statements),
+      .max_settings = static_cast<std::size_t>(settings.max_client_settings),
+      .max_channels = static_cast<std::size_t>(settings.max_client_channels),
+      .max_query_statements = static_cast<std::size_t>(settings.max_query_statements),
+      .max_statement_size = size(settings.max_statement_size),
+      .max_packet_size = size(settings.max_packet_size)};
   next_address_check_ = {};
 }
 

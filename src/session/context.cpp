@@ -9,6 +9,13 @@ constexpr std::size_t kMostCustomNames = 4096;
 constexpr std::size_t kMostSpareStatements = 64;
 constexpr std::size_t kLargestSpareText = 4096;
 
+auto unread_verdict() {
+  auto verdict = std::make_shared<catalog::Verdict>();
+  verdict->analysis.commands.emplace_back();
+  verdict->analysis.unread = true;
+  return verdict;
+}
+
 }  // namespace
 
 void SharedLore::note_parsed(Digest key) {
@@ -30,7 +37,11 @@ const catalog::Verdict& Context::classify(Classified& memo, std::string_view tex
                                           sql::Dialect dialect) {
   const std::uint64_t stamp = picture ? 2 * picture->version() + (picture_current ? 1 : 0) : 0;
   if (!memo.verdict || memo.picture != stamp) {
-    memo = {classifier->classify(text, dialect, picture.get(), picture_current), stamp};
+    const std::size_t limit = options.max_query_statements;
+    memo = {limit > 0 && sql::has_more_statements(text, dialect, limit)
+                ? unread_verdict()
+                : classifier->classify(text, dialect, picture.get(), picture_current),
+            stamp};
     picture_doubted |= memo.verdict->names_missing;
   }
   return *memo.verdict;

@@ -8,6 +8,9 @@
 namespace pgbraid::session {
 namespace {
 
+// More than any PostgreSQL has.
+constexpr std::size_t kMostBuiltinSettings = 1000;
+
 std::size_t count_verb(const catalog::Verdict& verdict, sql::Verb verb) {
   const auto& commands = verdict.analysis.commands;
   return static_cast<std::size_t>(
@@ -36,6 +39,11 @@ bool is_ordinary(const catalog::Verdict& verdict) {
 // sends is either needed once only or comes after the last wait.
 std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments& arguments,
                                       bool simple) {
+  if (verdict.analysis.unread) {
+    return refuse({"54000", "too many statements in one query (max_query_statements is " +
+                                std::to_string(context_->options.max_query_statements) + ")"},
+                  simple);
+  }
   if (terms_.guarded && !std::exchange(vetted_, true)) {
     if (auto objection = host_->objection(verdict, arguments))
       return refuse(std::move(*objection), simple);
@@ -85,13 +93,15 @@ std::optional<wire::Error> Link::over_limit(const catalog::Verdict& verdict) con
            options.max_channels)) {
     return past_limit("channels", "max_client_channels", options.max_channels);
   }
-  // Only custom names count, as there are only so many others.
+  // Only custom names count, as there are only so many others, unless a text makes them up.
   std::set<std::string_view> fresh;
+  std::set<std::string_view> others;
   bool bound = false;
   for (const sql::Command& command : verdict.analysis.commands) {
     for (const sql::Assignment& assignment : command.assignments) {
       const std::string& name = assignment.name.text;
       bound |= assignment.name.kind == sql::Operand::Kind::kParameter;
+      if (!is_custom(name) && others.size() <= kMostBuiltinSettings) others.insert(name);
       if (is_custom(name) && fresh.size() <= options.max_settings &&
           client_->settings->find(name) == nullptr && traces_.find(name) == nullptr) {
         fresh.insert(name);
@@ -99,7 +109,10 @@ std::optional<wire::Error> Link::over_limit(const catalog::Verdict& verdict) con
     }
   }
   if (past(client_->settings->all().size() + traces_.settings.size() + traces_.touched.size(),
-           fresh.size() + (bound ? 1 : 0), options.max_settings)) {
+           fresh.size() + (bound ? 1 : 0), options.max_settings) ||
+      (options.max_settings > 0 &&
+       (others.size() > kMostBuiltinSettings ||
+        traces_.settings.size() > options.max_settings + kMostBuiltinSettings))) {
     return past_limit("settings", "max_client_settings", options.max_settings);
   }
   return std::nullopt;

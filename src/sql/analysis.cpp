@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "pgbraid/sql/references.h"
@@ -88,6 +89,16 @@ Reading read_code(std::string_view body, Language language) {
   read_blocks({{std::string(body), language}}, {}, reading, command);
   add_command(std::move(command), reading.analysis);
   return reading;
+}
+
+bool has_more_statements(std::string_view text, Dialect dialect, std::size_t limit) {
+  if (text.size() / 2 < limit || std::cmp_less(std::count(text.begin(), text.end(), ';'), limit))
+    return false;
+  Cursor cursor(text, dialect, Cursor::Mode::kText);
+  for (std::size_t count = 0; cursor.next_statement(); cursor.skip_statement()) {
+    if (++count > limit) return true;
+  }
+  return false;
 }
 
 Analysis analyze(std::string_view text, Dialect dialect) {

@@ -100,6 +100,7 @@ struct Settings {
   std::string server_tls_protocols, server_tls_ciphers, server_tls13_ciphers;
 
   int max_client_statements{}, max_client_settings{}, max_client_channels{}, max_auto_databases{};
+  int max_query_statements{};
   std::size_t max_packet_size{}, max_statement_size{}, max_notify_backlog{}, max_buffered_bytes{};
 
   bool tcp_defer_accept{}, tcp_keepalive{};

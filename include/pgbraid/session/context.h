@@ -22,6 +22,7 @@ struct Options {
   std::size_t max_statements = 0;  // These three are per client; 0 is no limit.
   std::size_t max_settings = 0;
   std::size_t max_channels = 0;
+  std::size_t max_query_statements = 0;
   std::size_t max_statement_size = SIZE_MAX;
   std::size_t max_packet_size = SIZE_MAX;
 };

@@ -127,9 +127,14 @@ struct Analysis {
   // Whether any of this depends on the text's literals or offsets, and so does not hold for other
   // texts of the same shape.
   bool literal_bound = false;
+  // The text has too many statements and was not read, so it must not run.
+  bool unread = false;
 };
 
 [[nodiscard]] Analysis analyze(std::string_view text, Dialect dialect);
+
+// Whether the text has more than `limit` statements. It reads no further than it must.
+[[nodiscard]] bool has_more_statements(std::string_view text, Dialect dialect, std::size_t limit);
 
 // Equal for texts that differ only in literals, comments, blanks and the case of keywords.
 // Allocates nothing in the steady state.
