@@ -44,6 +44,13 @@ def migration(a, b):
     print("cured", one(a, "TABLE shapes", prepare=True))
 
 
+def describe(a, _b):
+    """As psql does: each of the three steps may meet another backend."""
+    a.execute("PREPARE pair AS SELECT 1, 2")
+    a.pgconn.prepare(b"", b"EXECUTE pair")
+    print("columns", a.pgconn.describe_prepared(b"").nfields)
+
+
 def jobs(a, b):
     heard = []
     a.add_notify_handler(lambda note: heard.append(note.payload))
@@ -105,5 +112,5 @@ def cancel(a, b):
 
 with (psycopg.connect(autocommit=True) as first,
       psycopg.connect(autocommit=True) as second):
-    for scenario in tenants, migration, jobs, bulk, pipeline, cancel:
+    for scenario in describe, tenants, migration, jobs, bulk, pipeline, cancel:
         scenario(first, second)

@@ -49,6 +49,11 @@ class Drivers : public testing::Test {
          auto& holder : holders) {
       holder.sql("COMMIT");
     }
+    auto client = pooler.connect();
+    await("the backend to change", [&client] {
+      const auto first = client.sql("SELECT pg_backend_pid()");
+      return client.sql("SELECT pg_backend_pid()") != first;
+    });
   }
 
   [[nodiscard]] Outcome play(const Strings& program, int port) const {
