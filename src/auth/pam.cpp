@@ -16,6 +16,7 @@ struct PamAttempt {
 
 // Answers each hidden prompt with the password. PAM frees the replies.
 int answer_prompts(int count, const pam_message** prompts, pam_response** replies, void* attempt) {
+  if (count <= 0) return PAM_CONV_ERR;
   for (int i = 0; i < count; ++i) {
     if (prompts[i]->msg_style == PAM_PROMPT_ECHO_ON) return PAM_CONV_ERR;
   }

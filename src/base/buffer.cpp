@@ -55,7 +55,9 @@ class Shelves {
     std::size_t count = 0;
   };
 
-  Shelf& shelf_for(std::size_t size) { return shelves_[std::countr_zero(size)]; }
+  Shelf& shelf_for(std::size_t size) {
+    return shelves_[std::countr_zero(size | kLargestKeptBlock)];
+  }
 
   static char* pop(Shelf& shelf) {
     char* block = shelf.first;

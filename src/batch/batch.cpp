@@ -48,6 +48,8 @@ void Batch::begin(session::Context& context, History& history, Time now) {
   began_ = now;
   seats_.clear();
   shapes_.clear();
+  parsed_.clear();
+  described_ = 0;
   current_ = 0;
   cost_ = {};
   broken_ = false;
@@ -70,49 +72,87 @@ std::size_t Batch::add(Rider& rider, const session::Client& client, const sessio
     session::write_local_changes(backend_, *settings_, *client.settings);
     settings_ = client.settings.get();
   }
-  write_read(client, request);
+  Seat seat{&rider, verdict.shape, request.form == session::Request::Form::kQuery, request.parses};
+  write_read(client, request, seat);
   cost_ += cost;
   if (std::find(shapes_.begin(), shapes_.end(), verdict.shape) == shapes_.end()) {
     shapes_.push_back(verdict.shape);
   }
-  seats_.push_back({&rider, verdict.shape, request.form == session::Request::Form::kQuery});
+  seats_.push_back(seat);
   return seats_.size() - 1;
 }
 
 // A simple query goes in the extended protocol too, or the server would flush after each.
-void Batch::write_read(const session::Client& client, const session::Request& request) {
-  const bool simple = request.form == session::Request::Form::kQuery;
-  const Receiver opening = simple ? Receiver::kBehalf : Receiver::kClient;
-  Buffer& out = backend_.outbox;
-  std::string fresh_name;
+void Batch::write_read(const session::Client& client, const session::Request& request, Seat& seat) {
+  const Digest environment = context_->environment(*client.settings);
+  Digest key;
   std::string_view name;
   if (request.has_text()) {
-    wire::write_parse(out, "", request.parse.text, request.parse.types);
-    backend_.ledger.push({Kind::kParse, opening});
-  } else {
-    const session::StatementRef& statement = client.statement(request.parse.name);
-    const Digest environment = context_->environment(*client.settings);
-    const std::string* copy = backend_.copies.find(*statement, environment);
-    if (copy == nullptr) {
-      fresh_name = backend_.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
-                                         context_->options.max_copies);
-      context_->counters->add(Count::kServerParses);
+    session::Parse parse = request.parse;
+    if (seat.simple) {
+      sql::parameterize(parse.text, client.report->dialect(), query_);
+      parse = {"", query_.text, query_.types};
     }
-    name = copy == nullptr ? fresh_name : *copy;
-    context_->counters->add(Count::kBinds);
+    key = chain(chain(environment, parse.text), parse.types);
+    name = parse_once(key, parse.text, parse.types);
+  } else {
+    name = find_copy(client.statement(request.parse.name), environment);
+    key = digest(name);
   }
-  constexpr std::string_view kNoValues{"\0\0\0\0\0\0", 6};
-  wire::Writer(out, wire::front::kBind)
-      .byte('\0')
-      .string(name)
-      .bytes(simple ? kNoValues : request.bound);
-  backend_.ledger.push({Kind::kBind, opening});
-  if (simple || request.describes) {
-    wire::write_describe(out, wire::Target::kPortal, "");
-    backend_.ledger.push({Kind::kDescribePortal, Receiver::kClient});
+  {
+    wire::Writer bind(backend_.outbox, wire::front::kBind);
+    bind.byte('\0').string(name);
+    if (seat.simple) {
+      bind.int16(0).int16(query_.values.size());
+      for (const std::string_view value : query_.values) bind.value(value);
+      bind.int16(0);
+    } else {
+      bind.bytes(request.bound);
+    }
   }
-  wire::write_execute(out, "");
+  backend_.ledger.push({Kind::kBind, Receiver::kClient});
+  if (seat.simple || request.describes) {
+    seat.description = describe_once(key, session::Arguments(request.bound, "").result_formats());
+  }
+  wire::write_execute(backend_.outbox, "");
   backend_.ledger.push({Kind::kExecute, Receiver::kClient});
+}
+
+std::string_view Batch::parse_once(Digest key, std::string_view text, std::string_view types) {
+  const auto known = std::find(parsed_.begin(), parsed_.end(), key);
+  const auto slot = static_cast<std::size_t>(known - parsed_.begin());
+  const std::string_view name =
+      slot < session::kBatchStatements ? session::batch_statement_name(slot) : "";
+  if (known != parsed_.end()) return name;
+  if (!name.empty()) {
+    parsed_.push_back(key);
+    backend_.close_statement(name, {.receiver = Receiver::kBehalf});
+  }
+  wire::write_parse(backend_.outbox, name, text, types);
+  backend_.ledger.push({Kind::kParse, Receiver::kBehalf});
+  return name;
+}
+
+std::string_view Batch::find_copy(const session::StatementRef& statement, Digest environment) {
+  context_->counters->add(Count::kBinds);
+  if (const std::string* copy = backend_.copies.find(*statement, environment)) return *copy;
+  context_->counters->add(Count::kServerParses);
+  return name_ = backend_.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
+                                       context_->options.max_copies);
+}
+
+std::size_t Batch::describe_once(Digest statement, std::string_view formats) {
+  for (std::size_t index = 0; index < described_; ++index) {
+    if (descriptions_[index].statement == statement && descriptions_[index].formats == formats)
+      return index;
+  }
+  if (described_ == descriptions_.size()) descriptions_.emplace_back();
+  descriptions_[described_].statement = statement;
+  descriptions_[described_].formats = formats;
+  wire::write_describe(backend_.outbox, wire::Target::kPortal, "");
+  backend_.ledger.push({Kind::kDescribePortal, Receiver::kClient, session::Duty::kNone,
+                        static_cast<std::uint32_t>(described_)});
+  return described_++;
 }
 
 bool Batch::full() const { return cost_ >= kMostCost || seats_.size() >= kMostSeats; }
@@ -157,11 +197,29 @@ void Batch::on_reply(const session::Entry* entry, const wire::Frame& reply) {
     backend_.spoilt |= prefix_pending_ || code == "26000";
     blame_current(code == "57014" || code == "55P03" ? Count::kFallbackTimeout
                                                      : Count::kFallbackError);
-  } else if (entry->receiver == Receiver::kClient ||
-             (reply.type == wire::back::kNoticeResponse && entry->receiver == Receiver::kBehalf &&
-              seats_[current_].simple)) {
-    gather(reply.bytes);
+  } else if (reply.type == wire::back::kNoticeResponse && entry->receiver != Receiver::kPrefix &&
+             entry->kind != Kind::kExecute) {
+    // It is about a Parse or a plan that several riders share, and each would have had its own.
+    blame_current(Count::kFallbackError);
+  } else if (entry->receiver == Receiver::kClient) {
+    if (entry->kind == Kind::kDescribePortal) descriptions_[entry->tag].bytes = reply.bytes;
+    if (entry->kind == Kind::kExecute) gather(reply.bytes);
   }
+}
+
+void Batch::deliver() {
+  const Seat seat = seats_[current_];
+  seats_[current_++].rider = nullptr;
+  if (seat.rider != nullptr) {
+    constexpr std::string_view kParsedAndBound{"1\0\0\0\0042\0\0\0\4", 2 * wire::kHeaderSize};
+    const std::size_t unasked = seat.simple ? 2 : (seat.parses ? 0 : 1);
+    seat.rider->on_batch_reply({kParsedAndBound.substr(unasked * wire::kHeaderSize),
+                                seat.description == kNoDescription
+                                    ? std::string_view()
+                                    : descriptions_[seat.description].bytes,
+                                reply_.view()});
+  }
+  reply_.clear();
 }
 
 void Batch::on_fate(session::Entry& entry, session::Fate fate) {
@@ -169,9 +227,7 @@ void Batch::on_fate(session::Entry& entry, session::Fate fate) {
   if (fate != session::Fate::kSucceeded) return;
   if (entry.duty == session::Duty::kEndPrefix) prefix_pending_ = false;
   if (entry.kind == Kind::kExecute && entry.receiver == Receiver::kClient) {
-    if (Rider* rider = std::exchange(seats_[current_++].rider, nullptr))
-      rider->on_batch_reply(reply_.view());
-    reply_.clear();
+    deliver();
   } else if (entry.kind == Kind::kSync) {
     if (backend_.status != wire::Status::kIdle)
       backend_.query("ROLLBACK", {.receiver = Receiver::kNobody});

@@ -57,7 +57,7 @@ bool Client::board(Server& server, batch::Batch& batch) {
   return true;
 }
 
-void Client::on_batch_reply(std::string_view reply) {
+void Client::on_batch_reply(std::initializer_list<std::string_view> parts) {
   server_ = nullptr;
   enter(State::kLobby);
   Buffer& in = self_.stream->in();
@@ -66,12 +66,13 @@ void Client::on_batch_reply(std::string_view reply) {
   in.consume(request.size);
 
   Buffer& out = self_.stream->out();
-  out.append(reply);
+  const std::size_t before = out.size();
+  for (const std::string_view part : parts) out.append(part);
   if (subscriptions_) write_notifications();
   wire::write_ready(out, wire::Status::kIdle);
   stats::Counters& counters = pool_->database->counters;
   counters.add(stats::Count::kBytesReceived, request.size);
-  counters.add(stats::Count::kBytesSent, reply.size() + wire::kHeaderSize + 1);
+  counters.add(stats::Count::kBytesSent, out.size() - before);
   count_request(wire::Status::kIdle);
   proceed();
 }

@@ -165,16 +165,18 @@ bool Server::look_at_catalog() {
   if (!look) return false;
   pool_->context.picture_doubted = false;
   static const std::vector<session::Question> kQuestions{
-      {std::string(catalog::fingerprint_query())}, {std::string(catalog::login_defaults_query())}};
+      {"SELECT pg_catalog.set_config('jit', 'off', true)"},
+      {std::string(catalog::fingerprint_query())},
+      {std::string(catalog::login_defaults_query())}};
   ask(kQuestions, session::Settings::none(),
       [this, look = *look](const session::Answers& answers) mutable {
         SharedDatabase& seen = *pool_->shared->database;
         if (!answers) return seen.catalog.give_up(look, Clock::now());
-        if (session::sole_value(answers->at(1)) != backend_.defaults->fingerprint() &&
+        if (session::sole_value(answers->at(2)) != backend_.defaults->fingerprint() &&
             !pool_->lane().close_needed(*this)) {
           pool_->worker.shared().registry.reconnect(&seen);
         }
-        if (!seen.catalog.confirm(look, session::sole_value(answers->at(0)), Clock::now()))
+        if (!seen.catalog.confirm(look, session::sole_value(answers->at(1)), Clock::now()))
           scan_catalog(look);
       });
   return true;

@@ -107,11 +107,13 @@ bool Arguments::has_exactly(int count) const {
   return reader.finished() && result_formats <= 1;
 }
 
-bool Arguments::binary_results() const {
+std::string_view Arguments::result_formats() const {
   wire::Reader reader(bound_);
   take_formats(reader);
   for (int left = reader.uint16(); left > 0 && reader.ok(); --left) reader.value();
-  return is_binary(take_formats(reader), 0);
+  return take_formats(reader);
 }
+
+bool Arguments::binary_results() const { return is_binary(result_formats(), 0); }
 
 }  // namespace pgbraid::session

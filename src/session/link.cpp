@@ -153,7 +153,7 @@ void Link::pass_on_error(const Entry& entry, const wire::Frame& reply) {
 }
 
 void Link::on_fate(Entry& entry, Fate fate) {
-  if (phase_ == Phase::kFailed) return;
+  if (phase_ == Phase::kFailed && entry.duty != Duty::kName) return;
   const bool done = fate == Fate::kSucceeded;
   if (ends_group(entry.kind) && entry.receiver == Receiver::kClient) {
     --unanswered_;
@@ -203,14 +203,19 @@ void Link::on_ready_for_client() {
     return;
   }
   client_->status = status;
+  if (status == wire::Status::kIdle && backend_.at_rest() && !portals_.empty()) portals_.clear();
   host_->on_ready(status, traces_.effects);
   if (!backend_.report.same_as(*client_->report)) {
     auto news = write_news(host_->output(), *client_->report, backend_.report);
-    if (traces_.ran_code) traces_.reported.insert(traces_.reported.end(), news.begin(), news.end());
+    for (Report::Item& item : news) {
+      std::erase_if(traces_.reported, [&item](const auto& old) { return old.first == item.first; });
+      if (traces_.ran_code) traces_.reported.push_back(std::move(item));
+    }
     client_->report = std::make_shared<const Report>(backend_.report);
   }
   const bool last =
       status == wire::Status::kIdle && unanswered_ == 0 && owed_syncs_ == 0 &&
+      listener_ == Listener::kUnasked &&
       (phase_ == Phase::kProbing || (phase_ == Phase::kServing && backend_.at_rest()));
   // Only the probe can say whether strange code has run a LISTEN.
   withheld_ = last && body_left_ == 0 && (needs_listener() || (traces_.strange && pooled()));
@@ -243,7 +248,6 @@ void Link::advance() {
   }
   if (!pooled()) {
     traces_.effects &= ~(sql::effect::kDdl | sql::effect::kLoginDefaults);
-    if (!portals_.empty()) portals_.clear();
     return;
   }
   // A message that waits for the listener is the start of the client's next transaction.

@@ -63,8 +63,8 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
   if (!names_statements(verdict)) return std::nullopt;
 
   // A Parse takes the snapshot that BEGIN ISOLATION LEVEL must precede, so it gets its own Sync.
-  const bool apart =
-      simple && verdict.analysis.commands.front().verb == sql::Verb::kBegin && !group_.extended;
+  const bool apart = simple && verdict.analysis.commands.front().verb == sql::Verb::kBegin &&
+                     group_.statements == 0;
   if (ledger.has_doubtful_changes()) return Step::kWait;
   if (!mirrored_) {
     const bool unverified = check_ != Check::kFailed && place_executed(scene(), verdict);
@@ -90,6 +90,9 @@ std::optional<wire::Error> Link::over_limit(const catalog::Verdict& verdict) con
   }
   const std::size_t channels = client_->belongings ? client_->belongings->channels.size() : 0;
   if (past(channels + traces_.listens, count_verb(verdict, sql::Verb::kListen),
+           options.max_channels) ||
+      past(traces_.unlistened.size(),
+           count_verb(verdict, sql::Verb::kUnlisten) + count_verb(verdict, sql::Verb::kUnlistenAll),
            options.max_channels)) {
     return past_limit("channels", "max_client_channels", options.max_channels);
   }

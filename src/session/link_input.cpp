@@ -17,6 +17,10 @@ bool is_copy_message(char type) {
          type == wire::front::kCopyFail;
 }
 
+bool is_simple(char type) {
+  return type == wire::front::kQuery || type == wire::front::kFunctionCall;
+}
+
 }  // namespace
 
 void Link::feed(Buffer& in) {
@@ -83,6 +87,7 @@ bool Link::must_wait(char type) {
   }
   // A ROLLBACK behind a Sync would end the block that a failed prefix leaves, and run on.
   if (prefix_pending_ && ledger.awaits_ready()) return true;
+  if (group_.extended && is_simple(type)) return true;  // Until it is known whether it is skipped.
   return copy_ == Copy::kAwaited || check_ != Check::kNone || ledger.size() >= kMostEntries ||
          hold_ == Hold::kNextGroup || (hold_ == Hold::kNextMessage && type != wire::front::kSync);
 }
@@ -101,6 +106,7 @@ Link::Step Link::take(const wire::Frame& frame, std::string_view input) {
   if (frame.type == kSync) return take_sync();
   if (backend_.ledger.skipping()) return take_while_skipping(frame);
 
+  if (is_simple(frame.type)) group_.extended = false;  // All of the client's have succeeded.
   Step step = Step::kForwarded;
   switch (frame.type) {
     case kQuery:
@@ -188,6 +194,12 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
   prefix_pending_ = write_prefix(backend_, arrival, *context_);
   prefix_end_ = backend_.ledger.count();
   if (deferred) write_deferred(first);
+  // A session must not find the last user's unnamed statement, nor anyone our unnamed portal.
+  if (!pooled()) backend_.close_statement("", {.receiver = Receiver::kBehalf});
+  if (deferred && !request.runs()) {
+    wire::write_close(backend_.outbox, wire::Target::kPortal, "");
+    backend_.ledger.push({Kind::kClose, Receiver::kBehalf});
+  }
 }
 
 // BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.

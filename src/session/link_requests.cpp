@@ -113,6 +113,13 @@ Link::Step Link::take_function_call(const wire::Frame& frame) {
   return Step::kForwarded;
 }
 
+// An EXECUTE takes its columns from the statement that it names, when it is parsed or described.
+std::optional<Link::Step> Link::place_target(const catalog::Verdict& verdict) {
+  if (!pooled() || sole_verb(verdict) != sql::Verb::kExecute) return std::nullopt;
+  if (backend_.ledger.has_doubtful_changes()) return Step::kWait;
+  return await_check(place_executed(scene(), verdict), false);
+}
+
 Link::Step Link::take_parse(const wire::Frame& frame) {
   const auto parse = read_parse(frame.body());
   if (!parse) return fail(malformed(frame.type));
@@ -120,10 +127,7 @@ Link::Step Link::take_parse(const wire::Frame& frame) {
   if (named && backend_.ledger.has_doubtful_changes()) return Step::kWait;
   const catalog::Verdict& verdict =
       context_->classify(first_, parse->text, backend_.report.dialect());
-  if (pooled() && sole_verb(verdict) == sql::Verb::kExecute) {
-    if (backend_.ledger.has_doubtful_changes()) return Step::kWait;
-    if (const auto step = await_check(place_executed(scene(), verdict), false)) return *step;
-  }
+  if (const auto step = place_target(verdict)) return *step;
   const StatementRef previous = named ? client_->statement(parse->name) : nullptr;
   const std::size_t limit = context_->options.max_statements;
   if (named && !previous && limit > 0 && client_->statement_count() >= limit && pooled()) {
@@ -181,6 +185,9 @@ std::optional<Link::Step> Link::place(const StatementRef& statement, std::string
 Link::Step Link::take_bind(const wire::Frame& frame) {
   const auto bind = read_bind(frame.body());
   if (!bind) return fail(malformed(frame.type));
+  const std::size_t limit = context_->options.max_statements;
+  if (limit > 0 && portals_.size() >= limit)
+    return refuse(past_limit("portals", "max_client_statements", limit), false);
   const StatementRef* found = look_up(bind->statement);
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
@@ -242,6 +249,10 @@ Link::Step Link::take_describe(const wire::Frame& frame) {
   const StatementRef* found = look_up(subject->name);
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
+  if (statement) {
+    const catalog::Verdict& verdict = context_->classify(*statement, backend_.report.dialect());
+    if (const auto step = place_target(verdict)) return *step;
+  }
   std::string name;
   if (const auto step = place(statement, subject->name, name)) return *step;
   // A copy is described when it is made; the unnamed statement only if its client asks.

@@ -104,11 +104,11 @@ std::string build_text(Own statement) {
 
 struct OwnTable {
   std::array<std::string, kOwnCount> texts;
-  std::array<std::string, kOwnCount> names;
+  std::array<std::string, kOwnCount + kBatchStatements> names;
 
   OwnTable() {
-    for (std::size_t i = 0; i < kOwnCount; ++i) {
-      texts[i] = build_text(static_cast<Own>(i));
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (i < kOwnCount) texts[i] = build_text(static_cast<Own>(i));
       names[i] = fmt::format("{}own{}", own_prefix(), i);
     }
   }
@@ -127,6 +127,10 @@ std::string_view text_of(Own statement) {
 
 std::string_view name_of(Own statement) {
   return own_table().names[static_cast<std::size_t>(statement)];
+}
+
+std::string_view batch_statement_name(std::size_t slot) {
+  return own_table().names[kOwnCount + slot];
 }
 
 bool is_own_statement(std::string_view name) {

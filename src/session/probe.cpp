@@ -93,7 +93,11 @@ void Probe::ask(const Scene& scene, bool again) {
 void Probe::ask_settings(const Scene& scene) {
   const Defaults& defaults = *scene.backend.defaults;
   const Settings& before = *scene.backend.residue.settings;
-  constexpr std::array kAlways{kRole, kSessionAuthorization, kSearchPath, kStatementTimeout};
+  // The last two are read before the heavy questions, for which they are turned off.
+  constexpr std::string_view kJit = "jit";
+  static constexpr std::array kFixed{kRole, kSessionAuthorization, kSearchPath, kStatementTimeout,
+                                     kJit};
+  const std::span always(kFixed.data(), thorough_ ? kFixed.size() : 3);
   names_.clear();
   const auto add = [this](std::string_view name) { names_.append(name).push_back(' '); };
   const auto add_other = [&](std::string_view name) {
@@ -101,11 +105,11 @@ void Probe::ask_settings(const Scene& scene) {
     const Access access = defaults.access(name);
     const bool readable = access == Access::kUnlisted ? is_custom(name) : access != Access::kNobody;
     if (readable && name.find(' ') == std::string_view::npos &&
-        std::find(kAlways.begin(), kAlways.end(), name) == kAlways.end()) {
+        std::find(always.begin(), always.end(), name) == always.end()) {
       add(name);
     }
   };
-  for (const auto name : kAlways) add(name);
+  for (const auto name : always) add(name);
   for (const Setting& setting : before.all()) add_other(setting.name);
   for (const Setting& setting : defaults.base().all()) add_other(setting.name);
   if (scene.traces.reset_all) {
@@ -119,6 +123,7 @@ void Probe::ask_settings(const Scene& scene) {
 
   if (!thorough_) return;
   scene.backend.run(Own::kSetLocal, Receiver::kPooler, {kStatementTimeout, "0"});
+  scene.backend.run(Own::kSetLocal, Receiver::kPooler, {kJit, "off"});
   scene.backend.run(Own::kReadListedSettings, Receiver::kPooler);
   if (scene.traces.unknown || again_) {
     const auto& picture = scene.context.picture;

@@ -30,10 +30,9 @@ void Probe::gather_readings(const Scene& scene) {
   for (const auto& [name, listed] : listed_) {
     if (listed.value) add(name, *listed.value);
   }
-  for (auto item = scene.traces.reported.rbegin(); item != scene.traces.reported.rend(); ++item) {
-    if (scene.backend.defaults->access(lower_case(item->first)) == Access::kAnyone) {
-      add(lower_case(item->first), item->second);
-    }
+  for (const auto& [name, value] : scene.traces.reported) {
+    if (scene.backend.defaults->access(lower_case(name)) == Access::kAnyone)
+      add(lower_case(name), value);
   }
 }
 

@@ -201,6 +201,11 @@ std::vector<std::string> restorations(const sql::Command& command, const Setting
       if (!is_identity(setting.name)) restore(setting.name, false);
     }
     if (command.verb == sql::Verb::kDiscardAll) restore_identity(false);
+    // DISCARD ALL commits at once, so no later failure may undo these.
+    if (command.verb == sql::Verb::kDiscardAll && !statements.empty()) {
+      statements.insert(statements.begin(), "BEGIN");
+      statements.emplace_back("COMMIT");
+    }
   }
   for (const sql::Assignment& assignment : command.assignments) {
     if (assignment.value.kind != sql::Operand::Kind::kDefault) continue;

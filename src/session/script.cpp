@@ -46,12 +46,14 @@ void apply_command(const sql::Command& command, const Scene& scene) {
   const bool discards_all = command.verb == Verb::kDiscardAll;
   if (command.verb == Verb::kPrepare) add_prepared(command, scene);
   if (command.verb == Verb::kDeallocate) {
+    std::erase(scene.traces.undescribed, scene.client.statement(command.name));
     scene.client.put(command.name, nullptr);
     backend.residue.literals.erase(command.name);
     backend.spoilt |= command.name.starts_with(own_prefix());
   }
   if (discards_all || command.verb == Verb::kDeallocateAll) {
     scene.client.own().statements.clear();
+    scene.traces.undescribed.clear();
     backend.forget_statements();
   }
   if (discards_all || command.verb == Verb::kDiscardSequences) {

@@ -6,14 +6,15 @@
 #include "pgbraid/batch/history.h"
 #include "pgbraid/session/backend.h"
 #include "pgbraid/session/request.h"
+#include "pgbraid/sql/parameterize.h"
 
 namespace pgbraid::batch {
 
 // The sender of a read. Its request stays in its input until it hears one of these, exactly once.
 class Rider {
  public:
-  // All that a server would send, but for the ReadyForQuery.
-  virtual void on_batch_reply(std::string_view reply) = 0;
+  // The parts are, in order, all that a server would send, but for the ReadyForQuery.
+  virtual void on_batch_reply(std::initializer_list<std::string_view> parts) = 0;
   // The read must be sent again, singly. It is inert, so that is harmless.
   virtual void on_fall_back(stats::Count cause) = 0;
 
@@ -27,6 +28,9 @@ class Rider {
 
 // The reads of many clients on one backend, in one READ ONLY, READ COMMITTED transaction with
 // short timeouts and one Sync. Each takes its own snapshot, under its own client's settings.
+//
+// Reads of one text share a Parse, and so the server's plan, and a Describe. Both come after every
+// request has arrived, so they are as fresh as each client's own would be.
 //
 // Invariant: a rider is given only a whole reply that ended without error.
 class Batch final : public session::Audience {
@@ -59,10 +63,24 @@ class Batch final : public session::Audience {
     Rider* rider = nullptr;
     Digest shape;
     bool simple = false;
+    bool parses = false;
+    std::size_t description = kNoDescription;  // Into descriptions_, if the rider wants one.
   };
+  // A RowDescription that one seat asks for, and later ones reuse.
+  struct Description {
+    Digest statement;
+    std::string formats;
+    std::string bytes;
+  };
+  static constexpr std::size_t kNoDescription = SIZE_MAX;
 
   void open(const session::Client& first);
-  void write_read(const session::Client& client, const session::Request& request);
+  void write_read(const session::Client& client, const session::Request& request, Seat& seat);
+  // Each gives the name to bind to, which is valid until the next call.
+  std::string_view parse_once(Digest key, std::string_view text, std::string_view types);
+  std::string_view find_copy(const session::StatementRef& statement, Digest environment);
+  std::size_t describe_once(Digest statement, std::string_view formats);
+  void deliver();
   void gather(std::string_view bytes);
   void blame_current(stats::Count cause);
 
@@ -73,12 +91,17 @@ class Batch final : public session::Audience {
   Time now_;
   std::vector<Seat> seats_;
   std::vector<Digest> shapes_;  // Each once.
-  std::size_t current_ = 0;     // The seat whose reply is arriving.
+  std::vector<Digest> parsed_;  // The nth is what the nth of the batch's own statements holds.
+  std::vector<Description> descriptions_;
+  std::size_t described_ = 0;  // How many of those are this batch's; the rest keep their storage.
+  sql::Parameterized query_;
+  std::string name_;
+  std::size_t current_ = 0;  // The seat whose reply is arriving.
   Duration cost_{};
   const session::Settings* settings_ = nullptr;  // In force, while reads are being added.
   bool prefix_pending_ = false;
   bool broken_ = false;
-  Buffer reply_;
+  Buffer reply_;  // The current seat's rows and notices, and its CommandComplete.
 };
 
 }  // namespace pgbraid::batch

@@ -130,7 +130,7 @@ class Client final : public Resident,
   // client_reads.cpp: reads that may be sent again.
   [[nodiscard]] bool lead_batch(Server& server);
   bool board(Server& server, batch::Batch& batch);
-  void on_batch_reply(std::string_view reply) override;
+  void on_batch_reply(std::initializer_list<std::string_view> parts) override;
   void on_fall_back(stats::Count cause) override;
   void release_reply();
   [[nodiscard]] bool retry_on_primary(bool broken);

@@ -134,6 +134,7 @@ class Link final : public Audience {
   [[nodiscard]] Entry simple_entry(Kind kind);
   void end_group();
   [[nodiscard]] const StatementRef* look_up(std::string_view name);
+  std::optional<Step> place_target(const catalog::Verdict& verdict);
   std::optional<Step> place(const StatementRef& statement, std::string_view name,
                             std::string& placed);
 

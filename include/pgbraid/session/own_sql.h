@@ -41,6 +41,10 @@ enum class Own : std::uint8_t {
 
 [[nodiscard]] std::string_view text_of(Own statement);
 [[nodiscard]] std::string_view name_of(Own statement);
+// A batch parses its texts under these names, each time afresh.
+inline constexpr std::size_t kBatchStatements = 16;
+[[nodiscard]] std::string_view batch_statement_name(std::size_t slot);
+// Whether it is one of the above, and not a copy of a client's statement.
 [[nodiscard]] bool is_own_statement(std::string_view name);
 
 // Starts every statement name and channel that the pooler makes up. It differs between processes,

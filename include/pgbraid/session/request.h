@@ -95,6 +95,8 @@ class Arguments {
   [[nodiscard]] Known resolve(const sql::Operand& operand);
   // Whether the Bind is well formed and has exactly this many values.
   [[nodiscard]] bool has_exactly(int count) const;
+  // The format codes that the Bind asks of the result, without their count.
+  [[nodiscard]] std::string_view result_formats() const;
   [[nodiscard]] bool binary_results() const;
 
  private:

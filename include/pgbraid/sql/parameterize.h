@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pgbraid/sql/analysis.h"
+
+namespace pgbraid::sql {
+
+// A query with parameters in place of some of its literals. Reuse one, and it allocates nothing.
+struct Parameterized {
+  std::string text;
+  std::string types;                     // The parameters' type OIDs, as on the wire.
+  std::vector<std::string_view> values;  // In text format; they point into the original.
+};
+
+// Replaces each small integer and plain string that is the whole right side of a comparison. There
+// a parameter of the literal's own type, or of none, means just what the literal does.
+void parameterize(std::string_view text, Dialect dialect, Parameterized& out);
+
+}  // namespace pgbraid::sql

@@ -1,0 +1,69 @@
+#include "pgbraid/sql/parameterize.h"
+
+#include <algorithm>
+
+#include "pgbraid/sql/lexer.h"
+
+namespace pgbraid::sql {
+namespace {
+
+constexpr std::size_t kMostParameters = 64;
+constexpr std::size_t kMostInt4Digits = 9;
+constexpr std::string_view kInt4Type{"\0\0\0\27", 4};
+constexpr std::string_view kUnknownType{"\0\0\0\0", 4};
+
+bool compares(const Token& token) {
+  const std::string_view text = token.text;
+  return token.kind == Token::Kind::kOperator && (text == "=" || text == "<" || text == ">" ||
+                                                  text == "<=" || text == ">=" || text == "<>");
+}
+
+bool ends_comparison(const Token& token) {
+  return token.kind == Token::Kind::kEnd || token.is(';') || token.is(')') || token.is("and") ||
+         token.is("or") || token.is("order") || token.is("group") || token.is("limit");
+}
+
+bool is_small_integer(const Token& token) {
+  return token.kind == Token::Kind::kNumber && token.text.size() <= kMostInt4Digits &&
+         std::all_of(token.text.begin(), token.text.end(), is_digit);
+}
+
+bool is_plain_string(const Token& token) {
+  return token.kind == Token::Kind::kString && token.text.front() == '\'' &&
+         token.text.find_first_of("'\\", 1) == token.text.size() - 1;
+}
+
+}  // namespace
+
+void parameterize(std::string_view text, Dialect dialect, Parameterized& out) {
+  out.text.clear();
+  out.types.clear();
+  out.values.clear();
+  const char* copied = text.data();
+  Lexer lexer(text, dialect);
+  Token before;
+  for (Token token = lexer.next(); token.kind != Token::Kind::kEnd;) {
+    if (token.kind == Token::Kind::kParameter || token.kind == Token::Kind::kBad) {
+      out = {std::string(text)};  // The server must find the text as wrong as it is.
+      return;
+    }
+    const Token after = lexer.next();
+    const bool integer = is_small_integer(token);
+    // The blank keeps "=1and" and "='a'or" apart once the literal is a parameter.
+    if ((integer || is_plain_string(token)) && compares(before) && ends_comparison(after) &&
+        out.values.size() < kMostParameters) {
+      out.values.push_back(integer ? token.text : token.text.substr(1, token.text.size() - 2));
+      out.types += integer ? kInt4Type : kUnknownType;
+      out.text.append(copied, token.text.data())
+          .append("$")
+          .append(std::to_string(out.values.size()))
+          .append(" ");
+      copied = token.text.data() + token.text.size();
+    }
+    before = token;
+    token = after;
+  }
+  out.text.append(copied, text.data() + text.size());
+}
+
+}  // namespace pgbraid::sql
