@@ -15,7 +15,10 @@ constexpr Digest kShape{7, 7};
 constexpr Time kNow = Time{} + 1h;
 
 struct Passenger final : Rider {
-  void on_batch_reply(std::string_view reply) override {
+  void on_batch_reply(std::initializer_list<std::string_view> parts) override {
+    std::string whole;
+    for (const std::string_view part : parts) whole += part;
+    std::string_view reply = whole;
     for (auto frame = wire::peek_frame(reply); frame.whole(); frame = wire::peek_frame(reply)) {
       heard += frame.type;
       reply.remove_prefix(frame.size);
@@ -36,7 +39,8 @@ struct Trip {
     batch.begin(context, history, kNow);
     const session::Request request{.form = session::Request::Form::kQuery,
                                    .parse = {"", "TABLE t"}};
-    for (Passenger& rider : riders) batch.add(rider, {}, request, {.shape = kShape}, 1us);
+    const session::Client client{.report = std::make_shared<const session::Report>()};
+    for (Passenger& rider : riders) batch.add(rider, client, request, {.shape = kShape}, 1us);
     EXPECT_GT(batch.seal(), 0s);
   }
 

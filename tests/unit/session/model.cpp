@@ -72,7 +72,9 @@ void Model::take_extended(char type, std::string_view body) {
     wire::write_empty(unflushed_, '3');
   } else if (type == 'P') {
     if (name.empty()) statements_.erase(name);
-    const std::string text(reader.string());
+    std::string text(reader.string());
+    text.erase(0, text.find_first_not_of(' '));
+    text.erase(text.find_last_not_of(' ') + 1);
     analyse(text);
     if (!statements_.emplace(name, text).second) throw Failure{"42P05"};
     wire::write_empty(unflushed_, '1');
@@ -82,6 +84,8 @@ void Model::take_extended(char type, std::string_view body) {
     reader.bytes(reader.uint16() * std::size_t{2});
     for (int left = reader.uint16(); left > 0 && reader.ok(); --left)
       portal.values.emplace_back(reader.value());
+    if (portal.text.ends_with("id = $1") && !portal.values.empty())
+      portal.text.replace(portal.text.size() - 2, 2, portal.values[0].value_or(""));
     if (!name.empty() && portals_.contains(name)) throw Failure{"42P03"};
     portals_[name] = std::move(portal);
     wire::write_empty(unflushed_, '2');

@@ -23,6 +23,7 @@ using Values = std::map<std::string, std::string>;
 // LISTEN and their like, and these, in which the first digit of N names the client:
 //
 //   SELECT N FROM t            two rows that show N, the settings and the advisory lock
+//   ... WHERE id = K           which show K too
 //   SELECT N FROM scoped       likewise, but not found while search_path ends in "b"
 //   SELECT N FROM missing      fails when parsed
 //   SELECT N /0 FROM t         fails when run

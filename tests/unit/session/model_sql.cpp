@@ -115,7 +115,7 @@ std::string Model::run(const std::string& text, Portal& portal) {
   } else if (mentions(text, "pg_advisory")) {
     locked_ = !mentions(text, "unlock");
   } else {
-    portal.rows.assign(2, {show(words[1])});
+    portal.rows.assign(2, {show(words[1]) + " " + words.back()});
     if (words[2] == "/0") throw Failure{"22012"};
     if (words[2] == "sneak") assign("app.hid", "c" + words[1], false);
   }
@@ -187,13 +187,10 @@ bool Model::run_own(Own statement, Portal& portal) {
         if (!name.empty()) rows.push_back({name});
       }
       return true;
-    case Own::kLimitBatch:
-    case Own::kReadRecentSettings:
-    case Own::kReadTemp:
-    case Own::kReadCursors:
-      return true;
-    default:
+    case Own::kUnlockAll:
       return false;
+    default:
+      return text_of(statement).starts_with("SELECT");
   }
 }
 

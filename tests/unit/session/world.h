@@ -74,7 +74,7 @@ class World {
                                          Arguments& /*arguments*/) override {
       return std::nullopt;
     }
-    void on_batch_reply(std::string_view reply) override;
+    void on_batch_reply(std::initializer_list<std::string_view> parts) override;
     void on_fall_back(stats::Count cause) override;
 
     World& world;

@@ -55,14 +55,14 @@ bool World::board(User& user, Server& server) {
   return true;
 }
 
-void World::User::on_batch_reply(std::string_view reply) {
+void World::User::on_batch_reply(std::initializer_list<std::string_view> parts) {
   require(state == State::kBatched, "a rider is answered once");
   state = State::kLobby;
   server = nullptr;
   const Request request = read_request(in.view());
   note_answered(request, std::exchange(lobby.memo, {}), session, world.context);
   in.consume(request.size);
-  out.append(reply);
+  for (const std::string_view part : parts) out.append(part);
   wire::write_ready(out, wire::Status::kIdle);
   ++world.batched_reads;
   world.proceed(*this);
