@@ -93,6 +93,7 @@ void Server::desert(session::Mode mode, session::Pins pins) {
     if (running) cancel(nullptr);
     return close("client left in the middle of a request, or with state that cannot be undone");
   }
+  visited_ = visited_ && mode != session::Mode::kSession;  // Sessions need no picture.
   if (clean) return tidy();
   // A cancel that is on its way would make the cleaning fail, and the connection is then closed.
   mode == session::Mode::kSession
@@ -141,12 +142,20 @@ void Server::arm(Duration delay) {
   timer_->start(delay);
 }
 
+// The pooler's own work is no client's, so it is given up here. It may take longer than a query.
+Duration Server::silence_limit() const {
+  const config::Settings& settings = pool_->worker.settings();
+  if (settings.query_timeout == Duration::zero()) return Duration::zero();
+  return settings.query_timeout + settings.server_connect_timeout;
+}
+
 void Server::on_timer() {
   if (use_ == Use::kClosing) return on_closed("");
   if (use_ != Use::kBatch || batch_overdue_)
     return break_down({"the server did not answer in time"});
   batch_overdue_ = true;
-  arm(kBatchLimit);
+  const Duration limit = silence_limit();
+  arm(limit > Duration::zero() ? std::min(limit, kBatchLimit) : kBatchLimit);
   batch_.give_up(stats::Count::kFallbackTimeout);
 }
 
