@@ -3,6 +3,12 @@
 #include "pgbraid/pool/tenant.h"
 
 namespace pgbraid::pool {
+namespace {
+
+// A flow that is over its rate looks this often whether a reload has changed that.
+constexpr Duration kRateRecheck = std::chrono::milliseconds(250);
+
+}  // namespace
 
 WaitQueue::WaitQueue(Pool& pool, WorkerId worker) : pool_(pool), worker_(worker) {
   for (const Kind kind : kAllKinds) plain_[index(kind)].kind = kind;
@@ -30,7 +36,7 @@ Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {
     flow->tenant = tenant;
     flow->kind = kind;
     flow->state = Flow::State::kUnused;
-    flow->booked = false;
+    flow->booked_spacing = {};
   }
   return *flow;
 }
@@ -115,11 +121,12 @@ bool WaitQueue::may_go(Flow& flow, Time now, const Tenant* aboard) {
     if (tenant.park(pool_, worker_, flow.kind)) set_state(flow, Flow::State::kParked);
     return false;
   }
-  if (flow.booked || !tenant.rate_limited()) return true;
-  flow.booked = true;
-  const Time turn = tenant.book(now);
-  if (turn > now) set_state(flow, Flow::State::kDelayed, turn);
-  return turn <= now;
+  const Duration spacing = tenant.spacing_;
+  if (spacing == Duration{}) return true;
+  if (std::exchange(flow.booked_spacing, spacing) != spacing) flow.turn = tenant.book(now);
+  if (flow.turn <= now) return true;
+  set_state(flow, Flow::State::kDelayed, std::min(flow.turn, now + kRateRecheck));
+  return false;
 }
 
 bool WaitQueue::secure_permit(Flow& flow) {
@@ -130,7 +137,7 @@ bool WaitQueue::secure_permit(Flow& flow) {
 
 Waiter& WaitQueue::pop(Flow& flow, bool uses_permit) {
   Waiter& waiter = *flow.waiters.front();
-  flow.booked = false;
+  flow.booked_spacing = {};
   if (uses_permit) flow.permit = false;
   erase(waiter);
   return waiter;

@@ -95,8 +95,7 @@ Greeting::Greeting(Admitted admitted, const Identity& identity)
     application_name_ =
         fmt::format("{} - {}", application_name_.value_or(""), self_.stream->peer().text());
   }
-  
-  
+
   parameters_ = session::Settings::make(std::move(settings));
 }
 
@@ -157,6 +156,8 @@ void Greeting::on_patience() {
   }
   if (query_->started()) return;
   for (const auto& pool : target().pools()) {
+    // Its first server is still reading the catalog, by which the first statement is judged.
+    if (pool->shared->database->catalog.lacks_required_picture() && target().live()) break;
     if (auto known = pool->shared->welcome(parameters_->id())) return finish(std::move(*known));
     if (auto fresh = pool->shared->welcome(Digest{}))
       return finish(on_trust(std::move(*fresh), parameters_));

@@ -29,6 +29,27 @@ bool keeps_server(const session::Client& client) {
   return client.pins != 0 || client.mode == session::Mode::kSession;
 }
 
+// EXECUTE does what its statement does, which may be one of the `prepared` earlier in the text.
+// Returns whether that may change the watched setting.
+bool follow_execute(const Router::Visit& visit, const NameTable<std::string_view>& prepared,
+                    const std::string& name, session::SettingWatch& watch) {
+  session::Context& context = visit.pool.context;
+  const sql::Dialect dialect = visit.client.report->dialect();
+  const auto follow = [&watch](const catalog::Verdict& run) {
+    bool changed = watch.apply_reached(run);
+    session::Arguments unknown;
+    for (const sql::Command& command : run.analysis.commands)
+      changed |= watch.apply(command, unknown);
+    return changed;
+  };
+  if (const auto body = prepared.find(name); body != prepared.end()) {
+    session::Classified classified;
+    return follow(context.classify(classified, body->second, dialect));
+  }
+  const session::StatementRef& statement = visit.client.statement(name);
+  return statement && follow(context.classify(*statement, dialect));
+}
+
 // A serialization failure, which applications know to retry. They are then routed afresh.
 wire::Error change_must_wait(std::string_view why) {
   return {"40001", fmt::format("cannot change to this tenant now: {}", why),
@@ -73,6 +94,7 @@ std::optional<wire::Error> Router::objection(const Visit& visit, const catalog::
     return error;
   }
   const bool ordinary = commands.size() == 1 && may_touch_rows(commands.front().verb) &&
+                        commands.front().verb != Verb::kExecute &&
                         commands.front().assignments.empty() && verdict.reached_settings.empty();
   if (ordinary) return follow(visit, verdict, arguments);
 
@@ -91,6 +113,7 @@ std::optional<wire::Error> Router::follow(const Visit& visit, const catalog::Ver
                                           session::Arguments& arguments) {
   const bool watching = visit.account.tenant_source() == TenantSource::kSetting;
   session::SettingWatch watch(visit.account.database->config().tenant_from, visit.client, setting_);
+  NameTable<std::string_view> prepared;
   bool in_transaction = visit.client.status != wire::Status::kIdle || wrote_ != Wrote::kNothing;
   for (const sql::Command& command : verdict.analysis.commands) {
     const Verb verb = command.verb;
@@ -109,7 +132,10 @@ std::optional<wire::Error> Router::follow(const Visit& visit, const catalog::Ver
       read_only_ = read_only_ && assignment.name.kind == sql::Operand::Kind::kLiteral &&
                    assignment.name.text != "transaction_read_only";
     }
-    if (verdict.table_free || !may_touch_rows(verb)) {
+    if (verb == Verb::kPrepare) prepared[command.name] = command.body;
+    if (watching && verb == Verb::kExecute && follow_execute(visit, prepared, command.name, watch))
+      vouched_ = false;
+    if (!may_touch_rows(verb) || (verdict.table_free && verb != Verb::kExecute)) {
       read_only_ = read_only_ && verb != Verb::kOther;  // Such as SET TRANSACTION READ WRITE.
       continue;
     }

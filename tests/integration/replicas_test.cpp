@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "routing_support.h"
 
 namespace pgbraid::test {
@@ -201,6 +203,53 @@ TEST_F(Replicas, AReadThatOneFailsIsRetriedOnThePrimary) {
   EXPECT_EQ(client.sql(kRead), primary->sql(kRead));
   replica->start();
   await_replica(pooler, client);
+}
+
+TEST_F(Replicas, AReadThatHangsWithOneIsRetriedOnThePrimary) {
+  Pooler pooler(reading());
+  Client client = join(pooler, "a");
+  await_replica(pooler, client);
+  const Table backends =
+      Libpq(conninfo(replica->port()))
+          .table(
+              "SELECT pid FROM pg_stat_activity WHERE usename = 'app' AND pid <> pg_backend_pid()");
+  const auto signal_all = [&](int signal) {
+    for (const auto& row : backends.rows) kill(std::stoi(row.at("pid")), signal);
+  };
+  signal_all(SIGSTOP);
+  EXPECT_NO_THROW(EXPECT_EQ(client.sql(kRead), primary->sql(kRead)));
+  signal_all(SIGCONT);
+  await_replica(pooler, client);
+}
+
+TEST_F(Replicas, WhenTheyAreFullReportsWaitAndShortReadsUseThePrimary) {
+  const std::string report = "SELECT count(*) FROM generate_series(1, 1000000)";
+  Pooler pooler(reading("replica_max_lag=0 pool_size=1"));
+  Client client = join(pooler, "a");
+  Client holder = join(pooler, "a");
+  await_replica(pooler, client);
+  client.sql(report);
+  await("the replica to be held",
+        [&] { return on_replica(pooler, holder, "ROLLBACK\nBEGIN READ ONLY\nTABLE counter"); });
+  EXPECT_FALSE(on_replica(pooler, client, "TABLE gate"));
+  client.send(msg::query(report));
+  await_tenant(pooler, "a", "waiting", 1);
+  holder.sql("COMMIT");
+  EXPECT_EQ(client.read_until().rows(), "1000000");
+}
+
+TEST_F(Replicas, AShardHasItsOwn) {
+  PoolerOptions options = reading();
+  options.more = replaced(options.more, "tenant_from=app.tenant_id", "") +
+                 "app = shards=test,ha shard_by=range shard_bounds=m tenant_from=app.tenant_id";
+  Pooler pooler(options);
+  Client client = pooler.connect(tenant_login("x"));
+  await_replica(pooler, client);
+  pause_replay();
+  const std::string written = pooler.connect(tenant_login("y")).sql(kWrite);
+  EXPECT_NE(client.sql(kRead), written);
+  EXPECT_FALSE(on_replica(pooler, client, set_tenant("a") + "\nTABLE counter"));
+  EXPECT_EQ(run_lines(client, set_tenant("y") + "\nTABLE counter"), written);
 }
 
 TEST_F(Replicas, OneThatRefusesALoginCostsTheClientNothing) {

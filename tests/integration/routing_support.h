@@ -81,9 +81,10 @@ inline void await_tenant(Pooler& pooler, const std::string& tenant, const std::s
         [&] { return tenant_figure(pooler, tenant, column) == std::to_string(value); });
 }
 
-// Why a console command fails; empty if it succeeds.
+// The fields of the error that a console command gets; empty if it succeeds.
 inline std::string console_refusal(Pooler& pooler, const std::string& command) {
-  return pooler.connect({"postgres", "pgbouncer"}).query(command).error();
+  const Reply reply = pooler.connect({"postgres", "pgbouncer"}).query(command);
+  return reply.code().empty() ? "" : reply.messages.front().body;
 }
 
 // Requests, each sent once the one before is answered, that begin a transaction and name a tenant.

@@ -183,6 +183,11 @@ TEST_F(Shards, FailClosed) {
   const Case cases[] = {
       {"", {query(add)}, "55000"},
       {"", {query("SELECT nextval('ids')")}, "55000"},
+      {"", {query("TRUNCATE notes")}, "55000"},
+      {"", {query("VACUUM")}, "55000"},
+      {"", {query("COMMIT PREPARED 'x'")}, "55000"},
+      {"a", {query("PREPARE p AS " + add), query(set_tenant("")), query("EXECUTE p")}, "55000"},
+      {"a", {query("PREPARE p AS SELECT become($1); EXECUTE p('m')")}, "22023"},
       {"", {query("CREATE TABLE stray ()")}, "55000"},
       {"", {query("SELECT lo_create(0)")}, "55000"},
       {"", {query("DO $$BEGIN END$$")}, "55000"},
@@ -244,6 +249,7 @@ TEST_F(Shards, WhatIsSafeIsAllowed) {
             "");
   client.sql("BEGIN; " + set_tenant("m", "LOCAL") + "; " + add + "; COMMIT");
   client.sql(set_tenant("a") + "; " + add);
+  client.sql("SELECT set_config('app.tenant_id', 'a', true); SELECT FROM notes");
   run_lines(client, "BEGIN\n" + add + "\n" + set_tenant("b", "LOCAL") + "\n" + add + "\nCOMMIT");
   // Each request of a pipeline finds its own shard.
   const std::string run = msg::run("add") + msg::sync();
@@ -256,6 +262,20 @@ TEST_F(Shards, WhatIsSafeIsAllowed) {
   EXPECT_EQ(client.query(set_tenant("a", "LOCAL")).code(), "0A000");
   run_lines(client, "ROLLBACK TO s\n" + add + "\nCOMMIT");
   EXPECT_EQ(all_notes(), "a,a,b/m,n/x,y,y,y");
+}
+
+TEST_F(Shards, ASchemaNamesTheTenantThoughFunctionsSetTheirOwnPath) {
+  for (const auto& server : servers) {
+    server->setup(
+        "CREATE OR REPLACE FUNCTION careful() RETURNS text SECURITY DEFINER "
+        "SET search_path = public LANGUAGE plpgsql AS $$BEGIN RETURN (TABLE here); END$$");
+  }
+  PoolerOptions options = sharded(kByRange);
+  options.more = replaced(options.more, "app.tenant_id", "search_path");
+  Pooler pooler(options);
+  Client client = pooler.connect(app_);
+  EXPECT_EQ(run_lines(client, "BEGIN\nSET LOCAL search_path = m, public\nTABLE here\nEND"), "s1");
+  EXPECT_EQ(run_lines(client, "SET search_path = x, public\nSELECT careful()"), "s2");
 }
 
 TEST_F(Shards, ASessionStaysOnItsFirstTenantsShard) {

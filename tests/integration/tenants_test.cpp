@@ -74,7 +74,12 @@ TEST(Tenants, CanBeRequiredOfAllButWhatDriversSendOnConnecting) {
     for (const char* harmless :
          {"SET extra_float_digits = 3", "SHOW server_version", "SELECT 1", "SELECT version()", "",
           "SELECT current_schema()", "SELECT pg_catalog.set_config('search_path', 'public', false)",
-          "SELECT oid FROM pg_catalog.pg_type WHERE typname = 'hstore'",
+          "SELECT t.oid, t.typname, r.rngsubtype FROM pg_type t LEFT JOIN pg_range r ON oid = "
+          "rngtypid "
+          "JOIN pg_catalog.pg_namespace n ON n.oid = typnamespace WHERE typname IN ('int4', "
+          "'hstore')",
+          "SELECT setting FROM pg_settings WHERE name = 'default_transaction_isolation'",
+          "SELECT to_regtype('hstore')::oid, CAST('test' AS VARCHAR(60)) AS anon_1",
           "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED",
           "SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;", "DISCARD ALL"}) {
       EXPECT_EQ(client.query(harmless).error(), "") << harmless;

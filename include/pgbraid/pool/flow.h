@@ -13,7 +13,7 @@ struct Flow {
     kPlain,    // Has no tenant, and is in no heap.
     kUnused,   // On the free list.
     kReady,    // In its kind's heap, by rank.
-    kDelayed,  // In the heap of those over max_rate; `rank` is when it may go.
+    kDelayed,  // In the heap of those over max_rate; `rank` is when it is looked at again.
     kParked,   // Until an Admission.
   };
 
@@ -23,7 +23,10 @@ struct Flow {
   std::size_t heap_index = 0;
   Kind kind = Kind::kOrdinary;
   State state = State::kPlain;
-  bool booked = false;  // The first waiter has its turn under max_rate.
+  // The first waiter's turn under max_rate, and the rate that it was booked at; zero if it has
+  // none.
+  Time turn{};
+  Duration booked_spacing{};
   bool permit = false;  // The first waiter has one of max_connections.
 
   [[nodiscard]] bool held_back() const {

@@ -41,7 +41,7 @@ class Router {
   struct Visit {
     const Account& account;
     const session::Client& client;
-    const LocalPool& pool;
+    LocalPool& pool;
     const pool::TenantRef& queued_as;
     bool replica = false;
   };
