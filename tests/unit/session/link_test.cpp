@@ -111,6 +111,15 @@ TEST(Link, NothingRunsBehindAFailedPrefix) {
   EXPECT_FALSE(bench.link.owes_ready());
 }
 
+TEST(Link, ACancelledPrefixLeavesNoStatement) {
+  Bench bench;
+  bench.client = TestContext::client(1, {{"work_mem", "c1s"}});
+  bench.model.cancel_in = 2;
+  bench.play("P s1 SELECT 11 FROM t|S");
+  EXPECT_EQ(bench.link.interrupted(), true);
+  EXPECT_EQ(bench.client.statement_count(), 0U);
+}
+
 TEST(Link, ARefusalAbortsTheTransaction) {
   Bench bench;
   bench.guarded = true;

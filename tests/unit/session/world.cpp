@@ -9,6 +9,7 @@ namespace pgbraid::session::test {
 World::User::User(World& owner, const Part& part, std::uint64_t id)
     : world(owner), session(TestContext::client(id, part.startup)), disturbed(part.may_fail) {
   session.mode = part.mode;
+  garbled = !part.raw.empty();
   Values startup;
   for (const Setting& setting : part.startup) startup[setting.name] = setting.value.value_or("");
   Model direct(expected_commits, startup);
@@ -52,8 +53,8 @@ void World::User::read_replies() {
   std::size_t at = heard.size();
   for (note_lines(unread, application_name, heard); at < heard.size(); ++at) {
     const std::string& line = heard[at];
-    const bool own =
-        !line.starts_with("D ") || line[2] == 'c' || line[2] == static_cast<char>('0' + session.id);
+    const bool own = garbled || !line.starts_with("D ") || line[2] == 'c' ||
+                     line[2] == static_cast<char>('0' + session.id);
     if (own && (disturbed || (at < expected.size() && line == expected[at]))) continue;
     require(false, "a reply differs from a direct connection's\n heard    " + join(heard) +
                        "\n expected " + join(expected));

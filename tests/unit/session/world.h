@@ -88,6 +88,7 @@ class World {
     bool rides = true;
     bool awaits_listener = false;
     bool disturbed = false;
+    bool garbled = false;  // Its statements may carry any digit.
 
     std::list<Burst> bursts;
     std::string unread;
