@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <array>
+#include <algorithm>
 #include <set>
 
 #include "pgbraid/proxy/census.h"
@@ -35,11 +35,16 @@ stats::DatabaseRow database_row(const config::Snapshot& config, const SharedData
   return row;
 }
 
-void add_hosts(const SharedDatabase& database, const config::Database& entry,
-               stats::Snapshot& snapshot) {
+void add_hosts(const Registry& registry, const SharedDatabase& database,
+               const config::Database& entry, stats::Snapshot& snapshot) {
   const routing::TopologyView view = database.hosts();
+  const auto pools = registry.pools(&database);
+  // All that is known of hosts that nothing watches.
+  const bool reached = std::none_of(pools.begin(), pools.end(),
+                                    [](const auto& pool) { return pool->pool->unreachable(); });
   for (std::size_t index = 0; index < entry.endpoints.size(); ++index) {
     stats::HostRow row{database.name, entry.endpoints[index].host, entry.endpoints[index].port};
+    row.up = reached;
     if (index < view.hosts.size()) {
       const routing::TopologyView::Host& host = view.hosts[index];
       row.up = host.role != routing::Role::kDown;
@@ -118,7 +123,7 @@ void add_shared_rows(const Shared& shared, stats::Detail detail, stats::Snapshot
   for (const auto& database : shared.registry.databases()) {
     const Layout layout = database->layout();
     snapshot.databases.push_back(database_row(*config, *database, *layout.config));
-    add_hosts(*database, *layout.config, snapshot);
+    add_hosts(shared.registry, *database, *layout.config, snapshot);
     for (const config::Shard& shard : layout.config->shards)
       snapshot.shards.push_back({database->name, shard.name});
     if (detail.tenants && layout.tenants && listed.insert(layout.tenants.get()).second)

@@ -109,10 +109,14 @@ Router::Choice Router::choose(const Account& account, const Petition& petition,
     account.database->directory()->look_up(home.text, account.server_user(), client.id);
     return {Kind::kPark};
   }
+  const auto on = [&](const Target& target) {
+    noting_ = target.database().layout().writes != nullptr;
+    return choose_host(account, target, petition, outlook, waiter.tenant);
+  };
   placed_ = vouched_ = home.found == Home::Found::kYes;
   if (placed_) {
     if (acting_ != waiter.tenant) acting_ = waiter.tenant;
-    return choose_host(account, account.targets()[home.shard], petition, outlook, waiter.tenant);
+    return on(account.targets()[home.shard]);
   }
   acting_.reset();
   // A client whose tenant lives nowhere must still be able to name another.
@@ -121,8 +125,7 @@ Router::Choice Router::choose(const Account& account, const Petition& petition,
       (home.found == Home::Found::kNoTenant || client.status != wire::Status::kInTransaction);
   if (auto error = anywhere ? std::nullopt : homelessness(account, home))
     return {.kind = Kind::kRefuse, .error = std::move(*error)};
-  return choose_host(account, any_live(account, petition.last_pool), petition, outlook,
-                     waiter.tenant);
+  return on(any_live(account, petition.last_pool));
 }
 
 bool Router::still_fits(const Visit& visit) const {

@@ -50,6 +50,16 @@ bool follow_execute(const Router::Visit& visit, const NameTable<std::string_view
   return statement && follow(context.classify(*statement, dialect));
 }
 
+bool has_writes_of(const Router::Visit& visit, const pool::TenantRef& tenant) {
+  const Layout& layout = visit.pool.database->layout();
+  const routing::TopologyView& view = visit.pool.database->hosts();
+  const auto host = static_cast<std::size_t>(visit.pool.shared->host);
+  if (!layout.writes || host >= view.hosts.size()) return false;
+  const Time last_write = layout.writes->last_write(tenant ? std::string_view(tenant->name()) : "",
+                                                    layout.config->replica_consistency);
+  return view.can_read(host, last_write, visit.account.worker.now());
+}
+
 // A serialization failure, which applications know to retry. They are then routed afresh.
 wire::Error change_must_wait(std::string_view why) {
   return {"40001", fmt::format("cannot change to this tenant now: {}", why),
@@ -70,8 +80,9 @@ void Router::resume(const Account& account, const session::Client& client) {
 
 void Router::note_reply(const Visit& visit) const {
   const auto& writes = visit.pool.database->layout().writes;
-  if (!writes || wrote_ == Wrote::kNothing || visit.replica) return;
-  const bool known = wrote_ == Wrote::kForActing && acting_;
+  // A visit that began before a reload turned on replica_reads has not been watched.
+  if (!writes || (noting_ && wrote_ == Wrote::kNothing) || visit.replica) return;
+  const bool known = noting_ && wrote_ == Wrote::kForActing && acting_;
   writes->record(known ? std::string_view(acting_->name()) : "", Clock::now());
 }
 
@@ -183,6 +194,13 @@ std::optional<wire::Error> Router::vouch(const Visit& visit) {
   std::string scratch;
   const pool::TenantRef& tenant =
       queue_of(visit.account, tenant_named(visit.account, setting_.current, scratch));
+  // The replica was chosen for one moment, and for one tenant or, with none, for all.
+  const bool unproven = visit.client.pins != 0 || (visit.queued_as && tenant != visit.queued_as);
+  if (visit.replica && unproven && !has_writes_of(visit, tenant)) {
+    return wire::Error{"40001",
+                       "this session is on a replica that lacks its tenant's latest writes",
+                       fmt::format("Try again. {}", kNameItFirst)};
+  }
   if (tenant != visit.queued_as) {
     if (auto error = admit_guest(visit, tenant)) return error;
   }
@@ -196,17 +214,6 @@ std::optional<wire::Error> Router::vouch(const Visit& visit) {
 
 // The server was chosen, and granted, for another tenant.
 std::optional<wire::Error> Router::admit_guest(const Visit& visit, const pool::TenantRef& tenant) {
-  const LocalDatabase& database = *visit.pool.database;
-  const Layout& layout = database.layout();
-  // A request with no tenant got a replica that had every tenant's writes.
-  if (visit.replica && visit.queued_as && layout.writes) {
-    const auto host = static_cast<std::size_t>(visit.pool.shared->host);
-    const Time last_write = layout.writes->last_write(
-        tenant ? std::string_view(tenant->name()) : "", layout.config->replica_consistency);
-    if (host >= database.hosts().hosts.size() ||
-        !database.hosts().can_read(host, last_write, visit.account.worker.now()))
-      return change_must_wait("the transaction runs on a replica that lacks its latest writes");
-  }
   // Only on a sharded database can its rows be on the move.
   if (!tenant || !visit.account.database->layout().shards ||
       (!guests_.empty() && guests_.back().tenant() == tenant)) {

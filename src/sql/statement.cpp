@@ -129,7 +129,7 @@ class StatementReader {
 
   void finish() {
     const bool commits = began_with("commit") || began_with("end");
-    if (cursor_.take("prepared")) return;
+    if (cursor_.take("prepared")) return utility();  // It ends work that this text does not show.
     cursor_.take_any("work transaction");
     if (cursor_.take("to")) {
       command_.verb = Verb::kRollbackTo;

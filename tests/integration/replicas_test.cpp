@@ -135,6 +135,32 @@ TEST_F(Replicas, ATransactionCannotChangeToATenantThatItsReplicaLacks) {
   EXPECT_EQ(join(pooler, "c").sql(kRead), written);
   run_lines(client, "BEGIN READ ONLY\nTABLE counter\n" + set_tenant("b", "LOCAL"));
   EXPECT_EQ(client.query(kRead).code(), "40001");
+
+  // Nor does a client that has become pinned there read on past a write.
+  run_lines(client, "ROLLBACK\nBEGIN READ ONLY\nTABLE counter\nSELECT setseed(0)\nCOMMIT");
+  join(pooler, "a").sql(kWrite);
+  EXPECT_EQ(client.query(kRead).code(), "40001");
+}
+
+TEST_F(Replicas, WritesCountThatBeganBeforeAReloadOrEndInAnotherSession) {
+  PoolerOptions options = reading();
+  options.more = replaced(options.more, "replica_reads=1", "target_session_attrs=primary");
+  Pooler pooler(options);
+  Client early = hold_backend(pooler, tenant_login("a", "ha"));
+  pooler.options() = reading();
+  pooler.reload();
+  Client reader = join(pooler, "a");
+  await_replica(pooler, reader);
+  pause_replay();
+  std::string written = early.sql(std::string(kWrite) + "; COMMIT");
+  EXPECT_EQ(reader.sql(kRead), written);
+
+  written = early.sql(fmt::format("BEGIN; {}; PREPARE TRANSACTION 'x'", kWrite));
+  replica->sql("SELECT pg_wal_replay_resume()");
+  await_replica(pooler, reader);
+  pause_replay();
+  join(pooler, "a").sql("COMMIT PREPARED 'x'");
+  EXPECT_EQ(reader.sql(kRead), written);
 }
 
 TEST_F(Replicas, OtherLevelsOfConsistency) {

@@ -324,6 +324,8 @@ TEST_F(Shards, OneBeingDownLeavesTheOthersAlone) {
     EXPECT_EQ(unnamed.sql("SELECT 1"), "1");
     EXPECT_EQ(pooler.connect(tenant_login("m")).sql(kWhichShard), "s1");
     wanderer.sql("RESET ALL");
+    await("s0 to be shown as down",
+          [&] { return pooler.console("SHOW SHARDS").where("up", "0").size() == 1; });
     EXPECT_EQ(home(wanderer, "x"), "s2");
     Pooler fresh(sharded(kByRange));
     EXPECT_EQ(fresh.connect(tenant_login("x")).sql(kWhichShard), "s2");

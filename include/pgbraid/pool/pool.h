@@ -42,6 +42,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // Members from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
   [[nodiscard]] int close_needed() const;
   [[nodiscard]] int pinned() const { return pinned_; }
+  // Whether the last attempt to connect found no server to answer it.
+  [[nodiscard]] bool unreachable() const { return failing_ && !rejected_; }
   // What the last Lane::open_failed was given; empty once a login has succeeded.
   [[nodiscard]] std::string login_error() const;
 

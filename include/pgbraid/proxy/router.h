@@ -85,6 +85,7 @@ class Router {
   Wrote wrote_ = Wrote::kNothing;  // In this visit.
   bool placed_ = false;            // The request went to its tenant's home, not to any shard.
   bool vouched_ = false;           // The current tenant is `acting_`, and may use its rows here.
+  bool noting_ = false;            // The database had replica_reads when the server was chosen.
   bool read_only_ = false;         // The server would refuse a write.
 };
 
