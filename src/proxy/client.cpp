@@ -41,7 +41,10 @@ void Client::enter(State state) {
 
 bool Client::over_budget(std::size_t held) {
   const std::size_t limit = worker().settings().max_buffered_bytes;
-  if (held <= kModestBuffer || limit == 0 || Buffer::bytes_lent() <= limit) return false;
+  if (limit == 0 || Buffer::bytes_lent() <= limit) return false;
+  // Those who are spared must not, all together, pass the limit either.
+  const auto clients = static_cast<std::size_t>(std::max(worker().settings().max_client_conn, 1));
+  if (held <= std::min(kModestBuffer, limit / clients)) return false;
   dismiss({"53200", "the pooler is out of buffer space (max_buffered_bytes)"});
   return true;
 }

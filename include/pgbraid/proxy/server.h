@@ -99,6 +99,8 @@ class Server final : public pool::Member, private net::StreamHandler {
   void on_drained() override;
   void on_closed(std::string_view reason) override;
   void on_timer();
+  // Zero if there is none.
+  [[nodiscard]] Duration silence_limit() const;
   void arm(Duration delay);
   void flush();
   void break_down(const session::Breakdown& breakdown);
