@@ -175,7 +175,7 @@ constexpr SettingKey kTimeoutSettings[] = {
 constexpr SettingKey kLimitSettings[] = {
     {"max_packet_size", &Settings::max_packet_size, "2147483647", "Largest protocol message."},
     {"max_statement_size", &Settings::max_statement_size, "256MB",
-     "Longest SQL text, which is held in memory while it is read."},
+     "Longest SQL text, and most text in one client's prepared statements together."},
     {"max_query_statements", &Settings::max_query_statements, "100000",
      "Most statements in one query's text."},
     {"max_buffered_bytes", &Settings::max_buffered_bytes, "2GB",

@@ -11,6 +11,7 @@ namespace {
 using Rename = std::pair<std::string_view, std::string_view>;
 
 constexpr Rename kUrlDefaults[] = {{"listen_addr", "127.0.0.1"},
+                                   {"listen_backlog", "4096"},
                                    {"metrics_port", "9127"},
                                    {"pool_mode", "transaction"},
                                    {"auth_type", "scram-sha-256"}};

@@ -142,9 +142,7 @@ void Server::arm(Duration delay) {
   timer_->start(delay);
 }
 
-// The pooler's own work is no client's, so it is given up here. It may take longer than a query.
-Duration Server::silence_limit() const {
-  const config::Settings& settings = pool_->worker.settings();
+Duration silence_limit(const config::Settings& settings) {
   if (settings.query_timeout == Duration::zero()) return Duration::zero();
   return settings.query_timeout + settings.server_connect_timeout;
 }
@@ -154,7 +152,7 @@ void Server::on_timer() {
   if (use_ != Use::kBatch || batch_overdue_)
     return break_down({"the server did not answer in time"});
   batch_overdue_ = true;
-  const Duration limit = silence_limit();
+  const Duration limit = silence_limit(pool_->worker.settings());
   arm(limit > Duration::zero() ? std::min(limit, kBatchLimit) : kBatchLimit);
   batch_.give_up(stats::Count::kFallbackTimeout);
 }

@@ -126,7 +126,7 @@ void Server::check() {
 void Server::run_errand(net::Callback<session::Answers> done, Duration timeout) {
   use_ = Use::kErrand;
   errand_done_ = std::move(done);
-  if (timeout == Duration::zero()) timeout = silence_limit();
+  if (timeout == Duration::zero()) timeout = silence_limit(pool_->worker.settings());
   if (timeout > Duration::zero()) arm(timeout);
   flush();
 }

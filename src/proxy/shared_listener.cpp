@@ -1,6 +1,7 @@
 #include "pgbraid/proxy/shared_listener.h"
 
 #include "pgbraid/net/log.h"
+#include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -22,9 +23,11 @@ SharedListener::SharedListener(Worker& worker, std::shared_ptr<SharedDatabase> d
     : worker_(worker),
       database_(std::move(database)),
       gathered_(worker.shared().workers.size()),
-      linger_(worker.loop(), [this] {
-        if (interests_.empty() && unanswered_.empty()) connection_.reset();
-      }) {}
+      linger_(worker.loop(),
+              [this] {
+                if (interests_.empty() && unanswered_.empty()) connection_.reset();
+              }),
+      silence_(worker.loop(), [this] { on_lost("the server did not answer in time"); }) {}
 
 void SharedListener::serve(const Request& request) {
   const std::string statements = interests_.apply(request.worker, request.change);
@@ -38,6 +41,13 @@ void SharedListener::serve(const Request& request) {
   // Even an empty query makes the server send every notification committed before it.
   connection_->query(statements);
   unanswered_.emplace_back(request.worker, request.ticket);
+  if (unanswered_.size() == 1) await_answer();
+}
+
+// Gives the oldest unanswered query its time.
+void SharedListener::await_answer() {
+  const Duration limit = silence_limit(worker_.settings());
+  unanswered_.empty() || limit == Duration::zero() ? silence_.stop() : silence_.start(limit);
 }
 
 void SharedListener::on_message(const wire::Frame& message) {
@@ -68,6 +78,7 @@ void SharedListener::on_answered() {
   post_gathered();
   acknowledge(unanswered_.front().first, unanswered_.front().second);
   unanswered_.pop_front();
+  await_answer();
   if (interests_.empty()) linger_.start(kListenerLingers);
 }
 
@@ -88,6 +99,7 @@ void SharedListener::on_lost(const std::string& why) {
   }
   for (const auto& [worker, ticket] : std::exchange(unanswered_, {})) acknowledge(worker, ticket);
   interests_ = {};
+  silence_.stop();
   connection_.reset();
 }
 

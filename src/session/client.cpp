@@ -29,11 +29,19 @@ const StatementRef& Client::statement(std::string_view name) const {
 }
 
 void Client::put(std::string_view name, StatementRef statement) {
+  const auto found = own().statements.find(significant(name));
+  if (found != own().statements.end()) own().statement_bytes -= found->second->text.size();
   if (statement) {
+    own().statement_bytes += statement->text.size();
     own().statements.insert_or_assign(std::string(significant(name)), std::move(statement));
   } else {
     own().statements.erase(significant(name));
   }
+}
+
+void Client::drop_statements() {
+  own().statements.clear();
+  own().statement_bytes = 0;
 }
 
 }  // namespace pgbraid::session

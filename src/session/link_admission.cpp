@@ -84,10 +84,10 @@ std::optional<wire::Error> Link::over_limit(const catalog::Verdict& verdict) con
   const auto past = [](std::size_t held, std::size_t more, std::size_t limit) {
     return more > 0 && limit > 0 && held + more > limit;
   };
-  if (past(client_->statement_count(), count_verb(verdict, sql::Verb::kPrepare),
-           options.max_statements)) {
-    return past_limit("prepared statements", "max_client_statements", options.max_statements);
-  }
+  std::size_t bytes = 0;
+  for (const sql::Command& command : verdict.analysis.commands) bytes += command.body.size();
+  if (auto error = lacks_room(*client_, count_verb(verdict, sql::Verb::kPrepare), bytes, options))
+    return error;
   const std::size_t channels = client_->belongings ? client_->belongings->channels.size() : 0;
   if (past(channels + traces_.listens, count_verb(verdict, sql::Verb::kListen),
            options.max_channels) ||

@@ -129,9 +129,9 @@ Link::Step Link::take_parse(const wire::Frame& frame) {
       context_->classify(first_, parse->text, backend_.report.dialect());
   if (const auto step = place_target(verdict)) return *step;
   const StatementRef previous = named ? client_->statement(parse->name) : nullptr;
-  const std::size_t limit = context_->options.max_statements;
-  if (named && !previous && limit > 0 && client_->statement_count() >= limit && pooled()) {
-    return refuse(past_limit("prepared statements", "max_client_statements", limit), false);
+  if (named && !previous && pooled()) {
+    if (auto error = lacks_room(*client_, 1, parse->text.size(), context_->options))
+      return refuse(std::move(*error), false);
   }
 
   StatementRef statement =

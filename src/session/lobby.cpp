@@ -5,10 +5,9 @@ namespace {
 
 using Next = Lobby::Outcome::Next;
 
-bool has_room_for(std::string_view name, const Client& client, const Options& options) {
-  return name.empty() ||
-         (!client.statement(name) &&
-          (options.max_statements == 0 || client.statement_count() < options.max_statements));
+bool has_room_for(const Parse& parse, const Client& client, const Options& options) {
+  return parse.name.empty() ||
+         (!client.statement(parse.name) && !lacks_room(client, 1, parse.text.size(), options));
 }
 
 // A Parse that has succeeded before is acknowledged, and parsed afresh at its first Bind. Without
@@ -16,7 +15,7 @@ bool has_room_for(std::string_view name, const Client& client, const Options& op
 bool answer_prepare(const Request& request, Buffer& out, Client& client, Context& context) {
   const Parse& parse = request.parse;
   if (parse.name.empty() || client.status == wire::Status::kFailed ||
-      !has_room_for(parse.name, client, context.options) ||
+      !has_room_for(parse, client, context.options) ||
       !context.lore->has_parsed(parse_key(parse.text, parse.types, *client.settings))) {
     return false;
   }
@@ -113,7 +112,7 @@ bool Lobby::answer_message(const wire::Frame& frame, Buffer& out, Client& client
     }
     case kParse: {
       const auto parse = unrouted ? read_parse(frame.body()) : std::nullopt;
-      if (!parse || !has_room_for(parse->name, client, context.options)) return false;
+      if (!parse || !has_room_for(*parse, client, context.options)) return false;
       StatementRef statement =
           context.make_statement(parse->name, parse->text, parse->types, client);
       context.classify(*statement, client.report->dialect());

@@ -242,7 +242,7 @@ void Probe::absorb_statements(const Scene& scene) {
   }
   if (!any_copy && backend.copies.size() > 0) {
     backend.copies.forget();
-    scene.client.own().statements.clear();
+    scene.client.drop_statements();
   }
   for (auto& [name, serial] : backend.residue.literals) {
     if (serial == 0 ||

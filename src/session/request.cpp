@@ -94,6 +94,16 @@ wire::Error past_limit(std::string_view things, std::string_view setting, std::s
   return {"54000", fmt::format("too many {} in this session ({} is {})", things, setting, limit)};
 }
 
+std::optional<wire::Error> lacks_room(const Client& client, std::size_t count, std::size_t bytes,
+                                      const Options& options) {
+  if (count == 0) return std::nullopt;
+  if (options.max_statements > 0 && client.statement_count() + count > options.max_statements)
+    return past_limit("prepared statements", "max_client_statements", options.max_statements);
+  if (client.statement_bytes() + bytes <= options.max_statement_size) return std::nullopt;
+  return past_limit("bytes of prepared statements", "max_statement_size",
+                    options.max_statement_size);
+}
+
 wire::Error statement_timed_out() {
   return {"57014", "canceling statement due to statement timeout"};
 }

@@ -52,7 +52,7 @@ void apply_command(const sql::Command& command, const Scene& scene) {
     backend.spoilt |= command.name.starts_with(own_prefix());
   }
   if (discards_all || command.verb == Verb::kDeallocateAll) {
-    scene.client.own().statements.clear();
+    scene.client.drop_statements();
     scene.traces.undescribed.clear();
     backend.forget_statements();
   }

@@ -99,8 +99,6 @@ class Server final : public pool::Member, private net::StreamHandler {
   void on_drained() override;
   void on_closed(std::string_view reason) override;
   void on_timer();
-  // Zero if there is none.
-  [[nodiscard]] Duration silence_limit() const;
   void arm(Duration delay);
   void flush();
   void break_down(const session::Breakdown& breakdown);
@@ -148,5 +146,9 @@ class Server final : public pool::Member, private net::StreamHandler {
   std::unique_ptr<net::Timer> timer_;  // Made on the loop where it is needed.
   bool batch_overdue_ = false;
 };
+
+// How long the pooler's own work may go unanswered; zero for no limit. No client's timeout covers
+// that work, and it may take longer than a query.
+[[nodiscard]] Duration silence_limit(const config::Settings& settings);
 
 }  // namespace pgbraid::proxy

@@ -32,6 +32,7 @@ class SharedListener final : private SideConnection::Owner {
   void on_answered() override;
   void acknowledge(unsigned worker, std::uint64_t ticket);
   void post_gathered();
+  void await_answer();
 
   Worker& worker_;
   std::shared_ptr<SharedDatabase> database_;
@@ -42,6 +43,7 @@ class SharedListener final : private SideConnection::Owner {
   std::vector<std::vector<notify::NotificationRef>> gathered_;  // By worker, during one turn.
   bool posting_ = false;
   net::Timer linger_;
+  net::Timer silence_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 

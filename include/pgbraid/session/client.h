@@ -53,6 +53,7 @@ struct Deferred {
 // What few clients have, kept apart so that an idle client stays small.
 struct Belongings {
   NameTable<StatementRef> statements;  // By significant() name.
+  std::size_t statement_bytes = 0;     // Of their texts.
   std::set<std::string, std::less<>> channels;
   Deferred deferred;
   SequenceValues sequences;
@@ -85,9 +86,13 @@ struct Client {
   [[nodiscard]] std::size_t statement_count() const {
     return belongings ? belongings->statements.size() : 0;
   }
+  [[nodiscard]] std::size_t statement_bytes() const {
+    return belongings ? belongings->statement_bytes : 0;
+  }
   [[nodiscard]] bool listens() const { return belongings && !belongings->channels.empty(); }
   // Makes `statement` the one called `name`, or with null removes it.
   void put(std::string_view name, StatementRef statement);
+  void drop_statements();
 };
 
 }  // namespace pgbraid::session

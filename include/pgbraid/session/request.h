@@ -46,6 +46,9 @@ struct Execute {
 [[nodiscard]] wire::Error malformed(char type);
 [[nodiscard]] wire::Error past_limit(std::string_view things, std::string_view setting,
                                      std::size_t limit);
+// Why the client may not keep `count` more prepared statements, with `bytes` of text in all.
+[[nodiscard]] std::optional<wire::Error> lacks_room(const Client& client, std::size_t count,
+                                                    std::size_t bytes, const Options& options);
 [[nodiscard]] wire::Error statement_timed_out();
 // As the server words it: drivers look for its routine to decide that they should prepare again.
 [[nodiscard]] wire::Error changed_result_type();
