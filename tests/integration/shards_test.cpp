@@ -368,6 +368,23 @@ TEST_F(Shards, TheDirectoryIsRefreshedByAge) {
   await_home(client, "a", "s0");
 }
 
+TEST_F(Shards, KnownTenantsOutliveTheDirectorysServer) {
+  servers[0]->sql("INSERT INTO homes VALUES ('a', 's1'), ('b', 's1')");
+  Pooler pooler(with_directory());
+  Client known = pooler.connect(tenant_login("a"));
+  Client unknown = pooler.connect(tenant_login("b"));
+  known.sql(kWhichShard);
+  servers[0]->stop();
+  EXPECT_NO_THROW({
+    pooler.await_log("lost the connection that listens");
+    unknown.send(msg::query(kWhichShard));
+    pooler.await_log("server login failed");
+    EXPECT_EQ(known.sql(kWhichShard), "s1");
+  });
+  servers[0]->start();
+  EXPECT_EQ(unknown.read_until().rows(), "s1");
+}
+
 TEST_F(Shards, ConcurrentMissesMakeOneLookup) {
   Postgres& directory = *servers[0];
   directory.sql("INSERT INTO homes VALUES ('a', 's1'); SELECT setval('ids', 1)");

@@ -119,6 +119,27 @@ TEST(Tenants, AQuietOneOvertakesALoudOnesQueue) {
             std::stoi(environment("PGBRAID_TEST_WORKERS", "1")));
 }
 
+// The reports are stuck behind a lock, so short queries get on only if a backend is kept for them.
+TEST(Tenants, ReportsLeaveRoomForShortQueriesAndStillFinish) {
+  Postgres& server = Postgres::shared();
+  server.setup("CREATE TABLE ledger AS SELECT 1 AS n");
+  Pooler pooler(pool_of(4));
+  const std::string report = "SELECT n FROM ledger, pg_sleep(0.1)";
+  std::vector<Client> reporters;
+  for (int i = 0; i < 6; ++i) reporters.emplace_back(pooler.connect()).send(msg::query(report));
+  for (Client& reporter : reporters) reporter.read_until();
+
+  const Crowd dashboard(pooler.port(), 2, read_own_number);
+  dashboard.await_rounds(50);
+  Client locker(server.port());
+  locker.sql("BEGIN; LOCK ledger");
+  for (Client& reporter : reporters) reporter.send(msg::query(report));
+  await("reports to run", [&] { return server.backends("wait_event_type = 'Lock'") >= 2; });
+  dashboard.await_rounds(200);
+  locker.sql("COMMIT");
+  for (Client& reporter : reporters) EXPECT_EQ(reporter.read_until().rows(), "1");
+}
+
 TEST(Tenants, LimitsHoldAndAreReloaded) {
   Pooler pooler(with_tenants("* = max_connections=1 max_queue=1\nwide = max_connections=2"));
   Client first = hold_backend(pooler, of_tenant("a"));
