@@ -41,13 +41,11 @@ void write_reply(Buffer& out, const Request& request, const Reply& reply, wire::
   wire::write_ready(out, status);
 }
 
-// The one local assignment that is all the command does, if it is that.
-const sql::Assignment* sole_local(const sql::Command& command) {
+// The one assignment that is all the command does, if it is that.
+const sql::Assignment* sole_assignment(const sql::Command& command) {
   const bool bare =
       command.verb == sql::Verb::kSet || (command.verb == sql::Verb::kSetConfig && command.plain);
-  if (!bare || command.assignments.size() != 1 || !command.assignments.front().local)
-    return nullptr;
-  return &command.assignments.front();
+  return bare && command.assignments.size() == 1 ? &command.assignments.front() : nullptr;
 }
 
 // How many parameters it has, or -1 if the server could not tell the type of one.
@@ -61,17 +59,15 @@ bool is_ascii(std::string_view text) {
   return std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; });
 }
 
-std::optional<Reply> defer_local(const Request& request, const sql::Command& command,
-                                 Client& client, const Context& context, Latitude latitude) {
-  const sql::Assignment* assignment = sole_local(command);
-  auto& locals = client.own().deferred.locals;
-  if (assignment == nullptr || locals.size() >= kMostDeferredLocals) return std::nullopt;
+// The name and value that the server would see, if it would accept the request as far as that.
+std::optional<Setting> read_assignment(const Request& request, const sql::Assignment& assignment,
+                                       const Client& client) {
   const Statement* statement =
       request.has_text() ? nullptr : client.statement(request.parse.name).get();
   const std::string_view types = statement != nullptr ? statement->types : request.parse.types;
   const std::string_view text = statement != nullptr ? statement->text : request.parse.text;
   Arguments arguments(request.bound, types);
-  const int parameters = count_parameters(*assignment);
+  const int parameters = count_parameters(assignment);
   if (!arguments.has_exactly(parameters) || types.size() > 4 * static_cast<std::size_t>(parameters))
     return std::nullopt;
   // Without a cast, set_config refuses a parameter that is declared as anything but text.
@@ -81,24 +77,56 @@ std::optional<Reply> defer_local(const Request& request, const sql::Command& com
     if (type != 0 && type != kTextOid && type != 1043) return std::nullopt;
   }
 
-  const auto named = arguments.resolve(assignment->name);
+  const auto named = arguments.resolve(assignment.name);
   if (!named.literal()) return std::nullopt;
   std::string name = lower_case(named.text);
-  const auto value = arguments.resolve(assignment->value);
+  const auto value = arguments.resolve(assignment.value);
   const Report& report = *client.report;
   if (!value.literal() || (!is_ascii(value.text) &&
                            report.value("client_encoding") != report.value("server_encoding"))) {
     return std::nullopt;
   }
-  const bool sure = context.is_placeholder(name) ||
-                    (name == kSearchPath && sql::split_identifier_list(value.text));
-  // An unsure one that fails does so with the next statement, and aborts the transaction alike.
-  if (!sure && !(latitude.must_route && command.verb == sql::Verb::kSet)) return std::nullopt;
+  return Setting{std::move(name), std::string(value.text)};
+}
 
-  const std::string& kept =
-      *locals.emplace_back(Setting{std::move(name), std::string(value.text)}).value;
-  if (command.verb == sql::Verb::kSet) return Reply{"SET"};
-  return Reply{"SELECT 1", command.name, kept};
+// Outside a transaction, nothing can undo it. The next prefix carries it to a backend.
+std::optional<std::string_view> set_for_session(const Setting& setting, Client& client,
+                                                const Context& context) {
+  const std::size_t limit = context.options.max_settings;
+  if (limit > 0 && client.settings->all().size() >= limit) return std::nullopt;
+  if (client.settings->value(setting.name) != setting.value)
+    client.settings = client.settings->with({&setting, 1});
+  return client.settings->value(setting.name);
+}
+
+std::optional<std::string_view> set_for_transaction(Setting setting, Client& client) {
+  auto& locals = client.own().deferred.locals;
+  if (locals.size() >= kMostDeferredLocals) return std::nullopt;
+  return locals.emplace_back(std::move(setting)).value;
+}
+
+std::optional<Reply> assign(const Request& request, const sql::Command& command, Client& client,
+                            const Context& context, Latitude latitude) {
+  const sql::Assignment* assignment = sole_assignment(command);
+  if (assignment == nullptr) return std::nullopt;
+  const bool local = assignment->local;
+  if (client.status != (local ? wire::Status::kInTransaction : wire::Status::kIdle))
+    return std::nullopt;
+  auto setting = read_assignment(request, *assignment, client);
+  if (!setting) return std::nullopt;
+
+  // PostgreSQL 18 reports a change of search_path, which is left to it.
+  const bool sure =
+      context.is_placeholder(setting->name) ||
+      (setting->name == kSearchPath && (local || client.report->value("server_version") < "18") &&
+       sql::split_identifier_list(setting->value.value_or("")));
+  // An unsure one that fails does so with the next statement, and aborts the transaction alike.
+  if (!sure && !(local && latitude.must_route && command.verb == sql::Verb::kSet))
+    return std::nullopt;
+  const auto value = local ? set_for_transaction(std::move(*setting), client)
+                           : set_for_session(*setting, client, context);
+  if (!value) return std::nullopt;
+  return command.verb == sql::Verb::kSet ? Reply{"SET"} : Reply{"SELECT 1", command.name, *value};
 }
 
 std::optional<Reply> defer_begin(const Request& request, const sql::Command& command,
@@ -140,8 +168,7 @@ std::optional<Reply> reply_to(const Request& request, const sql::Command& comman
                               Context& context, Latitude latitude) {
   using sql::Verb;
   if (command.verb == Verb::kSet || command.verb == Verb::kSetConfig) {
-    if (client.status != wire::Status::kInTransaction) return std::nullopt;
-    return defer_local(request, command, client, context, latitude);
+    return assign(request, command, client, context, latitude);
   }
   if (command.verb == Verb::kRead || command.verb == Verb::kWrite || !request.parse.types.empty() ||
       !Arguments(request.bound, "").has_exactly(0)) {
@@ -173,7 +200,9 @@ std::optional<Reply> reply_to(const Request& request, const sql::Command& comman
 
 bool answer_statement(const Request& request, const catalog::Verdict& verdict, Buffer& out,
                       Client& client, Context& context, Latitude latitude) {
-  if (verdict.analysis.commands.size() != 1) return false;
+  // Such a set_config has a parameter to say whether it is local.
+  constexpr sql::Effects kEither = sql::effect::kSettings | sql::effect::kLocalSettings;
+  if (verdict.analysis.commands.size() != 1 || (verdict.effects & kEither) == kEither) return false;
   const auto reply =
       reply_to(request, verdict.analysis.commands.front(), client, context, latitude);
   if (reply) write_reply(out, request, *reply, client.status);
@@ -182,8 +211,10 @@ bool answer_statement(const Request& request, const catalog::Verdict& verdict, B
 
 bool describe_deferrable(const Statement& statement, Buffer* out) {
   const auto& commands = statement.classified.verdict->analysis.commands;
-  const sql::Assignment* assignment = commands.size() == 1 ? sole_local(commands.front()) : nullptr;
-  const int parameters = assignment == nullptr ? -1 : count_parameters(*assignment);
+  const sql::Assignment* assignment =
+      commands.size() == 1 ? sole_assignment(commands.front()) : nullptr;
+  const int parameters =
+      assignment == nullptr || !assignment->local ? -1 : count_parameters(*assignment);
   if (parameters < 0 || statement.types.size() > 4 * static_cast<std::size_t>(parameters))
     return false;
   if (out == nullptr) return true;

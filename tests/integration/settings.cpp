@@ -5,6 +5,17 @@
 namespace pgbraid::test {
 namespace {
 
+// The first SET teaches the pool the name; the pooler answers the later ones itself.
+SCENARIO(Settings, KnownCustomNameIsSetWithNoBackend) {
+  a.sql("SET app.known = 1");
+  b.sql("SET app.known = 007");
+  a.sql("SELECT set_config('app.known', 'Two', false) AS named").gives("Two");
+  a.send(msg::extended("SELECT set_config('app.known', $1, $2)", {"gone", "true"}) + msg::sync());
+  b.extended("SET search_path = \"A b\", public");
+  a.sql("SHOW app.known").gives("Two");
+  b.sql("SHOW app.known; SHOW search_path");
+}
+
 SCENARIO(Settings, EmptySearchPathStaysWithItsClient) {
   given("CREATE TABLE t (i int)");
   a.sql("SELECT pg_catalog.set_config('search_path', '', false)");

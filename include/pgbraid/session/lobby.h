@@ -47,7 +47,7 @@ class Lobby {
 };
 
 // Answers a request that runs one statement, if no server is needed for it: a BEGIN that can be
-// deferred, what may follow one, and the dropping of statements.
+// deferred, what may follow one, a SET that is sure to succeed, and the dropping of statements.
 [[nodiscard]] bool answer_statement(const Request& request, const catalog::Verdict& verdict,
                                     Buffer& out, Client& client, Context& context,
                                     Latitude latitude);
