@@ -110,6 +110,7 @@ TEST_F(Failover, APoolerInFrontOfOneHostReportsItsChangeOfRole) {
   new_->promote();
   EXPECT_TRUE(takes_writes(before_new));
   EXPECT_FALSE(takes_writes(before_old));
+  if (old_.major_version() < 14) return;  // It does not report in_hot_standby.
   const Reply reply = idle.query(write(2));
   EXPECT_EQ(reply.code(), "57P01");
   EXPECT_TRUE(reply.closed());
