@@ -64,6 +64,25 @@ TEST(Ledger, ServerConnectionsAreResetHalfClosedAndBlackHoled) {
   pooler.expect_settled();
 }
 
+TEST(Silence, EndsTheListenersAndThePoolersOwnWork) {
+  Relay relay(Postgres::shared().port());
+  auto options = pool_of(1, {{"query_timeout", "0.5"}, {"server_connect_timeout", "0.5"}});
+  options.server_port = relay.port();
+  Pooler pooler(options);
+  auto listener = pooler.connect();
+  listener.sql("LISTEN a");
+  auto deserter = hold_backend(pooler);
+  relay.arm({.kind = Fault::Kind::kBlackHole});
+  deserter.socket().close();
+  pooler.await_log("did not answer in time");
+
+  // The pool's backend is held, so only the listener's connection has anything to say.
+  const auto holder = hold_backend(pooler);
+  relay.arm({.kind = Fault::Kind::kBlackHole});
+  pooler.connect().query("LISTEN b");
+  EXPECT_PRED2(contains, listener.read_until().error(), "did not answer in time");
+}
+
 TEST(Ledger, ClientConnectionsAreResetAndHalfClosed) {
   auto& server = Postgres::shared();
   Pooler pooler(Bank::prepare(server));

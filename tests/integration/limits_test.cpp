@@ -44,6 +44,19 @@ TEST(Refusals, AFloodOfStatementsAbortsItsTransactionAndNoMore) {
   }
 }
 
+TEST(Refusals, PreparedTextsCountTogether) {
+  Pooler pooler(pool_of(1, {{"max_statement_size", "10kB"}}));
+  auto client = pooler.connect();
+  const std::string text = "SELECT '" + std::string(6000, 'x') + "'";
+  const auto parse = msg::parse("a", text) + msg::sync();
+  const auto prepare = msg::query("PREPARE b AS " + text);
+  EXPECT_EQ(client.exchange(parse).error(), "");
+  EXPECT_PRED2(contains, client.exchange(prepare).error(), "max_statement_size");
+  EXPECT_EQ(client.exchange(msg::close("a") + msg::sync() + prepare).error(), "");
+  EXPECT_PRED2(contains, client.exchange(parse).error(), "max_statement_size");
+  EXPECT_EQ(client.exchange(msg::query("DEALLOCATE ALL") + parse).error(), "");
+}
+
 TEST(Refusals, MadeUpSettingNamesCountToo) {
   Pooler pooler(pool_of(1));
   EXPECT_PRED2(contains, pooler.connect().query(numbered("SET s{0} = 1;", 2000)).error(),

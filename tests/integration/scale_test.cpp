@@ -159,7 +159,7 @@ TEST_P(Scale, LongTexts) {
                                                {"SELECT {0};", 100'000},
                                                {"SET a.s{0} = 1;", 1000},
                                                {"LISTEN c{0};", 10'000},
-                                               {"PREPARE p{0} AS SELECT 1; EXECUTE p{0};", 10'000},
+                                               {"PREPARE p{0} AS SELECT 1; EXECUTE p{0};", 1000},
                                                {"DEALLOCATE p{0};", 100'000},
                                                {"SELECT currval('s{0}');", 100'000},
                                                {",c{0}", 1'000'000}};
