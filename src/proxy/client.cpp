@@ -13,7 +13,6 @@ using stats::Count;
 constexpr std::size_t kMostUnread = std::size_t{256} << 10;
 // When buffers run short, those who hold more than this are the ones to go.
 constexpr std::size_t kModestBuffer = std::size_t{32} << 10;
-constexpr std::size_t kLargestHeldReply = std::size_t{64} << 10;
 
 bool says_goodbye(std::string_view input) {
   return input.ends_with(std::string_view("X\0\0\0\4", wire::kHeaderSize));
@@ -72,7 +71,7 @@ void Client::close(std::string_view why, const wire::Error* error) {
   const std::string reason(why);
   const std::optional<wire::Error> last_words =
       error == nullptr || (state_ == State::kLinked && server_->backend().mid_row() &&
-                           server_->stay.request.empty())
+                           !server_->stay.held.active())
           ? std::nullopt
           : std::optional(*error);
   leave_queue();
@@ -202,8 +201,9 @@ bool Client::serve_link() {
 void Client::on_replies() {
   // A COMMIT's tag can reach the client ahead of its ReadyForQuery.
   if (!account().plain() && !server_->link().quiet()) router_.note_reply(visit());
-  if (!server_->stay.request.empty() && !server_->link().owes_ready() && !retry_on_primary(false))
-    release_reply();
+  if (HeldRead& held = server_->stay.held; held.active() && !server_->link().owes_ready()) {
+    held.failed() ? retry_on_primary() : held.release(*self_.stream);
+  }
   const std::size_t unwritten = self_.stream->pending_output();
   if (over_budget(unwritten)) return;
   if (unwritten >= kMostUnread) server_->throttle(true);
@@ -244,9 +244,17 @@ void Client::fail_visit() {
   lobby_.refuse_taken(self_.stream->out(), session_, {failure.code, failure.message}, *ended);
 }
 
+void Client::retry_on_primary() {
+  pool_->database->counters.add(Count::kReplicaRetries);
+  session_.report = server_->stay.held.rewind(self_.stream->in());
+  server_->stay.shape.reset();
+  resent_ = true;
+}
+
 void Client::on_server_lost(const session::Breakdown& breakdown, bool mid_row) {
   const Phase phase = server_->link().phase();
-  const bool retried = !server_->stay.request.empty() && retry_on_primary(true);
+  const bool retried = server_->stay.held.active();
+  if (retried) retry_on_primary();
   server_ = nullptr;
   enter(State::kLobby);
   if (retried) return proceed();
@@ -257,8 +265,8 @@ void Client::on_server_lost(const session::Breakdown& breakdown, bool mid_row) {
 }
 
 Buffer& Client::output() {
-  return state_ == State::kLinked && !server_->stay.request.empty() ? server_->stay.reply
-                                                                    : self_.stream->out();
+  HeldRead& held = server_->stay.held;
+  return held.active() ? held.reply() : self_.stream->out();
 }
 
 void Client::send(std::string_view bytes) {
@@ -266,9 +274,9 @@ void Client::send(std::string_view bytes) {
   if (state_ == State::kLinked) {
     Stay& stay = server_->stay;
     stay.reply_size += bytes.size();
-    if (!stay.request.empty()) {
-      if (stay.reply.size() + bytes.size() <= kLargestHeldReply) return stay.reply.append(bytes);
-      release_reply();
+    if (stay.held.active()) {
+      if (stay.held.hold(bytes)) return;
+      stay.held.release(*self_.stream);
     }
   }
   self_.stream->send(bytes);
@@ -288,7 +296,7 @@ void Client::on_ready(wire::Status status, sql::Effects effects) {
   if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
   // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
   if (subscriptions_ && (effects & (sql::effect::kListen | sql::effect::kReleases)) == 0)
-    write_notifications();
+    subscriptions_->write();
 }
 
 bool Client::busy() const {

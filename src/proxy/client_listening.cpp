@@ -21,14 +21,14 @@ bool Client::awaits_listener(const catalog::Verdict* verdict) {
     }
   }
   if (channels.empty() && !session_.listens()) return false;
-  if (!subscriptions_) subscriptions_ = std::make_unique<Subscriptions>(*this);
+  if (!subscriptions_) subscriptions_ = std::make_unique<Subscriptions>(*this, *self_.stream);
   park();
   subscriptions_->widen(pool_, channels, false, [this] { reroute(); });
   return true;
 }
 
 void Client::sync_listener(std::span<const std::string> channels, bool afresh) {
-  if (!subscriptions_) subscriptions_ = std::make_unique<Subscriptions>(*this);
+  if (!subscriptions_) subscriptions_ = std::make_unique<Subscriptions>(*this, *self_.stream);
   if (server_->link().phase() != session::Link::Phase::kWithholding) {
     return subscriptions_->widen(pool_, channels, afresh, [this] {
       if (state_ != State::kLinked) return;
@@ -37,7 +37,7 @@ void Client::sync_listener(std::span<const std::string> channels, bool afresh) {
     });
   }
   subscriptions_->settle(pool_, [this] {
-    write_notifications();
+    subscriptions_->write();
     if (!session_.listens()) subscriptions_.reset();
     server_->link().listener_ready();
     proceed();
@@ -49,34 +49,12 @@ std::int32_t Client::shown_pid(std::int32_t sender) const {
   return state_ == State::kLinked && server_->pid() == sender ? self_.key.pid() : sender;
 }
 
-void Client::on_notification() {
-  pool_->database->counters.add(stats::Count::kNotifications);
-  deliver_notifications();
-  const std::size_t limit = worker().settings().max_notify_backlog;
-  if (limit > 0 && subscriptions_->owed_bytes() > limit) {
-    dismiss_later({"53400",
-                   "terminating connection because it is not reading its notifications "
-                   "(max_notify_backlog)"});
-  }
-}
-
 // Notifications wait while a transaction is open, and while the client is not reading.
 void Client::deliver_notifications() {
   if (subscriptions_ && state_ != State::kLinked && session_.status == wire::Status::kIdle &&
       self_.stream->pending_output() < net::Stream::kReadSize) {
-    write_notifications();
+    subscriptions_->write();
   }
-}
-
-void Client::write_notifications() {
-  if (const auto written = subscriptions_->deliver(self_.stream->out()); !written)
-    dismiss_later(written.error());
-}
-
-void Client::dismiss_later(wire::Error error) {
-  worker().loop().defer([&owner = worker(), who = id(), error = std::move(error)] {
-    if (Client* client = owner.client(who)) client->dismiss(error);
-  });
 }
 
 }  // namespace pgbraid::proxy

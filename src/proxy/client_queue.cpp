@@ -147,8 +147,7 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   if (to_replica_) {
     pool_->database->counters.add(stats::Count::kReplicaReads);
     if (stay.shape && found.verdict->standby_safe && session_.status == wire::Status::kIdle) {
-      stay.request.append(self_.stream->in().view().substr(0, found.request.size));
-      stay.report = session_.report;
+      stay.held.begin(self_.stream->in().view().substr(0, found.request.size), session_.report);
     }
   }
   begin_visit();

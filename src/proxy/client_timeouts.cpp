@@ -6,15 +6,7 @@
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
-namespace {
-
 using session::Conduct;
-
-bool past(Time since, Duration timeout, Time now) {
-  return timeout > Duration::zero() && now - since >= timeout;
-}
-
-}  // namespace
 
 Duration Client::session_timeout(std::optional<Duration> Conduct::* which) const {
   return session::timeout_of(which, *session_.settings, *pool_->defaults);
@@ -31,55 +23,49 @@ void Client::watch_timeouts() {
   if (has_timeouts()) worker().watch_timeouts(id());
 }
 
-std::optional<wire::Error> Client::overdue(Time now) const {
+session::Timeouts Client::timeouts() const {
   const config::Effective& limits = account().limits();
   const std::string key = router_.tenant(account());
   const config::TenantRule rule =
       key.empty()
           ? config::TenantRule{}
           : config::tenant_rule(worker().config(), key, account().database->config().tenant_type);
-  const bool in_transaction = session_.status != wire::Status::kIdle;
-  const bool working =
-      state_ != State::kLobby && (state_ != State::kLinked || server_->link().running());
+  return {
+      .query = rule.query_timeout.value_or(limits.query_timeout),
+      .wait = rule.query_wait_timeout.value_or(limits.query_wait_timeout),
+      .transaction = rule.transaction_timeout.value_or(limits.transaction_timeout),
+      .idle_transaction = rule.idle_transaction_timeout.value_or(limits.idle_transaction_timeout),
+      .idle_client = limits.client_idle_timeout,
+      .own_idle_transaction = session_timeout(&Conduct::idle_transaction_timeout),
+      .own_idle_session = session_timeout(&Conduct::idle_session_timeout)};
+}
 
+session::Activity Client::activity(Time now) const {
+  using Doing = session::Activity::Doing;
+  Doing doing = server_ == nullptr ? Doing::kNothing : Doing::kHoldingServer;
+  if (state_ == State::kParked) doing = Doing::kParked;
+  if (state_ == State::kQueued) doing = Doing::kQueued;
+  if (state_ == State::kBatched || (state_ == State::kLinked && server_->link().running()))
+    doing = Doing::kRunning;
   const Time began = transaction_start_ != Time{} ? transaction_start_ : request_start_;
-  if ((in_transaction || (working && !waiting())) &&
-      past(began, rule.transaction_timeout.value_or(limits.transaction_timeout), now)) {
-    return pooler_error("transaction timeout");
-  }
-  const auto after = [&](Duration timeout) { return past(request_start_, timeout, now); };
-  if (working) {
-    if (after(rule.query_timeout.value_or(limits.query_timeout)))
-      return pooler_error(waiting() ? "query_timeout" : "query timeout");
-    if (state_ == State::kParked &&
-        after(rule.query_wait_timeout.value_or(limits.query_wait_timeout))) {
-      return pooler_error("query_wait_timeout");
-    }
-  } else if (in_transaction) {
-    if (after(rule.idle_transaction_timeout.value_or(limits.idle_transaction_timeout)))
-      return pooler_error("idle transaction timeout");
-    if (server_ == nullptr && after(session_timeout(&Conduct::idle_transaction_timeout))) {
-      return wire::Error{"25P03", "terminating connection due to idle-in-transaction timeout"};
-    }
-  } else if (server_ == nullptr) {
-    if (after(limits.client_idle_timeout)) return pooler_error("client_idle_timeout");
-    if (after(session_timeout(&Conduct::idle_session_timeout))) {
-      return wire::Error{"57P05", "terminating connection due to idle-session timeout"};
-    }
-  } else if (worker().settings().server_fast_close && pool_->lane().close_needed(*server_)) {
-    return pooler_error("database configuration changed");
-  }
-  return std::nullopt;
+  return {doing, session_.status != wire::Status::kIdle, now - request_start_, now - began};
 }
 
 bool Client::check_timeouts(Time now) {
   if (worker().shared().suspended) return true;
-  if (const auto error = overdue(now)) {
+  const session::Activity present = activity(now);
+  auto error = session::overdue(present, timeouts());
+  if (present.doing == session::Activity::Doing::kHoldingServer && !present.in_transaction &&
+      worker().settings().server_fast_close && pool_->lane().close_needed(*server_)) {
+    error = pooler_error("database configuration changed");
+  }
+  if (error) {
     dismiss(*error);
     return false;
   }
   if (state_ == State::kParked) {
-    if (past(request_start_, session_timeout(&Conduct::statement_timeout), now))
+    const Duration timeout = session_timeout(&Conduct::statement_timeout);
+    if (timeout > Duration::zero() && present.request_age >= timeout)
       refuse(session::statement_timed_out());
     return true;
   }

@@ -1,7 +1,7 @@
 #include "pgbraid/proxy/resident.h"
 
 #include "pgbraid/net/log.h"
-#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/admitted.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {

@@ -85,8 +85,7 @@ void Server::desert(session::Mode mode, session::Pins pins) {
   client_ = nullptr;
   throttle(false);
   link_.abandon();
-  stay.request.clear();
-  stay.reply.clear();
+  stay.held.drop();
   constexpr session::Pins kIndelible =
       session::pin::kForever | session::pin::kUnread | session::pin::kPrepared;
   if (backend_.spoilt || (pins & kIndelible) != 0) {

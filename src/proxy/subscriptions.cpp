@@ -4,6 +4,7 @@
 
 #include "pgbraid/notify/encoding.h"
 #include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -33,7 +34,7 @@ Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& po
   for (Feed& feed : feeds_) {
     if (feed.pool->database == pool->database) return feed;
   }
-  return feeds_.emplace_back(client_, pool);
+  return feeds_.emplace_back(*this, pool);
 }
 
 void Subscriptions::widen(const std::shared_ptr<LocalPool>& pool, std::span<const std::string> more,
@@ -67,50 +68,63 @@ void Subscriptions::sync(Feed& feed, notify::Change change, bool afresh, net::Ta
       [&feed, afresh, alive = std::weak_ptr(alive_), done = std::move(done)]() mutable {
         if (alive.expired()) return;
         feed.synced = true;
-        if (afresh) feed.keep_owed(channels_of(feed.client));
+        if (afresh) feed.keep_owed(channels_of(feed.owner.client_));
         done();
       });
 }
 
-Result<void, wire::Error> Subscriptions::deliver(Buffer& out) {
+void Subscriptions::write() {
   for (Feed& feed : feeds_) {
     if (feed.owed_bytes() == 0) continue;
     const std::string_view from = client_.session().report->value("server_encoding");
     const std::string_view to = client_.session().report->value("client_encoding");
     for (const notify::NotificationRef& owed : feed.take_owed(channels_of(client_))) {
       if (from == to) {
-        notify::write_notification(out, *owed);
+        notify::write_notification(stream_.out(), *owed);
         continue;
       }
       auto channel = notify::convert(owed->channel, from, to);
       auto payload = notify::convert(owed->payload, from, to);
       if (!channel || !payload) {
-        return tl::unexpected<wire::Error>(
+        return dismiss_later(
             {"22P05", fmt::format("a notification has no equivalent in encoding \"{}\"", to)});
       }
-      notify::write_notification(out, {owed->pid, std::move(*channel), std::move(*payload)});
+      notify::write_notification(stream_.out(),
+                                 {owed->pid, std::move(*channel), std::move(*payload)});
     }
   }
-  return {};
 }
 
-std::size_t Subscriptions::owed_bytes() const {
+void Subscriptions::dismiss_later(wire::Error error) {
+  Worker& worker = client_.account().worker;
+  worker.loop().defer([&worker, id = client_.id(), error = std::move(error)] {
+    if (Client* client = worker.client(id)) client->dismiss(error);
+  });
+}
+
+void Subscriptions::check_backlog() {
   std::size_t bytes = 0;
   for (const Feed& feed : feeds_) bytes += feed.owed_bytes();
-  return bytes;
+  const std::size_t limit = client_.account().worker.settings().max_notify_backlog;
+  if (limit == 0 || bytes <= limit) return;
+  dismiss_later(
+      {"53400",
+       "terminating connection because it is not reading its notifications (max_notify_backlog)"});
 }
 
 void Subscriptions::Feed::on_notification(const notify::NotificationRef& notification) {
-  const std::int32_t pid = client.shown_pid(notification->pid);
+  const std::int32_t pid = owner.client_.shown_pid(notification->pid);
   owe(pid == notification->pid ? notification
                                : std::make_shared<const notify::Notification>(
                                      pid, notification->channel, notification->payload));
-  client.on_notification();
+  pool->database->counters.add(stats::Count::kNotifications);
+  owner.client_.deliver_notifications();
+  owner.check_backlog();
 }
 
 // Reconnecting quietly would hide that notifications were missed.
 void Subscriptions::Feed::on_listener_lost(std::string_view why) {
-  client.dismiss(
+  owner.client_.dismiss(
       {"57P01",
        fmt::format("terminating connection because its notifications can no longer be received: {}",
                    why)});

@@ -43,8 +43,11 @@ class Pooler:
     def find(name: str, program: Path) -> "Pooler":
         if not os.access(program, os.X_OK):
             raise Failure(f"cannot run {program}; give its path with --{name}")
-        number = re.search(r"\d+\.\d+[.\d]*", run([program, "--version"]))
-        return Pooler(name, program.resolve(), number[0] if number else "")
+        # pgbraid's first line starts with the PgBouncer that it stands for.
+        line = run([program, "--version"]).partition("\n")[0]
+        numbers = re.findall(r"\d+\.\d+[.\d]*", line) or [""]
+        number = numbers[-1 if name == "pgbraid" else 0]
+        return Pooler(name, program.resolve(), number)
 
     @contextmanager
     def start(self, setup: Setup, site: Site) -> Iterator[Child]:

@@ -65,6 +65,26 @@ TEST_F(Batching, EachClientGetsItsOwnReply) {
   EXPECT_GE(batched(), before + 3);
 }
 
+// Past the fifth, the server may switch to a generic plan.
+TEST_F(Batching, ReadsThatShareAParseKeepTheirOwnValuesAndFormats) {
+  const std::string by_value = "SELECT i, v FROM t WHERE i = $1";
+  learn("SELECT i, v FROM t WHERE i = 1");
+  Strings requests;
+  for (int i = 1; i <= 8; ++i) {
+    const std::string number = std::to_string(i);
+    requests.push_back(
+        msg::query("SELECT i, v FROM t WHERE v = 'v" + number + "' OR i = 30 ORDER BY 1"));
+    requests.push_back(msg::extended(by_value, {number}) + msg::sync());
+  }
+  requests.push_back(msg::parse("", by_value) + msg::bind("", {msg::int32(4)}, "", 1) +
+                     msg::describe_portal() + msg::execute() + msg::sync());
+  requests.push_back(msg::query("SELECT i, v FROM t WHERE i = 3000000000"));
+  requests.push_back(msg::query("SELECT i, v FROM t WHERE i = $1 OR i = 2"));
+  const auto before = batched();
+  expect_direct_replies(requests);
+  EXPECT_GE(batched(), before + 17);
+}
+
 TEST_F(Batching, AnErrorReachesOnlyItsOwner) {
   learn("SELECT 6 / (i - 9) FROM other");
   expect_direct_replies(

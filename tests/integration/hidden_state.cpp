@@ -162,5 +162,21 @@ TEST(HiddenState, DdlFromElsewhereIsNoticed) {
   }));
 }
 
+// The DDL makes the picture too old to trust, and only the old picture knows the inner function.
+SCENARIO(HiddenState, NewCodeThatCallsOldCode) {
+  given(
+      "CREATE FUNCTION older() RETURNS text LANGUAGE sql AS $$SELECT set_config('app.deep', 'x', "
+      "false)$$");
+  for (int i = 0; i < 12; ++i) b.sql("SELECT count(*) >= 0 FROM pg_am");
+  a.sql("CREATE FUNCTION newer() RETURNS text LANGUAGE sql AS 'SELECT older()'");
+  a.sql("SELECT newer()");
+  a.sql("SHOW app.deep").gives("x");
+}
+
+SCENARIO(HiddenState, ProbeLeavesJitAndTheTimeoutAsTheClientSetThem) {
+  a.sql("SET enable_seqscan = off; SET statement_timeout = '9s'; CREATE TABLE made (i int)");
+  a.sql("SHOW jit; SHOW statement_timeout");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

@@ -178,5 +178,15 @@ TEST(Pins, WaitersEvictATempTableButNeverALock) {
   EXPECT_EQ(mixed.metric("pgbraid_pin_evictions_total"), 1);
 }
 
+SCENARIO(Sequences, SetvalChangesLastvalOnlyForTheSequenceLastDrawnFrom) {
+  given("CREATE SEQUENCE s; CREATE SEQUENCE other START 10");
+  a.sql("SELECT nextval('other')");
+  a.sql("SELECT nextval('s')");
+  a.sql("SELECT setval('s', 99)");
+  a.sql("SELECT lastval(), currval('s'), currval('other')").gives("99|99|10");
+  a.sql("SELECT setval('other', 50)");
+  a.sql("SELECT lastval(), currval('other')").gives("99|50");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

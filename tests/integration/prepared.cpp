@@ -307,5 +307,20 @@ TEST(Prepared, KnownParseIsAnsweredWhileEveryBackendIsHeld) {
   EXPECT_EQ(client.exchange(msg::run("s", {"7"}) + msg::sync()).rows(), "7");
 }
 
+SCENARIO(Prepared, ExecutedByDynamicSql) {
+  a.sql("PREPARE q AS SELECT 7");
+  a.sql("DO $$DECLARE i int; BEGIN EXECUTE 'EXECUTE q' INTO i; RAISE NOTICE '%', i; END$$");
+}
+
+TEST(Prepared, ErrorOfAReparseKeepsItsPosition) {
+  Postgres::shared().setup("CREATE TABLE t (i int)");
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.sql("PREPARE p AS SELECT * FROM t");
+  pooler.connect().sql("DROP TABLE t");
+  client.send(msg::query("EXECUTE p"));
+  EXPECT_NE(client.read().body.find(std::string("\0P28\0", 5)), std::string::npos);
+}
+
 }  // namespace
 }  // namespace pgbraid::test

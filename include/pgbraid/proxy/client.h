@@ -4,29 +4,14 @@
 #include <optional>
 
 #include "pgbraid/batch/batch.h"
-#include "pgbraid/proxy/cancel_keys.h"
-#include "pgbraid/proxy/registry.h"
+#include "pgbraid/proxy/admitted.h"
 #include "pgbraid/proxy/resident.h"
 #include "pgbraid/proxy/router.h"
 #include "pgbraid/proxy/subscriptions.h"
 #include "pgbraid/session/link.h"
+#include "pgbraid/session/timeouts.h"
 
 namespace pgbraid::proxy {
-
-// A connection that has been let in, as it passes from one state machine to the next.
-struct Admitted {
-  std::uint64_t id = 0;
-  std::unique_ptr<net::Stream> stream;
-  Seat seat;
-  Membership account;
-  CancelKeys::Key key;
-  Time connected;
-
-  [[nodiscard]] std::string name() const;
-  // Closes the stream, after sending `error` if there is one, and leaves the worker.
-  void end(std::string_view why, const wire::Error* error);
-  void describe(stats::ConnectionRow& row) const;
-};
 
 // A logged-in client: takes each request from the lobby to a server and back.
 class Client final : public Resident,
@@ -73,7 +58,7 @@ class Client final : public Resident,
 
   // From its subscriptions. The first gives the pid that the client should be shown.
   [[nodiscard]] std::int32_t shown_pid(std::int32_t sender) const;
-  void on_notification();
+  void deliver_notifications();
 
  private:
   enum class State : std::uint8_t {
@@ -107,6 +92,7 @@ class Client final : public Resident,
   bool serve_link();
   void end_visit();
   void fail_visit();
+  void retry_on_primary();
   [[nodiscard]] Buffer& output() override;
   void send(std::string_view bytes) override;
   void on_ready(wire::Status status, sql::Effects effects) override;
@@ -127,25 +113,21 @@ class Client final : public Resident,
   [[nodiscard]] std::optional<wire::Error> objection(const catalog::Verdict& verdict,
                                                      session::Arguments& arguments) override;
 
-  // client_reads.cpp: reads that may be sent again.
+  // client_batch.cpp
   [[nodiscard]] bool lead_batch(Server& server);
   bool board(Server& server, batch::Batch& batch);
   void on_batch_reply(std::initializer_list<std::string_view> parts) override;
   void on_fall_back(stats::Count cause) override;
-  void release_reply();
-  [[nodiscard]] bool retry_on_primary(bool broken);
 
   // client_listening.cpp
   [[nodiscard]] bool awaits_listener(const catalog::Verdict* verdict);
   void sync_listener(std::span<const std::string> channels, bool afresh) override;
-  void deliver_notifications();
-  void write_notifications();
-  void dismiss_later(wire::Error error);
 
   // client_timeouts.cpp
   [[nodiscard]] Duration session_timeout(std::optional<Duration> session::Conduct::* which) const;
   [[nodiscard]] bool has_timeouts() const;
-  [[nodiscard]] std::optional<wire::Error> overdue(Time now) const;
+  [[nodiscard]] session::Timeouts timeouts() const;
+  [[nodiscard]] session::Activity activity(Time now) const;
 
   Admitted self_;
   std::shared_ptr<LocalPool> pool_;  // Where its request is, or its last one was.

@@ -6,6 +6,7 @@
 
 #include "pgbraid/batch/batch.h"
 #include "pgbraid/proxy/connector.h"
+#include "pgbraid/proxy/held_read.h"
 #include "pgbraid/proxy/login/cancel_sender.h"
 #include "pgbraid/session/errand.h"
 #include "pgbraid/session/link.h"
@@ -22,10 +23,7 @@ struct Stay {
   std::size_t reply_size = 0;
   Time statement_deadline = Time::max();  // What the queue has left of statement_timeout.
   bool replica = false;
-  // A read on a replica: the request, and its reply so far, until it is known to have worked.
-  Buffer request;
-  Buffer reply;
-  session::ReportRef report;  // What the client had been told before it.
+  HeldRead held;
 };
 
 // One pooled server connection: it hands the server's bytes to whoever is using it, and makes it

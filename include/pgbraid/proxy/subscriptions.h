@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "pgbraid/net/stream.h"
 #include "pgbraid/proxy/local_pool.h"
 
 namespace pgbraid::proxy {
@@ -14,7 +15,7 @@ class Client;
 // One client's channels on the shared listener of each database that it has used while listening.
 class Subscriptions {
  public:
-  explicit Subscriptions(Client& client) : client_(client) {}
+  Subscriptions(Client& client, net::Stream& stream) : client_(client), stream_(stream) {}
   Subscriptions(const Subscriptions&) = delete;
   Subscriptions& operator=(const Subscriptions&) = delete;
   ~Subscriptions();
@@ -27,18 +28,17 @@ class Subscriptions {
              net::Task done);
   // Leaves the client with exactly its own channels.
   void settle(const std::shared_ptr<LocalPool>& pool, net::Task done);
-  // Writes what the client is owed. An error if it cannot be written in the client's encoding.
-  [[nodiscard]] Result<void, wire::Error> deliver(Buffer& out);
-  [[nodiscard]] std::size_t owed_bytes() const;
+  // Writes what the client is owed.
+  void write();
 
  private:
   struct Feed final : notify::Subscriber {
-    Feed(Client& owner, std::shared_ptr<LocalPool> source)
-        : client(owner), pool(std::move(source)) {}
+    Feed(Subscriptions& all, std::shared_ptr<LocalPool> source)
+        : owner(all), pool(std::move(source)) {}
     void on_notification(const notify::NotificationRef& notification) override;
     void on_listener_lost(std::string_view why) override;
 
-    Client& client;
+    Subscriptions& owner;
     std::shared_ptr<LocalPool> pool;
     bool synced = false;
   };
@@ -46,7 +46,12 @@ class Subscriptions {
   Feed& feed_of(const std::shared_ptr<LocalPool>& pool);
   void sync(Feed& feed, notify::Change change, bool afresh, net::Task done);
 
+  void check_backlog();
+  // Subscriptions may not change while notifications are being published.
+  void dismiss_later(wire::Error error);
+
   Client& client_;
+  net::Stream& stream_;
   std::list<Feed> feeds_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };

@@ -2,10 +2,11 @@
 
 #include <memory>
 
-#include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/admitted.h"
 #include "pgbraid/proxy/connector.h"
 #include "pgbraid/proxy/login/cancel_sender.h"
 #include "pgbraid/proxy/login/login_host.h"
+#include "pgbraid/proxy/resident.h"
 
 namespace pgbraid::proxy {
 

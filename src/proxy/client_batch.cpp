@@ -1,24 +1,10 @@
-// The part of Client for inert reads that may have to be sent again: in a batch, or on a replica.
+// The part of Client that rides in a batch.
 
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
-namespace {
-
-// Whether the reply has an error that the client did not ask for by cancelling.
-bool has_unwanted_error(std::string_view reply) {
-  for (wire::Frame frame = wire::peek_frame(reply); frame.whole();
-       frame = wire::peek_frame(reply)) {
-    if (frame.type == wire::back::kErrorResponse)
-      return wire::read_error(frame.body()).code != "57014";
-    reply.remove_prefix(frame.size);
-  }
-  return false;
-}
-
-}  // namespace
 
 // Returns false if the read is better off alone.
 bool Client::lead_batch(Server& server) {
@@ -68,7 +54,7 @@ void Client::on_batch_reply(std::initializer_list<std::string_view> parts) {
   Buffer& out = self_.stream->out();
   const std::size_t before = out.size();
   for (const std::string_view part : parts) out.append(part);
-  if (subscriptions_) write_notifications();
+  if (subscriptions_) subscriptions_->write();
   wire::write_ready(out, wire::Status::kIdle);
   stats::Counters& counters = pool_->database->counters;
   counters.add(stats::Count::kBytesReceived, request.size);
@@ -87,28 +73,6 @@ void Client::on_fall_back(stats::Count cause) {
   pool_->database->counters.add(stats::Count::kReplicaRetries);
   resent_ = true;
   reroute();
-}
-
-void Client::release_reply() {
-  Stay& stay = server_->stay;
-  stay.request.clear();
-  self_.stream->send(stay.reply.view());
-  stay.reply.clear();
-}
-
-// Puts the read back in front of the input, unless the replica has answered it.
-bool Client::retry_on_primary(bool broken) {
-  Stay& stay = server_->stay;
-  if (!broken && !has_unwanted_error(stay.reply.view())) return false;
-  pool_->database->counters.add(stats::Count::kReplicaRetries);
-  Buffer& in = self_.stream->in();
-  stay.request.append(in.view());
-  in = std::move(stay.request);
-  stay.reply.clear();
-  stay.shape.reset();
-  session_.report = stay.report;
-  resent_ = true;
-  return true;
 }
 
 }  // namespace pgbraid::proxy
