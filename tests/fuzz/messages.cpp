@@ -134,7 +134,7 @@ void server_messages(std::string_view input) {
   if (choice % 8 == 6) return tamper_with_batch(backend, client, context, input);
 
   session::Errand errand(backend);
-  errand.ask({{"SELECT 1"}, {"SELECT 2"}, {"SELECT 3"}, {"SELECT 4"}}, client.settings, context);
+  errand.ask(std::vector<session::Question>(4, {"SELECT 11 FROM t"}), client.settings, context);
   tamper(backend, input, [&errand](Buffer& in) { return errand.hear(in) && !errand.done(); });
   if (const auto answers = errand.take_answers()) (void)session::Defaults(*answers);
 }

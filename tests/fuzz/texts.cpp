@@ -5,6 +5,7 @@
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/config/load.h"
 #include "pgbraid/sql/lexer.h"
+#include "pgbraid/sql/parameterize.h"
 #include "pgbraid/sql/quote.h"
 #include "pgbraid/sql/references.h"
 #include "unit/session/notation.h"
@@ -16,6 +17,24 @@ config::SnapshotPtr load_files(std::string_view ini, config::TextMap files) {
   const auto loaded = config::load_text(std::string(ini), std::move(files));
   check(loaded || !loaded.error().empty(), "a refusal gives its cause");
   return loaded.value_or(nullptr);
+}
+
+// Parameters take the place of literals, and every other token stays as it was.
+void check_parameterized(std::string_view text, sql::Dialect dialect) {
+  sql::Parameterized out;
+  sql::parameterize(text, dialect, out);
+  sql::Lexer before(text, dialect);
+  sql::Lexer after(out.text, dialect);
+  std::size_t count = 0;
+  for (auto was = before.next(); was.kind != sql::Token::Kind::kEnd; was = before.next()) {
+    const sql::Token is = after.next();
+    if (is.text == was.text) continue;
+    const std::string value(out.values.at(count));
+    check(is.text == "$" + std::to_string(++count), "only parameters are added, in order");
+    check(was.text == value || was.text == "'" + value + "'",
+          "a parameter has its literal's value");
+  }
+  check(count == out.values.size() && out.types.size() == 4 * count, "every value is used");
 }
 
 }  // namespace
@@ -47,6 +66,7 @@ void sql_text(std::string_view input) {
   (void)sql::read_code(input, sql::Language::kSql);
   (void)sql::read_code(input, sql::Language::kOther);
   (void)sql::split_identifier_list(input);
+  check_parameterized(input, dialect);
 
   const std::string quoted = sql::quote_identifier(input);
   check(quoted.size() == 2 || sql::Lexer(quoted, {}).next().text == quoted,

@@ -51,11 +51,15 @@ void Model::take_query(std::string_view text) {
   statements_.erase("");
   portals_.erase("");
   if (text.empty()) wire::write_empty(unflushed_, 'I');
-  while (!text.empty() && !copying_) {
+  std::vector<Portal> portals;
+  while (!text.empty()) {
     const std::size_t end = text.starts_with("DO ") ? text.size() : text.find(';');
-    Portal portal{std::string(text.substr(0, end))};
+    check_syntax(portals.emplace_back(Portal{std::string(text.substr(0, end))}).text);
     text.remove_prefix(std::min(text.find_first_not_of("; ", end), text.size()));
-    ran_ |= !text.empty();
+  }
+  for (Portal& portal : portals) {
+    if (copying_) break;
+    ran_ |= portals.size() > 1;
     analyse(portal.text);
     if (!column_of(portal.text).empty()) describe(portal.text);
     execute(portal, 0);
@@ -75,6 +79,7 @@ void Model::take_extended(char type, std::string_view body) {
     std::string text(reader.string());
     text.erase(0, text.find_first_not_of(' '));
     text.erase(text.find_last_not_of(' ') + 1);
+    check_syntax(text);
     analyse(text);
     if (!statements_.emplace(name, text).second) throw Failure{"42P05"};
     wire::write_empty(unflushed_, '1');

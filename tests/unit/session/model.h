@@ -80,6 +80,7 @@ class Model {
   void end_transaction(bool commits);
 
   // model_sql.cpp: the statements.
+  static void check_syntax(std::string_view text);
   void analyse(const std::string& text) const;
   [[nodiscard]] std::string column_of(const std::string& text) const;
   [[nodiscard]] const std::string& prepared(const std::string& name) const;

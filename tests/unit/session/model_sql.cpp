@@ -22,7 +22,57 @@ bool mentions(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+// In a form, "?" stands for a word in lower case.
+bool has_form(std::string_view text, std::string_view form) {
+  for (const char wanted : form) {
+    const std::size_t word = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.$");
+    if (text.empty() || (wanted == '?' ? word == 0 : text.front() != wanted)) return false;
+    text.remove_prefix(wanted == '?' ? std::min(word, text.size()) : 1);
+  }
+  return text.empty();
+}
+
 }  // namespace
+
+void Model::check_syntax(std::string_view text) {
+  constexpr std::string_view kForms[] = {"",
+                                         "BEGIN",
+                                         "COMMIT",
+                                         "ROLLBACK",
+                                         "COPY t FROM STDIN",
+                                         "LISTEN ?",
+                                         "UNLISTEN ?",
+                                         "SET ? TO '?'",
+                                         "SET LOCAL ? TO '?'",
+                                         "SET \"?\" TO E'?'",
+                                         "SET LOCAL \"?\" TO E'?'",
+                                         "RESET ?",
+                                         "DISCARD ALL",
+                                         "DEALLOCATE ?",
+                                         "DEALLOCATE ALL",
+                                         "EXECUTE ?",
+                                         "INSERT INTO ? VALUES (?)",
+                                         "SELECT ? FROM ?",
+                                         "SELECT ? FROM t WHERE id = ?",
+                                         "SELECT ? /0 FROM t",
+                                         "SELECT ? ,sneak() FROM ?",
+                                         "SELECT set_config('?', '?', ?)",
+                                         "SELECT set_config('?', $1, true)",
+                                         "SELECT pg_advisory_lock(1)",
+                                         "SELECT pg_advisory_unlock_all()"};
+  if (const std::size_t as = text.find(" AS "); has_form(text.substr(0, as), "PREPARE ?")) {
+    text.remove_prefix(std::min(as, text.size()));
+    if (!text.starts_with(" AS SELECT") && !text.starts_with(" AS INSERT")) throw Failure{"42601"};
+    text.remove_prefix(4);
+  }
+  for (const std::string_view form : kForms) {
+    if (has_form(text, form)) return;
+  }
+  for (int own = 0; own < static_cast<int>(Own::kEnd); ++own) {
+    if (text == text_of(static_cast<Own>(own))) return;
+  }
+  if (!text.starts_with("DO $$DECLARE")) throw Failure{"42601"};
+}
 
 const Values& Model::defaults() {
   static const Values kDefaults{
@@ -109,10 +159,10 @@ std::string Model::run(const std::string& text, Portal& portal) {
     return "INSERT 0 1";
   }
   if (words[0] != "SELECT") return run_utility(text);
-  if (words[1] == "set_config") {
+  if (text.starts_with("SELECT set_config(")) {
     assign(words[2], words[3], words[4] == "true");
     portal.rows = {{words[3]}};
-  } else if (mentions(text, "pg_advisory")) {
+  } else if (mentions(text, "pg_advisory") && text.ends_with(')')) {
     locked_ = !mentions(text, "unlock");
   } else {
     portal.rows.assign(2, {show(words[1]) + " " + words.back()});

@@ -1,0 +1,30 @@
+#include "pgbraid/sql/parameterize.h"
+
+#include <gtest/gtest.h>
+
+namespace pgbraid::sql {
+namespace {
+
+TEST(Parameterize, ReplacesALiteralThatIsOneSideOfAComparison) {
+  Parameterized out;
+  parameterize("SELECT 1 FROM t WHERE (a>=7) AND b = '$1 é'OR c <> ''", {}, out);
+  EXPECT_EQ(out.text, "SELECT 1 FROM t WHERE (a>=$1 ) AND b = $2 OR c <> $3 ");
+  EXPECT_EQ(out.values, (std::vector<std::string_view>{"7", "$1 é", ""}));
+  EXPECT_EQ(out.types, std::string("\0\0\0\27\0\0\0\0\0\0\0\0", 12));
+}
+
+TEST(Parameterize, LeavesWhateverAParameterWouldChange) {
+  Parameterized out;
+  for (const char* text :
+       {"a = 2147483648", "a = 1.5", "a = -1", "a = 1 + b", "a = '1'::int", "a = 'x' COLLATE \"C\"",
+        "a = 'it''s'", "a = 'x'\n'y'", "a = E'x'", "a = 'x\\y'", "a = B'1'", "f(a => 1)",
+        "ORDER BY 1", "a = 1 AND b = $1", "a = 1 AND b = 'open", "a /* = 1 */", "\"a = 1\""}) {
+    parameterize("z = 9", {}, out);
+    parameterize(text, {}, out);
+    EXPECT_EQ(out.text, text);
+    EXPECT_TRUE(out.values.empty() && out.types.empty()) << text;
+  }
+}
+
+}  // namespace
+}  // namespace pgbraid::sql
