@@ -45,8 +45,12 @@ session::Activity Client::activity(Time now) const {
   Doing doing = server_ == nullptr ? Doing::kNothing : Doing::kHoldingServer;
   if (state_ == State::kParked) doing = Doing::kParked;
   if (state_ == State::kQueued) doing = Doing::kQueued;
-  if (state_ == State::kBatched || (state_ == State::kLinked && server_->link().running()))
+  // The probe that follows a request counts too: the next request waits for it.
+  if (state_ == State::kBatched ||
+      (state_ == State::kLinked &&
+       (server_->link().running() || !server_->backend().ledger.empty()))) {
     doing = Doing::kRunning;
+  }
   const Time began = transaction_start_ != Time{} ? transaction_start_ : request_start_;
   return {doing, session_.status != wire::Status::kIdle, now - request_start_, now - began};
 }

@@ -83,6 +83,19 @@ TEST(Silence, EndsTheListenersAndThePoolersOwnWork) {
   EXPECT_PRED2(contains, listener.read_until().error(), "did not answer in time");
 }
 
+TEST(Silence, EndsAClientWhoseStateIsBeingRead) {
+  Relay relay(Postgres::shared().port());
+  auto options = pool_of(1, {{"query_timeout", "0.5"}});
+  options.server_port = relay.port();
+  Pooler pooler(options);
+  auto client = hold_backend(pooler);
+  client.sql("SET work_mem = '9MB'");
+  const auto answer = msg::frame('C', std::string("COMMIT") + '\0') + msg::frame('Z', "I");
+  relay.arm({.kind = Fault::Kind::kBlackHole, .after = answer.size()});
+  client.sql("COMMIT");
+  EXPECT_PRED2(contains, client.query("SELECT 1").error(), "query timeout");
+}
+
 TEST(Ledger, ClientConnectionsAreResetAndHalfClosed) {
   auto& server = Postgres::shared();
   Pooler pooler(Bank::prepare(server));

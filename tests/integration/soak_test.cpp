@@ -7,11 +7,12 @@
 namespace pgbraid::test {
 namespace {
 
-// Every other kind of traffic in turn, with names and texts that never repeat.
+// Every other kind of traffic in turn. Names in SQL recur, or the caches of texts would still be
+// filling when the run ends; the names of protocol statements do not.
 void mixed_work(int port, Client& client, int round) {
-  const auto mark = std::to_string(round);
+  const auto mark = std::to_string(round % 160);
   const auto expect = [&](const std::string& sql, const std::string& rows) {
-    require_rows(client.query(fmt::format(fmt::runtime(sql), round)), rows);
+    require_rows(client.query(fmt::format(fmt::runtime(sql), mark)), rows);
   };
   switch (round % 16) {
     case 0:
@@ -19,11 +20,13 @@ void mixed_work(int port, Client& client, int round) {
       expect("EXECUTE p{0}", mark);
       expect("DEALLOCATE p{0}", "");
       break;
-    case 3:
-      require_rows(client.exchange(msg::parse(mark, "SELECT " + mark) + msg::run(mark) +
-                                   msg::close(mark) + msg::sync()),
-                   mark);
+    case 3: {
+      const auto name = std::to_string(round);
+      require_rows(client.exchange(msg::parse(name, "SELECT " + name) + msg::run(name) +
+                                   msg::close(name) + msg::sync()),
+                   name);
       break;
+    }
     case 6:
       expect("LISTEN c{0}", "");
       expect("NOTIFY c{0}", "");
