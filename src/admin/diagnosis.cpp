@@ -73,7 +73,10 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
                        counted(pool.sv_active, "backend", "backends"), servers == 1 ? "is" : "are");
   };
   const auto oldest = evidence.oldest / std::chrono::seconds(1);
-  const bool full = pool.size > 0 && pool.sv_active >= pool.size;
+  // Only a tenant's limit keeps a client from an idle backend. Otherwise it is about to be given.
+  const int changing_hands = evidence.tenants == 0 ? pool.sv_idle + pool.sv_used : 0;
+  const int taken = pool.sv_active + pool.sv_tested + pool.sv_being_canceled + changing_hands;
+  const bool full = pool.size > 0 && taken >= pool.size;
 
   if (!full && pool.sv_login > 0) return "new backends are still connecting";
   if (pool.pool_mode == "session" && full) {
@@ -91,8 +94,10 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
                        counted(tenant->active, "backend", "backends"), tenant->waiting);
   }
   if (most(evidence.long_transactions)) {
-    return fmt::format("{} in long transactions, the oldest for {} s",
-                       share(evidence.long_transactions), oldest);
+    return fmt::format("{} in {} for {} s", share(evidence.long_transactions),
+                       evidence.long_transactions == 1 ? "a long transaction, open"
+                                                       : "long transactions, the oldest",
+                       oldest);
   }
   const auto* database = evidence.database;
   if (!full && database != nullptr && database->max_connections > 0 &&
@@ -103,14 +108,23 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
   return "the pool has room, so a user, server or tenant limit may be the cause";
 }
 
+// Clients of a server that is down may be refused rather than kept waiting.
+std::string describe_calm(const stats::Snapshot& snapshot) {
+  for (const auto& pool : snapshot.pools) {
+    if (!pool.server_down) continue;
+    return printable(
+        fmt::format("No client is waiting, but the latest attempt to reach {} as {} failed.",
+                    pool.database, pool.user));
+  }
+  return "No client is waiting.";
+}
+
 }  // namespace
 
 std::string diagnose(const stats::Snapshot& snapshot) {
   const auto pool = std::max_element(snapshot.pools.begin(), snapshot.pools.end(),
                                      [](auto& a, auto& b) { return a.cl_waiting < b.cl_waiting; });
-  if (pool == snapshot.pools.end() || pool->cl_waiting == 0) {
-    return "No client is waiting.";
-  }
+  if (pool == snapshot.pools.end() || pool->cl_waiting == 0) return describe_calm(snapshot);
   const Evidence evidence = collect(snapshot, *pool);
   const std::string why =
       find_stoppage(snapshot, *pool, evidence).value_or(find_crowding(*pool, evidence));

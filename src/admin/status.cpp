@@ -61,10 +61,14 @@ Json totals_json(const stats::Snapshot& snapshot) {
 }
 
 Json pools_json(const stats::Snapshot& snapshot) {
+  const auto sharded = [&](const std::string& database) {
+    return std::any_of(snapshot.shards.begin(), snapshot.shards.end(),
+                       [&](auto& row) { return row.database == database; });
+  };
   return top_rows(
       snapshot.pools, [](auto& row) { return row.database != config::kConsoleDatabase; },
       [](auto& row) { return std::tuple(row.server_down, row.cl_waiting > 0, row.cl_active > 0); },
-      [](const stats::PoolRow& row) {
+      [&](const stats::PoolRow& row) {
         return Json{{"database", printable(row.database)},
                     {"user", printable(row.user)},
                     {"mode", row.pool_mode},
@@ -73,6 +77,7 @@ Json pools_json(const stats::Snapshot& snapshot) {
                     {"max_wait", in_seconds(row.max_wait)},
                     {"active", row.sv_active},
                     {"size", row.size},
+                    {"sharded", sharded(row.database)},
                     {"pinned", row.sv_pinned},
                     {"down", row.server_down}};
       });

@@ -2,6 +2,8 @@
 
 const POLL_MS = 1000;
 const TIMEOUT_MS = 8000;
+// A chart starts with the shorter span and widens as it fills.
+const FIRST_WINDOW_SECONDS = 15;
 const WINDOW_SECONDS = 120;
 
 /** @typedef {Record<string, any>} Row One object of status.json. */
@@ -34,9 +36,10 @@ const badge = (tone, text) => element("span", `badge ${tone}`, text);
 const alarming = (value) => element("span", value > 0 ? "alarm" : "", count(value));
 
 /** @type {(pool: Row) => Content} */
-function usage({ active, size }) {
+function usage({ active, size, sharded, waiting }) {
+  if (sharded) return element("span", "muted", "on its shards");
   if (size === 0) return count(active);
-  const fill = element("span", active >= size ? "warn" : "good");
+  const fill = element("span", active >= size || waiting > 0 ? "warn" : "good");
   fill.style.width = `${Math.min(100, (100 * active) / size)}%`;
   return [element("span", "bar", fill), `${active} of ${size}`];
 }
@@ -75,7 +78,7 @@ const CHARTS = [
     floor: 10,
     format: count,
     value: (_, rate) => rate.transactions,
-    note: (_, rate) => `${count(rate.queries)} queries`,
+    note: (_, rate) => `with ${count(rate.queries)} queries`,
   },
   {
     title: "Backends in use",
@@ -87,6 +90,7 @@ const CHARTS = [
   },
 ];
 
+// A column is its heading, its cell and its classes. A narrow screen leaves out the "detail" ones.
 /** @type {{key: string, title: string, columns: [string, (row: Row) => Content, string?][]}[]} */
 const TABLES = [
   {
@@ -95,12 +99,12 @@ const TABLES = [
     columns: [
       ["Database", (row) => [row.database, " ", row.down ? badge("bad", "server down") : ""]],
       ["User", (row) => row.user],
-      ["Mode", (row) => row.mode],
-      ["Backends in use", usage],
-      ["Pinned", (row) => count(row.pinned), "number"],
-      ["Clients", (row) => count(row.clients), "number"],
+      ["Mode", (row) => row.mode, "detail"],
+      ["In use", usage],
+      ["Pinned", (row) => count(row.pinned), "number detail"],
+      ["Clients", (row) => count(row.clients), "number detail"],
       ["Waiting", (row) => alarming(row.waiting), "number"],
-      ["Longest wait", (row) => duration(row.max_wait), "number"],
+      ["Longest wait", (row) => duration(row.max_wait), "number detail"],
     ],
   },
   {
@@ -111,10 +115,10 @@ const TABLES = [
       ["Database", (row) => (row.shard ? `${row.database} / ${row.shard}` : row.database)],
       ["Backends", (row) => count(row.active), "number"],
       ["Waiting", (row) => alarming(row.waiting), "number"],
-      ["Transactions", (row) => count(row.transactions), "number"],
-      ["Backend time", (row) => duration(row.backend_time), "number"],
-      ["Wait, p99", (row) => duration(row.wait_p99), "number"],
-      ["Refused", (row) => alarming(row.refusals), "number"],
+      ["Transactions", (row) => count(row.transactions), "number detail"],
+      ["Backend time", (row) => duration(row.backend_time), "number detail"],
+      ["Wait, p99", (row) => duration(row.wait_p99), "number detail"],
+      ["Refused", (row) => alarming(row.refusals), "number detail"],
     ],
   },
   {
@@ -124,11 +128,11 @@ const TABLES = [
       ["Database", (row) => row.database],
       ["Shard", (row) => row.shard],
       ["Hosts", (row) => row.hosts.map(hostBadge)],
-      ["Busiest tenant", (row) => row.top_tenant],
-      ["Tenants", (row) => count(row.tenants), "number"],
-      ["Backends", (row) => count(row.active), "number"],
+      ["Busiest tenant", (row) => row.top_tenant, "detail"],
+      ["Tenants", (row) => count(row.tenants), "number detail"],
+      ["Backends", (row) => count(row.active), "number detail"],
       ["Waiting", (row) => alarming(row.waiting), "number"],
-      ["Transactions", (row) => count(row.transactions), "number"],
+      ["Transactions", (row) => count(row.transactions), "number detail"],
     ],
   },
   {
@@ -136,11 +140,11 @@ const TABLES = [
     title: "Pinned clients",
     columns: [
       ["Client id", (row) => String(row.client)],
-      ["Database", (row) => row.database],
-      ["User", (row) => row.user],
+      ["Database", (row) => row.database, "detail"],
+      ["User", (row) => row.user, "detail"],
       ["Application", (row) => row.application],
       ["Held by", (row) => row.reason],
-      ["Backend pid", (row) => String(row.backend_pid), "number"],
+      ["Backend pid", (row) => String(row.backend_pid), "number detail"],
       ["For", (row) => duration(row.age), "number"],
     ],
   },
@@ -171,14 +175,14 @@ function makeChart(chart) {
     points = points.filter((point) => point.time < time && point.time >= time - WINDOW_SECONDS);
     points.push({ time, value });
     const top = roundUp(Math.max(chart.floor, ...points.map((point) => point.value)));
-    const line = points
-      .map((p) => `${100 - (100 * (time - p.time)) / WINDOW_SECONDS} ${100 - (100 * p.value) / top}`)
-      .join("L");
-    const left = 100 - (100 * (time - points[0].time)) / WINDOW_SECONDS;
+    const span = Math.max(FIRST_WINDOW_SECONDS, time - points[0].time);
+    const x = (point) => 100 - (100 * (time - point.time)) / span;
+    const line = points.map((point) => `${x(point)} ${100 - (100 * point.value) / top}`).join("L");
     node.querySelector(".line").setAttribute("d", `M${line}`);
-    node.querySelector(".area").setAttribute("d", `M${left} 100L${line}V100Z`);
+    node.querySelector(".area").setAttribute("d", `M${x(points[0])} 100L${line}V100Z`);
     node.querySelector("strong").textContent = chart.format(value);
     node.querySelector(".note").textContent = chart.note(now, rate);
+    node.querySelector(".window").textContent = `last ${duration(Math.ceil(span / 5) * 5)}`;
     node.querySelector(".scale").textContent = `0 to ${chart.format(top)}`;
   };
 }
@@ -212,7 +216,8 @@ function draw(status, before) {
   const { totals } = status;
   say("state", `badge ${status.state === "active" ? "good" : "warn"}`, status.state);
   say("about", "muted", `${status.version} · ${status.workers} worker${status.workers === 1 ? "" : "s"}`);
-  say("reason", totals.waiting > 0 ? "warn" : "good", status.reason);
+  const waiting = totals.waiting > 0 ? "warn" : "good";
+  say("reason", status.pools.rows.some((pool) => pool.down) ? "bad" : waiting, status.reason);
   for (const table of tables) table(status);
   if (!before || status.time <= before.time) return;
   // A total falls when the pooler restarts or drops a database.

@@ -32,6 +32,13 @@ TEST(Diagnosis, NamesTheCause) {
        "every backend is busy with short transactions"},
       {[](Snapshot& s) { s.servers[0].transaction_age = 2s, s.servers[1].transaction_age = 42s; },
        "2 of 2 backends in use are in long transactions, the oldest for 42 s"},
+      {[](Snapshot& s) { s.servers[0].transaction_age = 2s; },
+       "1 of 2 backends in use is in a long transaction, open for 2 s"},
+      // Caught on their way from one client to the next.
+      {[](Snapshot& s) {
+         s.tenants.clear(), s.pools[0].sv_active = 0, s.pools[0].sv_idle = s.pools[0].sv_tested = 1;
+       },
+       "every backend is busy with short transactions"},
       {[](Snapshot& s) { s.tenants.push_back({"all", "loud", "shop", 1, 2, 3}); },
        "tenant loud holds 2 backends and has 3 waiting"},
       {[](Snapshot& s) { s.tenants.push_back({"elsewhere", "loud", "", 1, 2, 3}); },
@@ -55,6 +62,10 @@ TEST(Diagnosis, NamesTheCause) {
               "3 clients are waiting for shop as app: " + std::string(c.reason) + ".");
   }
   EXPECT_EQ(diagnose({}), "No client is waiting.");
+  Snapshot down;
+  down.pools = {{.database = "shop", .user = "app", .server_down = true}};
+  EXPECT_EQ(diagnose(down),
+            "No client is waiting, but the latest attempt to reach shop as app failed.");
 }
 
 TEST(StatusJson, TakesAnyNameAndCutsLongLists) {
