@@ -92,8 +92,8 @@ void Console::Connection::start(const Command& command) {
   }
   // A setting's value may be a secret, and the tag holds it.
   const bool is_set = command.kind == Command::Kind::kSet;
-  net::log::info("{}{}{} command issued by {}", is_set ? "SET" : command.tag,
-                 command.name.empty() ? "" : " ", command.name, login_.user);
+  net::log::info("{}{} command issued by {}", is_set ? "SET" : command.tag,
+                 command.name.empty() ? "" : " '" + command.name + "'", login_.user);
   const Process& process = console_.process_;
   if (is_set) {
     const Result<> done = process.set(command.name, command.value);
@@ -242,6 +242,14 @@ void Console::add_rows(stats::Snapshot& snapshot, stats::Detail detail) const {
                                 .counters = counters_});
   snapshot.pools.push_back(
       {.database = name, .user = name, .pool_mode = "statement", .cl_active = clients});
+  const auto user_row = [&users = snapshot.users](const std::string& user) -> stats::UserRow& {
+    const auto found = std::find_if(users.begin(), users.end(),
+                                    [&user](const auto& row) { return row.name == user; });
+    return found != users.end() ? *found : users.emplace_back(stats::UserRow{user, -1, -1});
+  };
+  user_row(name);
+  for (const auto& [id, connection] : connections_)
+    ++user_row(connection->login().user).current_client_connections;
   if (!detail.clients) return;
   for (const auto& [id, connection] : connections_) snapshot.clients.push_back(connection->row());
 }

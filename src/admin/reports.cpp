@@ -149,8 +149,15 @@ void show_lists(Table& table, const Sources& sources) {
 
 void show_config(Table& table, const Sources& sources) {
   table.list(sources.settings, [&](const config::SettingRow& row) {
-    table.text("key", row.key).text_or_null("value", row.value);
-    table.text_or_null("default", row.default_value);
+    // In PgBouncer these have no default, where other settings have an empty one.
+    constexpr std::array<std::string_view, 6> kNullable = {
+        "auth_dbname", "auth_file", "auth_ident_file", "auth_ldap_options", "auth_user", "user"};
+    table.text("key", row.key);
+    if (std::find(kNullable.begin(), kNullable.end(), row.key) != kNullable.end()) {
+      table.text_or_null("value", row.value).text_or_null("default", row.default_value);
+    } else {
+      table.text("value", row.value).text("default", row.default_value);
+    }
     table.text("changeable", row.changeable ? "yes" : "no");
   });
 }

@@ -144,7 +144,8 @@ void Service::shut_down(admin::Shutdown mode) {
       if (keep_unix && listener->address().is_unix()) {
         listeners_.push_back(std::move(listener));
       } else if (mode == admin::Shutdown::kWaitForClients) {
-        listener->accept_some();
+        // The kernel queues one more than the backlog.
+        listener->accept_some(std::min(proxy_->config()->settings.listen_backlog, 1 << 20) + 1);
       }
     }
   });

@@ -75,6 +75,7 @@ Reach builtin_call_reach(std::string_view function, const std::optional<std::str
   if (function == "set_config") {
     reach.effects |= sql::effects_of({setting}) | sql::effect::kLocalSettings;
     if (setting.kind == sql::Operand::Kind::kLiteral) reach.settings = {setting.text};
+    if (reach.settings.empty()) reach.traits |= trait::kHiddenSetting;
   } else if (function == "current_setting") {
     reach.traits |= trait::kReadsSetting;
     if (!sql::is_custom_setting(setting)) reach.traits |= trait::kOwnTransaction;

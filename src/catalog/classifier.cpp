@@ -79,6 +79,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   Verdict verdict{std::move(reading.analysis)};
   verdict.effects = reach.effects;
   verdict.reached_settings = std::move(reach.settings);
+  verdict.reaches_hidden_setting = has(trait::kHiddenSetting);
   verdict.names_missing = picture != nullptr && lacks_names(references, picture->graph());
   // The picture never shows temporary objects, though it may show others of the same name.
   if (picture == nullptr ? dependent : verdict.names_missing || references.names_temp)
@@ -114,7 +115,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
 std::size_t weight_of(const Verdict& verdict) {
   std::size_t bytes = verdict.reached_settings.size() * 2 * sizeof(std::string);
   for (const sql::Command& command : verdict.analysis.commands) {
-    bytes += sizeof command + command.body.size();
+    bytes += sizeof command + command.body.size() + command.modes.size();
     for (const std::string& type : command.parameter_types)
       bytes += sizeof(std::string) + type.size();
     for (const sql::Assignment& assignment : command.assignments) {

@@ -36,6 +36,7 @@ inline constexpr Traits kReadsSetting = 1U << 3;
 inline constexpr Traits kCachedSequence = 1U << 4;
 inline constexpr Traits kAnySequence = 1U << 5;  // Calls nextval on a sequence we cannot name.
 inline constexpr Traits kUserFunction = 1U << 6;
+inline constexpr Traits kHiddenSetting = 1U << 7;  // Assigns a setting that we cannot name.
 }  // namespace trait
 
 // An upper bound on what using something can do.

@@ -63,7 +63,8 @@ struct PictureBuilder::Draft {
     const sql::Reading reading = sql::read_code(body, language);
     Reach reach = own_reach(reading);
     for (const sql::Assignment& assignment : reading.analysis.commands.front().assignments) {
-      if (!assignment.name.text.empty()) reach.merge({0, 0, {assignment.name.text}});
+      const std::string& name = assignment.name.text;
+      reach.merge(name.empty() ? Reach{0, trait::kHiddenSetting} : Reach{0, 0, {name}});
     }
     graph[function].reach.merge(reach);
     for_each_use(reading.references, [&](Aspect aspect, const std::string& name) {
@@ -111,6 +112,8 @@ struct PictureBuilder::Draft {
     } else if (fact == "identity") {
       graph[id].reach.effects |= sql::effect::kNextval;
       connect(aspect, name, Aspect::kName, detail);
+    } else if (fact == "sets") {
+      graph[id].reach.merge({0, 0, {detail}});
     } else if (fact == "locks") {
       graph[id].reach.traits |= trait::kOwnTransaction;
     } else if (fact == "notifies") {

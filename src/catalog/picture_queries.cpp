@@ -39,6 +39,7 @@ WITH functions AS MATERIALIZED (
   FROM functions WHERE kind <> 'safe'
 ))";
 
+// A SET clause for search_path is how careful functions are written, and names no tenant.
 constexpr std::string_view kFunctions = R"(
 SELECT DISTINCT 'c', name, kind, CASE WHEN oid >= 16384 THEN 'added' END, NULL FROM functions
 UNION ALL
@@ -49,6 +50,10 @@ WHERE kind = 'user' AND lanname NOT IN ('c', 'internal')
 UNION ALL
 SELECT DISTINCT 'c', name, 'folds', NULL, NULL FROM functions
 WHERE kind = 'user' AND provolatile = 'i'
+UNION ALL
+SELECT DISTINCT 'c', name, 'sets', lower(split_part(clause, '=', 1)), NULL
+FROM functions AS f JOIN pg_proc AS p ON p.oid = f.oid, unnest(proconfig) AS clause
+WHERE NOT starts_with(clause, 'search_path=')
 UNION ALL
 SELECT DISTINCT aspect, name, fact, name, NULL
 FROM callees AS f JOIN pg_proc AS p ON p.oid = f.oid JOIN pg_type AS t ON t.oid = proargtypes[0],

@@ -134,12 +134,12 @@ void Listener::watch() {
     auto* self = static_cast<Listener*>(poll->data);
     // On an error libuv has stopped watching.
     if (status < 0) self->rest_->start(kAcceptRest);
-    self->accept_some();
+    self->accept_some(kAcceptsPerTurn);
   });
 }
 
-void Listener::accept_some() {
-  for (int count = 0; count < kAcceptsPerTurn; ++count) {
+void Listener::accept_some(int most) {
+  for (int count = 0; count < most; ++count) {
     sockaddr_storage native{};
     socklen_t size = sizeof native;
     auto* peer = reinterpret_cast<sockaddr*>(&native);

@@ -147,7 +147,8 @@ void Lane::open(Slot slot, Time now) {
   const auto generation = pool_->begin_connect(now);
   if (!generation) return;
   ++opening_;
-  host_.open({std::move(slot), *generation});
+  const bool reserve = limits_.size > 0 && limits_.reserve > 0 && pool_->slots_ > limits_.size;
+  host_.open({std::move(slot), *generation, reserve});
 }
 
 // With nobody waiting, a server that is away is tried only every login_retry.

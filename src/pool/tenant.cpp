@@ -58,6 +58,7 @@ TenantFigures Tenant::figures() const {
                         .paused = paused_,
                         .active = active_,
                         .waiting = waiting_,
+                        .transactions = further_,
                         .refusals = refusals_,
                         .backend_time = Duration(backend_time_),
                         .wait_time = Duration(wait_time_)};

@@ -48,7 +48,7 @@ void Account::reconfigure() {
   tenant_source_ = fixed_tenant_.empty() ? TenantSource::kNone : TenantSource::kFixed;
   if (by_setting) tenant_source_ = TenantSource::kSetting;
   plain_ = tenant_source_ == TenantSource::kNone && !entry.sharded() &&
-           !database->layout().watches_hosts();
+           !database->layout().watches_hosts() && database->layout().noted_in.empty();
 
   timed_ = limits_.query_timeout + limits_.idle_transaction_timeout + limits_.transaction_timeout +
                    limits_.client_idle_timeout >

@@ -158,9 +158,11 @@ bool Client::serve_lobby() {
 void Client::begin_visit() {
   const config::Database& entry = account().database->config();
   const bool routed =
-      entry.sharded() || entry.tenant_required || pool_->database->config().replica_reads;
+      entry.sharded() || entry.tenant_required || !pool_->database->layout().noted_in.empty();
+  // max_rate is charged for each grant, so each transaction needs its own.
+  const bool lockstep = routed || (tenant && tenant->rate_limited());
   enter(State::kLinked);
-  server_->link().begin(session_, pool_->context, *this, {routed, routed},
+  server_->link().begin(session_, pool_->context, *this, {routed, lockstep},
                         std::exchange(lobby_.memo, {}));
 }
 
@@ -293,6 +295,7 @@ void Client::on_ready(wire::Status status, sql::Effects effects) {
   if (!account().plain()) router_.note_reply(visit());
   if (status != wire::Status::kIdle) return;
   if (!account().plain()) router_.note_idle(session_);
+  if (tenant && !std::exchange(stay.counted, false)) tenant->count_transaction();
   if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
   // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
   if (subscriptions_ && (effects & (sql::effect::kListen | sql::effect::kReleases)) == 0)

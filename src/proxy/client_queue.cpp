@@ -138,6 +138,7 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   stay.granted = now;
   stay.shape = visit_shape(found, session_);
   stay.reply_size = 0;
+  stay.counted = true;
   stay.replica = to_replica_;
   stay.statement_deadline = Time::max();
   if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && stay.shape) {
@@ -204,7 +205,11 @@ void Client::on_refused(pool::Refusal why) {
     resent_ = true;
     return reroute();
   }
-  const wire::Error error = pool_->explain(why);
+  wire::Error error = pool_->explain(why);
+  if (why == pool::Refusal::kLoginFailed) {
+    error = pooler_error("server login has been failing, cached error: " + error.message +
+                         " (server_login_retry)");
+  }
   why == pool::Refusal::kWaitTimeout || why == pool::Refusal::kLoginFailed ? dismiss(error)
                                                                            : refuse(error);
 }

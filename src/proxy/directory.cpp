@@ -123,6 +123,12 @@ void Directory::finish(const std::string& tenant, const std::string& user,
 
 void Directory::on_notification(const notify::NotificationRef& notification) {
   const auto key = config::TenantKey::parse(layout_.config->tenant_type, notification->payload);
+  // Its rows may just have been copied to a shard whose replicas lack them.
+  for (const config::Shard& shard : layout_.config->shards) {
+    const auto database = worker_.shared().registry.database(shard.name);
+    if (const auto writes = database ? (*database)->layout().writes : nullptr)
+      writes->record(key ? key->text() : "", Clock::now());
+  }
   key ? layout_.directory->invalidate(key->text()) : layout_.directory->invalidate_all();
 }
 

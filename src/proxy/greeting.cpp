@@ -104,6 +104,10 @@ const Target& Greeting::target() const {
   return targets[shard_ % targets.size()];
 }
 
+bool Greeting::held() const {
+  return self_.account->worker.shared().suspended || self_.account->database->shared->killed;
+}
+
 void Greeting::begin() {
   const std::size_t limit =
       static_cast<std::size_t>(self_.account->worker.settings().max_client_settings);
@@ -117,14 +121,14 @@ void Greeting::begin() {
     // been promoted, which it says only when next asked something.
     const SharedPool& pool = *(*primary)->shared;
     auto known = pool.welcome(parameters_->id());
-    if (known && pool.pool->in_use() > 0 && !known->report->standby())
+    if (known && !held() && pool.pool->in_use() > 0 && !known->report->standby())
       return finish(std::move(*known));
   }
   self_.stream->set_handler(this);
   ++self_.account->waiting;
   patience_ = std::make_unique<net::Timer>(self_.account->worker.loop(), [this] { on_patience(); });
   patience_->repeat(kPatience);
-  ask_server();
+  if (!held()) ask_server();
 }
 
 void Greeting::ask_server() {
@@ -154,6 +158,8 @@ void Greeting::on_patience() {
     return dismiss(pooler_error(target().live() ? "client_login_timeout"
                                                 : "client_login_timeout (server down)"));
   }
+  if (held()) return;
+  if (!query_) return ask_server();
   if (query_->started()) return;
   for (const auto& pool : target().pools()) {
     // Its first server is still reading the catalog, by which the first statement is judged.

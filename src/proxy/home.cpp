@@ -19,6 +19,13 @@ bool depends_on_encoding(std::string_view tenant, const session::Report& report)
          report.value("client_encoding") != "SQL_ASCII";
 }
 
+std::string first_own_schema(const std::vector<std::string>& path) {
+  const auto own = std::find_if(path.begin(), path.end(), [](const std::string& schema) {
+    return schema != "pg_catalog" && schema != "pg_temp";
+  });
+  return own == path.end() ? "" : *own;
+}
+
 Home nowhere(std::string why) { return {Home::Found::kNowhere, 0, std::move(why)}; }
 
 Home listed_home(const Account& account, std::string_view key) {
@@ -41,7 +48,7 @@ std::string_view tenant_named(const Account& account, std::string_view value,
   const std::string& setting = account.database->config().tenant_from;
   if (setting == session::kSearchPath && value != session::WatchedValue::kComputed) {
     const auto schemas = sql::split_identifier_list(value);
-    scratch = schemas && !schemas->empty() ? schemas->front() : "";
+    scratch = schemas ? first_own_schema(*schemas) : "";
     value = scratch == "$user" ? account.server_user() : scratch;
   }
   if (setting == session::kRole && value == "none") value = {};

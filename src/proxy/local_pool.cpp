@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "pgbraid/net/log.h"
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
@@ -154,6 +155,10 @@ void LocalPool::reject(pool::Waiter& waiter, pool::Refusal why) {
 void LocalPool::notify_waiting(pool::Waiter& waiter) { borrower_of(waiter).on_long_wait(); }
 
 void LocalPool::open(pool::Opening opening) {
+  if (opening.reserve) {
+    net::log::warning("{}/{} taking connection from reserve_pool", shared->database->name,
+                      shared->user);
+  }
   auto server = std::make_unique<Server>(*this, std::move(opening));
   Server* key = server.get();
   servers_.emplace(key, std::move(server));

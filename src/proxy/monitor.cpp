@@ -47,6 +47,10 @@ void Monitor::tick() {
 }
 
 void Monitor::Watch::tick(Time now) {
+  if (monitor.database_->killed) {
+    if (connection) on_lost("KILL has closed the connection");
+    return;
+  }
   if (requested) {
     if (now - *requested >= 2 * kSilence) {
       // Reads that hang on a replica are then sent to the primary.

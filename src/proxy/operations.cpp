@@ -20,11 +20,17 @@ Progress done_if(bool condition) { return condition ? Progress(Result<>()) : std
 
 Progress at_once() { return Result<>(); }
 
-// The tenant of that name in one database, or null if it cannot have one.
-pool::TenantRef tenant_in(const Layout& layout, const std::string& name) {
-  const auto key = config::TenantKey::parse(layout.config->tenant_type, name);
-  if (!layout.tenants) return nullptr;
-  return layout.tenants->find(key ? key->text() : name);
+int servers_in_use(Registry& registry, const Registry::DatabaseRef& database) {
+  std::vector<Registry::DatabaseRef> parts{database};
+  const Layout layout = database->layout();
+  for (const config::Shard& shard : layout.config->shards) {
+    if (const auto found = registry.database(shard.name)) parts.push_back(*found);
+  }
+  int sum = 0;
+  for (const auto& part : parts) {
+    for (const auto& pool : registry.pools(part.get())) sum += pool->pool->in_use();
+  }
+  return sum;
 }
 
 }  // namespace
@@ -65,7 +71,7 @@ Operations::Started Operations::start(Operation operation, const std::string& ta
     case Operation::kResume:
       return resume(*databases, target.empty());
     case Operation::kKill:
-      return kill(*databases);
+      return kill(*databases, target.empty());
     case Operation::kWaitClose:
       return
           [this, all = *databases] { return done_if(count(all, &pool::Pool::close_needed) == 0); };
@@ -112,7 +118,7 @@ Operations::Started Operations::pause(const Databases& databases, bool all) {
   if (all) {
     registry.set_paused(true);
   } else {
-    for (const auto& database : databases) registry.set_paused(*database, true);
+    registry.pause(databases.front()->name);
   }
   return [this, databases, all]() -> Progress {
     if (all ? !shared_.registry.paused() : !databases.front()->paused)
@@ -125,11 +131,9 @@ Operations::Started Operations::resume(const Databases& databases, bool all) {
   Registry& registry = shared_.registry;
   if (shared_.draining) return fail("pooler is shutting down");
   if (!all) {
-    if (!databases.front()->paused)
-      return fail(fmt::format("database {} is not paused", databases.front()->name));
-    for (const auto& database : databases) registry.set_paused(*database, false);
-    if (databases.size() == 1) return at_once;
-    // Clients of a shard that was added during the pause are in no pool's queue.
+    if (auto resumed = registry.resume(databases.front()->name); !resumed)
+      return fail(resumed.error());
+    // Requests that any shard could answer may be waiting for one that stays paused.
     return everywhere([](Worker& worker) { worker.reroute(); });
   }
   if (shared_.suspended.exchange(false)) {
@@ -141,11 +145,12 @@ Operations::Started Operations::resume(const Databases& databases, bool all) {
   return at_once;
 }
 
-Operations::Started Operations::kill(const Databases& databases) {
+Operations::Started Operations::kill(const Databases& databases, bool all) {
   if (shared_.registry.paused() || shared_.suspended) return fail("already suspended/paused");
   std::set<const SharedDatabase*> doomed;
   for (const auto& database : databases) {
-    shared_.registry.set_paused(*database, true);
+    if (all || database == databases.front()) shared_.registry.pause(database->name);
+    database->killed = true;
     doomed.insert(database.get());
   }
   return everywhere([doomed, databases](Worker& worker) {
@@ -199,31 +204,34 @@ Operations::Started Operations::suspend() {
 }
 
 Operations::Started Operations::pause_tenant(const std::string& name, bool paused) {
-  std::vector<pool::TenantRef> tenants;
-  for (const auto& database : shared_.registry.databases()) {
-    const Layout layout = database->layout();
-    if (auto tenant = tenant_in(layout, name)) tenants.push_back(std::move(tenant));
-    // The tenant may have been moved meanwhile, and the notification may still be on its way.
-    if (layout.directory && !paused) layout.directory->invalidate_all();
+  if (!paused) {
+    if (auto resumed = shared_.registry.resume_tenant(name); !resumed) return fail(resumed.error());
+    return at_once;
   }
-  if (tenants.empty()) return fail("no database has tenants: see tenant_from");
-  const auto is_paused = [](const pool::TenantRef& tenant) { return tenant->paused(); };
-  if (!paused && std::none_of(tenants.begin(), tenants.end(), is_paused))
-    return fail(fmt::format("tenant {} is not paused", name));
-  for (const auto& tenant : tenants) tenant->set_paused(paused);
-  if (!paused) return at_once;
-  return [tenants]() -> Progress {
-    if (!tenants.front()->paused()) return fail("the pause was ended by RESUME TENANT");
+  auto stopped = shared_.registry.pause_tenant(name);
+  if (!stopped) return fail(stopped.error());
+  return [tenants = std::move(*stopped)]() -> Progress {
+    if (!std::all_of(tenants.begin(), tenants.end(),
+                     [](const auto& tenant) { return tenant->paused(); })) {
+      return fail("the pause was ended by RESUME TENANT");
+    }
     return done_if(std::all_of(tenants.begin(), tenants.end(),
                                [](const auto& tenant) { return tenant->at_rest(); }));
   };
 }
 
 Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
-  if (registry.paused()) return {};
   for (const routing::Rehoming& move : routing::rehomed(registry.config(), after)) {
     const auto database = registry.database(move.database);
-    if (!database || (*database)->paused) continue;
+    if (!database) continue;
+    const bool paused = registry.paused() || (*database)->paused;
+    if (paused && servers_in_use(registry, *database) == 0) continue;
+    if (paused && move.whole_database) {
+      return fail(fmt::format(
+          "this would move tenants of database \"{}\" while it still uses servers: wait for PAUSE "
+          "to return",
+          move.database));
+    }
     if (move.whole_database) {
       return fail(
           fmt::format("this would move tenants of database \"{0}\" to other shards: see `pgbraid "
@@ -232,7 +240,7 @@ Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
     }
     const Layout layout = (*database)->layout();
     for (const std::string& name : move.tenants) {
-      const pool::TenantRef tenant = tenant_in(layout, name);
+      const pool::TenantRef tenant = layout.tenant(name);
       if (!tenant || !tenant->paused() || !tenant->at_rest()) {
         return fail(
             fmt::format("this would move tenant \"{0}\" of database \"{1}\" to another shard: "

@@ -102,6 +102,7 @@ Result<> Proxy::apply(config::SnapshotPtr config) {
   put_in_force(*shared_, (*setup)->config);
   shared_->resolver.expire_all();
   run_everywhere(*shared_, [&setup](Worker& worker) { worker.reconfigure(*setup); });
+  shared_->registry.assume_writes();  // Until now, some were noted as the old files had it.
   return {};
 }
 

@@ -81,11 +81,11 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   auto seat = closed ? fail("pooler is shutting down")
                      : shared.registry.admit(identity.database, identity.user);
   if (!seat) {
-    if (worker_.settings().log_pooler_errors) {
-      net::log::warning("{} pooler error: {}",
-                        log_name('C', stream.get(), identity.database, identity.user),
-                        seat.error());
-    }
+    const std::string name = log_name('C', stream.get(), identity.database, identity.user);
+    if (worker_.settings().log_disconnections)
+      net::log::info("{} closing because: {}", name, seat.error());
+    if (worker_.settings().log_pooler_errors)
+      net::log::warning("{} pooler error: {}", name, seat.error());
     wire::write_error(stream->out(), wire::Severity::kFatal, pooler_error(seat.error()));
     return net::close_after_flush(std::move(stream));
   }

@@ -30,6 +30,19 @@ int user_cap(const config::Snapshot& config, const std::string& name) {
   return own > 0 ? own : config.settings.max_user_connections;
 }
 
+bool share_rows(const config::Database& one, const config::Database& other) {
+  return one.dbname == other.dbname &&
+         std::find_first_of(one.endpoints.begin(), one.endpoints.end(), other.endpoints.begin(),
+                            other.endpoints.end()) != one.endpoints.end();
+}
+
+std::string clock_key(const config::Database& database) {
+  std::string key;
+  for (const config::Endpoint& endpoint : database.endpoints)
+    key += fmt::format("{}:{},", endpoint.host, endpoint.port);
+  return key + '\0' + database.dbname;
+}
+
 bool reached(int count, int limit) { return limit > 0 && count >= limit; }
 
 }  // namespace
@@ -65,6 +78,8 @@ void Registry::apply(config::SnapshotPtr config) {
                     s.server_tls13_ciphers);
   };
   const bool tls_changed = before && tls(before->settings) != tls(config_->settings);
+  // A group that a paused tenant is about to join must have stopped by then.
+  for (const auto& [name, database] : databases_) cover_tenants(database->layout());
   by_database_->set_rules(tenant_rules(*config_, config::TenantType::kText));
 
   for (const auto& [name, database] : std::map(databases_)) {
@@ -95,6 +110,7 @@ void Registry::apply(config::SnapshotPtr config) {
     DatabaseRef& database = databases_[name];
     if (!database) lay_out(*(database = std::make_shared<SharedDatabase>(name)), entry);
   }
+  for (auto& [name, covered] : database_pauses_) cover_shards(name, covered);
   for (const auto& [name, weak] : users_) {
     if (const auto user = weak.lock()) user->cap->set_limit(user_cap(*config_, name));
   }
@@ -106,7 +122,39 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   const Layout before = database.layout();
   automatic_ += (entry->automatic ? 1 : 0) - (before.config && before.config->automatic ? 1 : 0);
   database.cap->set_limit(config::effective(*config_, *entry, "").max_db_connections);
-  database.set_layout(make_layout(config_, std::move(entry), before, by_database_));
+  Layout layout = make_layout(config_, std::move(entry), before, by_database_);
+  attach_clocks(layout);
+  cover_tenants(layout);
+  database.set_layout(std::move(layout));
+}
+
+void Registry::attach_clocks(Layout& layout) {
+  const auto note_for = [&](const config::Database& reader) {
+    std::shared_ptr<routing::WriteClock> clock;
+    if (!reader.replica_reads || !share_rows(reader, *layout.config)) return clock;
+    std::weak_ptr<routing::WriteClock>& slot = clocks_[clock_key(reader)];
+    clock = slot.lock();
+    if (!clock) slot = clock = std::make_shared<routing::WriteClock>();
+    if (std::count(layout.noted_in.begin(), layout.noted_in.end(), clock) == 0)
+      layout.noted_in.push_back(clock);
+    return clock;
+  };
+  layout.writes = note_for(*layout.config);
+  // Earlier writes were not noted, or were under the names of other groups.
+  if (layout.writes) layout.writes->record("", Clock::now());
+  for (const auto& [name, reader] : config_->databases) note_for(*reader);
+  if (const auto automatic = config_->database(layout.config->dbname)) note_for(*automatic);
+}
+
+void Registry::assume_writes() {
+  const std::lock_guard lock(mutex_);
+  assume_writes_locked();
+}
+
+void Registry::assume_writes_locked() {
+  for (const auto& [key, weak] : clocks_) {
+    if (const auto clock = weak.lock()) clock->record("", Clock::now());
+  }
 }
 
 void Registry::configure(SharedPool& pool) const {
@@ -121,6 +169,11 @@ void Registry::remove(const DatabaseRef& database) {
   if (database->layout().config->automatic) --automatic_;
   for (const PoolRef& pool : live_pools(database.get())) pool->pool->set_paused(true);
   databases_.erase(std::string(database->name));
+  // Its shards stay paused, each under its own name.
+  if (auto pause = database_pauses_.extract(database->name)) {
+    pause.mapped().erase(database->name);
+    for (const std::string& shard : pause.mapped()) database_pauses_[shard].insert(shard);
+  }
 }
 
 // Drops the automatic database that has gone unused for longest.
@@ -250,20 +303,6 @@ std::map<std::string, std::shared_ptr<SharedUser>> Registry::users() const {
   return all;
 }
 
-void Registry::set_paused(bool paused) {
-  const std::lock_guard lock(mutex_);
-  paused_ = paused;
-  for (const PoolRef& pool : live_pools(nullptr)) {
-    pool->pool->set_paused(paused || pool->database->paused || pool->database->removed);
-  }
-}
-
-void Registry::set_paused(SharedDatabase& database, bool paused) {
-  const std::lock_guard lock(mutex_);
-  database.paused = paused;
-  for (const PoolRef& pool : live_pools(&database)) pool->pool->set_paused(paused || paused_);
-}
-
 void Registry::reconnect(const SharedDatabase* database) const {
   for (const PoolRef& pool : pools(database)) pool->reconnect();
 }
@@ -273,6 +312,7 @@ void Registry::sweep(Time now) {
   const auto gone = [](const auto& slot) { return slot.second.expired(); };
   std::erase_if(users_, gone);
   std::erase_if(pools_, gone);
+  std::erase_if(clocks_, gone);
   std::erase_if(superseded_, [](const auto& pool) { return pool.expired(); });
   const Duration timeout = config_->settings.autodb_idle_timeout;
   if (automatic_ == 0 || timeout == Duration::zero()) return;

@@ -34,11 +34,6 @@ const Target& any_live(const Account& account, const LocalPool& last) {
   return live == targets.end() ? targets.front() : *live;
 }
 
-// A reload has added the shard since PAUSE stopped the pools of the others.
-bool joined_during_pause(const Account& account, const Target& target) {
-  return account.database->shared->paused && !target.database().shared->paused;
-}
-
 bool starts_serializable(const session::Client& client, const LocalPool& pool) {
   constexpr std::string_view kIsolation = "default_transaction_isolation";
   return client.settings->value(kIsolation)
@@ -48,7 +43,6 @@ bool starts_serializable(const session::Client& client, const LocalPool& pool) {
 Router::Choice choose_host(const Account& account, const Target& target,
                            const Router::Petition& petition, session::Outlook outlook,
                            const pool::TenantRef& tenant) {
-  if (joined_during_pause(account, target)) return {Kind::kPark};
   const auto* primary = target.primary();
   Router::Choice choice{primary == nullptr ? Kind::kPark : Kind::kGo, primary};
   const Layout& layout = target.database().layout();
@@ -90,6 +84,7 @@ Router::Choice Router::choose(const Account& account, const Petition& petition,
   const config::Database& entry = account.database->config();
   const session::Client& client = petition.client;
   resume(account, client);
+  rules_ = rules_version(account);
   // A session keeps its server for good. So it belongs with the tenant that it started with, to
   // which a RESET or a failed SET returns, and cannot begin on just any shard.
   const bool for_good = client.mode == session::Mode::kSession && entry.sharded();
@@ -110,7 +105,7 @@ Router::Choice Router::choose(const Account& account, const Petition& petition,
     return {Kind::kPark};
   }
   const auto on = [&](const Target& target) {
-    noting_ = target.database().layout().writes != nullptr;
+    noting_ = !target.database().layout().noted_in.empty();
     return choose_host(account, target, petition, outlook, waiter.tenant);
   };
   placed_ = vouched_ = home.found == Home::Found::kYes;

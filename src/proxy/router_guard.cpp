@@ -78,12 +78,20 @@ void Router::resume(const Account& account, const session::Client& client) {
     session::SettingWatch(account.database->config().tenant_from, client, setting_).read_state();
 }
 
+std::uint32_t Router::rules_version(const Account& account) {
+  const auto& tenants = account.database->layout().tenants;
+  return tenants ? static_cast<std::uint32_t>(tenants->version()) : 0;
+}
+
 void Router::note_reply(const Visit& visit) const {
-  const auto& writes = visit.pool.database->layout().writes;
+  const auto& clocks = visit.pool.database->layout().noted_in;
   // A visit that began before a reload turned on replica_reads has not been watched.
-  if (!writes || (noting_ && wrote_ == Wrote::kNothing) || visit.replica) return;
-  const bool known = noting_ && wrote_ == Wrote::kForActing && acting_;
-  writes->record(known ? std::string_view(acting_->name()) : "", Clock::now());
+  if (clocks.empty() || (noting_ && wrote_ == Wrote::kNothing) || visit.replica) return;
+  // A reload may also have put the tenant in another group.
+  const bool known =
+      noting_ && wrote_ == Wrote::kForActing && acting_ && rules_ == rules_version(visit.account);
+  for (const auto& clock : clocks)
+    clock->record(known ? std::string_view(acting_->name()) : "", Clock::now());
 }
 
 void Router::note_idle(const session::Client& client) {
@@ -106,7 +114,8 @@ std::optional<wire::Error> Router::objection(const Visit& visit, const catalog::
   }
   const bool ordinary = commands.size() == 1 && may_touch_rows(commands.front().verb) &&
                         commands.front().verb != Verb::kExecute &&
-                        commands.front().assignments.empty() && verdict.reached_settings.empty();
+                        commands.front().assignments.empty() && verdict.reached_settings.empty() &&
+                        !verdict.reaches_hidden_setting;
   if (ordinary) return follow(visit, verdict, arguments);
 
   // No part of a refused text runs. The copy keeps its memory from one statement to the next.
@@ -191,6 +200,7 @@ std::optional<wire::Error> Router::check_place(const Visit& visit, bool needs_ro
 std::optional<wire::Error> Router::vouch(const Visit& visit) {
   if (vouched_) return std::nullopt;
   if (auto error = check_place(visit, true)) return error;
+  const std::uint32_t rules = rules_version(visit.account);
   std::string scratch;
   const pool::TenantRef& tenant =
       queue_of(visit.account, tenant_named(visit.account, setting_.current, scratch));
@@ -208,6 +218,7 @@ std::optional<wire::Error> Router::vouch(const Visit& visit) {
     if (wrote_ != Wrote::kNothing) wrote_ = Wrote::kForAnyone;
     acting_ = tenant;
   }
+  rules_ = rules;
   vouched_ = true;
   return std::nullopt;
 }

@@ -220,11 +220,11 @@ void Server::close(std::string_view why) {
   if (standing() != Standing::kGone) pool_->lane().lost(*this, now);
   use_ = Use::kClosing;
   connector_.reset();
-  if (!session_.stream) return finish_closing();
   if (pool_->worker.settings().log_disconnections) {
     net::log::info("{} closing because: {} (age={}s)", name(), why,
                    std::chrono::duration_cast<std::chrono::seconds>(now - connected_).count());
   }
+  if (!session_.stream) return finish_closing();
   net::Stream& stream = *session_.stream;
   if (backend_.ledger.empty() && link_.quiet())
     wire::write_empty(stream.out(), wire::front::kTerminate);

@@ -21,6 +21,12 @@ bool has_tenants(const config::Snapshot& config, const config::Database& databas
 
 }  // namespace
 
+pool::TenantRef Layout::tenant(const std::string& name) const {
+  if (!tenants) return nullptr;
+  const auto key = config::TenantKey::parse(config->tenant_type, name);
+  return tenants->find(key ? key->text() : name);
+}
+
 Layout SharedDatabase::layout() const {
   const std::lock_guard lock(mutex_);
   return layout_;
@@ -104,13 +110,6 @@ Layout make_layout(const config::SnapshotPtr& config, config::DatabasePtr databa
       // An answer must outlast the moment it takes to reach the client that asked.
       layout.directory = std::make_shared<routing::DirectoryCache>(
           std::max<Duration>(entry.directory_ttl, std::chrono::milliseconds(100)));
-    }
-  }
-  if (entry.replica_reads) {
-    layout.writes = before.writes;
-    if (!layout.writes) {
-      layout.writes = std::make_shared<routing::WriteClock>();
-      layout.writes->record("", Clock::now());  // Earlier writes were not noted.
     }
   }
   return layout;

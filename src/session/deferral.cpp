@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int32_t kTextOid = 25;
 constexpr std::size_t kMostDeferredLocals = 32;
+constexpr std::size_t kLongestDeferredBegin = 256;
 
 // What a statement answers: a tag, and for set_config one row of one column.
 struct Reply {
@@ -129,8 +130,8 @@ std::optional<Reply> assign(const Request& request, const sql::Command& command,
   return command.verb == sql::Verb::kSet ? Reply{"SET"} : Reply{"SELECT 1", command.name, *value};
 }
 
-std::optional<Reply> defer_begin(const Request& request, const sql::Command& command,
-                                 Client& client, Context& context, Latitude latitude) {
+std::optional<Reply> defer_begin(const sql::Command& command, Client& client, Context& context,
+                                 Latitude latitude) {
   const bool wanted = latitude.awaits_tenant || (latitude.no_backend_free && command.plain);
   // A standby refuses some modes.
   const bool sure =
@@ -139,14 +140,30 @@ std::optional<Reply> defer_begin(const Request& request, const sql::Command& com
     return std::nullopt;
   }
   Deferred& deferred = client.own().deferred;
-  if (!command.plain) {
-    deferred.begin =
-        request.has_text() ? request.parse.text : client.statement(request.parse.name)->text;
-  }
+  if (!command.plain) deferred.begin = "BEGIN" + command.modes;
   deferred.read_only = command.read_only;
   client.status = wire::Status::kInTransaction;
   context.counters->add(stats::Count::kDeferredBegins);
   return Reply{command.name};
+}
+
+// The modes of a SET TRANSACTION join those of the deferred BEGIN, so that the tenant may still be
+// named after it. Behind a set_config, the server would refuse some.
+std::optional<Reply> defer_modes(const sql::Command& command, Client& client, Latitude latitude) {
+  if (!latitude.awaits_tenant || client.status != wire::Status::kInTransaction) return std::nullopt;
+  Deferred& deferred = client.own().deferred;
+  std::string begin = (deferred.begin.empty() ? "BEGIN" : deferred.begin) + command.modes;
+  const auto last_only = begin.rfind("READ ONLY");
+  const bool read_only = last_only != std::string::npos &&
+                         begin.find("READ WRITE", last_only) == std::string::npos &&
+                         begin.find("SERIALIZABLE") == std::string::npos;
+  if (!deferred.locals.empty() || begin.size() > kLongestDeferredBegin ||
+      (!read_only && client.report->standby())) {
+    return std::nullopt;
+  }
+  deferred.begin = std::move(begin);
+  deferred.read_only = read_only;
+  return Reply{"SET"};
 }
 
 Reply end_deferred(const sql::Command& command, Client& client, const Context& context) {
@@ -175,8 +192,9 @@ std::optional<Reply> reply_to(const Request& request, const sql::Command& comman
     return std::nullopt;
   }
   const bool idle = client.status == wire::Status::kIdle;
-  if (command.verb == Verb::kBegin && idle)
-    return defer_begin(request, command, client, context, latitude);
+  if (command.verb == Verb::kBegin && idle) return defer_begin(command, client, context, latitude);
+  if (command.verb == Verb::kOther && command.well_formed)
+    return defer_modes(command, client, latitude);
   if (!command.plain) return std::nullopt;
   if ((command.verb == Verb::kCommit || command.verb == Verb::kRollback) && !idle) {
     return end_deferred(command, client, context);

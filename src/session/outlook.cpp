@@ -125,12 +125,17 @@ void WatchedValue::end_transaction(bool committed) {
   after_commit = after_rollback = current;
 }
 
+bool SettingWatch::cleared_by(std::string_view other) const {
+  return name_ == kRole && lower_case(other) == "session_authorization";
+}
+
 void SettingWatch::read_state() {
   value_.after_rollback = client_.settings->value(name_).value_or("");
   value_.end_transaction(false);
   if (client_.status == wire::Status::kIdle || !client_.belongings) return;
   for (const Setting& local : client_.belongings->deferred.locals) {
     if (local.name == name_) assign(local.value ? std::string_view(*local.value) : "", true);
+    if (cleared_by(local.name)) assign("", true);
   }
 }
 
@@ -164,6 +169,13 @@ bool SettingWatch::apply(const sql::Command& command, Arguments& arguments) {
   for (const sql::Assignment& assignment : command.assignments) {
     const auto name = arguments.resolve(assignment.name);
     if (!name.literal()) return assign(WatchedValue::kComputed, assignment.local);
+    if (cleared_by(name.text)) {
+      // Versions differ on whether a RESET brings back the role of the startup packet.
+      const bool sure =
+          verb == Verb::kSet &&
+          (assignment.value.kind == sql::Operand::Kind::kLiteral || startup().empty());
+      changed |= assign(sure ? "" : WatchedValue::kComputed, assignment.local);
+    }
     if (name.text != name_ && (name.text.size() != name_.size() || lower_case(name.text) != name_))
       continue;
     const auto value = arguments.resolve(assignment.value);
@@ -179,7 +191,10 @@ bool SettingWatch::apply(const sql::Command& command, Arguments& arguments) {
 
 bool SettingWatch::apply_reached(const catalog::Verdict& verdict) {
   const auto& reached = verdict.reached_settings;
-  return std::find(reached.begin(), reached.end(), name_) != reached.end() &&
+  const auto watched = [this](const std::string& name) {
+    return name == name_ || cleared_by(name);
+  };
+  return (verdict.reaches_hidden_setting || std::any_of(reached.begin(), reached.end(), watched)) &&
          assign(WatchedValue::kComputed, false);
 }
 

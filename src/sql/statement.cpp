@@ -94,7 +94,7 @@ class StatementReader {
     if (command_.verb == Verb::kOther) command_.verb = names.writes() ? Verb::kWrite : Verb::kRead;
   }
 
-  static bool has_valid_modes(Cursor modes) {
+  bool read_modes(Cursor modes) {
     static constexpr std::string_view kModes[] = {"isolation level serializable",
                                                   "isolation level repeatable read",
                                                   "isolation level read committed",
@@ -104,9 +104,11 @@ class StatementReader {
                                                   "deferrable",
                                                   "not deferrable"};
     for (bool more = !modes.at_end(); more; more = modes.take(',') || !modes.at_end()) {
-      if (std::none_of(std::begin(kModes), std::end(kModes),
-                       [&modes](auto mode) { return modes.take(mode); }))
-        return false;
+      const auto* mode = std::find_if(std::begin(kModes), std::end(kModes),
+                                      [&modes](auto words) { return modes.take(words); });
+      if (mode == std::end(kModes)) return false;
+      command_.modes += ' ';
+      for (const char c : *mode) command_.modes += c == ' ' ? c : static_cast<char>(c - 'a' + 'A');
     }
     return true;
   }
@@ -118,7 +120,7 @@ class StatementReader {
     command_.verb = Verb::kBegin;
     command_.name = start ? "START TRANSACTION" : "BEGIN";
     command_.plain = cursor_.at_end();
-    command_.well_formed = has_valid_modes(cursor_);
+    command_.well_formed = read_modes(cursor_);
     bool serializable = false;
     for (; !cursor_.at_end(); cursor_.advance()) {
       serializable = serializable || cursor_.token().is("serializable");
@@ -142,6 +144,8 @@ class StatementReader {
   }
 
   void set() {
+    if (Cursor modes = cursor_; modes.take("transaction") && !modes.at_end())
+      command_.well_formed = read_modes(modes);
     add(read_set(cursor_, command_));
     reading_.analysis.literal_bound = true;
   }

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <libpq-fe.h>
 
+#include <csignal>
+
 #include "harness/harness.h"
 
 namespace pgbraid::test {
@@ -170,7 +172,7 @@ TEST(Console, WaitCloseReturnsOnceReconnectHasReplacedTheServers) {
   pooler.console("RECONNECT test");
   Client console = console_as(pooler);
   console.send(msg::query("WAIT_CLOSE test"));
-  pooler.await_log("WAIT_CLOSE test command issued");
+  pooler.await_log("WAIT_CLOSE 'test' command issued");
   EXPECT_EQ(pooler.console("SHOW SERVERS").where("remote_pid", pid).at(0).at("close_needed"), "1");
   EXPECT_FALSE(has_answer(console));
   busy.sql("COMMIT");
@@ -199,6 +201,66 @@ TEST(Console, SuspendHoldsRequestsUntilResume) {
   EXPECT_FALSE(client.socket().readable(Millis(100)));
   console.sql("RESUME");
   EXPECT_EQ(client.read_until().rows(), "1");
+}
+
+TEST(Console, SuspendAndKillHoldLoginsUntilResume) {
+  Pooler pooler({.database = "target_session_attrs=primary"});
+  Client console = console_as(pooler);
+  for (const bool kill : {false, true}) {
+    pooler.connect().sql("SELECT 1");
+    console.sql(kill ? "KILL test" : "SUSPEND");
+    if (kill) Postgres::shared().await_backends("true", 0);
+    Client late = Client::unstarted(pooler.port());
+    late.send(msg::startup({{"user", "app"}, {"database", "test"}}));
+    EXPECT_FALSE(late.socket().readable(Millis(400)));
+    console.sql(kill ? "RESUME test" : "RESUME");
+    EXPECT_EQ(late.read_until().status(), 'I');
+    EXPECT_EQ(late.sql("SELECT 1"), "1");
+  }
+}
+
+TEST(Console, ShowsItsOwnUsersAndEmptySettingsAsPgBouncerDoes) {
+  Pooler pooler;
+  const Table users = pooler.console("SHOW USERS");
+  EXPECT_EQ(users.where("name", "pgbouncer").size(), 1U);
+  EXPECT_NE(users.where("name", "postgres").at(0).at("current_client_connections"), "0");
+  const Table config = pooler.console("SHOW CONFIG");
+  EXPECT_EQ(config.where("key", "stats_users").at(0).at("value"), "");
+  EXPECT_EQ(config.where("key", "auth_user").at(0).at("value"), "NULL");
+}
+
+TEST(Console, TheLogAndErrorsHaveTheWordsThatMonitoringMatches) {
+  Pooler pooler(pool_of(
+      1,
+      {{"reserve_pool_size", "1"}, {"reserve_pool_timeout", "0.01"}, {"log_disconnections", "1"}}));
+  Client first = hold_backend(pooler);
+  EXPECT_FALSE(contains(pooler.log(), "taking connection from reserve_pool"));
+  EXPECT_EQ(pooler.connect().sql("SELECT 1"), "1");
+  pooler.await_log("taking connection from reserve_pool");
+  Client::unstarted(pooler.port()).start({"app", "absent"});
+  pooler.await_log("closing because: no such database: absent");
+
+  first.sql("COMMIT");
+  pooler.options().database = "dbname=gone";
+  pooler.reload();
+  pooler.await_pools("sv_idle", 0);
+  EXPECT_PRED2(contains, first.query("SELECT 1").error(),
+               "server login has been failing, cached error: database \"gone\" does not exist "
+               "(server_login_retry)");
+  pooler.await_log("(unconnected) closing because: database \"gone\"");
+}
+
+TEST(Console, AShutdownServesTheWholeListenBacklog) {
+  Pooler pooler({.settings = {{"listen_backlog", "400"}, {"max_client_conn", "400"}}});
+  pooler.signal(SIGSTOP);
+  std::vector<Client> clients;
+  for (int i = 0; i < 300; ++i) {
+    clients.emplace_back(Client::unstarted(pooler.port()))
+        .send(msg::startup({{"user", "app"}, {"database", "test"}}));
+  }
+  pooler.signal(SIGTERM);
+  pooler.signal(SIGCONT);
+  for (Client& client : clients) ASSERT_EQ(client.read_until().status(), 'I');
 }
 
 TEST(Console, PauseTenantHoldsThatTenantAlone) {

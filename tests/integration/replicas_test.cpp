@@ -68,6 +68,7 @@ TEST_F(Replicas, ServeWhatAStandbyAccepts) {
       {"BEGIN READ ONLY\nSET LOCAL app.tenant_id = c\nTABLE counter\nCOMMIT", true},
       {"BEGIN READ ONLY; TABLE counter; COMMIT", true},
       {"BEGIN\nTABLE counter\nCOMMIT", false},
+      {"BEGIN\nSET TRANSACTION READ ONLY\nTABLE counter\nCOMMIT", true},
       {"BEGIN READ ONLY ISOLATION LEVEL SERIALIZABLE\nTABLE counter\nCOMMIT", false},
       {"BEGIN READ ONLY\nSET TRANSACTION ISOLATION LEVEL SERIALIZABLE\nTABLE counter\nEND", false},
       {"BEGIN READ ONLY\nTABLE scratch\nCOMMIT", false},
@@ -161,6 +162,77 @@ TEST_F(Replicas, WritesCountThatBeganBeforeAReloadOrEndInAnotherSession) {
   pause_replay();
   join(pooler, "a").sql("COMMIT PREPARED 'x'");
   EXPECT_EQ(reader.sql(kRead), written);
+}
+
+TEST_F(Replicas, RowsCopiedDuringAPauseAreSeenAfterIt) {
+  Pooler pooler(reading());
+  Client client = join(pooler, "a");
+  for (const std::string what : {" TENANT a", " ha", ""}) {
+    await_replica(pooler, client);
+    pause_replay();
+    pooler.console("PAUSE" + what);
+    const std::string written = primary->sql(kWrite);
+    pooler.console("RESUME" + what);
+    EXPECT_EQ(client.sql(kRead), written) << what;
+    replica->sql("SELECT pg_wal_replay_resume()");
+  }
+}
+
+TEST_F(Replicas, RowsOfATenantThatTheDirectoryHasMovedAreSeen) {
+  primary->setup(manual_block("sharding", "CREATE TABLE homes"));
+  primary->sql("INSERT INTO homes VALUES ('a', 'test')");
+  PoolerOptions options = reading();
+  options.more +=
+      "app = shards=test,ha tenant_from=app.tenant_id shard_by=directory directory_db=test "
+      "directory_query='SELECT shard FROM homes WHERE tenant = $1'";
+  Pooler pooler(options);
+  Client client = pooler.connect(tenant_login("a"));
+  Client bystander = join(pooler, "b");
+  client.sql(kRead);
+  await_replica(pooler, bystander);
+  pause_replay();
+  const std::string written = primary->sql(kWrite);
+  primary->sql("UPDATE homes SET shard = 'ha'");
+  await("the move", [&] {
+    EXPECT_EQ(client.sql(kRead), written);
+    return tenant_figure(pooler, "a", "shard") == "ha";
+  });
+  EXPECT_EQ(client.sql(kRead), written);
+}
+
+TEST_F(Replicas, WritesCountAcrossAChangeOfGroup) {
+  Pooler pooler(reading());
+  Client client = join(pooler, "a");
+  await_replica(pooler, client);
+  pause_replay();
+  std::string written = client.sql(kWrite);
+  pooler.options().more += "[tenants]\na = group=g";
+  pooler.reload();
+  EXPECT_EQ(client.sql(kRead), written);
+
+  Client early = hold_backend(pooler, tenant_login("a", "ha"));
+  pooler.options() = reading();
+  pooler.reload();
+  replica->sql("SELECT pg_wal_replay_resume()");
+  await_replica(pooler, client);
+  pause_replay();
+  written = early.sql(std::string(kWrite) + "; COMMIT");
+  EXPECT_EQ(client.sql(kRead), written);
+}
+
+// `test` names the primary alone, and has no tenants.
+TEST_F(Replicas, WritesCountThroughAnotherNameForTheSameRows) {
+  for (const char* keys : {"", "pool_mode=session tenant_from=app.tenant_id"}) {
+    PoolerOptions options = reading();
+    options.database = keys;
+    Pooler pooler(options);
+    Client reader = join(pooler, "a");
+    await_replica(pooler, reader);
+    pause_replay();
+    const std::string written = pooler.connect(tenant_login("a", "test")).sql(kWrite);
+    EXPECT_EQ(reader.sql(kRead), written) << keys;
+    replica->sql("SELECT pg_wal_replay_resume()");
+  }
 }
 
 TEST_F(Replicas, OtherLevelsOfConsistency) {

@@ -106,6 +106,8 @@ inline std::vector<Opening> tenant_openings(const std::string& tenant) {
       {"SET LOCAL", {begin, query(local)}},
       {"one text", {query("BEGIN; " + local)}},
       {"with a mode", {query("BEGIN ISOLATION LEVEL REPEATABLE READ"), query(local)}},
+      {"after SET TRANSACTION",
+       {begin, query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"), query(local)}},
       {"after another", {begin, query("SET LOCAL work_mem = '5MB'"), query(local)}},
       {"literal", {begin, query(replaced(bound, "$1", "'" + tenant + "'"))}},
       {"extended", {extended("BEGIN") + msg::sync(), extended(local) + msg::sync()}},

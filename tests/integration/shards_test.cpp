@@ -240,6 +240,70 @@ TEST_F(Shards, FailClosed) {
   EXPECT_EQ(all_notes(), "//");
 }
 
+TEST_F(Shards, CodeThatMayChangeTheTenantDoesNotRun) {
+  const std::string add = kAddNote;
+  servers[0]->setup(
+      "CREATE FUNCTION put(n text, x text, l bool) RETURNS text LANGUAGE sql AS "
+      "'SELECT set_config(n, x, l)'; CREATE FUNCTION put_local(n text, x text) RETURNS text "
+      "LANGUAGE sql AS 'SELECT set_config(n, x, true)'; CREATE VIEW putter AS SELECT "
+      "set_config(lower('APP.tenant_id'), 'm', true)");
+  servers[0]->sql("CREATE FUNCTION as_m() RETURNS void SET app.tenant_id = 'm' LANGUAGE sql AS $$" +
+                  add + "$$");
+  for (const std::string mode : {"transaction", "session"}) {
+    Pooler pooler(sharded(kByRange + (" pool_mode=" + mode)));
+    Client client = pooler.connect(tenant_login("a"));
+    for (const char* sql : {"SELECT put('app.tenant_id', 'm', false)", "TABLE putter",
+                            "SELECT put_local('app.tenant_id', 'm')", "SELECT as_m()"}) {
+      EXPECT_EQ(client.query(sql).code(), "22023") << mode << " " << sql;
+      EXPECT_EQ(client.sql(kWhichShard), "s0");
+    }
+  }
+  EXPECT_EQ(all_notes(), "//");
+}
+
+TEST_F(Shards, ASessionAuthorizationEndsTheRoleThatNamedTheTenant) {
+  PoolerOptions options = sharded(kByRange);
+  options.more = replaced(options.more, "app.tenant_id", "role");
+  Pooler pooler(options);
+  Client client = pooler.connect(app_);
+  EXPECT_EQ(client.query("SET ROLE alice; SET SESSION AUTHORIZATION app; TABLE here").code(),
+            "55000");
+}
+
+TEST_F(Shards, AReloadMovesNobodyUntilThePauseIsComplete) {
+  for (const std::string target : {" app", ""}) {
+    Pooler pooler(sharded("", "s0"));
+    Client open = hold_backend(pooler, tenant_login("a"));
+    Client console = pooler.connect({"postgres", "pgbouncer"});
+    console.send(msg::query("PAUSE" + target));
+    await("the pause", [&] {
+      return !pooler.console("SHOW DATABASES").where("paused", "1").empty() ||
+             pooler.console("SHOW STATE").where("key", "paused").at(0).at("value") == "yes";
+    });
+    pooler.options().more = sharded("", "s1").more;
+    pooler.rewrite();
+    EXPECT_TRUE(contains(console_refusal(pooler, "RELOAD"), "wait for PAUSE"));
+    open.sql("COMMIT");
+    EXPECT_EQ(console.read_until().error(), "");
+    pooler.reload();
+    console.sql("RESUME" + target);
+    EXPECT_EQ(open.sql(kWhichShard), "s1");
+  }
+}
+
+TEST_F(Shards, EachPauseOfAShardEndsByItsOwnName) {
+  Pooler pooler(sharded(kByRange));
+  const auto paused = [&] { return pooler.console("SHOW DATABASES").where("paused", "1"); };
+  pooler.console("PAUSE s0");
+  pooler.console("PAUSE app");
+  EXPECT_TRUE(contains(console_refusal(pooler, "RESUME s1"), "RESUME app"));
+  pooler.console("RESUME app");
+  ASSERT_EQ(paused().size(), 1U);
+  EXPECT_EQ(paused().front().at("name"), "s0");
+  pooler.console("RESUME s0");
+  EXPECT_TRUE(paused().empty());
+}
+
 TEST_F(Shards, WhatIsSafeIsAllowed) {
   Pooler pooler(sharded(kByRange));
   Client client = pooler.connect(app_);

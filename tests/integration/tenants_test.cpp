@@ -47,6 +47,7 @@ TEST(Tenants, ComeFromEverySource) {
       {"tenant_from=app.tenant_id", {}, {"BEGIN", "SET LOCAL app.tenant_id = Acme"}, "acme"},
       {"tenant_from=search_path", {}, {"SET search_path = \"Big Co\", public"}, "Big Co"},
       {"tenant_from=search_path", {}, {"BEGIN", "SET LOCAL search_path TO s, public"}, "s"},
+      {"tenant_from=search_path", {}, {"SET search_path = pg_catalog, pg_temp, s"}, "s"},
       {"tenant_from=role", {}, {"SET ROLE alice"}, "alice"},
       {"tenant_from=role", {}, {"BEGIN", "SET LOCAL ROLE alice"}, "alice"},
       {"tenant_from=application_name", {}, {"SET application_name = shop"}, "shop"},
@@ -169,6 +170,54 @@ TEST(Tenants, ARateDelaysAndDropsNothing) {
   pooler.options().more = "[tenants]\nslow = max_rate=1000";
   pooler.reload();
   EXPECT_EQ(second.read_until().rows(), "1");
+}
+
+TEST(Tenants, PipelinedTransactionsAreEachDelayedAndCounted) {
+  Pooler pooler(with_tenants("slow = max_rate=0.001"));
+  const std::string one = msg::query("SELECT pg_backend_pid()");
+  Client slow = pooler.connect(of_tenant("slow"));
+  slow.send(one + one + one);
+  await_tenant(pooler, "slow", "waiting", 1);
+  EXPECT_EQ(tenant_figure(pooler, "slow", "xact_count"), "1");
+
+  Client free = pooler.connect(of_tenant("free"));
+  free.exchange(one + one + one);
+  run_lines(free, "SELECT pg_advisory_lock(1)\nBEGIN\nSELECT 1\nCOMMIT");
+  EXPECT_EQ(tenant_figure(pooler, "free", "xact_count"), "5");
+}
+
+TEST(Tenants, ASetTransactionAheadOfTheTenantActsAsItDoesDirectly) {
+  Pooler pooler(with_tenants());
+  Client pooled = pooler.connect();
+  Client direct(Postgres::shared().port());
+  const Strings scripts[] = {
+      {"BEGIN READ ONLY; -- note", "set transaction isolation level serializable, deferrable;"},
+      {"START TRANSACTION READ ONLY", "SET TRANSACTION READ WRITE", "SET TRANSACTION READ ONLY"},
+      {"BEGIN", "SET TRANSACTION READ"},
+      {"BEGIN", "SELECT set_config('app.tenant_id', 'a', true)", "SET TRANSACTION DEFERRABLE"}};
+  for (Strings script : scripts) {
+    script.insert(script.end(), {"SHOW transaction_isolation", "SHOW transaction_read_only",
+                                 "SHOW transaction_deferrable", "ROLLBACK"});
+    for (const std::string& sql : script)
+      EXPECT_EQ(pooled.query(sql).text(), direct.query(sql).text()) << sql;
+  }
+}
+
+TEST(Tenants, APauseReachesNewDatabasesAndNewGroups) {
+  Pooler pooler({.more = fmt::format("* = host=127.0.0.1 port={} tenant_from=app.tenant_id\n",
+                                     Postgres::shared().port())});
+  pooler.console("PAUSE TENANT z");
+  Client first = pooler.connect(tenant_login("z", "postgres"));
+  first.send(msg::query("SELECT 1"));
+  await_tenant(pooler, "z", "waiting", 1);
+  pooler.options().more += "[tenants]\nz = group=g";
+  pooler.reload();
+  Client second = pooler.connect(tenant_login("z", "postgres"));
+  second.send(msg::query("SELECT 2"));
+  await_tenant(pooler, "g", "waiting", 1);
+  pooler.console("RESUME TENANT z");
+  EXPECT_EQ(first.read_until().rows() + second.read_until().rows(), "12");
+  EXPECT_TRUE(pooler.console("SHOW TENANTS").where("paused", "1").empty());
 }
 
 TEST(Tenants, HaveTheirOwnTimeouts) {

@@ -28,6 +28,8 @@ struct Verdict {
   bool runs_code = true;
   // Settings that the functions, views and triggers it reaches are seen to assign, in lower case.
   std::vector<std::string> reached_settings;
+  // One of them assigns a setting whose name it computes.
+  bool reaches_hidden_setting = false;
   // One inert read that cannot tell that it runs in a batch.
   bool batchable = false;
   // Inert reads only, which a standby would accept and answer alike.

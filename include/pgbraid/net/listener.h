@@ -35,8 +35,8 @@ class Listener {
   // `accepted` must not destroy the listener. When the process is out of descriptors, waiting
   // peers are accepted and closed at once.
   [[nodiscard]] Result<> start(Loop& loop, Callback<Socket> accepted);
-  // Accepts a turn's worth of waiting peers now. Closing a listener resets those that wait.
-  void accept_some();
+  // Accepts up to `most` waiting peers now. Closing a listener resets those that wait.
+  void accept_some(int most);
   // For the connections accepted from now on.
   void set_socket_options(const SocketOptions& options) { options_ = options; }
 

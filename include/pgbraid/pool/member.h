@@ -18,6 +18,7 @@ inline constexpr std::size_t kGates = 3;
 struct Opening {
   Slot slot;
   std::uint64_t generation = 0;
+  bool reserve = false;  // It is beyond the pool's size.
 };
 
 // A pooled server connection. Destroy it once its socket is closed, and only in the state

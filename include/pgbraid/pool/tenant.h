@@ -52,6 +52,9 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] bool paused() const { return paused_; }
   void set_paused(bool paused);
   void set_rule(const TenantRule& rule);
+  [[nodiscard]] bool rate_limited() const { return spacing_.load() != Duration{}; }
+  // A grant counts as one transaction. This is for each further one on the same connection.
+  void count_transaction() { further_.fetch_add(1, std::memory_order_relaxed); }
   [[nodiscard]] Time mark() const { return mark_.load(std::memory_order_relaxed); }
 
  private:
@@ -78,7 +81,6 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
   // Books the next transaction under max_rate and says when it may start.
   [[nodiscard]] Time book(Time now);
-  [[nodiscard]] bool rate_limited() const { return spacing_.load() != Duration{}; }
 
   // A permit is one of max_connections. One that is given back goes to the lane parked longest.
   [[nodiscard]] bool has_permit() const;
@@ -106,6 +108,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   std::atomic<Duration> wait_timeout_{};
   std::atomic<Time> booked_until_{kLongAgo};
 
+  std::atomic<std::uint64_t> further_ = 0;
   std::atomic<std::uint64_t> refusals_ = 0;
   std::atomic<Duration::rep> backend_time_ = 0;
   std::atomic<Duration::rep> wait_time_ = 0;

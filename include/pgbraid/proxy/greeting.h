@@ -26,6 +26,8 @@ class Greeting final : public Resident, private net::StreamHandler {
   void on_input() override {}
   void on_closed(std::string_view reason) override;
   [[nodiscard]] const Target& target() const;
+  // Whether SUSPEND or KILL keeps it from finishing until RESUME.
+  [[nodiscard]] bool held() const;
   void ask_server();
   void on_answer(const session::Answers& answers, session::Backend* backend);
   void on_patience();

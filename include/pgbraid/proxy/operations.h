@@ -38,7 +38,7 @@ class Operations {
 
   Started pause(const Databases& databases, bool all);
   Started resume(const Databases& databases, bool all);
-  Started kill(const Databases& databases);
+  Started kill(const Databases& databases, bool all);
   Started kill_client(const std::string& id);
   Started suspend();
   Started pause_tenant(const std::string& name, bool paused);
@@ -49,7 +49,7 @@ class Operations {
   net::Timer timer_;
 };
 
-// Why a reload must be refused: it would move tenants that are not paused.
+// Why a reload must be refused: it would move tenants that are not paused and at rest.
 [[nodiscard]] Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after);
 
 }  // namespace pgbraid::proxy

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -52,9 +53,18 @@ class Registry {
   [[nodiscard]] std::map<std::string, std::shared_ptr<SharedUser>> users() const;
   [[nodiscard]] int clients() const { return clients_; }
 
+  // registry_pauses.cpp. A database or tenant stays paused while any pause covers it.
   [[nodiscard]] bool paused() const { return paused_; }
   void set_paused(bool paused);
-  void set_paused(SharedDatabase& database, bool paused);
+  // With its shards.
+  void pause(const std::string& database);
+  [[nodiscard]] Result<> resume(const std::string& database);
+  // In every database, those yet to be used too. Gives the queues that it has stopped.
+  [[nodiscard]] Result<std::set<pool::TenantRef>> pause_tenant(const std::string& name);
+  [[nodiscard]] Result<> resume_tenant(const std::string& name);
+
+  // Rows may have been written unseen: reads keep off each replica until it has got this far.
+  void assume_writes();
   // Has the database's servers replaced as they fall idle.
   void reconnect(const SharedDatabase* database) const;
   // Forgets what has gone unused.
@@ -69,6 +79,11 @@ class Registry {
   void configure(SharedPool& pool) const;
   void remove(const DatabaseRef& database);
   bool make_room();
+  void attach_clocks(Layout& layout);
+  void assume_writes_locked();
+  void mark_paused(const std::string& name, bool paused);
+  void cover_shards(const std::string& name, std::set<std::string>& covered);
+  void cover_tenants(const Layout& layout);
   [[nodiscard]] std::vector<PoolRef> live_pools(const SharedDatabase* database) const;
 
   const unsigned workers_;
@@ -82,6 +97,11 @@ class Registry {
   std::map<std::pair<std::string, int>, std::shared_ptr<pool::Cap>> server_caps_;
   std::map<std::tuple<const SharedDatabase*, std::string, int>, std::weak_ptr<SharedPool>> pools_;
   std::vector<std::weak_ptr<SharedPool>> superseded_;
+  // By the servers and the dbname of a line with replica_reads.
+  std::map<std::string, std::weak_ptr<routing::WriteClock>> clocks_;
+  // What each pause covers, by the name that the operator gave.
+  std::map<std::string, std::set<std::string>> database_pauses_;
+  std::map<std::string, std::set<pool::TenantRef>> tenant_pauses_;
   std::shared_ptr<pool::Tenants> by_database_ = std::make_shared<pool::Tenants>();
 };
 

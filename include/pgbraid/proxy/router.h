@@ -77,16 +77,18 @@ class Router {
   [[nodiscard]] std::optional<wire::Error> vouch(const Visit& visit);
   [[nodiscard]] std::optional<wire::Error> admit_guest(const Visit& visit,
                                                        const pool::TenantRef& tenant);
+  [[nodiscard]] static std::uint32_t rules_version(const Account& account);
   void note_writes(const sql::Command& command, const catalog::Verdict& verdict);
 
   session::WatchedValue setting_;  // The one that names the tenant.
   pool::TenantRef acting_;         // The last tenant found to belong on the server; may be null.
   std::vector<pool::Guest> guests_;
+  std::uint32_t rules_ = 0;        // The version of [tenants] by which `acting_` was found.
   Wrote wrote_ = Wrote::kNothing;  // In this visit.
   bool placed_ = false;            // The request went to its tenant's home, not to any shard.
   bool vouched_ = false;           // The current tenant is `acting_`, and may use its rows here.
-  bool noting_ = false;            // The database had replica_reads when the server was chosen.
-  bool read_only_ = false;         // The server would refuse a write.
+  bool noting_ = false;     // Writes to the database were being noted when the server was chosen.
+  bool read_only_ = false;  // The server would refuse a write.
 };
 
 }  // namespace pgbraid::proxy

@@ -23,6 +23,7 @@ struct Stay {
   std::size_t reply_size = 0;
   Time statement_deadline = Time::max();  // What the queue has left of statement_timeout.
   bool replica = false;
+  bool counted = false;  // The grant has counted the transaction that ends next for its tenant.
   HeldRead held;
 };
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/base/name_table.h"
@@ -25,6 +26,11 @@ struct Layout {
   std::shared_ptr<const routing::ShardMap> shards;
   std::shared_ptr<routing::DirectoryCache> directory;
   std::shared_ptr<routing::WriteClock> writes;
+  // Where its writes are noted: `writes`, and the clocks of other names for the same rows.
+  std::vector<std::shared_ptr<routing::WriteClock>> noted_in;
+
+  // The tenant of that name, or its group; null if the database has no tenants.
+  [[nodiscard]] pool::TenantRef tenant(const std::string& name) const;
 
   // Whether its hosts' roles are watched. Each host then has pools of its own.
   [[nodiscard]] bool watches_hosts() const {
@@ -41,6 +47,7 @@ class SharedDatabase {
   const std::shared_ptr<pool::Cap> cap = std::make_shared<pool::Cap>();
   CatalogWatch catalog;
   std::atomic<bool> paused{false};
+  std::atomic<bool> killed{false};  // From KILL until it is resumed.
   std::atomic<bool> disabled{false};
   std::atomic<bool> removed{false};
   std::atomic<int> clients{0};
@@ -66,7 +73,7 @@ class SharedDatabase {
   NameTable<auth::Credentials> learnt_;
 };
 
-// The layout of `database` under `config`, keeping of `before` what is still good.
+// The layout of `database` under `config`, but for its clocks. It keeps what is good of `before`.
 // `by_database` holds the tenants of all databases that are themselves tenants.
 [[nodiscard]] Layout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
                                  const Layout& before,

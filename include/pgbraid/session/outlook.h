@@ -39,6 +39,8 @@ class SettingWatch {
  private:
   bool assign(std::string_view value, bool local);
   bool end_transaction(sql::Verb verb);
+  // Whether assigning that other setting clears the watched one.
+  [[nodiscard]] bool cleared_by(std::string_view other) const;
 
   std::string_view name_;
   const Client& client_;

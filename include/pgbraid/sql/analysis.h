@@ -100,8 +100,10 @@ struct Command {
   // kBegin: no transaction mode is given. kSetConfig: exactly one call. kCommit, kRollback,
   // kDeallocate and kDiscardAll: nothing else follows, and it is no PREPARE TRANSACTION.
   bool plain = false;
-  // kBegin: its transaction modes are valid syntax.
+  // kBegin, and a kOther that is SET TRANSACTION: its transaction modes are valid syntax.
   bool well_formed = false;
+  // Those modes in capitals, each after one blank.
+  std::string modes;
   // kBegin: READ ONLY is given, and SERIALIZABLE is not.
   bool read_only = false;
   // kPrepare: the statement after AS, and its declared parameter types as written.

@@ -188,6 +188,8 @@ bool ClientLogin::authenticate() {
 }
 
 void ClientLogin::refuse(const Refusal& refusal) {
+  if (host_.config()->settings.log_disconnections)
+    net::log::info("{} closing because: {}", log_name(), refusal.message);
   if (host_.config()->settings.log_pooler_errors) {
     net::log::warning("{} pooler error: {}{}", log_name(), refusal.message,
                       refusal.detail.empty() ? "" : " (" + refusal.detail + ")");
