@@ -40,7 +40,9 @@ std::optional<std::string> take_quoted(std::string_view& text) {
   const char quote = text[0];
   std::string result;
   for (std::size_t i = 1; i < text.size(); ++i) {
-    if (text[i] == quote && (++i == text.size() || text[i] != quote)) {
+    const bool at_quote = text[i] == quote;
+    if (at_quote) ++i;
+    if (at_quote && (i == text.size() || text[i] != quote)) {
       text.remove_prefix(i);
       return result;
     }

@@ -25,7 +25,7 @@ std::string timestamp(const stats::Snapshot& snapshot, Time when) {
   const std::time_t seconds = Wall::to_time_t(
       snapshot.wall - std::chrono::duration_cast<Wall::duration>(snapshot.now - when));
   std::tm parts = {};
-  localtime_r(&seconds, &parts);
+  if (localtime_r(&seconds, &parts) == nullptr) return {};
   std::array<char, 64> text = {};
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S %Z", &parts)};
 }

@@ -45,9 +45,9 @@ class Console::Connection final : public net::StreamHandler {
 
   // Wraps a callback for the command under way, after which input is handled again.
   template <typename Value, typename Convert>
-  auto then(Convert convert) {
+  auto then(const Convert& convert) {
     under_way_ = make_interest();
-    return on_loop(console_.loop_, under_way_, [this, convert](Value value) {
+    return on_loop(console_.loop_, under_way_, [this, convert](Value&& value) {
       finish(convert(std::move(value)));
       handle_input();
     });

@@ -16,10 +16,11 @@ using stats::Count;
 
 // A read waits this long for a lock, or runs this long, before it is sent again singly.
 constexpr std::string_view kLockTimeout = "2";
-constexpr std::string_view kStatementTimeout = "100";
-constexpr Duration kLeastClientTimeout = 100ms;
+constexpr std::string_view kStatementTimeout = "50";
+constexpr Duration kLeastClientTimeout = 50ms;
 // A read waits for all the others, so a batch is closed once it is forecast to take this long.
 constexpr Duration kMostCost = 2ms;
+constexpr Duration kMostSpareCost = 300us;
 constexpr std::size_t kMostSeats = 128;
 constexpr std::size_t kLargestReply = std::size_t{64} << 10;
 
@@ -28,8 +29,10 @@ constexpr std::size_t kLargestReply = std::size_t{64} << 10;
 bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
               const session::Client& client, const session::Defaults& defaults) {
   if (!verdict.batchable || !request.runs() || client.status != wire::Status::kIdle) return false;
-  if (session::has_user_type(request.has_text() ? request.parse.types
-                                                : client.statement(request.parse.name)->types)) {
+  const session::Statement* named =
+      request.has_text() ? nullptr : client.statement(request.parse.name).get();
+  if (session::has_user_type(named == nullptr ? request.parse.types : named->types) ||
+      (named != nullptr && !named->drift(*client.report).empty())) {
     return false;
   }
   const session::Settings& settings = *client.settings;
@@ -155,7 +158,9 @@ std::size_t Batch::describe_once(Digest statement, std::string_view formats) {
   return described_++;
 }
 
-bool Batch::full() const { return cost_ >= kMostCost || seats_.size() >= kMostSeats; }
+bool Batch::full(bool spare) const {
+  return cost_ >= (spare ? kMostSpareCost : kMostCost) || seats_.size() >= kMostSeats;
+}
 
 Duration Batch::seal() {
   backend_.run(Own::kCommit, Receiver::kPrefix);

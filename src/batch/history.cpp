@@ -14,7 +14,7 @@ constexpr Duration kLeastCost = 2us;
 constexpr Duration kDearest = 1ms;
 constexpr Duration kSlow = 8ms;
 constexpr Duration kLong = 25ms;
-constexpr Duration kLeastPatience = 10ms;
+constexpr Duration kLeastPatience = 5ms;
 constexpr Duration kMostPatience = 30ms;
 constexpr Duration kFirstBar = 250ms;
 constexpr int kMostStrikes = 8;
@@ -42,15 +42,18 @@ Duration History::patience(Duration cost) const {
   return 2 * round_trip_ + cost + std::clamp(6 * batch_time_, kLeastPatience, kMostPatience);
 }
 
-void History::ran_alone(Digest shape, Duration took, std::size_t reply_size) {
+void History::ran_alone(Digest shape, Duration took, std::size_t reply_size, Time now) {
   if (took > Duration::zero()) round_trip_ = std::min(round_trip_, took);
   const Duration own = std::max(took - round_trip_, kLeastCost);
   Record& record = record_of(shape);
   const bool first = record.typical == Duration::zero();
   record.typical = first ? own : (3 * record.typical + own) / 4;
   record.cost = first ? own : std::min(own, record.cost + record.cost / 8);
-  const bool good = own < kSlow && reply_size <= kLargestSmallReply;
-  record.streak = good ? std::min<std::uint8_t>(record.streak + 1, kRunsToQualify) : 0;
+  // One slow run may be the machine's fault, and sending every read singly would slow it further.
+  const int step = own < kSlow ? 1 : -1;
+  const int streak = reply_size > kLargestSmallReply ? 0 : record.streak + step;
+  record.streak = static_cast<std::uint8_t>(std::clamp(streak, 0, 2 * kRunsToQualify));
+  if (own >= patience({}) && now - took - last_stall_ < kMostPatience) bar(shape, now);
 }
 
 void History::ran_together(std::span<const Digest> shapes, Duration forecast, Duration took) {

@@ -24,7 +24,7 @@ constexpr std::string_view kPureBuiltins =
     "pg_partition_ancestors pg_partition_tree pg_relation_is_publishable pg_relation_is_updatable "
     "pg_sequence_parameters pg_timezone_* pg_trigger_depth pg_typeof *to_tsquery quote_literal "
     "quote_nullable random random_normal regclass row_security_active row_to_json session_user "
-    "shobj_description statement_timestamp system textanycat time timeofday timestamp timestamp_* "
+    "shobj_description system textanycat time timeofday timestamp timestamp_* "
     "timestamptz timestamptz_* timetz timezone to_char to_date to_json to_jsonb to_number to_reg* "
     "to_timestamp to_tsvector transaction_timestamp ts_headline ts_match_tq ts_match_tt uuidv4 "
     "uuidv7 version xml xml_is_well_formed age "
@@ -43,6 +43,7 @@ constexpr std::string_view kOwnTransactionBuiltins =
     "pg_listening_channels pg_lock_status pg_my_temp_schema pg_notification_queue_usage pg_notify "
     "pg_postmaster_start_time pg_prepared_statement pg_prepared_xact pg_relation_file* "
     "pg_relation_size pg_sequence_last_value pg_show_all_settings pg_sleep* pg_stat_get_* "
+    "statement_timestamp "
     "pg_table_size pg_tablespace_* pg_terminate_backend pg_total_relation_size pg_try_advisory_* "
     "pg_xact_* setseed setval txid_*";
 

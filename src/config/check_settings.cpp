@@ -51,6 +51,7 @@ Result<> check_auth_dbnames(const Draft& draft) {
     const auto database = snapshot.database(name);
     if (database) return database->sharded() ? "auth_dbname cannot be sharded; name one shard" : "";
     std::vector<std::string_view> names;
+    names.reserve(snapshot.databases.size());
     for (const auto& entry : snapshot.databases) names.push_back(entry.first);
     return fmt::format("auth_dbname {} is not in [databases]{}", shown(name),
                        suggestion(name, names));

@@ -20,6 +20,8 @@ namespace {
 
 constexpr std::size_t kQueuedLines = 4096;
 constexpr std::size_t kLongestText = 8192;
+constexpr std::uint64_t kLinesInAStream = 100;  // In a second.
+constexpr auto kGatheringTime = std::chrono::milliseconds(40);
 
 Result<int> facility_named(std::string_view name) {
   constexpr std::pair<std::string_view, int> kFacilities[] = {
@@ -88,16 +90,28 @@ class Outlet final : public spdlog::sinks::sink {
     if (to->options.to_stderr) kept &= write_whole(STDERR_FILENO, line);
     if (to->options.syslog) send_to_syslog(*to, level, text);
     if (!kept) ++failed;
-    ++handled;
+    if (++handled == submitted) rest(message.time);
   }
   void flush() override {}
   void set_pattern(const std::string& /*pattern*/) override {}
   void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
 
+  std::atomic<std::uint64_t> submitted{0};
   std::atomic<std::uint64_t> handled{0};
   std::atomic<std::uint64_t> failed{0};
 
  private:
+  // Waking this thread costs more than writing a line, so under a steady stream they gather.
+  void rest(std::chrono::system_clock::time_point now) {
+    if (now - counted_since_ >= std::chrono::seconds(1)) {
+      streaming_ = handled - counted_from_ > kLinesInAStream &&
+                   now - counted_since_ < std::chrono::seconds(2);
+      counted_since_ = now;
+      counted_from_ = handled;
+    }
+    if (streaming_) std::this_thread::sleep_for(kGatheringTime);
+  }
+
   std::shared_ptr<Destinations> destinations() {
     const std::lock_guard lock(mutex_);
     return to_;
@@ -116,6 +130,9 @@ class Outlet final : public spdlog::sinks::sink {
   std::mutex mutex_;
   std::shared_ptr<Destinations> to_;  // Guarded by mutex_.
   std::string ident_;                 // openlog() keeps a pointer into it.
+  std::chrono::system_clock::time_point counted_since_;
+  std::uint64_t counted_from_ = 0;
+  bool streaming_ = false;
 };
 
 // Never destroyed: joining a thread that is stuck on a full pipe would hang the exit.
@@ -125,7 +142,6 @@ struct Pipeline {
       std::make_shared<spdlog::details::thread_pool>(kQueuedLines, 1);
   std::shared_ptr<spdlog::async_logger> logger = std::make_shared<spdlog::async_logger>(
       "", outlet, queue, spdlog::async_overflow_policy::overrun_oldest);
-  std::atomic<std::uint64_t> submitted{0};
 };
 
 std::atomic<Pipeline*> running_pipeline{nullptr};
@@ -158,7 +174,7 @@ void write(Level level, std::string_view text) {
     write_whole(STDERR_FILENO, format_line(std::chrono::system_clock::now(), level, text, false));
     return;
   }
-  ++pipeline->submitted;
+  ++pipeline->outlet->submitted;
   pipeline->logger->log(static_cast<spdlog::level::level_enum>(level),
                         spdlog::string_view_t(text.data(), text.size()));
 }
@@ -166,7 +182,7 @@ void write(Level level, std::string_view text) {
 void flush() {
   Pipeline* pipeline = running_pipeline;
   if (pipeline == nullptr) return;
-  const std::uint64_t goal = pipeline->submitted;
+  const std::uint64_t goal = pipeline->outlet->submitted;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
   while (pipeline->outlet->handled + pipeline->queue->overrun_counter() < goal &&
          std::chrono::steady_clock::now() < deadline) {

@@ -3,12 +3,17 @@
 #include <openssl/asn1.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
 namespace pgbraid::net::log {
 
 std::string escaped(std::string_view text, bool json) {
+  const auto plain = [json](char c) {
+    return c >= ' ' && c <= '~' && !(json && (c == '"' || c == '\\'));
+  };
+  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {
@@ -38,7 +43,7 @@ std::string format_line(std::chrono::system_clock::time_point time, Level level,
   constexpr std::array kLevels = {"NOISE", "DEBUG", "LOG", "WARNING", "ERROR", "FATAL"};
   const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
   std::tm local{};
-  localtime_r(&seconds, &local);
+  if (localtime_r(&seconds, &local) == nullptr) local = {};
   std::array<char, 32> date{};
   (void)std::strftime(date.data(), date.size(), "%F %T", &local);
   const auto millisecond = time.time_since_epoch() / std::chrono::milliseconds(1) % 1000;

@@ -162,7 +162,7 @@ void Budget::serve(Cap& cap) {
         std::min_element(cap.claims_.begin(), cap.claims_.end(), [](auto& a, auto& b) {
           return std::pair(size_of(a), a.since) < std::pair(size_of(b), b.since);
         });
-    const Cap::Claim claim = *first;
+    const Cap::Claim claim = std::move(*first);
     cap.claims_.erase(first);
     Pool& pool = *claim.pool;
     std::size_t index = 0;

@@ -125,8 +125,8 @@ int Lane::load() const {
 }
 
 // Other workers' cache lines are read only if they can change the answer.
-bool Lane::load_exceeds(int members) const {
-  return queue_.ready() + requests_ > members || load() > members;
+bool Lane::load_exceeds(int requests) const {
+  return queue_.ready() + requests_ > requests || load() > requests;
 }
 
 bool Lane::busy() const {

@@ -25,7 +25,22 @@ void show(std::atomic<T>& field, T value, std::memory_order order = std::memory_
 
 }  // namespace
 
+// With nobody waiting anywhere and nothing due, there is only the idle members' count to publish.
+bool Lane::settle_calmly(Time now) {
+  if (queue_.size() > 0 || wanting_ || tenant_holds_ > 0 || now >= deadline_ || post_.woken ||
+      post_.has_mail || claiming_[0] || claiming_[1] || queue_.first_dedicated() != nullptr ||
+      passes_ != decltype(passes_){} || pool_->staying_ < limits_.min_size || retirement_due(now)) {
+    return false;
+  }
+  publish({});
+  if (pool_->wanting_lanes_ > 0) return false;
+  dispatch_asked_ = false;
+  if (!idle_.empty()) wake_at(next_ageing_);
+  return true;
+}
+
 void Lane::dispatch(Time now) {
+  if (settle_calmly(now)) return;
   if (post_.woken) post_.woken = false;
   if (post_.has_mail) read_mail();
   if (limits_version_ != pool_->limits_version_) {

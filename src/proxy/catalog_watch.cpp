@@ -1,6 +1,9 @@
 #include "pgbraid/proxy/catalog_watch.h"
 
 #include <algorithm>
+#include <array>
+
+#include "pgbraid/base/hash.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -16,6 +19,13 @@ constexpr int kVisitsBeforeFirstScan = 8;
 constexpr std::size_t kScanPreamble = 5;
 
 }  // namespace
+
+void CatalogWatch::set_dbname(std::string_view dbname) {
+  // Names that share a counter only cause each other a needless look.
+  static std::array<std::atomic<std::uint64_t>, 16384> counters;
+  auto* counter = &counters[digest(dbname).low % counters.size()];
+  if (changes_.exchange(counter) != counter) valid_until_ = Time{};
+}
 
 CatalogWatch::PictureRef CatalogWatch::picture() const {
   const std::lock_guard lock(mutex_);
@@ -39,7 +49,7 @@ bool CatalogWatch::confirm(Look& look, std::string_view fingerprint, Time now) {
     return true;
   }
   // The scan has yet to start, so it will show every change counted so far.
-  look.changes = known ? ++changes_ : changes();
+  look.changes = known ? note_change() : changes();
   return false;
 }
 

@@ -59,6 +59,7 @@ stats::PoolRow count_pool(LocalPool& pool, Time now) {
 }
 
 void count_worker(Worker& worker, stats::Detail detail, Part& part) {
+  worker.dispatch();  // Or servers released in this turn would show as idle beside waiting clients.
   const Time now = worker.now();
   part.logins = static_cast<int>(worker.reception().logins());
   for (const auto& [id, peer] : worker.config().peers)
@@ -153,7 +154,7 @@ void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
 void take_census(Shared& shared, stats::Detail detail, std::function<void(stats::Snapshot)> done) {
   const auto census = std::make_shared<Census>();
   census->detail = detail;
-  census->done = std::move(done);
+  census->done.swap(done);
   census->parts.resize(shared.workers.size());
   census->left = shared.workers.size();
   add_shared_rows(shared, detail, census->snapshot);

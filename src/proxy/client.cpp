@@ -53,7 +53,6 @@ void Client::on_input() {
 }
 
 void Client::on_drained() {
-  if (state_ == State::kLinked) server_->throttle(false);
   deliver_notifications();
   proceed();
 }
@@ -118,7 +117,7 @@ bool Client::serve_lobby() {
   if (!resent_) request_start_ = worker().now();
   if (server_ != nullptr) {
     pool_->lane().pin(*server_, false, worker().now());
-    router_.resume(account(), session_);
+    if (!account().plain()) router().resume(account(), session_);
     begin_visit();
     return true;
   }
@@ -148,8 +147,8 @@ bool Client::serve_lobby() {
     case Next::kTerminate:
       close("client close request", nullptr);
       break;
-    case Next::kFatal:
-      dismiss(found.error);
+    case Next::kMalformed:
+      dismiss(session::bad_frame(wire::peek_frame(in.view()), pool_->context.options));
       break;
   }
   return false;
@@ -169,6 +168,7 @@ void Client::begin_visit() {
 bool Client::serve_link() {
   session::Link& link = server_->link();
   Buffer& in = self_.stream->in();
+  server_->throttle(self_.stream->pending_output() >= kMostUnread);
   if (!in.empty() && !link.running() && server_->stay.granted != worker().now())
     request_start_ = worker().now();
   // A suspension lets a request that has begun run to its end.
@@ -202,21 +202,21 @@ bool Client::serve_link() {
 
 void Client::on_replies() {
   // A COMMIT's tag can reach the client ahead of its ReadyForQuery.
-  if (!account().plain() && !server_->link().quiet()) router_.note_reply(visit());
+  if (!account().plain() && !server_->link().quiet()) router().note_reply(visit());
   if (HeldRead& held = server_->stay.held; held.active() && !server_->link().owes_ready()) {
     held.failed() ? retry_on_primary() : held.release(*self_.stream);
   }
-  const std::size_t unwritten = self_.stream->pending_output();
-  if (over_budget(unwritten)) return;
-  if (unwritten >= kMostUnread) server_->throttle(true);
-  proceed();
+  // Directly, the server would by now have found that nobody is reading.
+  if (hung_up_ && server_->stay.reply_size > kMostUnread)
+    return close("client unexpected eof", nullptr);
+  if (!over_budget(self_.stream->pending_output())) proceed();
 }
 
 void Client::end_visit() {
   Server& server = *server_;
   const Time now = worker().now();
   if (const auto shape = std::exchange(server.stay.shape, {})) {
-    pool_->history.ran_alone(*shape, now - server.stay.granted, server.stay.reply_size);
+    pool_->history.ran_alone(*shape, now - server.stay.granted, server.stay.reply_size, now);
   }
   enter(State::kLobby);
   if (session_.pins == 0) {
@@ -292,9 +292,9 @@ void Client::on_ready(wire::Status status, sql::Effects effects) {
   stay.statement_deadline = Time::max();
   SharedDatabase& database = *pool_->shared->database;
   if ((effects & sql::effect::kDdl) != 0) database.catalog.note_change();
-  if (!account().plain()) router_.note_reply(visit());
+  if (!account().plain()) router().note_reply(visit());
   if (status != wire::Status::kIdle) return;
-  if (!account().plain()) router_.note_idle(session_);
+  if (!account().plain()) router().note_idle(session_);
   if (tenant && !std::exchange(stay.counted, false)) tenant->count_transaction();
   if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
   // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
@@ -308,7 +308,7 @@ bool Client::busy() const {
 }
 
 void Client::describe_visit(stats::ConnectionRow& row) const {
-  row.tenant = router_.tenant(account());
+  row.tenant = tenant_key();
   if (session_.pins == 0) return;
   row.pin_reason = session::describe_pins(session_.pins);
   row.pinned_since = server_->pinned_since;

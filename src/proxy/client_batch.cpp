@@ -13,11 +13,12 @@ bool Client::lead_batch(Server& server) {
   if (next == nullptr && worker().settings().batch_reads != config::BatchReads::kAlways)
     return false;
 
+  const bool spare = !pool_->saturated(worker().now());
   batch::Batch& batch = server.begin_batch();
   bool any = board(server, batch);
   while (next != nullptr) {
     any = static_cast<Client*>(next)->board(server, batch) || any;
-    next = batch.full() ? nullptr : lane.take_companion();
+    next = batch.full(spare) ? nullptr : lane.take_companion();
   }
   any ? server.send_batch() : server.release();
   return true;
@@ -28,7 +29,7 @@ bool Client::board(Server& server, batch::Batch& batch) {
   // The picture, or where the tenant lives, may have changed during the wait.
   const session::Lobby::Outcome found = reread();
   if (found.verdict == nullptr || !found.verdict->batchable ||
-      (!account().plain() && !router_.still_fits(visit()))) {
+      (!account().plain() && !router().still_fits(visit()))) {
     batchable = false;
     pool_->lane().requeue(*this, now);
     return false;

@@ -52,22 +52,24 @@ void Client::seek_server(session::Lobby::Outcome& found) {
 
 // Sets `pool_`. Returns false if the request has been refused or parked instead.
 bool Client::route(session::Lobby::Outcome& found) {
-  Choice choice{Choice::Kind::kGo, &account().targets().front().pools().front()};
+  const std::shared_ptr<LocalPool>* chosen = &account().targets().front().pools().front();
   if (account().plain()) {
     tenant.reset();
+    to_replica_ = false;
   } else {
-    choice = router_.choose(
+    const Choice choice = router().choose(
         account(), {self_.stream->in().view(), found, lobby_.memo, session_, *pool_, resent_},
         *this);
+    if (choice.kind != Choice::Kind::kGo) {
+      park();
+      if (choice.kind == Choice::Kind::kRefuse) fail_request(choice.error);
+      return false;
+    }
+    chosen = choice.pool;
+    to_replica_ = choice.replica;
   }
-  if (choice.kind != Choice::Kind::kGo) {
-    park();
-    if (choice.kind == Choice::Kind::kRefuse) fail_request(choice.error);
-    return false;
-  }
-  to_replica_ = choice.replica;
-  if (pool_ != *choice.pool) {
-    pool_ = *choice.pool;
+  if (pool_ != *chosen) {
+    pool_ = *chosen;
     pool_->refresh(worker().now());
     if (found.verdict != nullptr)
       found.verdict = session::classify(found.request, lobby_.memo, session_, pool_->context);
@@ -97,7 +99,7 @@ void Client::plan_wait(const session::Lobby::Outcome& found, Time now) {
 }
 
 void Client::on_granted(Server& server) {
-  const bool moved = !account().plain() && !router_.still_fits(visit());
+  const bool moved = !account().plain() && !router().still_fits(visit());
   if (moved) {
     server.release();
     return reroute();
@@ -141,7 +143,9 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   stay.counted = true;
   stay.replica = to_replica_;
   stay.statement_deadline = Time::max();
-  if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && stay.shape) {
+  // Each statement of a longer text has a timeout of its own.
+  if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && stay.shape &&
+      found.verdict->analysis.commands.size() == 1) {
     stay.statement_deadline = deadline;
     worker().watch_timeouts(id());
   }
@@ -163,7 +167,7 @@ std::optional<wire::Error> Client::objection(const catalog::Verdict& verdict,
                        "locks, channels or held cursors",
                        "Run the statement outside the transaction."};
   }
-  return router_.objection(visit(), verdict, arguments);
+  return router().objection(visit(), verdict, arguments);
 }
 
 void Client::leave_queue() {
@@ -174,7 +178,7 @@ void Client::leave_queue() {
 bool Client::waits_in_place() const {
   if (state_ != State::kQueued) return false;
   if (account().plain()) return pool_ == account().targets().front().pools().front();
-  return router_.still_fits(visit());
+  return router_ && router_->still_fits(visit());
 }
 
 void Client::reroute() {

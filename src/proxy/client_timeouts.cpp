@@ -25,7 +25,7 @@ void Client::watch_timeouts() {
 
 session::Timeouts Client::timeouts() const {
   const config::Effective& limits = account().limits();
-  const std::string key = router_.tenant(account());
+  const std::string key = tenant_key();
   const config::TenantRule rule =
       key.empty()
           ? config::TenantRule{}

@@ -206,9 +206,8 @@ void Greeting::stop_waiting() {
 }
 
 void Greeting::dismiss(const wire::Error& error) {
-  const wire::Error kept = error;
   stop_waiting();
-  self_.end(kept.message, &kept);
+  self_.end(error.message, &error);
 }
 
 void Greeting::on_closed(std::string_view /*reason*/) {

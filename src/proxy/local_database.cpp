@@ -30,6 +30,7 @@ void LocalDatabase::close() {
 void LocalDatabase::set_hosts(const routing::TopologyView& view) {
   const auto roles = [](const routing::TopologyView& of) {
     std::vector<routing::Role> all;
+    all.reserve(of.hosts.size());
     for (const auto& host : of.hosts) all.push_back(host.role);
     return all;
   };

@@ -12,6 +12,8 @@ namespace {
 
 // A batch empties the queue, so the pool looks idle for a moment after each.
 constexpr Duration kBatchingLingers = std::chrono::milliseconds(20);
+// With more requests than this in flight, several tend to arrive in one turn.
+constexpr int kCrowd = 4;
 constexpr std::size_t kSqlStateSize = 5;
 
 Server& server_of(pool::Member& member) { return static_cast<Server&>(member); }
@@ -80,8 +82,10 @@ void LocalPool::reconfigure() {
 bool LocalPool::batches(Time now) {
   const config::BatchReads when = worker.settings().batch_reads;
   if (when != config::BatchReads::kWhenBusy) return when == config::BatchReads::kAlways;
-  if (now + kBatchingLingers / 2 > batching_until_ && lane_.busy())
-    batching_until_ = now + kBatchingLingers;
+  if (now + kBatchingLingers / 2 > saturated_until_) {
+    if (lane_.busy()) saturated_until_ = now + kBatchingLingers;
+    if (saturated(now) || lane_.load_exceeds(kCrowd)) batching_until_ = now + kBatchingLingers;
+  }
   return now < batching_until_;
 }
 

@@ -30,7 +30,7 @@ class Later final : public net::Operation {
 };
 
 template <typename Kind>
-void move_in(Worker& worker, Admitted admitted, Identity identity) {
+void move_in(Worker& worker, Admitted admitted, Identity&& identity) {
   const std::uint64_t id = admitted.id;
   auto resident = std::make_unique<Kind>(std::move(admitted), std::move(identity));
   Kind& lodged = *resident;

@@ -151,6 +151,7 @@ void Server::on_timer() {
   if (use_ != Use::kBatch || batch_overdue_)
     return break_down({"the server did not answer in time"});
   batch_overdue_ = true;
+  pool_->history.note_stall(pool_->worker.now());
   const Duration limit = silence_limit(pool_->worker.settings());
   arm(limit > Duration::zero() ? std::min(limit, kBatchLimit) : kBatchLimit);
   batch_.give_up(stats::Count::kFallbackTimeout);

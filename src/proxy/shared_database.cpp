@@ -35,6 +35,7 @@ Layout SharedDatabase::layout() const {
 void SharedDatabase::set_layout(Layout layout) {
   const std::lock_guard lock(mutex_);
   if (layout_.config && layout_.config->endpoints != layout.config->endpoints) hosts_ = {};
+  catalog.set_dbname(layout.config->dbname);
   layout_ = std::move(layout);
 }
 

@@ -7,7 +7,7 @@
 namespace pgbraid::session {
 namespace {
 
-enum TypeOid : std::uint32_t {
+enum TypeOid : std::uint16_t {
   kUndeclared = 0,
   kNameType = 19,
   kInt8 = 20,

@@ -68,6 +68,8 @@ StatementRef Context::make_statement(std::string_view name, std::string_view tex
     statement = std::make_shared<Statement>();
     statement->name = significant(name);
     if (!name.empty()) statement->parse_key = parse_key(text, types, *client.settings);
+    if (!name.empty() && text.find('\'') != std::string_view::npos)
+      statement->parsed_under = client.report;
   }
   statement->text = text;
   statement->types = types;

@@ -59,9 +59,9 @@ Defaults::Defaults(const RowSets& answers) {
   std::vector<Setting> values;
   std::vector<Setting> base;
   for (const wire::Row& row : answers.at(0)) {
-    if (row.size() != 4 || !row[0] || !row[1]) continue;
-    const Setting setting{lower_case(*row[0]), from_hex(*row[1])};
-    if (row[2]) access_.emplace(setting.name, access_named(*row[2]));
+    if (row.size() != 4 || !row[1]) continue;
+    const Setting setting{lower_case(row[0].value_or("")), from_hex(row[1].value_or(""))};
+    if (row[2]) access_.emplace(setting.name, access_named(row[2].value_or("")));
     if (access(setting.name) == Access::kNobody) continue;
     if (after_connect_query && row[3] == "t") base.push_back(setting);
     values.push_back(setting);

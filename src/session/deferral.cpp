@@ -82,11 +82,8 @@ std::optional<Setting> read_assignment(const Request& request, const sql::Assign
   if (!named.literal()) return std::nullopt;
   std::string name = lower_case(named.text);
   const auto value = arguments.resolve(assignment.value);
-  const Report& report = *client.report;
-  if (!value.literal() || (!is_ascii(value.text) &&
-                           report.value("client_encoding") != report.value("server_encoding"))) {
-    return std::nullopt;
-  }
+  // Only the server can say whether other bytes are valid, and convert them.
+  if (!value.literal() || !is_ascii(value.text)) return std::nullopt;
   return Setting{std::move(name), std::string(value.text)};
 }
 

@@ -39,7 +39,7 @@ void Link::feed(Buffer& in) {
     const wire::Frame frame = wire::peek_frame(rest);
     const auto needed = bytes_needed(frame, context_->options);
     if (!needed) {
-      fail(needed.error());
+      fail(bad_frame(frame, context_->options));
       break;
     }
     if (rest.size() < *needed) {
@@ -59,7 +59,20 @@ void Link::feed(Buffer& in) {
     rest.remove_prefix(frame.bytes.size());
   }
   in.consume(in.size() - rest.size());
+  if (in.empty()) end_if_only_prepared();
   advance();
+}
+
+// Some drivers prepare with a Flush and no Sync, and may then idle for ever.
+void Link::end_if_only_prepared() {
+  const Ledger& ledger = backend_.ledger;
+  if (phase_ != Phase::kServing || !pooled() || !ledger.empty() || ledger.skipping() ||
+      body_left_ > 0 || backend_.status != wire::Status::kIdle || !group_.extended ||
+      group_.bound || group_.opens) {
+    return;
+  }
+  group_ = {};
+  backend_.sync(Receiver::kNobody);
 }
 
 std::size_t Link::stream_body(std::string_view bytes) {

@@ -177,6 +177,9 @@ std::optional<Link::Step> Link::place(const StatementRef& statement, std::string
     return std::nullopt;
   }
   const catalog::Verdict& verdict = context_->classify(*statement, backend_.report.dialect());
+  // The settings that it would put back for a moment must be known.
+  if (backend_.ledger.awaits_ready() && !statement->drift(*client_->report).empty())
+    return Step::kWait;
   Placed where = place_statement(scene(), statement, environment_.key_for(verdict));
   placed = std::move(where.name);
   return await_check(where.unverified && !(lone_read_ && unanswered_ == 0), false);
@@ -225,6 +228,7 @@ Link::Step Link::take_bind(const wire::Frame& frame) {
   }
   if (!bind->statement.empty() && pooled()) context_->counters->add(stats::Count::kBinds);
 
+  group_.bound = true;
   if (verdict != nullptr) {
     note_statement(*verdict, arguments);
     traces_.ran_code |= has_user_type(statement->types);

@@ -43,7 +43,7 @@ Lobby::Outcome Lobby::serve(Buffer& in, Buffer& out, Client& client, Context& co
   }
   const wire::Frame frame = wire::peek_frame(in.view());
   const auto needed = bytes_needed(frame, context.options);
-  if (!needed) return {.next = Next::kFatal, .error = needed.error()};
+  if (!needed) return {Next::kMalformed};
   if (frame.state != wire::Frame::State::kNoHeader && skipping_ &&
       frame.type != wire::front::kSync && frame.type != wire::front::kTerminate) {
     drop(in, frame);

@@ -1,5 +1,7 @@
 #include "pgbraid/session/namesakes.h"
 
+#include "pgbraid/session/replay.h"
+
 namespace pgbraid::session {
 namespace {
 
@@ -33,11 +35,21 @@ Placed place_statement(const Scene& scene, const StatementRef& statement, Digest
     return {statement->name,
             !stands_as_itself(backend, *statement) && parse_as_itself(scene, statement)};
   }
+  // Its literals mean what they did at its Parse, so those settings come back for a moment.
+  const std::vector<Report::Item> drift = statement->drift(*scene.client.report);
+  for (const auto& [setting, value] : drift)
+    environment = chain(chain(environment, setting), value);
   if (const std::string* name = backend.copies.find(*statement, environment)) return {*name};
+
+  const auto set = [&backend](std::string_view setting, std::string_view value) {
+    backend.run_once(set_statement(setting, value, true), {.receiver = Receiver::kBehalf});
+  };
+  for (const auto& [setting, value] : drift) set(setting, value);
   scene.context.counters->add(stats::Count::kServerParses);
-  return {backend.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
-                               scene.context.options.max_copies),
-          statement->has_fixed_rows()};
+  std::string name = backend.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
+                                          scene.context.options.max_copies);
+  for (const auto& [setting, value] : drift) set(setting, scene.client.report->value(setting));
+  return {std::move(name), statement->has_fixed_rows()};
 }
 
 void mirror_existence(const Scene& scene, std::string_view name) {

@@ -61,8 +61,9 @@ std::string build_text(Own statement) {
       return "RESET ALL";
     case Own::kUnlistenAll:
       return "UNLISTEN *";
-    case Own::kUnlockAll:
-      return "SELECT pg_catalog.pg_advisory_unlock_all()";
+    case Own::kUnlockAndReseed:
+      return "SELECT pg_catalog.pg_advisory_unlock_all(), "
+             "pg_catalog.setseed($1::pg_catalog.text::pg_catalog.float8)";
     case Own::kDiscardTemp:
       return "DISCARD TEMP";
     case Own::kDiscardSequences:

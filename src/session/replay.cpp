@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <random>
 
 #include "pgbraid/sql/quote.h"
 
@@ -49,7 +50,8 @@ class SettingsChange {
   }
 
   void change(std::string_view name) {
-    if (local_ && (name == kApplicationName || name.ends_with("_timeout"))) return;
+    if (local_ && !is_custom(name) && (name == kApplicationName || name.ends_with("_timeout")))
+      return;
     // Anyone may set most settings. One that is not listed may be an extension's, for superusers.
     const Access access = backend_.defaults->access(name);
     if (is_identity(name) || access == Access::kSuperuser ||
@@ -96,9 +98,16 @@ void close_strange_literals(Backend& backend, const Client* client) {
 
 void write_scrub(Backend& backend) {
   for (const Own step : {Own::kCloseAll, Own::kResetAuthorization, Own::kResetRole, Own::kResetAll,
-                         Own::kUnlistenAll, Own::kUnlockAll, Own::kDiscardTemp}) {
+                         Own::kUnlistenAll, Own::kDiscardTemp}) {
     backend.run(step, Receiver::kPrefix);
   }
+  // Nothing resets a seed, and with a known one the next client's random() would be known too.
+  thread_local std::mt19937_64 random(std::uint64_t{std::random_device{}()} << 32 |
+                                      std::random_device{}());
+  fmt::memory_buffer seed;
+  fmt::format_to(std::back_inserter(seed), "{}", std::uniform_real_distribution(-1.0, 1.0)(random));
+  backend.run(Own::kUnlockAndReseed, Receiver::kPrefix,
+              {std::string_view(seed.data(), seed.size())});
 }
 
 // A string constant that means these bytes in the server's encoding, whatever the client's is.

@@ -12,6 +12,33 @@ constexpr std::size_t kLargestSmallMessage = 10'000;
 // A data message up to this size is dealt with whole; of a larger one, this much must be seen.
 constexpr std::size_t kLargestWholeData = std::size_t{64} << 10;
 
+bool has_text(char type) { return type == wire::front::kQuery || type == wire::front::kParse; }
+
+// What the protocol allows a message of this type; zero if there is no such type.
+std::size_t largest_of(char type) {
+  using namespace wire::front;
+  switch (type) {
+    case kQuery:
+    case kParse:
+    case kBind:
+    case kFunctionCall:
+    case kCopyData:
+      return SIZE_MAX;
+    case kClose:
+    case kDescribe:
+    case kExecute:
+    case kCopyFail:
+      return kLargestSmallMessage;
+    case kSync:
+    case kFlush:
+    case kCopyDone:
+    case kTerminate:
+      return wire::kHeaderSize;
+    default:
+      return 0;
+  }
+}
+
 template <typename T>
 std::optional<T> if_finished(const wire::Reader& reader, T message) {
   return reader.finished() ? std::optional(message) : std::nullopt;
@@ -112,55 +139,27 @@ wire::Error changed_result_type() {
   return {"0A000", "cached plan must not change result type", "", "RevalidateCachedQuery"};
 }
 
-Result<std::size_t, wire::Error> bytes_needed(const wire::Frame& frame, const Options& options) {
-  using namespace wire::front;
-  using Refused = tl::unexpected<wire::Error>;
-  const auto too_large = [&frame](std::string_view setting, std::size_t limit) {
-    return Refused({"54000", fmt::format("a message of {} bytes is over {} ({})", frame.size,
-                                         setting, limit)});
-  };
+std::optional<std::size_t> bytes_needed(const wire::Frame& frame, const Options& options) {
   if (frame.state == wire::Frame::State::kNoHeader) return wire::kHeaderSize;
-  std::size_t largest = kLargestSmallMessage;
-  std::size_t needed = frame.size;
-  switch (frame.type) {
-    case kQuery:
-    case kParse:
-      if (frame.size > options.max_statement_size) {
-        return too_large("max_statement_size", options.max_statement_size);
-      }
-      largest = SIZE_MAX;
-      break;
-    case kBind:
-    case kFunctionCall:
-      needed = std::min(needed, kLargestWholeData);
-      largest = SIZE_MAX;
-      break;
-    case kCopyData:
-      needed = wire::kHeaderSize;
-      largest = SIZE_MAX;
-      break;
-    case kSync:
-    case kFlush:
-    case kCopyDone:
-    case kTerminate:
-      largest = wire::kHeaderSize;
-      break;
-    case kClose:
-    case kDescribe:
-    case kExecute:
-    case kCopyFail:
-      break;
-    default:
-      return Refused({"08P01", fmt::format("invalid frontend message type {}",
-                                           static_cast<unsigned char>(frame.type))});
+  const std::size_t allowed =
+      std::min(has_text(frame.type) ? options.max_statement_size : largest_of(frame.type),
+               options.max_packet_size);
+  if (frame.state == wire::Frame::State::kBadLength || frame.size > allowed) return std::nullopt;
+  if (frame.type == wire::front::kCopyData) return wire::kHeaderSize;
+  return has_text(frame.type) ? frame.size : std::min(frame.size, kLargestWholeData);
+}
+
+wire::Error bad_frame(const wire::Frame& frame, const Options& options) {
+  if (largest_of(frame.type) == 0) {
+    return {"08P01", fmt::format("invalid frontend message type {}",
+                                 static_cast<unsigned char>(frame.type))};
   }
-  if (frame.state == wire::Frame::State::kBadLength || frame.size > largest) {
-    return Refused({"08P01", "invalid message length"});
-  }
-  if (frame.size > options.max_packet_size) {
-    return too_large("max_packet_size", options.max_packet_size);
-  }
-  return needed;
+  if (frame.state == wire::Frame::State::kBadLength || frame.size > largest_of(frame.type))
+    return {"08P01", "invalid message length"};
+  const bool text = has_text(frame.type) && frame.size > options.max_statement_size;
+  return {"54000", fmt::format("a message of {} bytes is over {} ({})", frame.size,
+                               text ? "max_statement_size" : "max_packet_size",
+                               text ? options.max_statement_size : options.max_packet_size)};
 }
 
 Request read_request(std::string_view input) {

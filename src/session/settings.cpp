@@ -53,7 +53,7 @@ Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings
     const Digest name = digest(setting.name);
     const Digest both = setting.value ? chain(name, *setting.value) : name;
     id_ = chain(id_, both);
-    if (!setting.value || !shapes_statements(setting.name)) continue;
+    if (!setting.value || !(is_custom(setting.name) || shapes_statements(setting.name))) continue;
     custom_environment_ = chain(custom_environment_, both);
     if (!is_custom(setting.name)) environment_ = chain(environment_, both);
   }

@@ -54,6 +54,19 @@ bool Statement::describe(std::string_view parameters, std::string_view row) {
   return true;
 }
 
+std::vector<Report::Item> Statement::drift(const Report& present) const {
+  std::vector<Report::Item> old;
+  if (!parsed_under || parsed_under->same_as(present)) return old;
+  const sql::Verb verb = sole_verb(*classified.verdict);
+  if (verb != sql::Verb::kRead && verb != sql::Verb::kWrite) return old;
+  for (const std::string_view setting : {"TimeZone", "DateStyle", "IntervalStyle",
+                                         "standard_conforming_strings", "client_encoding"}) {
+    const std::string_view value = parsed_under->value(setting);
+    if (value != present.value(setting)) old.emplace_back(setting, value);
+  }
+  return old;
+}
+
 bool has_user_type(std::string_view types) {
   for (std::size_t at = 0; at + 4 <= types.size(); at += 4) {
     if (!is_built_in_type(wire::read_int32(&types[at]))) return true;

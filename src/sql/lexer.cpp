@@ -107,7 +107,8 @@ Token::Kind Lexer::quoted(char quote, bool backslashes) {
   while (at_ < end_) {
     if (*at_ != quote) {
       if (two_backslashes && *at_ == '\x81' && peek(1) == '\x5f') certain = false;
-      if (backslashes && *at_ == '\\' && ++at_ == end_) break;
+      if (backslashes && *at_ == '\\') ++at_;
+      if (at_ == end_) break;
       step();
     } else if (peek(1) == quote) {
       at_ += 2;

@@ -246,5 +246,18 @@ TEST_F(Batching, CanBeTurnedOff) {
   EXPECT_EQ(batched(), before);
 }
 
+TEST_F(Batching, CustomSettingsNamedLikeTimeoutsAreEachClientsOwn) {
+  const std::string read = "SELECT current_setting('app.idle_timeout', true) FROM other";
+  learn(read);
+  std::vector<Client> clients;
+  for (int i = 0; i < 3; ++i)
+    clients.emplace_back(pooler.port()).sql("SET app.idle_timeout = " + std::to_string(i));
+  auto holder = hold_backend(pooler);
+  for (Client& client : clients) client.send(msg::query(read));
+  pooler.await_pools("cl_waiting", 3);
+  holder.sql("COMMIT");
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(clients[i].read_until().rows(), std::to_string(i));
+}
+
 }  // namespace
 }  // namespace pgbraid::test

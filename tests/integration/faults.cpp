@@ -181,5 +181,12 @@ TEST(BackPressure, EndlessPipelineIsNotSwallowed) {
   EXPECT_TRUE(stalls()) << "in the queue";
 }
 
+TEST(Faults, ClientThatSaysGoodbyeAheadOfALargeReplyFreesItsBackend) {
+  Pooler pooler(pool_of(1));
+  pooler.connect().send(msg::query("SELECT repeat('x', 1000) FROM generate_series(1, 20000)") +
+                        msg::frame(wire::front::kTerminate));
+  EXPECT_EQ(pooler.connect().sql("SELECT 1"), "1");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

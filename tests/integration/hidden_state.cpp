@@ -178,5 +178,34 @@ SCENARIO(HiddenState, ProbeLeavesJitAndTheTimeoutAsTheClientSetThem) {
   a.sql("SHOW jit; SHOW statement_timeout");
 }
 
+TEST(HiddenState, SeedSetUnseenDoesNotFixTheNextClientsNumbers) {
+  Postgres::shared().setup(kRunBackwards);
+  Pooler pooler(pool_of(1));
+  const auto draw = [&pooler] {
+    pooler.connect().sql(hidden("SET seed = 0.5"));
+    return pooler.connect().sql("SELECT random()");
+  };
+  EXPECT_NE(draw(), draw());
+}
+
+TEST(HiddenState, DdlThroughAnotherNameForTheDatabaseCountsAtOnce) {
+  Postgres::shared().setup("CREATE VIEW v AS SELECT 1 AS i");
+  Pooler pooler({.settings = {{"default_pool_size", "1"}, {"batch_reads", "always"}},
+                 .more = "[databases]\nalias = host=127.0.0.1 dbname=test port=" +
+                         std::to_string(Postgres::shared().port())});
+  auto reader = pooler.connect();
+  await("the view to be known as inert", [&] {
+    reader.sql("SELECT count(*) FROM v");
+    return pooler.metric("pgbraid_batched_reads_total") > 0;
+  });
+  pooler.connect({.database = "alias"})
+      .sql(
+          "CREATE OR REPLACE VIEW v AS SELECT 1 AS i WHERE set_config('app.leak', 'x', false) <> "
+          "''");
+  reader.sql("SELECT count(*) FROM v");
+  EXPECT_EQ(pooler.connect().sql("SELECT current_setting('app.leak', true)"), "");
+  EXPECT_EQ(reader.sql("SHOW app.leak"), "x");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

@@ -322,5 +322,24 @@ TEST(Prepared, ErrorOfAReparseKeepsItsPosition) {
   EXPECT_NE(client.read().body.find(std::string("\0P28\0", 5)), std::string::npos);
 }
 
+SCENARIO(Prepared, LiteralsKeepTheMeaningTheyHadAtTheParse) {
+  a.sql("SET TimeZone = 'UTC'");
+  a.prepare("s",
+            "SELECT extract(epoch FROM '2020-01-01 00:00'::timestamptz)::int8, "
+            "current_setting('TimeZone')");
+  a.run("s").gives("1577836800|UTC");
+  a.sql("SET TimeZone = 'Asia/Tokyo'");
+  a.run("s").gives("1577836800|Asia/Tokyo");
+}
+
+TEST(Prepared, PreparingWithAFlushAloneHoldsNoBackend) {
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.send(msg::parse("s", "SELECT 2") + msg::describe("s") + msg::flush());
+  client.read_until(wire::back::kRowDescription);
+  EXPECT_EQ(pooler.connect().sql("SELECT 1"), "1");
+  EXPECT_EQ(client.exchange(msg::bind("s") + msg::execute() + msg::sync()).rows(), "2");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

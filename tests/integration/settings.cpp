@@ -297,5 +297,10 @@ TEST(Settings, InertStatementsCostNoScrubAndNoProbe) {
   EXPECT_GT(cost(), before);
 }
 
+SCENARIO(Settings, ValueInAnInvalidEncodingFailsAtItsSet) {
+  a.sql("SET search_path = 'caf\xe9'").fails("22021");
+  a.sql("SELECT 1").gives("1");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

@@ -77,5 +77,16 @@ TEST(Timeouts, OldAndUnusedBackendsAreClosed) {
   }
 }
 
+TEST(Timeouts, TimeInTheQueueDoesNotShortenLaterStatementsOfAText) {
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.sql("SET statement_timeout = '1s'");
+  auto holder = hold_backend(pooler);
+  client.send(msg::query("SELECT 1; SET statement_timeout = 0; SELECT pg_sleep(1.1)"));
+  pooler.await_pools("cl_waiting", 1);
+  holder.sql("SELECT pg_sleep(0.05); COMMIT");
+  EXPECT_EQ(client.read_until().code(), "");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

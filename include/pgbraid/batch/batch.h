@@ -42,7 +42,8 @@ class Batch final : public session::Audience {
   // The request has been classified under the present picture. Returns the rider's seat.
   std::size_t add(Rider& rider, const session::Client& client, const session::Request& request,
                   const catalog::Verdict& verdict, Duration cost);
-  [[nodiscard]] bool full() const;
+  // While the pool has backends to `spare`, reads are better off side by side unless very quick.
+  [[nodiscard]] bool full(bool spare) const;
   // Ends the transaction, and says how long to wait before give_up().
   [[nodiscard]] Duration seal();
 

@@ -31,7 +31,9 @@ class History {
     if (round_trip_ == Duration::zero() || took < round_trip_) round_trip_ = took;
   }
   // A statement had a backend to itself.
-  void ran_alone(Digest shape, Duration took, std::size_t reply_size);
+  void ran_alone(Digest shape, Duration took, std::size_t reply_size, Time now);
+  // A batch was given up on. Whichever of its reads is as slow when sent singly is to blame.
+  void note_stall(Time now) { last_stall_ = now; }
   // A batch was answered in full.
   void ran_together(std::span<const Digest> shapes, Duration forecast, Duration took);
   // The statement broke a batch. It is kept out for a time that doubles if that recurs.
@@ -44,13 +46,14 @@ class History {
     Duration cost{};
     Duration typical{};
     Time barred_until{};
-    std::uint8_t streak = 0;  // Quick and small runs in a row.
+    std::uint8_t streak = 0;  // Rises with each quick and small run, and falls with any other.
     std::uint8_t strikes = 0;
   };
 
   Record& record_of(Digest shape);
 
   absl::flat_hash_map<std::uint64_t, Record> records_;
+  Time last_stall_;
   Duration round_trip_{};
   Duration batch_time_{};  // A moving average.
 };

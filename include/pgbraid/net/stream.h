@@ -69,7 +69,7 @@ class Stream {
   void send(std::string_view bytes);
   // Writes now what the socket will take.
   void flush();
-  [[nodiscard]] std::size_t pending_output() const { return out_.size(); }
+  [[nodiscard]] std::size_t pending_output() const { return closed() ? 0 : out_.size(); }
   // True once a hang-up or failure is known, which may be before on_closed(). Output is dropped.
   [[nodiscard]] bool closed() const { return state_ >= State::kBroken; }
 

@@ -48,6 +48,8 @@ class Lane {
   [[nodiscard]] Waiter* take_companion();
   // Whether waiters and requests in flight, on all workers, outnumber the members allowed.
   [[nodiscard]] bool busy() const;
+  // Whether they number more than `requests`.
+  [[nodiscard]] bool load_exceeds(int requests) const;
   // Whether a request would probably get a member without waiting for one to be released.
   [[nodiscard]] bool has_idle() const;
   // Requests that run or wait in the whole pool, as the other workers last told.
@@ -122,9 +124,9 @@ class Lane {
   // The members that the pool may have, its reserve apart. Zero if there is no limit.
   [[nodiscard]] int capacity() const;
   [[nodiscard]] int unpinned_capacity() const;
-  [[nodiscard]] bool load_exceeds(int members) const;
 
   // lane_dispatch.cpp: who gets an idle member.
+  [[nodiscard]] bool settle_calmly(Time now);
   void read_mail();
   void hand_out(Time now);
   bool return_passes();

@@ -26,8 +26,11 @@ class CatalogWatch {
     std::uint64_t changes = 0;  // As of then.
   };
 
+  // Entries that name the same database on their servers may be one database, so DDL through any
+  // of them counts for all. Call it before anything else.
+  void set_dbname(std::string_view dbname);
   // Counts the DDL that has been seen. A backend used before a change is scrubbed after it.
-  [[nodiscard]] std::uint64_t changes() const { return changes_.load(); }
+  [[nodiscard]] std::uint64_t changes() const { return changes_.load()->load(); }
   [[nodiscard]] bool current(Time now) const {
     return now < valid_until_.load() && verified_changes_.load() == changes();
   }
@@ -39,7 +42,7 @@ class CatalogWatch {
   void require_picture() { required_ = true; }
   [[nodiscard]] bool lacks_required_picture() const { return required_ && version() == 0; }
   // DDL has committed.
-  void note_change() { ++changes_; }
+  std::uint64_t note_change() { return ++*changes_.load(); }
   // Whether the caller is to look now; it must then call one of the endings below.
   // `doubted` says that a statement has named something which the picture lacks.
   [[nodiscard]] std::optional<Look> begin_look(Time now, bool doubted);
@@ -53,7 +56,7 @@ class CatalogWatch {
  private:
   void end_look(const Look& look, Time now, bool verified);
 
-  std::atomic<std::uint64_t> changes_{0};
+  std::atomic<std::atomic<std::uint64_t>*> changes_{nullptr};
   std::atomic<std::uint64_t> verified_changes_{0};
   std::atomic<std::uint64_t> version_{0};
   std::atomic<Time> valid_until_{};

@@ -71,6 +71,13 @@ class Client final : public Resident,
   };
 
   [[nodiscard]] Worker& worker() const { return self_.account->worker; }
+  [[nodiscard]] Router& router() {
+    if (!router_) router_ = std::make_unique<Router>();
+    return *router_;
+  }
+  [[nodiscard]] std::string tenant_key() const {
+    return router_ ? router_->tenant(account()) : account().fixed_tenant();
+  }
   [[nodiscard]] Router::Visit visit() const {
     return {*self_.account, session_, *pool_, tenant, to_replica_};
   }
@@ -134,7 +141,7 @@ class Client final : public Resident,
   Server* server_ = nullptr;
   session::Client session_;
   session::Lobby lobby_;
-  Router router_;
+  std::unique_ptr<Router> router_;  // Made at first use, as a plain account has none.
   std::unique_ptr<Subscriptions> subscriptions_;
   Time request_start_;      // While a request is under way; else when the last one ended.
   Time transaction_start_;  // Zero outside a transaction.

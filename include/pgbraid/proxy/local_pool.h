@@ -56,6 +56,8 @@ class LocalPool final : public pool::LaneHost {
   }
   // Whether reads should wait for the end of the turn, to travel together.
   [[nodiscard]] bool batches(Time now);
+  // Whether reads would have had to queue lately.
+  [[nodiscard]] bool saturated(Time now) const { return now < saturated_until_; }
   [[nodiscard]] wire::Error explain(pool::Refusal why) const;
 
   void dispatch(Time now);
@@ -89,6 +91,7 @@ class LocalPool final : public pool::LaneHost {
   bool due_ = false;
   int warmth_ = 0;
   Time batching_until_;
+  Time saturated_until_;
   Time last_used_;
   Time next_address_check_;
   std::vector<net::Pending> address_checks_;

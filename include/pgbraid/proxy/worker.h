@@ -76,11 +76,13 @@ class Worker {
   // The pool is dispatched at the end of this turn, or at `deadline`.
   void dispatch_soon(LocalPool& pool) { due_.push_back(&pool); }
   void tick_at(Time deadline);
+  // Does that at once. Not from within a pool's callback.
+  void dispatch();
 
  private:
   void run();
   void close_everything();
-  void dispatch();
+
   void tick();
   void check_timeouts();
   void sweep();

@@ -97,6 +97,7 @@ class Link final : public Audience {
   // What has been sent since the client's last Sync or simple query.
   struct Group {
     bool extended = false;  // The client has sent an extended-protocol message.
+    bool bound = false;
     bool executed = false;  // Outside a transaction block.
     bool opens = false;     // It may leave a transaction open.
     bool closes = false;    // It has a COMMIT or ROLLBACK.
@@ -119,6 +120,7 @@ class Link final : public Audience {
   Step take_during_copy(const wire::Frame& frame);
   Step take_while_skipping(const wire::Frame& frame);
   void flush_server();
+  void end_if_only_prepared();
 
   // link_requests.cpp: one function for each message.
   Step take_query(const wire::Frame& frame);

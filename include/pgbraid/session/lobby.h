@@ -15,14 +15,13 @@ struct Latitude {
 class Lobby {
  public:
   struct Outcome {
-    enum class Next : std::uint8_t { kAnswered, kNeedInput, kNeedBackend, kTerminate, kFatal };
+    enum class Next : std::uint8_t { kAnswered, kNeedInput, kNeedBackend, kTerminate, kMalformed };
 
     Next next = Next::kNeedInput;
     std::size_t wanted = 0;  // kNeedInput: how much input must be at hand.
     // kNeedBackend, if the request has one of the usual forms; valid until the input changes.
     Request request;
     const catalog::Verdict* verdict = nullptr;
-    wire::Error error;  // kFatal.
   };
 
   // Deals with one request or message from the front of `in`.

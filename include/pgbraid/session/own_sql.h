@@ -23,7 +23,7 @@ enum class Own : std::uint8_t {
   kResetRole,
   kResetAll,
   kUnlistenAll,
-  kUnlockAll,
+  kUnlockAndReseed,  // $1 a seed for random(), as text.
   kDiscardTemp,
   kDiscardSequences,
   kDiscardPlans,

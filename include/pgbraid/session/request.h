@@ -40,9 +40,10 @@ struct Execute {
 [[nodiscard]] std::optional<Execute> read_execute(std::string_view body);
 
 // How many bytes of the message at the front must be at hand before it can be dealt with; the rest
-// may stream. An error if no client may send such a message.
-[[nodiscard]] Result<std::size_t, wire::Error> bytes_needed(const wire::Frame& frame,
-                                                            const Options& options);
+// may stream. Nothing if no client may send such a message, and bad_frame() then says why.
+[[nodiscard]] std::optional<std::size_t> bytes_needed(const wire::Frame& frame,
+                                                      const Options& options);
+[[nodiscard]] wire::Error bad_frame(const wire::Frame& frame, const Options& options);
 [[nodiscard]] wire::Error malformed(char type);
 [[nodiscard]] wire::Error past_limit(std::string_view things, std::string_view setting,
                                      std::size_t limit);

@@ -7,6 +7,7 @@
 
 #include "pgbraid/base/hash.h"
 #include "pgbraid/catalog/verdict.h"
+#include "pgbraid/session/report.h"
 
 namespace pgbraid::session {
 
@@ -37,7 +38,10 @@ struct Statement {
   std::uint64_t described_in = 0;  // The picture's version when the shape was last confirmed.
   Digest parse_key;                // Named: under which the success of its Parse is remembered.
   Classified classified;
+  ReportRef parsed_under;  // Named, and with literals: their meaning was fixed under these values.
 
+  // Those of the values that fixed its literals' meaning which are not the present ones.
+  [[nodiscard]] std::vector<Report::Item> drift(const Report& present) const;
   // Takes the bodies of ParameterDescription and RowDescription (empty for NoData). Returns false,
   // changing nothing, if the client has been told of other columns.
   [[nodiscard]] bool describe(std::string_view parameters, std::string_view row);

@@ -88,7 +88,7 @@ struct Trip {
 };
 
 void run_alone(History& history, int times, Duration took = 50us, std::size_t size = 100) {
-  for (int i = 0; i < times; ++i) history.ran_alone(kShape, took, size);
+  for (int i = 0; i < times; ++i) history.ran_alone(kShape, took, size, kNow);
 }
 
 TEST(Batch, EachRiderGetsAWholeReplyOrNoneAtEverySplit) {
@@ -135,6 +135,16 @@ TEST(History, AShapeQualifiesByARunOfQuickSmallReplies) {
   EXPECT_FALSE(history.forecast(kShape, kNow).cost);
   run_alone(history, 5, 1s);
   EXPECT_TRUE(history.forecast(kShape, kNow).long_running);
+}
+
+TEST(History, OneSlowRunIsForgivenUnlessABatchHasJustStalled) {
+  History history;
+  run_alone(history, 6);
+  run_alone(history, 1, 40ms);
+  EXPECT_TRUE(history.forecast(kShape, kNow).cost);
+  history.note_stall(kNow - 41ms);
+  run_alone(history, 1, 40ms);
+  EXPECT_TRUE(history.forecast(kShape, kNow).barred);
 }
 
 TEST(History, ABarDoublesIfItRecurs) {

@@ -237,7 +237,7 @@ bool Model::run_own(Own statement, Portal& portal) {
         if (!name.empty()) rows.push_back({name});
       }
       return true;
-    case Own::kUnlockAll:
+    case Own::kUnlockAndReseed:
       return false;
     default:
       return text_of(statement).starts_with("SELECT");

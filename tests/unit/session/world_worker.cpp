@@ -19,9 +19,9 @@ bool World::serve_lobby(User& user) {
   }
   const Latitude latitude{below(2) == 0, below(4) == 0};
   const Next next = user.lobby.serve(user.in, user.out, user.session, context, latitude).next;
-  require(next != Next::kFatal || user.disturbed, "the lobby accepts valid messages");
+  require(next != Next::kMalformed || user.disturbed, "the lobby accepts valid messages");
   if (next == Next::kNeedBackend) user.state = User::State::kQueued;
-  if (next == Next::kTerminate || next == Next::kFatal) finish(user);
+  if (next == Next::kTerminate || next == Next::kMalformed) finish(user);
   return next == Next::kAnswered;
 }
 
