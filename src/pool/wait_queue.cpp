@@ -5,6 +5,12 @@
 namespace pgbraid::pool {
 namespace {
 
+// A mark this far ahead stands for about a fifth of a backend.
+constexpr Duration kHeavyLead = 3 * Tenant::kMemory;
+
+}  // namespace
+namespace {
+
 // A flow that is over its rate looks this often whether a reload has changed that.
 constexpr Duration kRateRecheck = std::chrono::milliseconds(250);
 
@@ -20,7 +26,13 @@ Time WaitQueue::next_release() const {
 }
 
 Time WaitQueue::rank_of(const Flow& flow) {
-  return std::max(flow.waiters.front()->since_, flow.tenant->mark());
+  const Time since = flow.waiters.front()->since_;
+  const Time mark = flow.tenant->mark();
+  if (mark <= since || mark - since >= kHeavyLead) return std::max(since, mark);
+  // Among many equals, chance alone puts some a little over the others. They fall back but little.
+  const double share =
+      static_cast<double>((mark - since).count()) / static_cast<double>(kHeavyLead.count());
+  return since + std::chrono::duration_cast<Duration>((mark - since) * share * share);
 }
 
 Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {

@@ -209,7 +209,11 @@ void Client::on_replies() {
   // Directly, the server would by now have found that nobody is reading.
   if (hung_up_ && server_->stay.reply_size > kMostUnread)
     return close("client unexpected eof", nullptr);
-  if (!over_budget(self_.stream->pending_output())) proceed();
+  if (over_budget(self_.stream->pending_output())) return;
+  // With nobody waiting for the server, the client need not wait for the bookkeeping.
+  if (server_->link().phase() == Phase::kOver && pool_->lane().waiting() == 0)
+    self_.stream->flush();
+  proceed();
 }
 
 void Client::end_visit() {

@@ -24,8 +24,9 @@ bool is_simple(char type) {
 }  // namespace
 
 void Link::feed(Buffer& in) {
-  std::string_view rest = in.view();
   wanted_ = 0;
+  if (pass_whole(in)) return;
+  std::string_view rest = in.view();
   while (backend_.outbox.size() < kMostUnsentBytes) {
     rest.remove_prefix(stream_body(rest));
     if (body_left_ > 0 || phase_ != Phase::kServing) break;
@@ -61,6 +62,26 @@ void Link::feed(Buffer& in) {
   in.consume(in.size() - rest.size());
   if (in.empty()) end_if_only_prepared();
   advance();
+}
+
+// Input that is nothing but data, as most of a COPY or a large value is, goes on uncopied.
+bool Link::pass_whole(Buffer& in) {
+  if ((copy_ != Copy::kReading && body_left_ == 0) || (dropping_body_ && body_left_ > 0) ||
+      !backend_.outbox.empty() || in.empty())
+    return false;
+  std::size_t end = body_left_;
+  while (copy_ == Copy::kReading && end < in.size()) {
+    const wire::Frame frame = wire::peek_frame(in.view().substr(end));
+    if (frame.type != wire::front::kCopyData || !bytes_needed(frame, context_->options))
+      return false;
+    end += frame.size;
+  }
+  // The end of any other message may end the visit.
+  if (copy_ != Copy::kReading && end <= in.size()) return false;
+  body_left_ = end - in.size();
+  dropping_body_ = false;
+  backend_.outbox.swap(in);
+  return true;
 }
 
 // Some drivers prepare with a Flush and no Sync, and may then idle for ever.

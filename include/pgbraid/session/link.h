@@ -112,6 +112,7 @@ class Link final : public Audience {
   Step fail(wire::Error error);
 
   // link_input.cpp: framing, waiting and COPY.
+  bool pass_whole(Buffer& in);
   std::size_t stream_body(std::string_view bytes);
   Step take(const wire::Frame& frame, std::string_view input);
   [[nodiscard]] bool must_wait(char type);

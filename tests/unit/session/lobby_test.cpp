@@ -97,8 +97,9 @@ TEST(Request, IsKnownOnlyOnceWhole) {
 TEST(Request, IsRefusedByItsHeaderAlone) {
   const auto needed = [](char type, std::size_t size) {
     const Options options{.max_statement_size = 1000, .max_packet_size = 1 << 20};
-    const auto result = bytes_needed({wire::Frame::State::kPartial, type, size}, options);
-    return result ? std::to_string(*result) : result.error().code;
+    const wire::Frame frame{wire::Frame::State::kPartial, type, size};
+    const auto result = bytes_needed(frame, options);
+    return result ? std::to_string(*result) : bad_frame(frame, options).code;
   };
   const std::tuple<char, std::size_t, const char*> cases[] = {
       {'Q', 1000, "1000"}, {'P', 1001, "54000"},  {'B', 1 << 20, "65536"}, {'B', 1 << 21, "54000"},
