@@ -23,9 +23,6 @@ void Link::begin(Client& client, Context& context, LinkHost& host, Terms terms, 
   terms_ = terms;
   first_ = std::move(first);
   phase_ = Phase::kServing;
-  started_ = served_ = lone_read_ = listen_committed_ = false;
-  vetted_ = false;
-  groups_ = 0;
   environment_.reset(context.environment(*client.settings));
 }
 
@@ -36,20 +33,16 @@ void Link::abandon() {
     residue.dirty = true;
     residue.known_values.reset();
     residue.used_temp |= traces_.unknown || traces_.has(sql::effect::kTemp);
-    backend_.spoilt |= !quiet() || prefix_pending_ ||
+    backend_.spoilt |= !quiet() || progress_.prefix_pending ||
                        traces_.has(sql::effect::kSeed | sql::effect::kImmovable) ||
                        (pooled() && traces_.ran_code && traces_.has(sql::effect::kPrepared));
   }
   client_ = nullptr;
   host_ = nullptr;
   phase_ = Phase::kOver;
-  muted_ = withheld_ = timed_out_ = false;
-  hold_ = Hold::kNone;
-  copy_ = Copy::kNone;
-  listener_ = Listener::kUnasked;
-  check_ = Check::kNone;
-  owed_syncs_ = parked_syncs_ = unanswered_ = 0;
-  prefix_pending_ = mirrored_ = false;
+  progress_ = {};
+  head_ = {};
+  answer_ = {};
   group_ = {};
   unnamed_portal_.reset();
   if (!portals_.empty()) portals_.clear();
@@ -64,8 +57,8 @@ Link::Step Link::fail(wire::Error error) {
 }
 
 std::optional<bool> Link::interrupted() const {
-  if (!prefix_pending_ || failure_.code != "57014" || body_left_ > 0) return std::nullopt;
-  return unanswered_ > 0;
+  if (!progress_.prefix_pending || failure_.code != "57014" || body_left_ > 0) return std::nullopt;
+  return progress_.unanswered > 0;
 }
 
 Result<void, Breakdown> Link::hear(Buffer& in) {
@@ -75,7 +68,7 @@ Result<void, Breakdown> Link::hear(Buffer& in) {
 }
 
 void Link::on_rows(const Entry& /*entry*/, std::string_view bytes) {
-  if (!muted_ && phase_ != Phase::kFailed) host_->send(bytes);
+  if (!answer_.muted && phase_ != Phase::kFailed) host_->send(bytes);
 }
 
 void Link::on_reply(const Entry* entry, const wire::Frame& reply) {
@@ -113,9 +106,9 @@ void Link::on_reply(const Entry* entry, const wire::Frame& reply) {
 void Link::pass_on(const Entry& entry, const wire::Frame& reply) {
   using namespace wire::back;
   if (reply.type == kReadyForQuery) return;  // See on_ready_for_client().
-  bool shown = !muted_;
+  bool shown = !answer_.muted;
   if (reply.type == kCommandComplete) {
-    parked_syncs_ = 0;
+    progress_.parked_syncs = 0;
     if (entry.duty == Duty::kScript) {
       shown = shown && script_.next_is_clients();
       script_.on_complete(scene());
@@ -126,21 +119,21 @@ void Link::pass_on(const Entry& entry, const wire::Frame& reply) {
       fail({"08P01", "the server started a COPY that the pooler did not expect"});
       return;
     }
-    copy_ = Copy::kReading;
+    progress_.copy = Copy::kReading;
   }
   if (shown) host_->send(reply.bytes);
 }
 
 void Link::pass_on_error(const Entry& entry, const wire::Frame& reply) {
   // The server ignores a Sync only while it reads. If it never did, each is answered.
-  if (!has_context(reply.body())) owed_syncs_ += parked_syncs_;
-  parked_syncs_ = 0;
-  if (copy_ == Copy::kReading) copy_ = Copy::kAwaited;
-  if (muted_) return;
+  if (!has_context(reply.body())) progress_.owed_syncs += progress_.parked_syncs;
+  progress_.parked_syncs = 0;
+  if (progress_.copy == Copy::kReading) progress_.copy = Copy::kAwaited;
+  if (answer_.muted) return;
 
   if (entry.duty == Duty::kRefusal) {
     wire::write_error(host_->output(), wire::Severity::kError, refusal_);
-  } else if (timed_out_ && wire::read_error(reply.body()).code == "57014") {
+  } else if (answer_.timed_out && wire::read_error(reply.body()).code == "57014") {
     wire::write_error(host_->output(), wire::Severity::kError, statement_timed_out());
   } else if (entry.kind == Kind::kBind && entry.statement && pooled()) {
     const std::string body = with_client_name(reply.body(), entry.statement->name);
@@ -156,19 +149,19 @@ void Link::on_fate(Entry& entry, Fate fate) {
   if (phase_ == Phase::kFailed && entry.duty != Duty::kName) return;
   const bool done = fate == Fate::kSucceeded;
   if (ends_group(entry.kind) && entry.receiver == Receiver::kClient) {
-    --unanswered_;
+    --progress_.unanswered;
     if (done && entry.kind == Kind::kQuery && client_->unnamed)
       context_->replace_unnamed(*client_, {});
     if (done) on_ready_for_client();
     // Something of the pooler's failed ahead of it, and the client will send no Sync.
-    if (!done && entry.tag != 0) ++owed_syncs_;
+    if (!done && entry.tag != 0) ++progress_.owed_syncs;
     if (!done && entry.tag == 0) group_.extended = true;
     return;
   }
   if (!done && entry.receiver == Receiver::kPooler) probe_.on_unanswered();
   switch (entry.duty) {
     case Duty::kEndPrefix:
-      prefix_pending_ = false;
+      progress_.prefix_pending = false;
       break;
     case Duty::kUnnamed:
       if (fate != Fate::kSkipped) {
@@ -185,8 +178,8 @@ void Link::on_fate(Entry& entry, Fate fate) {
     case Duty::kDescribe:
       if (done) entry.statement->described_in = context_->picture_version();
       if (fate != Fate::kChangedShape || entry.receiver != Receiver::kBehalf) break;
-      if (check_ == Check::kAwaited) check_ = Check::kFailed;
-      if (lone_read_ && !std::exchange(muted_, true)) {
+      if (head_.check == Check::kAwaited) head_.check = Check::kFailed;
+      if (answer_.lone_read && !std::exchange(answer_.muted, true)) {
         wire::write_error(host_->output(), wire::Severity::kError, changed_result_type());
       }
       break;
@@ -197,7 +190,7 @@ void Link::on_fate(Entry& entry, Fate fate) {
 
 void Link::on_ready_for_client() {
   const wire::Status status = backend_.status;
-  muted_ = lone_read_ = timed_out_ = false;
+  answer_ = {};
   if (status != wire::Status::kIdle && client_->mode == Mode::kStatement) {
     fail({"08P01", "transaction blocks not allowed in statement pooling mode"});
     return;
@@ -214,12 +207,13 @@ void Link::on_ready_for_client() {
     client_->report = std::make_shared<const Report>(backend_.report);
   }
   const bool last =
-      status == wire::Status::kIdle && unanswered_ == 0 && owed_syncs_ == 0 &&
-      listener_ == Listener::kUnasked &&
+      status == wire::Status::kIdle && progress_.unanswered == 0 && progress_.owed_syncs == 0 &&
+      head_.listener == Listener::kUnasked &&
       (phase_ == Phase::kProbing || (phase_ == Phase::kServing && backend_.at_rest()));
   // Only the probe can say whether strange code has run a LISTEN.
-  withheld_ = last && body_left_ == 0 && (needs_listener() || (traces_.strange && pooled()));
-  if (!withheld_) write_ready();
+  progress_.withheld =
+      last && body_left_ == 0 && (needs_listener() || (traces_.strange && pooled()));
+  if (!progress_.withheld) write_ready();
 }
 
 void Link::write_ready() { wire::write_ready(host_->output(), client_->status); }
@@ -240,7 +234,7 @@ void Link::ask(bool again) {
 }
 
 void Link::advance() {
-  if (!quiet() || !served_ || owed_syncs_ > 0) return;
+  if (!quiet() || !progress_.served || progress_.owed_syncs > 0) return;
   if (backend_.status != wire::Status::kIdle) {
     // A probe sent behind a COMMIT that failed has met the aborted block, and learnt nothing.
     if (phase_ == Phase::kProbing) phase_ = Phase::kServing;
@@ -251,7 +245,7 @@ void Link::advance() {
     return;
   }
   // A message that waits for the listener is the start of the client's next transaction.
-  if (phase_ == Phase::kServing && listener_ == Listener::kUnasked) {
+  if (phase_ == Phase::kServing && head_.listener == Listener::kUnasked) {
     if (needs_probe()) return ask(false);
     conclude();
   } else if (phase_ == Phase::kProbing) {
@@ -280,10 +274,10 @@ void Link::conclude() {
 
 void Link::listener_ready() {
   if (phase_ != Phase::kWithholding) {
-    listener_ = Listener::kReady;
+    head_.listener = Listener::kReady;
     return;
   }
-  if (withheld_) write_ready();
+  if (progress_.withheld) write_ready();
   phase_ = Phase::kOver;
 }
 

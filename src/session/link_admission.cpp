@@ -44,7 +44,7 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
                                 std::to_string(context_->options.max_query_statements) + ")"},
                   simple);
   }
-  if (terms_.guarded && !std::exchange(vetted_, true)) {
+  if (terms_.guarded && !std::exchange(head_.vetted, true)) {
     if (auto objection = host_->objection(verdict, arguments))
       return refuse(std::move(*objection), simple);
   }
@@ -66,11 +66,11 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
   const bool apart = simple && verdict.analysis.commands.front().verb == sql::Verb::kBegin &&
                      group_.statements == 0;
   if (ledger.has_doubtful_changes()) return Step::kWait;
-  if (!mirrored_) {
-    const bool unverified = check_ != Check::kFailed && place_executed(scene(), verdict);
+  if (!head_.mirrored) {
+    const bool unverified = head_.check != Check::kFailed && place_executed(scene(), verdict);
     if (const auto step = await_check(unverified, simple)) return step;
     mirror_named(scene(), verdict);
-    mirrored_ = true;
+    head_.mirrored = true;
   }
   if (apart && ledger.open()) {
     if (!ledger.empty()) return Step::kWait;
@@ -124,23 +124,23 @@ std::optional<wire::Error> Link::over_limit(const catalog::Verdict& verdict) con
 // The shared listener is subscribed before a LISTEN can commit, so that nothing is missed. Just
 // before the commit it is asked again, so that nothing from before is delivered.
 bool Link::listener_synced(const catalog::Verdict& verdict) {
-  if (listener_ != Listener::kUnasked) return listener_ == Listener::kReady;
+  if (head_.listener != Listener::kUnasked) return head_.listener == Listener::kReady;
   std::vector<std::string> channels;
   for (const sql::Command& command : verdict.analysis.commands) {
     if (command.verb == sql::Verb::kListen) channels.push_back(command.name);
   }
   if (channels.empty() && (traces_.listens == 0 || !commits(verdict))) return true;
-  listener_ = Listener::kAsked;
-  host_->sync_listener(channels, !listen_committed_);
+  head_.listener = Listener::kAsked;
+  host_->sync_listener(channels, !progress_.listen_committed);
   return false;
 }
 
 // A statement that was parsed again runs only once the server has shown the same columns.
 std::optional<Link::Step> Link::await_check(bool unverified, bool simple) {
-  if (std::exchange(check_, Check::kNone) == Check::kFailed)
+  if (std::exchange(head_.check, Check::kNone) == Check::kFailed)
     return refuse(changed_result_type(), simple);
   if (!unverified) return std::nullopt;
-  check_ = Check::kAwaited;
+  head_.check = Check::kAwaited;
   return Step::kWait;
 }
 
@@ -148,9 +148,8 @@ std::optional<Link::Step> Link::await_check(bool unverified, bool simple) {
 Link::Step Link::refuse(wire::Error error, bool simple) {
   refusal_ = std::move(error);
   first_ = {};
-  listener_ = Listener::kUnasked;
   backend_.provoke_error({.receiver = Receiver::kClient, .duty = Duty::kRefusal});
-  hold_ = Hold::kNextMessage;
+  progress_.hold = Hold::kNextMessage;
   group_.unpredictable = true;
   if (simple) take_sync();
   return Step::kDropped;
@@ -161,7 +160,6 @@ void Link::note_statement(const catalog::Verdict& verdict, Arguments& arguments)
     traces_.effects |= verdict.effects;
     return;
   }
-  listener_ = Listener::kUnasked;
   if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
 
   const auto note = [this](const catalog::Verdict& run, Arguments& values) {
@@ -172,7 +170,7 @@ void Link::note_statement(const catalog::Verdict& verdict, Arguments& arguments)
   };
   note(verdict, arguments);
   traces_.listens += count_verb(verdict, sql::Verb::kListen);
-  listen_committed_ |= traces_.listens > 0 && commits(verdict);
+  progress_.listen_committed |= traces_.listens > 0 && commits(verdict);
 
   // EXECUTE does what its statement does, which an earlier command of the text may have prepared.
   NameTable<std::string_view> bodies;
@@ -197,9 +195,9 @@ void Link::note_commands(const catalog::Verdict& verdict) {
     ++group_.statements;
     group_.opens |= command.verb == Verb::kBegin || command.verb == Verb::kChain;
     group_.closes |= command.verb == Verb::kCommit || command.verb == Verb::kRollback;
-    if (command.verb == Verb::kCopyIn) copy_ = Copy::kAwaited;
+    if (command.verb == Verb::kCopyIn) progress_.copy = Copy::kAwaited;
   }
-  group_.unpredictable |= copy_ != Copy::kNone || Script::changes_statements(verdict);
+  group_.unpredictable |= progress_.copy != Copy::kNone || Script::changes_statements(verdict);
 }
 
 }  // namespace pgbraid::session

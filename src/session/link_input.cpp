@@ -30,8 +30,8 @@ void Link::feed(Buffer& in) {
   while (backend_.outbox.size() < kMostUnsentBytes) {
     rest.remove_prefix(stream_body(rest));
     if (body_left_ > 0 || phase_ != Phase::kServing) break;
-    if (owed_syncs_ > 0 && (backend_.ledger.empty() || copy_ == Copy::kNone)) {
-      --owed_syncs_;
+    if (progress_.owed_syncs > 0 && (backend_.ledger.empty() || progress_.copy == Copy::kNone)) {
+      --progress_.owed_syncs;
       take_sync();
       continue;
     }
@@ -47,14 +47,13 @@ void Link::feed(Buffer& in) {
       wanted_ = *needed;
       break;
     }
-    input_follows_ = rest.size() > frame.size;
+    head_.followed = rest.size() > frame.size;
     const Step step = take(frame, rest);
     if (step == Step::kWait) flush_server();
     if (step == Step::kNeedWhole) wanted_ = frame.size;
     if (step != Step::kForwarded && step != Step::kDropped) break;
-    served_ = true;
-    vetted_ = false;
-    mirrored_ = false;
+    progress_.served = true;
+    head_ = {};
     dropping_body_ = step == Step::kDropped;
     body_left_ = frame.size - frame.bytes.size();
     rest.remove_prefix(frame.bytes.size());
@@ -66,18 +65,18 @@ void Link::feed(Buffer& in) {
 
 // Input that is nothing but data, as most of a COPY or a large value is, goes on uncopied.
 bool Link::pass_whole(Buffer& in) {
-  if ((copy_ != Copy::kReading && body_left_ == 0) || (dropping_body_ && body_left_ > 0) ||
+  if ((progress_.copy != Copy::kReading && body_left_ == 0) || (dropping_body_ && body_left_ > 0) ||
       !backend_.outbox.empty() || in.empty())
     return false;
   std::size_t end = body_left_;
-  while (copy_ == Copy::kReading && end < in.size()) {
+  while (progress_.copy == Copy::kReading && end < in.size()) {
     const wire::Frame frame = wire::peek_frame(in.view().substr(end));
     if (frame.type != wire::front::kCopyData || !bytes_needed(frame, context_->options))
       return false;
     end += frame.size;
   }
   // The end of any other message may end the visit.
-  if (copy_ != Copy::kReading && end <= in.size()) return false;
+  if (progress_.copy != Copy::kReading && end <= in.size()) return false;
   body_left_ = end - in.size();
   dropping_body_ = false;
   backend_.outbox.swap(in);
@@ -106,35 +105,37 @@ std::size_t Link::stream_body(std::string_view bytes) {
 // The server keeps its replies to extended-protocol messages until it is told to send them.
 void Link::flush_server() {
   const Ledger& ledger = backend_.ledger;
-  if (ledger.empty() || !ledger.open() || std::exchange(flushed_, ledger.count()) == ledger.count())
+  if (ledger.empty() || !ledger.open() ||
+      std::exchange(progress_.flushed, ledger.count()) == ledger.count())
     return;
   wire::write_empty(backend_.outbox, wire::front::kFlush);
 }
 
 bool Link::must_wait(char type) {
   const Ledger& ledger = backend_.ledger;
-  if (listener_ == Listener::kAsked) return true;
+  if (head_.listener == Listener::kAsked) return true;
   if (ledger.empty()) {
-    hold_ = Hold::kNone;
-    copy_ = Copy::kNone;
+    progress_.hold = Hold::kNone;
+    progress_.copy = Copy::kNone;
     return false;
   }
   // A ROLLBACK behind a Sync would end the block that a failed prefix leaves, and run on.
-  if (prefix_pending_ && ledger.awaits_ready()) return true;
+  if (progress_.prefix_pending && ledger.awaits_ready()) return true;
   if (group_.extended && is_simple(type)) return true;  // Until it is known whether it is skipped.
-  return copy_ == Copy::kAwaited || check_ != Check::kNone || ledger.size() >= kMostEntries ||
-         hold_ == Hold::kNextGroup || (hold_ == Hold::kNextMessage && type != wire::front::kSync);
+  return progress_.copy == Copy::kAwaited || head_.check != Check::kNone ||
+         ledger.size() >= kMostEntries || progress_.hold == Hold::kNextGroup ||
+         (progress_.hold == Hold::kNextMessage && type != wire::front::kSync);
 }
 
 Link::Step Link::take(const wire::Frame& frame, std::string_view input) {
   using namespace wire::front;
-  if (copy_ == Copy::kReading) return take_during_copy(frame);
+  if (progress_.copy == Copy::kReading) return take_during_copy(frame);
   if (frame.type == kTerminate) {
-    if (copy_ == Copy::kAwaited && !backend_.ledger.empty()) return Step::kWait;
+    if (progress_.copy == Copy::kAwaited && !backend_.ledger.empty()) return Step::kWait;
     phase_ = Phase::kTerminated;
     return Step::kStop;
   }
-  if (!started_) start(frame, input);
+  if (!progress_.started) start(frame, input);
   if (must_wait(frame.type)) return Step::kWait;
   if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
   if (frame.type == kSync) return take_sync();
@@ -171,8 +172,6 @@ Link::Step Link::take(const wire::Frame& frame, std::string_view input) {
 }
 
 Link::Step Link::take_while_skipping(const wire::Frame& frame) {
-  check_ = Check::kNone;
-  listener_ = Listener::kUnasked;
   first_ = {};
   if (frame.type != wire::front::kQuery && frame.type != wire::front::kFunctionCall) {
     group_.extended = true;
@@ -183,15 +182,15 @@ Link::Step Link::take_while_skipping(const wire::Frame& frame) {
 }
 
 Link::Step Link::take_during_copy(const wire::Frame& frame) {
-  if (frame.type == wire::front::kSync) ++parked_syncs_;
+  if (frame.type == wire::front::kSync) ++progress_.parked_syncs;
   if (frame.type == wire::front::kSync || frame.type == wire::front::kFlush) return Step::kDropped;
   if (!is_copy_message(frame.type)) {
     return fail({"08P01", fmt::format("unexpected message type 0x{:02X} during COPY from stdin",
                                       frame.type)});
   }
   if (frame.type != wire::front::kCopyData) {
-    copy_ = Copy::kAwaited;
-    flushed_ = 0;
+    progress_.copy = Copy::kAwaited;
+    progress_.flushed = 0;
   }
   backend_.outbox.append(frame.bytes);
   return Step::kForwarded;
@@ -199,7 +198,7 @@ Link::Step Link::take_during_copy(const wire::Frame& frame) {
 
 // Writes what must precede the client's first message.
 void Link::start(const wire::Frame& frame, std::string_view input) {
-  started_ = true;
+  progress_.started = true;
   const bool deferred = client_->status != wire::Status::kIdle;
   const Request request = read_request(input);
   const catalog::Verdict* first = classify(request, first_, *client_, *context_);
@@ -214,7 +213,7 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
   const bool lone = first != nullptr && request.form != Request::Form::kOther && !deferred &&
                     pooled() && first->analysis.commands.size() == 1 &&
                     sole_verb(*first) != sql::Verb::kBegin;
-  lone_read_ = lone && request.runs() && first->standby_safe;
+  answer_.lone_read = lone && request.runs() && first->standby_safe;
 
   const bool show_channels = first != nullptr &&
                              (first->effects & sql::effect::kReadsChannels) != 0 && pooled() &&
@@ -225,8 +224,8 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
                         client_,
                         SequenceKeeper::discards_first(scene(), first, lone),
                         show_channels};
-  prefix_pending_ = write_prefix(backend_, arrival, *context_);
-  prefix_end_ = backend_.ledger.count();
+  progress_.prefix_pending = write_prefix(backend_, arrival, *context_);
+  progress_.prefix_end = backend_.ledger.count();
   if (deferred) write_deferred(first);
   // A session must not find the last user's unnamed statement, nor anyone our unnamed portal.
   if (!pooled()) backend_.close_statement("", {.receiver = Receiver::kBehalf});

@@ -47,9 +47,9 @@ Entry Link::simple_entry(Kind kind) {
   backend_.spoilt |= group_.executed && backend_.report.value("server_version") >= "18";
   // If the pooler's messages ahead of it fail, a Sync must be the next thing sent.
   const bool behind_ours = backend_.ledger.open() && !group_.extended;
-  if (backend_.ledger.open()) hold_ = Hold::kNextGroup;
+  if (backend_.ledger.open()) progress_.hold = Hold::kNextGroup;
   // Behind anything but the prefix it may be skipped, and the visit go on.
-  group_.unpredictable |= backend_.ledger.open() && backend_.ledger.count() != prefix_end_;
+  group_.unpredictable |= backend_.ledger.open() && backend_.ledger.count() != progress_.prefix_end;
   return {kind, Receiver::kClient, Duty::kNone, behind_ours ? 1U : 0U};
 }
 
@@ -77,7 +77,7 @@ Link::Step Link::take_query(const wire::Frame& frame) {
 void Link::send_query(std::string_view text, const VerdictRef& verdict) {
   if (!Script::needed(*verdict, scene())) return backend_.query(text, simple_entry(Kind::kQuery));
 
-  hold_ = Hold::kNextGroup;
+  progress_.hold = Hold::kNextGroup;
   if (sole_verb(*verdict) != sql::Verb::kDiscardAll) {
     Entry entry = simple_entry(Kind::kQuery);
     entry.duty = Duty::kScript;
@@ -171,7 +171,7 @@ std::optional<Link::Step> Link::place(const StatementRef& statement, std::string
                                       std::string& placed) {
   placed = name;
   if (!pooled() || (statement && statement == group_.unnamed)) return std::nullopt;
-  if (check_ == Check::kFailed) return await_check(false, false);
+  if (head_.check == Check::kFailed) return await_check(false, false);
   if (!statement) {
     mirror_existence(scene(), name);
     return std::nullopt;
@@ -182,7 +182,7 @@ std::optional<Link::Step> Link::place(const StatementRef& statement, std::string
     return Step::kWait;
   Placed where = place_statement(scene(), statement, environment_.key_for(verdict));
   placed = std::move(where.name);
-  return await_check(where.unverified && !(lone_read_ && unanswered_ == 0), false);
+  return await_check(where.unverified && !(answer_.lone_read && progress_.unanswered == 0), false);
 }
 
 Link::Step Link::take_bind(const wire::Frame& frame) {
@@ -290,7 +290,7 @@ Link::Step Link::take_execute(const wire::Frame& frame) {
   const bool scripted = Script::changes_statements(*verdict);
   if (scripted) {
     script_.begin_command(verdict);
-    hold_ = Hold::kNextMessage;
+    progress_.hold = Hold::kNextMessage;
   }
   forward(frame, {Kind::kExecute, Receiver::kClient, scripted ? Duty::kScript : Duty::kNone});
   for (const auto& follow_up : Script::follow_ups(verdict->analysis.commands.front(), scene())) {
@@ -310,7 +310,7 @@ Link::Step Link::take_close(const wire::Frame& frame) {
     entry.duty = Duty::kUnnamed;
     group_.unnamed.reset();
     backend_.residue.unnamed = 0;
-    hold_ = Hold::kNextMessage;
+    progress_.hold = Hold::kNextMessage;
   } else if (backend_.ledger.has_doubtful_changes()) {
     return Step::kWait;
   } else {
@@ -335,16 +335,17 @@ Link::Step Link::take_sync() {
 // The client's Sync, Query or FunctionCall has just been sent.
 void Link::end_group() {
   const Group group = std::exchange(group_, {});
-  const bool alone = ++unanswered_ == 1;
-  if (hold_ == Hold::kNextMessage || terms_.lockstep) hold_ = Hold::kNextGroup;
+  const bool alone = ++progress_.unanswered == 1;
+  if (progress_.hold == Hold::kNextMessage || terms_.lockstep) progress_.hold = Hold::kNextGroup;
   if (!pooled()) return;
-  if (group.stateful || ++groups_ >= kMostGroupsPerVisit) hold_ = Hold::kNextGroup;
+  if (group.stateful || ++progress_.groups >= kMostGroupsPerVisit)
+    progress_.hold = Hold::kNextGroup;
 
   // If the server is sure to be idle next, the probe rides in the same write.
   const bool ends_idle = !group.opens && (backend_.status == wire::Status::kIdle ||
                                           (group.closes && group.statements == 1));
-  if (alone && ends_idle && !group.unpredictable && owed_syncs_ == 0 &&
-      (!input_follows_ || group.stateful) && needs_probe()) {
+  if (alone && ends_idle && !group.unpredictable && progress_.owed_syncs == 0 &&
+      (!head_.followed || group.stateful) && needs_probe()) {
     ask(false);
   }
 }

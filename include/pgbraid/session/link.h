@@ -55,7 +55,8 @@ class Link final : public Audience {
   void feed(Buffer& in);
   [[nodiscard]] Result<void, Breakdown> hear(Buffer& in);
   void listener_ready();
-  // Lets go of the client. Unless the backend is then quiet, it must be closed.
+  // Lets go of the client, and must come between any two visits. Unless the backend is then quiet,
+  // it must be closed.
   void abandon();
 
   [[nodiscard]] Phase phase() const { return phase_; }
@@ -64,14 +65,14 @@ class Link final : public Audience {
   // it has had no reply. Gives whether its request was sent up to the end.
   [[nodiscard]] std::optional<bool> interrupted() const;
   // The cancel that is on its way stands for the client's statement_timeout.
-  void blame_timeout() { timed_out_ = true; }
+  void blame_timeout() { answer_.timed_out = true; }
   // How much input must be at hand for feed() to get further.
   [[nodiscard]] std::size_t wanted() const { return wanted_; }
   // Whether the server may be working on something of the client's.
   [[nodiscard]] bool running() const {
-    return unanswered_ > 0 || (phase_ == Phase::kServing && !backend_.ledger.empty());
+    return progress_.unanswered > 0 || (phase_ == Phase::kServing && !backend_.ledger.empty());
   }
-  [[nodiscard]] bool owes_ready() const { return unanswered_ > 0; }
+  [[nodiscard]] bool owes_ready() const { return progress_.unanswered > 0; }
   // Whether the server awaits nothing but the client's next request.
   [[nodiscard]] bool quiet() const {
     return backend_.ledger.empty() && !backend_.ledger.open() && body_left_ == 0;
@@ -94,6 +95,38 @@ class Link final : public Audience {
   enum class Listener : std::uint8_t { kUnasked, kAsked, kReady };
   enum class Check : std::uint8_t { kNone, kAwaited, kFailed };  // Of a statement's columns.
 
+  // Each of these four is made afresh when what it describes ends.
+
+  // The visit.
+  struct Progress {
+    bool started = false;  // The prefix, if any, is written.
+    bool served = false;   // A message of the client's has been dealt with.
+    bool prefix_pending = false;
+    bool withheld = false;  // The last ReadyForQuery has yet to be written.
+    bool listen_committed = false;
+    Hold hold = Hold::kNone;
+    Copy copy = Copy::kNone;
+    std::size_t groups = 0;
+    std::size_t unanswered = 0;    // ReadyForQuery messages due to the client.
+    std::size_t parked_syncs = 0;  // Sent during COPY, where the server would ignore them.
+    std::size_t owed_syncs = 0;
+    std::uint64_t prefix_end = 0;  // These two are counts of ledger entries.
+    std::uint64_t flushed = 0;
+  };
+  // The message at the front of the input, which may have to wait more than once.
+  struct Head {
+    bool followed = false;  // More input lies behind it.
+    bool vetted = false;    // The host has been asked about it.
+    bool mirrored = false;  // The statements that it names are in place.
+    Listener listener = Listener::kUnasked;
+    Check check = Check::kNone;
+  };
+  // The replies up to the client's next ReadyForQuery.
+  struct Answer {
+    bool lone_read = false;  // They are to one inert read, so they can be withheld.
+    bool muted = false;      // The client has had an error, and hears no more of them.
+    bool timed_out = false;
+  };
   // What has been sent since the client's last Sync or simple query.
   struct Group {
     bool extended = false;  // The client has sent an extended-protocol message.
@@ -170,31 +203,12 @@ class Link final : public Audience {
   wire::Error failure_;
 
   Classified first_;
-  bool started_ = false;  // The prefix, if any, is written.
-  bool served_ = false;   // A message of the client's has been dealt with.
-  bool vetted_ = false;   // The host has been asked about the message at the front.
-  bool prefix_pending_ = false;
-  bool lone_read_ = false;  // The first request is one inert read, so its reply can be withheld.
-  bool muted_ = false;      // The client has had an error; it hears nothing until ReadyForQuery.
-  bool withheld_ = false;
-  bool timed_out_ = false;
-  bool mirrored_ = false;       // The names in the waiting statement are in place.
-  bool input_follows_ = false;  // More input lies behind the message being taken.
-  bool listen_committed_ = false;
-  Hold hold_ = Hold::kNone;
-  Copy copy_ = Copy::kNone;
-  Listener listener_ = Listener::kUnasked;
-  Check check_ = Check::kNone;
-  std::size_t unanswered_ = 0;    // ReadyForQuery messages due to the client.
-  std::uint64_t prefix_end_ = 0;  // These two are counts of ledger entries.
-  std::uint64_t flushed_ = 0;
-  std::size_t groups_ = 0;
+  Progress progress_;
+  Head head_;
+  Answer answer_;
   std::size_t wanted_ = 0;
   std::size_t body_left_ = 0;  // Of a message that is streaming through.
   bool dropping_body_ = false;
-  std::size_t parked_syncs_ = 0;  // Sent during COPY, where the server would ignore them.
-  std::size_t owed_syncs_ = 0;
-
   Group group_;
   // The verdicts of portals whose Execute needs more than forwarding.
   VerdictRef unnamed_portal_;
