@@ -80,7 +80,8 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   verdict.effects = reach.effects;
   verdict.reached_settings = std::move(reach.settings);
   verdict.reaches_hidden_setting = has(trait::kHiddenSetting);
-  verdict.names_missing = picture != nullptr && lacks_names(references, picture->graph());
+  verdict.names_missing =
+      picture != nullptr && (references.incomplete || lacks_names(references, picture->graph()));
   // The picture never shows temporary objects, though it may show others of the same name.
   if (picture == nullptr ? dependent : verdict.names_missing || references.names_temp)
     return verdict;
@@ -109,6 +110,13 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
     verdict.batchable = verdict.standby_safe = false;
   }
   return verdict;
+}
+
+// Most texts that are told apart by their literals never come again, and are not worth keeping.
+bool seen_lately(Digest text) {
+  thread_local std::vector<std::uint32_t> seen(std::size_t{1} << 15U);
+  const auto mark = static_cast<std::uint32_t>(text.high);
+  return std::exchange(seen[text.low % seen.size()], mark) == mark;
 }
 
 // Roughly the memory that a verdict holds.
@@ -168,7 +176,11 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
   auto verdict = std::make_shared<Verdict>(judge(text, dialect, picture, current));
   verdict->shape = shape;
   if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
-  remember(verdict->analysis.literal_bound ? exact : key, verdict);
+  if (!verdict->analysis.literal_bound) {
+    remember(key, verdict);
+  } else if (seen_lately(exact)) {
+    remember(exact, verdict);
+  }
   return verdict;
 }
 

@@ -26,7 +26,12 @@ void Scanner::scan_group() {
 
 void Scanner::mention(const std::string& name, Uses uses) {
   if (context_ == Context::kStored) uses &= static_cast<Uses>(~(use::kRelation | use::kCall));
-  reading_.references.names[name] |= uses;
+  References& references = reading_.references;
+  if (references.names.size() < kMostNames) {
+    references.names[name] |= uses;
+  } else {
+    references.incomplete = references.opaque = true;
+  }
 }
 
 void Scanner::enter(Clause clause, Expect expect) {

@@ -25,9 +25,13 @@ inline constexpr Uses kOperator = 1U << 7;       // Written, or implied by a key
 inline constexpr Uses kUserQualified = 1U << 8;  // Follows a qualifier other than pg_catalog.
 }  // namespace use
 
+// Bounds the memory that reading a text takes.
+inline constexpr std::size_t kMostNames = 50'000;
+
 // What in a text has to be looked up in the catalog.
 struct References {
   absl::flat_hash_map<std::string, Uses> names;
+  bool incomplete = false;     // It has more than kMostNames.
   bool opaque = false;         // DDL, DO and the like, which run more than their names show.
   bool names_temp = false;     // Says pg_temp.
   bool says_default = false;   // An UPDATE may compute defaults.

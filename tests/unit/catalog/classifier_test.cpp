@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "pgbraid/sql/references.h"
 #include "unit/catalog/describe.h"
 
 namespace pgbraid::catalog {
@@ -56,12 +57,20 @@ TEST(Classifier, RemembersByShapeUntilThePictureChanges) {
             "inert");
 }
 
-TEST(Classifier, RemembersLiteralBoundTextsOneByOne) {
+TEST(Classifier, RemembersLiteralBoundTextsOneByOneOnceTheyRecur) {
   Classifier classifier;
+  EXPECT_EQ(classifier.classify("SELECT current_setting('a.b')", {}, nullptr).use_count(), 1);
   const auto custom = classifier.classify("SELECT current_setting('a.b')", {}, nullptr);
   EXPECT_TRUE(custom->batchable);
   EXPECT_FALSE(classifier.classify("SELECT current_setting('ab')", {}, nullptr)->batchable);
   EXPECT_EQ(classifier.classify("SELECT current_setting('a.b')", {}, nullptr), custom);
+}
+
+TEST(Classifier, GivesUpOnATextOfEndlessNames) {
+  const auto picture = picture_of({{"n", "t", "relation", {}, {}}}).value();
+  std::string text = "SELECT a";
+  for (std::size_t i = 0; i < sql::kMostNames; ++i) text += ",a" + std::to_string(i);
+  EXPECT_EQ(Classifier().classify(text + " FROM t", {}, picture.get())->kind, Class::kUnknown);
 }
 
 TEST(Classifier, ForgetsWhatIsNotUsed) {
@@ -71,6 +80,7 @@ TEST(Classifier, ForgetsWhatIsNotUsed) {
   for (int i = 0; i < 100; ++i) {
     const std::string text = "SET a.b = $$" + std::string(100'000 + i, 'x') + "$$";
     ASSERT_EQ(classifier.classify(text, {}, nullptr)->kind, Class::kStateful);
+    ASSERT_GT(classifier.classify(text, {}, nullptr).use_count(), 1);
     ASSERT_EQ(classifier.classify("SHOW b", {}, nullptr), used);
   }
   EXPECT_EQ(unused.use_count(), 1);
