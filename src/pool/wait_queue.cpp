@@ -5,8 +5,8 @@
 namespace pgbraid::pool {
 namespace {
 
-// A mark this far ahead stands for about a fifth of a backend.
-constexpr Duration kHeavyLead = 3 * Tenant::kMemory;
+// A mark this far ahead stands for seven times the least load that counts.
+constexpr Duration kHeavyLead = 2 * Tenant::kMemory;
 
 }  // namespace
 namespace {
