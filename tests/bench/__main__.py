@@ -107,16 +107,17 @@ def main() -> int:
             print(group, *(f"  {row.name:18}{row.title}" for row in rows),
                   sep="\n")
         return 0
+    render = table.summarize if options.summary else table.render
     kept = results.read(options.json)
     if options.chart:
         options.chart.write_text(chart.render(kept))
     if options.report:
-        print(table.render(options.rows, kept))
+        print(render(options.rows, kept))
     if options.chart or options.report:
         return 0
     prepare_process()
     measured = measure(options)
-    print(table.render(options.rows, results.read(options.json)))
+    print(render(options.rows, results.read(options.json)))
     # A peer's failure is a finding; only our own fails the command.
     return any(result.failure for row in measured.values()
                for label, result in row.items() if label.startswith("pgbraid"))

@@ -52,6 +52,8 @@ def parse() -> argparse.Namespace:
         help="merge the results into this file (default: build/bench.json)")
     add("--report", action="store_true",
         help="run nothing: print the table from the JSON file")
+    add("--summary", action="store_true",
+        help="print one line for each row, against the fastest rival")
     add("--chart", type=Path, metavar="FILE.svg",
         help="run nothing: draw the headline rows from the JSON file")
 

@@ -83,7 +83,7 @@ void set_timer() {
     const auto due = static_cast<std::int64_t>(relay().parcels.front().due_ns);
     when.it_value = {due / 1000000000, due % 1000000000};
   }
-  timerfd_settime(relay().timer, TFD_TIMER_ABSTIME, &when, nullptr);
+  if (timerfd_settime(relay().timer, TFD_TIMER_ABSTIME, &when, nullptr) != 0) std::abort();
 }
 
 void deliver_due(uv_poll_t*, int, int) {

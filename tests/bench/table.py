@@ -55,3 +55,28 @@ def render(rows: list[Row], results: Results) -> str:
             runs.append("- " + "; ".join(result.run.values()))
     return "\n".join([*lines, "", "Medians. CPU is the pooler's own, for each "
                       "transaction. Runs:", "", *dict.fromkeys(runs)])
+
+
+def _pair(ours: Result, theirs: Result, key: str) -> str:
+    if key not in ours.median or not theirs.median.get(key):
+        return ""
+    first, second = ours.median[key], theirs.median[key]
+    return f"**{first / second:.2f}x** {number(first)} / {number(second)}"
+
+
+def summarize(rows: list[Row], results: Results) -> str:
+    """One line for each row: pgbraid against its fastest rival."""
+    lines = [_line(["Workload", "Against", "Per second", "CPU µs", "p99 ms",
+                    "Direct, per second"]), _line(["---"] * 6)]
+    for row in rows:
+        contenders = results.get(row.name, {})
+        label = rival(contenders)
+        if label is None or "pgbraid" not in contenders:
+            continue
+        direct = contenders["direct"].median if "direct" in contenders else {}
+        lines.append(_line([
+            row.title, label.removeprefix("pgbraid, "),
+            *(_pair(contenders["pgbraid"], contenders[label], key)
+              for key in RATIOS),
+            number(direct["tps"]) if "tps" in direct else ""]))
+    return "\n".join(lines)
