@@ -116,6 +116,7 @@ TEST(Threads, LoseNoWakeUpAndPassNoLimit) {
     for (int i = 0; i < kThreads; ++i) shared.threads.emplace_back(shared, pool, i, tenant);
     {
       std::vector<std::jthread> running;
+      running.reserve(kThreads);
       for (Thread& thread : shared.threads) running.emplace_back([&thread] { thread.run(); });
     }
     EXPECT_EQ(shared.left, 0) << size;

@@ -175,8 +175,8 @@ TEST(Link, DeallocatedStatementsDoNotPileUp) {
   Part part;
   for (int i = 0; i < 60; ++i) {
     const std::string name = "n" + std::to_string(i);
-    part.script +=
-        "Q PREPARE " + name + " AS SELECT 11 FROM t|wait|Q DEALLOCATE " + name + "|wait|";
+    part.script += "Q PREPARE " + name + " AS SELECT 11 FROM t|wait|";
+    part.script += "Q DEALLOCATE " + name + "|wait|";
   }
   World world({.parts = {part}, .backends = 1});
   world.run();

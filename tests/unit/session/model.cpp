@@ -120,7 +120,10 @@ void Model::describe(const std::string& text) {
 
 void Model::execute(Portal& portal, std::size_t limit) {
   if (portal.text.empty()) return wire::write_empty(unflushed_, 'I');
-  if (cancel_in > 0 && --cancel_in == 0) throw Failure{"57014"};
+  if (cancel_in > 0) {
+    --cancel_in;
+    if (cancel_in == 0) throw Failure{"57014"};
+  }
   if (portal.tag && !portal.tag->starts_with("SELECT")) throw Failure{"55000"};
   if (!portal.tag) portal.tag = run(portal.text, portal);
   if (copying_) {

@@ -103,10 +103,10 @@ void Model::assign(const std::string& name, const std::optional<std::string>& va
 
 std::string Model::show(const std::string& number) const {
   std::string shown = number + (locked_ ? " locked" : "");
+  const std::string promise = "statement " + number + " runs under its own client's settings, not ";
   for (const std::string name : {"app.a", "app.b", "role", "search_path", "work_mem", "app.hid"}) {
     const std::string value = setting(name);
-    require(!value.starts_with('c') || value[1] == number[0],
-            "statement " + number + " runs under its own client's settings, not " + value);
+    require(!value.starts_with('c') || value[1] == number[0], promise + value);
     if (name != "app.hid") shown += " " + value;
   }
   return shown;
