@@ -154,7 +154,7 @@ void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
 void take_census(Shared& shared, stats::Detail detail, std::function<void(stats::Snapshot)> done) {
   const auto census = std::make_shared<Census>();
   census->detail = detail;
-  census->done.swap(done);
+  census->done = std::move(done);
   census->parts.resize(shared.workers.size());
   census->left = shared.workers.size();
   add_shared_rows(shared, detail, census->snapshot);

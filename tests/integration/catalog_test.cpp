@@ -285,8 +285,8 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
            "INSERT INTO u VALUES (1)",
            "VACUUM ANALYZE",
            "TRUNCATE u",
-           "CREATE TEMP TABLE x (i serial PRIMARY KEY, j d CHECK (j > '')); CREATE TEMP VIEW y AS "
-           "TABLE x",
+           "CREATE TEMP TABLE x (i serial PRIMARY KEY, j d CHECK (j > ''))",
+           "CREATE TEMP VIEW y AS TABLE x",
            "CREATE FUNCTION pg_temp.g() RETURNS int LANGUAGE sql AS 'SELECT 1'",
            "CREATE DOMAIN pg_temp.e AS int CHECK (true)",
        }) {

@@ -72,6 +72,7 @@ class Bank {
   // Waits until every client has had another transfer acknowledged.
   void await_service() const {
     std::vector<int> before;
+    before.reserve(tellers_.size());
     for (const Teller& teller : tellers_) before.push_back(teller.acknowledged);
     await("every client to be served", [&] {
       return stopping_ || std::all_of(tellers_.begin(), tellers_.end(), [&](const Teller& teller) {

@@ -105,6 +105,7 @@ TEST(Refusals, SeriesPastTheLimitAreSummed) {
   for (int i = 0; i < 6; ++i) options.more += alias_of_test(fmt::format("d{}", i));
   Pooler pooler(options);
   std::vector<Client> clients;
+  clients.reserve(6);
   for (int i = 0; i < 6; ++i)
     clients.push_back(hold_backend(pooler, {"app", fmt::format("d{}", i)}));
   std::map<std::string, int> series;

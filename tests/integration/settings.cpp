@@ -265,6 +265,7 @@ TEST(Settings, IgnoredStartupParametersAreDropped) {
 TEST(Settings, TenantsThatDifferInStartupOptionsShareAPool) {
   Pooler pooler(pool_of(2, {{"max_client_conn", "200"}}));
   std::vector<Client> clients;
+  clients.reserve(100);
   for (int i = 0; i < 100; ++i) {
     clients.push_back(
         pooler.connect({.parameters = {{"options", "-c app.tenant=" + std::to_string(i)}}}));

@@ -75,10 +75,10 @@ TEST(Tenants, CanBeRequiredOfAllButWhatDriversSendOnConnecting) {
     for (const char* harmless :
          {"SET extra_float_digits = 3", "SHOW server_version", "SELECT 1", "SELECT version()", "",
           "SELECT current_schema()", "SELECT pg_catalog.set_config('search_path', 'public', false)",
-          "SELECT t.oid, t.typname, r.rngsubtype FROM pg_type t LEFT JOIN pg_range r ON oid = "
-          "rngtypid "
-          "JOIN pg_catalog.pg_namespace n ON n.oid = typnamespace WHERE typname IN ('int4', "
-          "'hstore')",
+          ("SELECT t.oid, t.typname, r.rngsubtype FROM pg_type t "
+           "LEFT JOIN pg_range r ON oid = rngtypid "
+           "JOIN pg_catalog.pg_namespace n ON n.oid = typnamespace "
+           "WHERE typname IN ('int4', 'hstore')"),
           "SELECT setting FROM pg_settings WHERE name = 'default_transaction_isolation'",
           "SELECT to_regtype('hstore')::oid, CAST('test' AS VARCHAR(60)) AS anon_1",
           "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -108,6 +108,7 @@ TEST(Tenants, AQuietOneOvertakesALoudOnesQueue) {
   Client holder = hold_backend(pooler, of_tenant("loud"));
   holder.sql("SELECT pg_sleep(0.1)");
   std::vector<Client> loud;
+  loud.reserve(6);
   for (int i = 0; i < 6; ++i) loud.push_back(queue_read(pooler, "loud", note));
   await_tenant(pooler, "loud", "waiting", 6);
   quiet.send(msg::query(note));

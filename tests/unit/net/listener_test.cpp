@@ -90,7 +90,8 @@ TEST(Listener, TurnsPeersAwayWhileOutOfDescriptors) {
   Socket peer = Socket::open(AF_INET).value();
   sockaddr_storage native;
   const socklen_t size = listener->address().to_native(native);
-  (void)::connect(peer.fd(), reinterpret_cast<sockaddr*>(&native), size);
+  const int connected = ::connect(peer.fd(), reinterpret_cast<sockaddr*>(&native), size);
+  ASSERT_TRUE(connected == 0 || errno == EINPROGRESS);
   End end;
   end.open(loop, std::move(peer));
 
