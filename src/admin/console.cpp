@@ -80,7 +80,8 @@ void Console::Connection::handle_input() {
     stream_->resume_input();
     if (step == Dialogue::Step::kNeedMore) return;
     request_time_ = console_.loop_.now();
-    if (step == Dialogue::Step::kClose) close("client close request or protocol error");
+    if (step == Dialogue::Step::kLeave) close("client close request");
+    if (step == Dialogue::Step::kClose) close("protocol error");
     if (step == Dialogue::Step::kRun) start(dialogue_.command());
   }
 }

@@ -93,7 +93,7 @@ Step Dialogue::step(std::string_view& in, Buffer& out) {
   if (!frame.whole()) return Step::kNeedMore;
   in.remove_prefix(frame.size);
 
-  if (frame.type == front::kTerminate) return Step::kClose;
+  if (frame.type == front::kTerminate) return Step::kLeave;
   if (mode_ == Mode::kSkipping && frame.type != front::kSync) return Step::kHandled;
   mode_ = frame.type == front::kQuery ? Mode::kSimple : Mode::kExtended;
   wire::Reader body(frame.body());

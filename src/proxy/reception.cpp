@@ -42,7 +42,8 @@ void move_in(Worker& worker, Admitted admitted, Identity&& identity) {
 
 void Reception::receive(net::Socket socket) {
   auto login = std::make_unique<ClientLogin>(
-      worker_.loop(), std::make_unique<net::Stream>(worker_.loop(), std::move(socket)),
+      worker_.loop(), worker_.shared().next_id(),
+      std::make_unique<net::Stream>(worker_.loop(), std::move(socket)),
       static_cast<LoginHost&>(*this));
   ClientLogin* key = login.get();
   logins_.emplace(key, std::move(login));
@@ -73,15 +74,16 @@ void Reception::on_login_failed(ClientLogin& login) { logins_.erase(&login); }
 
 void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream> stream,
                                  Identity identity) {
+  const std::uint64_t id = login.id();
   logins_.erase(&login);
-  if (identity.console) return send_to_console(std::move(stream), std::move(identity));
+  if (identity.console) return send_to_console(id, std::move(stream), std::move(identity));
 
   Shared& shared = worker_.shared();
   const bool closed = shared.draining || (shared.refusing_unix_logins && stream->peer().is_unix());
   auto seat = closed ? fail("pooler is shutting down")
                      : shared.registry.admit(identity.database, identity.user);
   if (!seat) {
-    const std::string name = log_name('C', stream.get(), identity.database, identity.user);
+    const std::string name = log_name('C', id, stream.get(), identity.database, identity.user);
     if (worker_.settings().log_disconnections)
       net::log::info("{} closing because: {}", name, seat.error());
     if (worker_.settings().log_pooler_errors)
@@ -91,7 +93,6 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   }
   const std::shared_ptr<Account> account = worker_.account(seat->database(), identity.user);
   account->learn(identity.credentials);
-  const std::uint64_t id = shared.next_id();
   const CancelKeys::Owner owner{id, worker_.index(),
                                 identity.protocol_version >= wire::kProtocol32};
   Admitted admitted{id,
@@ -107,12 +108,12 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   }
 }
 
-void Reception::send_to_console(std::unique_ptr<net::Stream> stream, Identity identity) {
+void Reception::send_to_console(std::uint64_t id, std::unique_ptr<net::Stream> stream,
+                                Identity identity) {
   Shared& shared = worker_.shared();
   ConsoleDoor* console = shared.console;
   if (console == nullptr) return;
-  ConsoleLogin login{std::move(identity.user), identity.console.value_or(Rights::kStats), "",
-                     shared.next_id()};
+  ConsoleLogin login{std::move(identity.user), identity.console.value_or(Rights::kStats), "", id};
   for (const wire::Parameter& parameter : identity.parameters) {
     if (parameter.name == session::kApplicationName) login.application_name = parameter.value;
   }

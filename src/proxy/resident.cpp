@@ -6,9 +6,9 @@
 
 namespace pgbraid::proxy {
 
-std::string log_name(char side, const net::Stream* stream, std::string_view database,
-                     std::string_view user) {
-  return fmt::format("{}-{}: {}/{}@{}", side, static_cast<const void*>(stream), database, user,
+std::string log_name(char side, std::uint64_t id, const net::Stream* stream,
+                     std::string_view database, std::string_view user) {
+  return fmt::format("{}-{:#x}: {}/{}@{}", side, id, database, user,
                      stream == nullptr ? "(unconnected)" : stream->peer().text());
 }
 
@@ -25,7 +25,7 @@ void describe_stream(net::Stream& stream, stats::ConnectionRow& row) {
 }
 
 std::string Admitted::name() const {
-  return log_name('C', stream.get(), account->database->shared->name, account->user);
+  return log_name('C', id, stream.get(), account->database->shared->name, account->user);
 }
 
 void Admitted::end(std::string_view why, const wire::Error* error) {

@@ -30,7 +30,8 @@ Server::Server(LocalPool& pool, pool::Opening opening)
 }
 
 std::string Server::name() const {
-  return log_name('S', session_.stream.get(), pool_->shared->database->name, pool_->shared->user);
+  return log_name('S', id_, session_.stream.get(), pool_->shared->database->name,
+                  pool_->shared->user);
 }
 
 void Server::take(Time now) {

@@ -229,6 +229,17 @@ TEST(Console, ShowsItsOwnUsersAndEmptySettingsAsPgBouncerDoes) {
   EXPECT_EQ(config.where("key", "auth_user").at(0).at("value"), "NULL");
 }
 
+TEST(Console, TheLogNamesAClientAsShowClientsDoes) {
+  Pooler pooler(pool_of(1, {{"log_connections", "1"}, {"log_disconnections", "1"}}));
+  Client client = pooler.connect({.parameters = {{"application_name", "job"}}});
+  const Table::Row row = pooler.console("SHOW CLIENTS").where("application_name", "job").at(0);
+  const std::string name =
+      fmt::format("C-{}: test/app@127.0.0.1:{} ", row.at("ptr"), row.at("port"));
+  pooler.await_log(name + "login attempt");
+  pooler.console("KILL_CLIENT " + row.at("id"));
+  pooler.await_log(name + "closing because");
+}
+
 TEST(Console, TheLogAndErrorsHaveTheWordsThatMonitoringMatches) {
   Pooler pooler(pool_of(
       1,

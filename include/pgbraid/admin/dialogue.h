@@ -32,7 +32,8 @@ class Dialogue {
     kNeedMore,
     kHandled,
     kRun,    // Carry out command(), and call finish() before the next step().
-    kClose,  // Write what is in `out`, then close.
+    kLeave,  // The client said goodbye.
+    kClose,  // A protocol error: write what is in `out`, then close.
   };
   using Reply = Result<Table, wire::Error>;
 

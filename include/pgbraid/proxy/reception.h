@@ -39,7 +39,7 @@ class Reception final : private LoginHost {
                          std::string key) override;
   void on_login_failed(ClientLogin& login) override;
 
-  void send_to_console(std::unique_ptr<net::Stream> stream, Identity identity);
+  void send_to_console(std::uint64_t id, std::unique_ptr<net::Stream> stream, Identity identity);
   void forward_cancel(std::unique_ptr<net::Stream> stream, int peer, std::string key);
 
   Worker& worker_;

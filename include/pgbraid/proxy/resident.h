@@ -30,9 +30,9 @@ class Resident {
   return {"08P01", std::move(message)};
 }
 
-// How the log names a connection: "C-0x55d0: database/user@address".
-[[nodiscard]] std::string log_name(char side, const net::Stream* stream, std::string_view database,
-                                   std::string_view user);
+// How the log names a connection: "C-0x2a: database/user@address", with the console's `ptr`.
+[[nodiscard]] std::string log_name(char side, std::uint64_t id, const net::Stream* stream,
+                                   std::string_view database, std::string_view user);
 void describe_stream(net::Stream& stream, stats::ConnectionRow& row);
 
 }  // namespace pgbraid::proxy

@@ -25,8 +25,9 @@ Applicant applicant_on(const net::Stream& stream, wire::Startup startup) {
 
 }  // namespace
 
-ClientLogin::ClientLogin(net::Loop& loop, std::unique_ptr<net::Stream> stream, LoginHost& host)
-    : host_(host), stream_(std::move(stream)), timeout_(loop, [this] { on_timeout(); }) {
+ClientLogin::ClientLogin(net::Loop& loop, std::uint64_t id, std::unique_ptr<net::Stream> stream,
+                         LoginHost& host)
+    : host_(host), id_(id), stream_(std::move(stream)), timeout_(loop, [this] { on_timeout(); }) {
   const Duration limit = host_.config()->settings.client_login_timeout;
   if (limit > Duration::zero()) timeout_.start(limit);
   stream_->set_input_limit(kLoginInputLimit);
@@ -212,9 +213,8 @@ void ClientLogin::drop(std::string_view reason) {
 }
 
 std::string ClientLogin::log_name() const {
-  return fmt::format("C-{}: {}/{}@{}", static_cast<const void*>(stream_.get()),
-                     database_.empty() ? "(nodb)" : database_, user_.empty() ? "(nouser)" : user_,
-                     stream_->peer().text());
+  return fmt::format("C-{:#x}: {}/{}@{}", id_, database_.empty() ? "(nodb)" : database_,
+                     user_.empty() ? "(nouser)" : user_, stream_->peer().text());
 }
 
 }  // namespace pgbraid::proxy

@@ -68,7 +68,7 @@ Talk talk(std::string_view input, proxy::Rights rights = proxy::Rights::kAdmin,
     while (!result.closed) {
       const auto step = dialogue.step(in, out);
       if (step == Dialogue::Step::kNeedMore) break;
-      result.closed = step == Dialogue::Step::kClose;
+      result.closed = step == Dialogue::Step::kClose || step == Dialogue::Step::kLeave;
       if (step != Dialogue::Step::kRun) continue;
       ++result.commands;
       const Command& command = dialogue.command();

@@ -17,11 +17,13 @@ struct Refusal;
 // host, just short of AuthenticationOk. Destroying it earlier closes the connection.
 class ClientLogin final : private net::StreamHandler {
  public:
-  ClientLogin(net::Loop& loop, std::unique_ptr<net::Stream> stream, LoginHost& host);
+  ClientLogin(net::Loop& loop, std::uint64_t id, std::unique_ptr<net::Stream> stream,
+              LoginHost& host);
   ClientLogin(const ClientLogin&) = delete;
   ClientLogin& operator=(const ClientLogin&) = delete;
   ~ClientLogin();
 
+  [[nodiscard]] std::uint64_t id() const { return id_; }
   // These three hold until the login ends. The names are empty before the startup packet.
   [[nodiscard]] const net::Stream& stream() const { return *stream_; }
   [[nodiscard]] const std::string& user() const { return user_; }
@@ -58,6 +60,7 @@ class ClientLogin final : private net::StreamHandler {
   [[nodiscard]] std::string log_name() const;
 
   LoginHost& host_;
+  std::uint64_t id_;
   std::unique_ptr<net::Stream> stream_;
   net::Timer timeout_;
   State state_ = State::kOpening;
