@@ -1,7 +1,8 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "pgbraid/admin/status.h"
 #include "pgbraid/admin/text.h"
@@ -21,9 +22,10 @@ struct Evidence {
   int idle_in_transaction = 0;
   int long_transactions = 0;
   Duration oldest = {};
+  std::set<std::string_view> pin_reasons;
   const stats::DatabaseRow* database = nullptr;
-  const stats::TenantRow* loudest = nullptr;  // By servers held and wanted.
-  const stats::TenantRow* paused_tenant = nullptr;
+  const stats::TenantRow* loudest = nullptr;    // By servers held and wanted.
+  const stats::TenantRow* held_back = nullptr;  // One with at least half of the waiting clients.
   int tenants = 0;
   int tenant_demand = 0;
 };
@@ -35,6 +37,7 @@ Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
   }
   for (const auto& server : snapshot.servers) {
     if (server.database != pool.database || server.user != pool.user) continue;
+    if (!server.pin_reason.empty()) found.pin_reasons.insert(server.pin_reason);
     if (server.transaction_age < kLongTransaction) continue;
     ++found.long_transactions;
     found.idle_in_transaction += server.idle_in_transaction ? 1 : 0;
@@ -47,7 +50,8 @@ Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
     found.tenant_demand += demand(tenant);
     if (found.loudest == nullptr || demand(tenant) > demand(*found.loudest))
       found.loudest = &tenant;
-    if (tenant.paused && 2 * tenant.waiting >= pool.cl_waiting) found.paused_tenant = &tenant;
+    if (2 * tenant.waiting >= pool.cl_waiting && (found.held_back == nullptr || tenant.paused))
+      found.held_back = &tenant;
   }
   return found;
 }
@@ -59,11 +63,31 @@ std::optional<std::string> find_stoppage(const stats::Snapshot& snapshot,
   if (evidence.database != nullptr && evidence.database->paused) {
     return "the database is paused";
   }
-  if (evidence.paused_tenant != nullptr) {
-    return fmt::format("tenant {} is paused", evidence.paused_tenant->name);
+  if (evidence.held_back != nullptr && evidence.held_back->paused) {
+    return fmt::format("tenant {} is paused", evidence.held_back->name);
   }
   if (pool.server_down) return "the server is down or refusing connections";
   return std::nullopt;
+}
+
+std::string describe(const stats::TenantRow& tenant) {
+  return fmt::format("tenant {} holds {} and has {} waiting", tenant.name,
+                     counted(tenant.active, "backend", "backends"), tenant.waiting);
+}
+
+// While the pool has room, what its backends are doing keeps nobody waiting.
+std::string find_limit(const stats::PoolRow& pool, const Evidence& evidence) {
+  if (pool.sv_login > 0) return "new backends are still connecting";
+  const auto* database = evidence.database;
+  if (database != nullptr && database->max_connections > 0 &&
+      database->current_connections >= database->max_connections) {
+    return fmt::format("the database is at max_db_connections ({})", database->max_connections);
+  }
+  if (evidence.held_back != nullptr) {
+    return describe(*evidence.held_back) +
+           "; the pool has room, so its limits or its share may be the cause";
+  }
+  return "the pool has room, so a user, server or tenant limit may be the cause";
 }
 
 std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) {
@@ -76,22 +100,21 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
   // Only a tenant's limit keeps a client from an idle backend. Otherwise it is about to be given.
   const int changing_hands = evidence.tenants == 0 ? pool.sv_idle + pool.sv_used : 0;
   const int taken = pool.sv_active + pool.sv_tested + pool.sv_being_canceled + changing_hands;
-  const bool full = pool.size > 0 && taken >= pool.size;
+  if (pool.size == 0 || taken < pool.size) return find_limit(pool, evidence);
 
-  if (!full && pool.sv_login > 0) return "new backends are still connecting";
-  if (pool.pool_mode == "session" && full) {
+  if (pool.pool_mode == "session") {
     return "in session mode every backend stays with its client until that client disconnects";
   }
   if (most(pool.sv_pinned)) {
-    return share(pool.sv_pinned) + " pinned by locks, temp objects or cursors";
+    return fmt::format("{} pinned ({})", share(pool.sv_pinned),
+                       fmt::join(evidence.pin_reasons, "; "));
   }
   if (most(evidence.idle_in_transaction)) {
     return share(evidence.idle_in_transaction) + " idle in transaction";
   }
   if (const auto* tenant = evidence.loudest;
       evidence.tenants > 1 && 2 * (tenant->active + tenant->waiting) > evidence.tenant_demand) {
-    return fmt::format("tenant {} holds {} and has {} waiting", tenant->name,
-                       counted(tenant->active, "backend", "backends"), tenant->waiting);
+    return describe(*tenant);
   }
   if (most(evidence.long_transactions)) {
     return fmt::format("{} in {} for {} s", share(evidence.long_transactions),
@@ -99,13 +122,7 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
                                                        : "long transactions, the oldest",
                        oldest);
   }
-  const auto* database = evidence.database;
-  if (!full && database != nullptr && database->max_connections > 0 &&
-      database->current_connections >= database->max_connections) {
-    return fmt::format("the database is at max_db_connections ({})", database->max_connections);
-  }
-  if (full) return "every backend is busy with short transactions";
-  return "the pool has room, so a user, server or tenant limit may be the cause";
+  return "every backend is busy with short transactions";
 }
 
 // Clients of a server that is down may be refused rather than kept waiting.

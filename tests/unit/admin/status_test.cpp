@@ -21,8 +21,12 @@ TEST(Diagnosis, NamesTheCause) {
        "tenant acme is paused"},
       {[](Snapshot& s) { s.pools[0].server_down = true; },
        "the server is down or refusing connections"},
-      {[](Snapshot& s) { s.pools[0].sv_pinned = 2; },
-       "2 of 2 backends in use are pinned by locks, temp objects or cursors"},
+      {[](Snapshot& s) { s.pools[0].sv_pinned = 2, s.servers[0].pin_reason = "advisory lock"; },
+       "2 of 2 backends in use are pinned (advisory lock)"},
+      // A pin keeps nobody waiting while the pool has room.
+      {[](Snapshot& s) { s.pools[0].size = 5, s.pools[0].sv_pinned = 2, s.tenants[0].waiting = 3; },
+       "tenant acme holds 0 backends and has 3 waiting; the pool has room, so its limits or its "
+       "share may be the cause"},
       {[](Snapshot& s) {
          s.servers[0].idle_in_transaction = true, s.servers[0].transaction_age = 3s;
        },
