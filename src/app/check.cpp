@@ -60,6 +60,10 @@ class Checker {
       place_ = fmt::format("{} at {} port {}", database.name, endpoint.host, endpoint.port);
       check(database, endpoint);
     }
+    if (admits_nobody(database)) {
+      place_ = database.name;
+      say("warning", "nobody can log in, as auth_file lists no user and no auth_user is set");
+    }
   }
   [[nodiscard]] int problems() const { return problems_; }
 
@@ -87,6 +91,14 @@ class Checker {
       if (first_error.empty()) first_error = connected.error();
     }
     problem(first_error);
+  }
+
+  [[nodiscard]] bool admits_nobody(const config::Database& database) const {
+    using enum config::AuthType;
+    const config::AuthType method = snapshot_.settings.auth_type;
+    return (method == kTrust || method == kPlain || method == kMd5 || method == kScram) &&
+           snapshot_.userlist.empty() &&
+           config::effective(snapshot_, database, database.user).auth_user.empty();
   }
 
   // The users whom libpq can log in as: it cannot use a stored hash.

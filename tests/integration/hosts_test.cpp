@@ -99,6 +99,12 @@ TEST(Check, PassesAWorkingFileBesideTheRunningProcess) {
     EXPECT_PRED2(contains, report, line);
 }
 
+TEST(Check, WarnsWhenNobodyCanLogIn) {
+  const Launch launch;
+  launch.configure("auth_type = scram-sha-256\nauth_file = /dev/null");
+  EXPECT_PRED2(contains, run(launch.command({"check"})).output, "nobody can log in");
+}
+
 TEST(Check, ReadsKeysAsTheUserWhoWillServe) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root";
   Authority authority;
