@@ -18,7 +18,5 @@ endforeach()
 target_link_libraries(unit_session PRIVATE pgbraid_batch)  # The simulation has batches too.
 
 foreach(part harness integration bench fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()

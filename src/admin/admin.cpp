@@ -105,6 +105,4 @@ void Admin::cancel(std::string key) {
 
 void Admin::begin_draining() { parts_->monitor.begin_draining(); }
 
-std::size_t Admin::console_clients() const { return parts_->console.size(); }
-
 }  // namespace pgbraid::admin

@@ -293,12 +293,6 @@ void Lane::pin(Member& member, bool evictable, Time now) {
   ask_dispatch();
 }
 
-void Lane::unpin(Member& member) {
-  if (member.standing_ != Standing::kPinned) return;
-  set_standing(member, Standing::kActive);
-  ask_dispatch();
-}
-
 void Lane::keep_warm(bool warm) {
   if (std::exchange(warm_, warm) != warm && limits_.min_size > 0) ask_dispatch();
 }

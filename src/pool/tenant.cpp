@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "pgbraid/pool/pool.h"
 
@@ -27,31 +26,6 @@ Duration scaled(Duration span, double factor) {
 }
 
 }  // namespace
-
-Duration TenantFigures::wait_percentile(double fraction) const {
-  double wanted =
-      fraction * static_cast<double>(std::accumulate(waits.begin(), waits.end(), std::uint64_t{0}));
-  for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
-    const auto count = static_cast<double>(waits[bucket]);
-    if (count > 0 && wanted <= count) {
-      if (bucket == 0) break;
-      return scaled(kFirstBucket * (1 << (bucket - 1)), 1 + wanted / count);
-    }
-    wanted -= count;
-  }
-  return {};
-}
-
-TenantFigures& TenantFigures::operator+=(const TenantFigures& other) {
-  active += other.active;
-  waiting += other.waiting;
-  transactions += other.transactions;
-  refusals += other.refusals;
-  backend_time += other.backend_time;
-  wait_time += other.wait_time;
-  for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) waits[bucket] += other.waits[bucket];
-  return *this;
-}
 
 TenantFigures Tenant::figures() const {
   TenantFigures figures{.name = name_,

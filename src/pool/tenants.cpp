@@ -45,7 +45,6 @@ std::size_t Tenants::vacancy() {
     hand_ = (hand_ + 1) % tenants_.size();
     const TenantRef& tenant = tenants_[hand_];
     if (tenant.use_count() > 1 || tenant->paused()) continue;
-    forgotten_ += tenant->figures();
     index_.erase(tenant->name());
     return hand_;
   }
@@ -56,11 +55,6 @@ std::size_t Tenants::vacancy() {
 std::vector<TenantRef> Tenants::all() const {
   const std::lock_guard lock(mutex_);
   return tenants_;
-}
-
-TenantFigures Tenants::forgotten() const {
-  const std::lock_guard lock(mutex_);
-  return forgotten_;
 }
 
 const TenantRef& TenantCache::find(std::string_view name) {

@@ -32,7 +32,6 @@ class Admin final : public proxy::ConsoleDoor {
 
   // A shutdown has begun: /readyz fails from now on.
   void begin_draining();
-  [[nodiscard]] std::size_t console_clients() const;
 
  private:
   struct Parts;

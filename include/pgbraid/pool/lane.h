@@ -70,8 +70,6 @@ class Lane {
   // Call again whenever `evictable` changes. It is true only while the client is idle, and holds
   // nothing but temp objects or cursors; its idle time counts from the call.
   void pin(Member& member, bool evictable, Time now);
-  // Back to merely active. Release and lost need no unpin.
-  void unpin(Member& member);
 
   // min_size is kept up while any lane is warm: it has clients, or the database forces a user.
   void keep_warm(bool warm);

@@ -23,11 +23,6 @@ struct TenantFigures {
   Duration backend_time{};
   Duration wait_time{};
   std::array<std::uint64_t, kBuckets> waits{};
-
-  // Interpolated within a bucket; `fraction` is such as 0.99. The first bucket reads as zero.
-  [[nodiscard]] Duration wait_percentile(double fraction) const;
-  // Sums the numbers, for a row of "all the rest".
-  TenantFigures& operator+=(const TenantFigures& other);
 };
 
 // One tenant or group of one database, shared by all its pools and workers. Safe on any thread.

@@ -34,8 +34,6 @@ class Tenants {
   [[nodiscard]] TenantRef find(std::string_view name);
   // Call Tenant::figures on these, on any thread.
   [[nodiscard]] std::vector<TenantRef> all() const;
-  // The sum of what replaced tenants had counted, so that totals never fall.
-  [[nodiscard]] TenantFigures forgotten() const;
 
  private:
   [[nodiscard]] const TenantRule& rule_for(std::string_view name) const;
@@ -48,7 +46,6 @@ class Tenants {
   std::vector<TenantRef> tenants_;
   absl::flat_hash_map<absl::string_view, std::size_t> index_;  // Keys point into the tenants.
   std::size_t hand_ = 0;
-  TenantFigures forgotten_;
 };
 
 // One worker's view of a Tenants: no lock and no allocation for a name it has seen lately.

@@ -29,7 +29,6 @@ struct Subject {  // Of Describe and Close.
 };
 struct Execute {
   std::string_view portal;
-  std::int32_t max_rows = 0;
 };
 
 // Each gives nothing for a malformed body.

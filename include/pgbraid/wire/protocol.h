@@ -39,7 +39,6 @@ inline constexpr char kBackendKeyData = 'K';
 inline constexpr char kBindComplete = '2';
 inline constexpr char kCloseComplete = '3';
 inline constexpr char kCommandComplete = 'C';
-inline constexpr char kCopyBothResponse = 'W';
 inline constexpr char kCopyData = 'd';
 inline constexpr char kCopyDone = 'c';
 inline constexpr char kCopyInResponse = 'G';

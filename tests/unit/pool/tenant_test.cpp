@@ -122,8 +122,7 @@ TEST(Fairness, SplitsTheTimeOfABatch) {
   EXPECT_EQ(figures.backend_time, 6ms);
   EXPECT_EQ(figures.transactions, 3U);
   EXPECT_EQ(figures.wait_time, 6ms);
-  EXPECT_GT(figures.wait_percentile(0.5), 1ms);
-  EXPECT_LT(figures.wait_percentile(0.99), 4ms);
+  EXPECT_EQ(*std::ranges::max_element(figures.waits), 3U);
 }
 
 TEST(TenantLimits, ConnectionsAreLimitedAcrossWorkersAndPools) {
