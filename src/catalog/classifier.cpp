@@ -149,7 +149,9 @@ const std::shared_ptr<const Verdict>* Classifier::recall(Digest key) {
 void Classifier::remember(Digest key, std::shared_ptr<const Verdict> verdict) {
   const std::size_t bytes = kEntryBytes + (verdict != nullptr ? weight_of(*verdict) : 0);
   if (bytes > kGenerationBytes / 8) return;
-  if (recent_bytes_ + bytes > kGenerationBytes) {
+  const Time now = Clock::now();
+  if (recent_bytes_ + bytes > kGenerationBytes || now - recent_since_ >= generation_) {
+    recent_since_ = now;
     older_ = std::exchange(recent_, {});
     recent_bytes_ = 0;
   }
@@ -161,7 +163,7 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
                                                     const Picture* picture, bool current) {
   const std::uint64_t version = picture != nullptr ? picture->version() : 0;
   if (version != picture_version_) {
-    *this = {};
+    *this = Classifier(generation_);
     picture_version_ = version;
   }
   const Digest shape = sql::shape_of(text, dialect);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 
+#include "pgbraid/base/clock.h"
 #include "pgbraid/catalog/picture.h"
 #include "pgbraid/catalog/verdict.h"
 
@@ -15,6 +16,8 @@ namespace pgbraid::catalog {
 // Classifies texts for one database on one thread, and remembers the recent answers.
 class Classifier {
  public:
+  Classifier() = default;
+  explicit Classifier(Duration generation) : generation_(generation) {}
   // Without a picture that is `current`, whatever depends on the catalog is Class::kUnknown; an old
   // picture still supplies effects and settings. Allocates nothing when the answer is remembered.
   [[nodiscard]] std::shared_ptr<const Verdict> classify(std::string_view text, sql::Dialect dialect,
@@ -28,7 +31,10 @@ class Classifier {
   const std::shared_ptr<const Verdict>* recall(Digest key);
   void remember(Digest key, std::shared_ptr<const Verdict> verdict);
 
-  // When `recent_` is full it replaces `older_`, so an entry lasts as long as it is used.
+  // When `recent_` is full or old it replaces `older_`, so an entry lasts as long as it is used,
+  // and memory follows the texts in use.
+  Duration generation_ = std::chrono::minutes(1);
+  Time recent_since_;
   Verdicts recent_;
   Verdicts older_;
   std::size_t recent_bytes_ = 0;

@@ -73,6 +73,15 @@ TEST(Classifier, GivesUpOnATextOfEndlessNames) {
   EXPECT_EQ(Classifier().classify(text + " FROM t", {}, picture.get())->kind, Class::kUnknown);
 }
 
+TEST(Classifier, ForgetsWithAgeAsWellAsWhenFull) {
+  Classifier classifier(Duration::zero());
+  const auto first = classifier.classify("SELECT 1", {}, nullptr);
+  (void)classifier.classify("SELECT 1 AS a", {}, nullptr);
+  EXPECT_EQ(first.use_count(), 2);
+  (void)classifier.classify("SELECT 1 AS b", {}, nullptr);
+  EXPECT_EQ(first.use_count(), 1);
+}
+
 TEST(Classifier, ForgetsWhatIsNotUsed) {
   Classifier classifier;
   const auto unused = classifier.classify("SHOW a", {}, nullptr);
