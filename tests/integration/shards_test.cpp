@@ -405,7 +405,6 @@ TEST_F(Shards, TheDirectoryIsRefreshedByNotify) {
   Client client = pooler.connect(app_);
   EXPECT_EQ(home(client, "a"), "s1");
   EXPECT_EQ(home(client, "new"), "22023");
-  EXPECT_EQ(pooler.connect(tenant_login("lost")).query(kWhichShard).code(), "58000");
   directory.sql("INSERT INTO homes VALUES ('new', 's0')");
   await_home(client, "new", "s0");
   directory.sql("UPDATE homes SET shard = 's0' WHERE tenant = 'a'");
@@ -413,13 +412,16 @@ TEST_F(Shards, TheDirectoryIsRefreshedByNotify) {
 
   // A change whose notification is lost with the listener.
   directory.sql(
-      "SET LOCAL session_replication_role = replica; UPDATE homes SET shard = 's1'; SELECT 1");
+      "SET LOCAL session_replication_role = replica; "
+      "UPDATE homes SET shard = 's1' WHERE tenant = 'a'; SELECT 1");
   EXPECT_EQ(home(client, "a"), "s0");
   directory.sql(
       "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'pgbraid'");
   await_home(client, "a", "s1");
   directory.sql("DELETE FROM homes WHERE tenant = 'a'");
   await_home(client, "a", "22023");
+  // Last, since a second worker that listens would repeat each refresh a little later.
+  EXPECT_EQ(pooler.connect(tenant_login("lost")).query(kWhichShard).code(), "58000");
   pooler.console("PAUSE app");
 }
 
