@@ -151,7 +151,8 @@ void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
 
 }  // namespace
 
-void take_census(Shared& shared, stats::Detail detail, std::function<void(stats::Snapshot)> done) {
+void take_census(Shared& shared, stats::Detail detail,
+                 std::function<void(stats::Snapshot)>&& done) {
   const auto census = std::make_shared<Census>();
   census->detail = detail;
   census->done = std::move(done);
