@@ -9,7 +9,7 @@ sql() {
 sql <<'SQL'
 INSERT INTO items (name) SELECT 'item ' || n FROM generate_series(1, 20) n;
 CREATE TYPE mood AS ENUM ('calm', 'cross');
-CREATE FUNCTION twice(n int) RETURNS int LANGUAGE sql RETURN 2 * n;
+CREATE FUNCTION twice(n int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 2 * n';
 CREATE TABLE orders (item int REFERENCES items, mood mood, at timestamptz, price float8);
 INSERT INTO orders VALUES (1, 'calm', '2020-02-03 04:05+06', 0.1::float8 + 0.2);
 CREATE INDEX ON orders (twice(item));
