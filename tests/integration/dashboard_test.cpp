@@ -51,6 +51,7 @@ TEST(Dashboard, EveryQueryGivesDataAndEveryRuleRunsInPrometheus) {
              replaced(replaced(monitoring_file("prometheus.yml"), ": 5s", ": 200ms"), ":9127",
                       fmt::format(":{}", pooler.metrics_port())));
   const Process prometheus({{"prometheus", "--config.file=" + directory / "prometheus.yml",
+                             "--storage.tsdb.path=" + directory / "data",
                              fmt::format("--web.listen-address=127.0.0.1:{}", port.number())}},
                            directory / "log");
   await("Prometheus", [&] { return Socket::connect(port.number()).open(); });
