@@ -9,6 +9,7 @@
 #include "pgbraid/base/hash.h"
 #include "pgbraid/config/snapshot.h"
 #include "pgbraid/net/log.h"
+#include "pgbraid/proxy/resident.h"
 
 namespace pgbraid::admin {
 
@@ -177,9 +178,10 @@ void Console::Connection::cancel() {
 
 void Console::Connection::close(std::string_view reason) {
   if (console_.control_.config()->settings.log_disconnections) {
-    net::log::info("C-{:#x}: {}/{}@{} closing because: {} (age={}s)", login_.id,
-                   config::kConsoleDatabase, login_.user, stream_->peer().text(), reason,
-                   (Clock::now() - connect_time_) / std::chrono::seconds(1));
+    net::log::info(
+        "{} closing because: {} (age={}s)",
+        proxy::log_name('C', login_.id, stream_.get(), config::kConsoleDatabase, login_.user),
+        reason, (Clock::now() - connect_time_) / std::chrono::seconds(1));
   }
   under_way_.reset();
   ticket_.reset();

@@ -4,6 +4,7 @@
 
 #include "pgbraid/net/log.h"
 #include "pgbraid/proxy/login/authenticator.h"
+#include "pgbraid/proxy/resident.h"
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::proxy {
@@ -213,8 +214,8 @@ void ClientLogin::drop(std::string_view reason) {
 }
 
 std::string ClientLogin::log_name() const {
-  return fmt::format("C-{:#x}: {}/{}@{}", id_, database_.empty() ? "(nodb)" : database_,
-                     user_.empty() ? "(nouser)" : user_, stream_->peer().text());
+  return proxy::log_name('C', id_, stream_.get(), database_.empty() ? "(nodb)" : database_,
+                         user_.empty() ? "(nouser)" : user_);
 }
 
 }  // namespace pgbraid::proxy
