@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -90,8 +91,13 @@ Process::Process(const Command& command, const std::string& output) {
   std::vector<char*> variables;
   point_at(command.environment, variables);
   for (char** inherited = environ; *inherited != nullptr; ++inherited) {
+    const std::string_view variable = *inherited;
+    const std::string_view name = variable.substr(0, variable.find('=') + 1);
+    // Of two values for one name, getenv() takes the first and a shell the last.
+    const bool overridden = std::ranges::any_of(
+        command.environment, [&](const std::string& own) { return own.starts_with(name); });
     // The developer's own PGHOST, PGOPTIONS and so on must not steer a test.
-    if (!std::string_view(*inherited).starts_with("PG")) variables.push_back(*inherited);
+    if (!overridden && !name.starts_with("PG")) variables.push_back(*inherited);
   }
   variables.push_back(nullptr);
 
