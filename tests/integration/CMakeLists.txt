@@ -1,7 +1,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-if(NOT sources)
-  return()
-endif()
 set(libraries harness pgbraid_catalog OpenSSL::SSL GTest::gtest_main)
 
 # it_<name> is one file on its own, for quick edits. It does not rebuild the daemon.

@@ -101,10 +101,10 @@ class Bank {
     for (const Teller& teller : tellers_) committed += audit(server, teller);
     // A backend whose transactions were acknowledged was the pool's from the first to the last.
     EXPECT_LE(std::stoi(server.sql(R"(
-      WITH lives AS (SELECT min(at) AS born, max(at) AS died FROM transfers
+      WITH lives AS (SELECT backend, min(at) AS born, max(at) AS died FROM transfers
                      WHERE backend IS NOT NULL GROUP BY backend)
       SELECT coalesce(max(alive), 0) FROM (SELECT count(*) AS alive FROM lives a
-        JOIN lives b ON b.born <= a.born AND a.born < b.died GROUP BY a.born) counts)")),
+        JOIN lives b ON b.born <= a.born AND a.born < b.died GROUP BY a.backend) counts)")),
               kPoolSize);
     return committed;
   }
