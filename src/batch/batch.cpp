@@ -51,7 +51,7 @@ void Batch::begin(session::Context& context, History& history, Time now) {
   began_ = now;
   seats_.clear();
   shapes_.clear();
-  parsed_.clear();
+  plans_.begin(context.picture_version());
   described_ = 0;
   current_ = 0;
   cost_ = {};
@@ -76,7 +76,7 @@ std::size_t Batch::add(Rider& rider, const session::Client& client, const sessio
     settings_ = client.settings.get();
   }
   Seat seat{&rider, verdict.shape, request.form == session::Request::Form::kQuery, request.parses};
-  write_read(client, request, seat);
+  write_read(client, request, verdict, seat);
   cost_ += cost;
   if (std::find(shapes_.begin(), shapes_.end(), verdict.shape) == shapes_.end()) {
     shapes_.push_back(verdict.shape);
@@ -86,7 +86,8 @@ std::size_t Batch::add(Rider& rider, const session::Client& client, const sessio
 }
 
 // A simple query goes in the extended protocol too, or the server would flush after each.
-void Batch::write_read(const session::Client& client, const session::Request& request, Seat& seat) {
+void Batch::write_read(const session::Client& client, const session::Request& request,
+                       const catalog::Verdict& verdict, Seat& seat) {
   const Digest environment = context_->environment(*client.settings);
   Digest key;
   std::string_view name;
@@ -97,7 +98,7 @@ void Batch::write_read(const session::Client& client, const session::Request& re
       parse = {"", query_.text, query_.types};
     }
     key = chain(chain(environment, parse.text), parse.types);
-    name = parse_once(key, parse.text, parse.types);
+    name = plans_.place(key, parse, verdict, client.report->dialect());
   } else {
     name = find_copy(client.statement(request.parse.name), environment);
     key = digest(name);
@@ -119,21 +120,6 @@ void Batch::write_read(const session::Client& client, const session::Request& re
   }
   wire::write_execute(backend_.outbox, "");
   backend_.ledger.push({Kind::kExecute, Receiver::kClient});
-}
-
-std::string_view Batch::parse_once(Digest key, std::string_view text, std::string_view types) {
-  const auto known = std::find(parsed_.begin(), parsed_.end(), key);
-  const auto slot = static_cast<std::size_t>(known - parsed_.begin());
-  const std::string_view name =
-      slot < session::kBatchStatements ? session::batch_statement_name(slot) : "";
-  if (known != parsed_.end()) return name;
-  if (!name.empty()) {
-    parsed_.push_back(key);
-    backend_.close_statement(name, {.receiver = Receiver::kBehalf});
-  }
-  wire::write_parse(backend_.outbox, name, text, types);
-  backend_.ledger.push({Kind::kParse, Receiver::kBehalf});
-  return name;
 }
 
 std::string_view Batch::find_copy(const session::StatementRef& statement, Digest environment) {
@@ -206,6 +192,8 @@ void Batch::on_reply(const session::Entry* entry, const wire::Frame& reply) {
              entry->kind != Kind::kExecute) {
     // It is about a Parse or a plan that several riders share, and each would have had its own.
     blame_current(Count::kFallbackError);
+  } else if (entry->receiver == Receiver::kPooler) {
+    plans_.on_reply(reply);
   } else if (entry->receiver == Receiver::kClient) {
     if (entry->kind == Kind::kDescribePortal) descriptions_[entry->tag].bytes = reply.bytes;
     if (entry->kind == Kind::kExecute) gather(reply.bytes);
@@ -233,10 +221,14 @@ void Batch::on_fate(session::Entry& entry, session::Fate fate) {
   if (entry.duty == session::Duty::kEndPrefix) prefix_pending_ = false;
   if (entry.kind == Kind::kExecute && entry.receiver == Receiver::kClient) {
     deliver();
+  } else if (entry.receiver == Receiver::kPooler && !plans_.on_success(entry)) {
+    broken_ = true;  // No read is to blame.
+    give_up(Count::kFallbackChangedShape);
   } else if (entry.kind == Kind::kSync) {
     if (backend_.status != wire::Status::kIdle)
       backend_.query("ROLLBACK", {.receiver = Receiver::kNobody});
-    if (!broken_) history_->ran_together(shapes_, cost_, now_ - began_);
+    // A kept plan may be what failed or was slow.
+    broken_ ? plans_.distrust() : history_->ran_together(shapes_, cost_, now_ - began_);
   }
 }
 

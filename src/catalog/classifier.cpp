@@ -5,6 +5,7 @@
 
 #include "builtins.h"
 #include "graph.h"
+#include "pgbraid/sql/quote.h"
 
 namespace pgbraid::catalog {
 namespace {
@@ -47,6 +48,16 @@ bool lacks_names(const sql::References& references, const Graph& graph) {
     return (uses & sql::use::kCall) != 0 && exists == Graph::Exists::kNothing &&
            graph.find(Aspect::kCall, name).exists == Graph::Exists::kNothing;
   });
+}
+
+std::vector<std::string> relations_among(const sql::References& references, const Graph& graph) {
+  std::vector<std::string> relations;
+  for (const auto& [name, uses] : references.names) {
+    if (graph.find(Aspect::kName, name).exists == Graph::Exists::kRelation)
+      relations.push_back(sql::quote_identifier(name));
+  }
+  std::sort(relations.begin(), relations.end());
+  return relations;
 }
 
 Reach reach_of(const sql::Reading& reading, const Picture* picture, bool dependent) {
@@ -109,6 +120,9 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
     verdict.runs_code = true;
     verdict.batchable = verdict.standby_safe = false;
   }
+  verdict.plan_keeps = verdict.batchable && picture != nullptr && current &&
+                       !has(trait::kRowSecurity | trait::kUserFunction);
+  if (verdict.plan_keeps) verdict.relations = relations_among(references, picture->graph());
   return verdict;
 }
 
@@ -121,7 +135,8 @@ bool seen_lately(Digest text) {
 
 // Roughly the memory that a verdict holds.
 std::size_t weight_of(const Verdict& verdict) {
-  std::size_t bytes = verdict.reached_settings.size() * 2 * sizeof(std::string);
+  std::size_t bytes =
+      (verdict.reached_settings.size() + verdict.relations.size()) * 2 * sizeof(std::string);
   for (const sql::Command& command : verdict.analysis.commands) {
     bytes += sizeof command + command.body.size() + command.modes.size();
     for (const std::string& type : command.parameter_types)
@@ -166,13 +181,26 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
     *this = Classifier(generation_);
     picture_version_ = version;
   }
+  const auto text_key = [&] {
+    const auto encoding = static_cast<std::uint64_t>(dialect.encoding);
+    return chain({current ? 0U : 1U, 2 * encoding + (dialect.standard_strings ? 1 : 0)}, text);
+  };
+  // A text with parameters tends to come again just as it is, and then needs no lexing.
+  const bool recurs = text.find('$') != std::string_view::npos;
+  Digest exact = recurs ? text_key() : Digest{};
+  if (const auto* const by_text = recurs ? recall(exact) : nullptr) return *by_text;
+
   const Digest shape = sql::shape_of(text, dialect);
   const Digest key{shape.low + (current ? 0 : 1), shape.high};
   const auto* const by_shape = recall(key);
-  if (by_shape != nullptr && *by_shape != nullptr) return *by_shape;
+  if (by_shape != nullptr && *by_shape != nullptr) {
+    auto verdict = *by_shape;
+    if (recurs && seen_lately(exact)) remember(exact, verdict);
+    return verdict;
+  }
   const bool shape_known = by_shape != nullptr;
 
-  const Digest exact = chain(chain(key, text), dialect.standard_strings ? "on" : "off");
+  if (!recurs) exact = text_key();
   if (const auto* const by_text = recall(exact)) return *by_text;
 
   auto verdict = std::make_shared<Verdict>(judge(text, dialect, picture, current));

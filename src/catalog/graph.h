@@ -27,7 +27,7 @@ enum class Aspect : char {
   kEvent = 'e',     // Nameless: event triggers.
 };
 
-using Traits = std::uint8_t;
+using Traits = std::uint16_t;
 namespace trait {
 inline constexpr Traits kOpaque = 1U << 0;
 inline constexpr Traits kOwnTransaction = 1U << 1;  // Would answer differently in a batch.
@@ -37,6 +37,7 @@ inline constexpr Traits kCachedSequence = 1U << 4;
 inline constexpr Traits kAnySequence = 1U << 5;  // Calls nextval on a sequence we cannot name.
 inline constexpr Traits kUserFunction = 1U << 6;
 inline constexpr Traits kHiddenSetting = 1U << 7;  // Assigns a setting that we cannot name.
+inline constexpr Traits kRowSecurity = 1U << 8;
 }  // namespace trait
 
 // An upper bound on what using something can do.

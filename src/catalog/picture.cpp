@@ -116,6 +116,8 @@ struct PictureBuilder::Draft {
       graph[id].reach.merge({0, 0, {detail}});
     } else if (fact == "locks") {
       graph[id].reach.traits |= trait::kOwnTransaction;
+    } else if (fact == "secured") {
+      graph[id].reach.traits |= trait::kRowSecurity;
     } else if (fact == "notifies") {
       graph[id].reach.effects |= sql::effect::kNotify;
     } else if (fact == "user") {

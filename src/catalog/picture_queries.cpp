@@ -87,6 +87,9 @@ SELECT DISTINCT 'n', relname::text, 'relation', CASE
 FROM pg_class LEFT JOIN pg_sequence ON seqrelid = oid
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND relpersistence <> 't'
 UNION ALL
+SELECT DISTINCT 'n', relname::text, 'secured', NULL, NULL FROM pg_class
+WHERE relrowsecurity AND relpersistence <> 't'
+UNION ALL
 SELECT DISTINCT 'n', typname::text, 'type', NULL, NULL FROM pg_type
 WHERE typrelid = 0 AND NOT starts_with(typname, '_'))";
 

@@ -16,7 +16,8 @@ namespace {
 constexpr std::string_view kFingerprint = R"(
 WITH classes AS (
   SELECT sum(hashnameextended(relname, (oid::int8 << 32) # (relnamespace::int8 << 11)
-                                       # relnatts # (relpersistence::int4 << 24)))
+                                       # relnatts # (relpersistence::int4 << 24)
+                                       # (relrowsecurity::int4::int8 << 63)))
            FILTER (WHERE relpersistence <> 't') AS mark,
          array_agg(oid) FILTER (WHERE relpersistence = 't') AS temp
   FROM pg_class

@@ -106,7 +106,7 @@ void Backend::describe(const StatementRef& statement, std::string_view name, Rec
 void Backend::forget_statements() {
   copies.forget();
   residue.literals.clear();
-  own_ready_.reset();
+  doubt_own_statements();
 }
 
 void Backend::forget_sequences() {

@@ -51,6 +51,8 @@ std::string build_text(Own statement) {
     case Own::kLimitBatch:
       return "SELECT WHERE pg_catalog.set_config('lock_timeout', $1, true) IS NULL "
              "OR pg_catalog.set_config('statement_timeout', $2, true) IS NULL";
+    case Own::kFindRelation:
+      return "SELECT pg_catalog.to_regclass($1)";
     case Own::kCloseAll:
       return "CLOSE ALL";
     case Own::kResetAuthorization:

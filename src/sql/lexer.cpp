@@ -246,7 +246,7 @@ Dialect::Encoding encoding_named(std::string_view client_encoding) {
   return name == "gb18030" ? Dialect::Encoding::kGb18030 : Dialect::Encoding::kAsciiSafe;
 }
 
-Digest shape_of(std::string_view text, Dialect dialect) {
+[[gnu::flatten]] Digest shape_of(std::string_view text, Dialect dialect) {
   using Kind = Token::Kind;
   // Each token is its kind, its text unless it is a literal, and a zero byte.
   std::array<char, 2048> buffer;  // NOLINT(*-member-init): only the bytes written are read.

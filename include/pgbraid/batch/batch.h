@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pgbraid/batch/history.h"
+#include "pgbraid/batch/plans.h"
 #include "pgbraid/session/backend.h"
 #include "pgbraid/session/request.h"
 #include "pgbraid/sql/parameterize.h"
@@ -29,13 +30,13 @@ class Rider {
 // The reads of many clients on one backend, in one READ ONLY, READ COMMITTED transaction with
 // short timeouts and one Sync. Each takes its own snapshot, under its own client's settings.
 //
-// Reads of one text share a Parse, and so the server's plan, and a Describe. Both come after every
-// request has arrived, so they are as fresh as each client's own would be.
+// Reads of one text share a statement (see Plans), and a Describe. That comes after every request
+// has arrived, so it is as fresh as each client's own would be.
 //
 // Invariant: a rider is given only a whole reply that ended without error.
 class Batch final : public session::Audience {
  public:
-  explicit Batch(session::Backend& backend) : backend_(backend) {}
+  explicit Batch(session::Backend& backend) : backend_(backend), plans_(backend) {}
 
   // The backend must be at rest.
   void begin(session::Context& context, History& history, Time now);
@@ -76,9 +77,9 @@ class Batch final : public session::Audience {
   static constexpr std::size_t kNoDescription = SIZE_MAX;
 
   void open(const session::Client& first);
-  void write_read(const session::Client& client, const session::Request& request, Seat& seat);
-  // Each gives the name to bind to, which is valid until the next call.
-  std::string_view parse_once(Digest key, std::string_view text, std::string_view types);
+  void write_read(const session::Client& client, const session::Request& request,
+                  const catalog::Verdict& verdict, Seat& seat);
+  // Gives the name to bind to, which is valid until the next call.
   std::string_view find_copy(const session::StatementRef& statement, Digest environment);
   std::size_t describe_once(Digest statement, std::string_view formats);
   void deliver();
@@ -86,13 +87,14 @@ class Batch final : public session::Audience {
   void blame_current(stats::Count cause);
 
   session::Backend& backend_;
+  Plans plans_;
   session::Context* context_ = nullptr;
   History* history_ = nullptr;
   Time began_;
   Time now_;
   std::vector<Seat> seats_;
   std::vector<Digest> shapes_;  // Each once.
-  std::vector<Digest> parsed_;  // The nth is what the nth of the batch's own statements holds.
+
   std::vector<Description> descriptions_;
   std::size_t described_ = 0;  // How many of those are this batch's; the rest keep their storage.
   sql::Parameterized query_;

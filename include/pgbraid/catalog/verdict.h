@@ -32,6 +32,11 @@ struct Verdict {
   bool reaches_hidden_setting = false;
   // One inert read that cannot tell that it runs in a batch.
   bool batchable = false;
+  // Such a read whose plan may outlast its batch. The server would not mend one that rests on a
+  // role's policies, or on the body of a function.
+  bool plan_keeps = false;
+  // If so, those of its names that some relation has, quoted.
+  std::vector<std::string> relations;
   // Inert reads only, which a standby would accept and answer alike.
   bool standby_safe = false;
   // Names no user's relation, sequence or function, so any shard would answer it.

@@ -105,7 +105,12 @@ class Backend {
   void forget_session();
   void forget_sequences();
   // Makes the pooler's statements be parsed again at their next use, in case they are gone.
-  void doubt_own_statements() { own_ready_.reset(); }
+  void doubt_own_statements() {
+    own_ready_.reset();
+    ++wipes_;
+  }
+  // How often that has been done.
+  [[nodiscard]] std::uint64_t wipes() const { return wipes_; }
 
  private:
   void prepare_own(Own statement, Receiver receiver);
@@ -115,6 +120,7 @@ class Backend {
   void settle(const Entry& entry, Fate fate);
 
   std::bitset<static_cast<std::size_t>(Own::kEnd)> own_ready_;
+  std::uint64_t wipes_ = 0;
   std::size_t row_left_ = 0;
   std::string parameter_description_;  // Of the Describe being answered.
   std::vector<Entry> skipped_;

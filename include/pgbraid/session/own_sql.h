@@ -14,10 +14,11 @@ enum class Own : std::uint8_t {
   kBeginReadCommitted,
   kBeginReadOnly,
   kCommit,
-  kProbe,       // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
-  kSet,         // $1 name, $2 value or NULL for the default.
-  kSetLocal,    // Likewise.
-  kLimitBatch,  // $1 lock_timeout, $2 statement_timeout.
+  kProbe,         // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
+  kSet,           // $1 name, $2 value or NULL for the default.
+  kSetLocal,      // Likewise.
+  kLimitBatch,    // $1 lock_timeout, $2 statement_timeout.
+  kFindRelation,  // $1 a quoted name; the OID that it stands for, or NULL.
   kCloseAll,
   kResetAuthorization,
   kResetRole,
@@ -41,8 +42,8 @@ enum class Own : std::uint8_t {
 
 [[nodiscard]] std::string_view text_of(Own statement);
 [[nodiscard]] std::string_view name_of(Own statement);
-// A batch parses its texts under these names, each time afresh.
-inline constexpr std::size_t kBatchStatements = 16;
+// Batches keep their texts under these names.
+inline constexpr std::size_t kBatchStatements = 128;
 [[nodiscard]] std::string_view batch_statement_name(std::size_t slot);
 // Whether it is one of the above, and not a copy of a client's statement.
 [[nodiscard]] bool is_own_statement(std::string_view name);
