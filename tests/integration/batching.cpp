@@ -1,55 +1,9 @@
 // Reads of many clients that travel together must look as if each had gone alone.
 #include "harness/crowd.h"
-#include "harness/harness.h"
+#include "integration/batching_support.h"
 
 namespace pgbraid::test {
 namespace {
-
-class Batching : public testing::Test {
- protected:
-  Batching() {
-    server.setup(R"(
-      CREATE TABLE t AS SELECT i, i % 3 AS tenant, 'v' || i AS v FROM generate_series(1, 30) i;
-      ALTER TABLE t ENABLE ROW LEVEL SECURITY; GRANT SELECT ON t TO alice;
-      CREATE POLICY p ON t USING (tenant::text = current_setting('app.tenant', true));
-      CREATE TABLE counter AS SELECT 0 AS n; CREATE TABLE other AS SELECT 7 AS i;
-      CREATE TABLE blobs AS SELECT i, repeat('x', i) AS v FROM unnest('{1,2,3,2000000}'::int[]) i)");
-  }
-
-  double batched() const { return pooler.metric("pgbraid_batched_reads_total"); }
-
-  // Repeats a read until the pooler knows its shape well enough to batch it.
-  void learn(const std::string& sql) {
-    auto client = pooler.connect();
-    await(sql + " to be batched", [&] {
-      const auto before = batched();
-      client.sql(sql);
-      return batched() > before;
-    });
-  }
-
-  // Queues each request from a client of its own, in order, and then frees the only backend.
-  std::vector<Client> send_together(const Strings& requests) {
-    auto holder = hold_backend(pooler);
-    std::vector<Client> clients;
-    for (const auto& request : requests) {
-      clients.emplace_back(pooler.port()).send(request);
-      pooler.await_pools("cl_waiting", static_cast<int>(clients.size()));
-    }
-    holder.sql("COMMIT");
-    return clients;
-  }
-
-  void expect_direct_replies(const Strings& requests) {
-    auto clients = send_together(requests);
-    for (std::size_t i = 0; i < requests.size(); ++i) {
-      EXPECT_EQ(clients[i].read_until().text(), Client(server.port()).exchange(requests[i]).text());
-    }
-  }
-
-  Postgres& server = Postgres::shared();
-  Pooler pooler{pool_of(1, {{"batch_reads", "always"}})};
-};
 
 TEST_F(Batching, EachClientGetsItsOwnReply) {
   const std::string by_value = "SELECT v FROM t WHERE i = $1";
