@@ -6,7 +6,7 @@ from pathlib import Path
 from signal import SIGINT
 
 from .model import PASSWORD, USER, Failure
-from .process import HOST, free_port, hand_over, run, spawn, unprivileged
+from .process import HOST, free_ports, hand_over, run, spawn, unprivileged
 
 MAX_CLIENTS = 260
 
@@ -38,7 +38,7 @@ WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"""
 class Cluster:
     def __init__(self, programs: Path) -> None:
         self.programs = programs
-        self.port = free_port()
+        self.port, = free_ports(1)
         self._warm: set[str] = set()
 
     def sql(self, text: str, database: str = "postgres") -> str:

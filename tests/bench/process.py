@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from signal import SIGKILL, Signals
 from typing import Any
@@ -17,10 +17,12 @@ HOST = "127.0.0.1"
 Command = Sequence[str | Path]
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+def free_ports(count: int) -> list[int]:
+    """All different."""
+    with ExitStack() as held:
+        probes = [held.enter_context(socket.create_server((HOST, 0)))
+                  for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
 
 
 def accepts(port: int) -> bool:

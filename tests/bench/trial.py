@@ -12,7 +12,7 @@ from .generator import Generator, Tools, generate, percentiles
 from .model import (CONSOLE, PASSWORD, USER, Failure, Figures, Load, Row,
                     Setup, Tool)
 from .poolers import Pooler, Site
-from .process import HOST, Child, accepts, free_port, run, spawn
+from .process import HOST, Child, accepts, free_ports, run, spawn
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Trial:
                 f"sslmode={'require' if self._setup.tls else 'disable'}")
 
     def _start_relay(self, folder: Path) -> None:
-        port = free_port()
+        port, = free_ports(1)
         relay = self._running.enter_context(spawn(
             [self._tools.relay, str(port), str(self._port),
              str(self._setup.delay_us)], folder / "relay.log"))
@@ -107,7 +107,8 @@ class Trial:
         pooler = self._entry.pooler
         if pooler is None:
             return 0
-        site = Site(folder, free_port(), free_port(), self._port,
+        port, metrics_port = free_ports(2)
+        site = Site(folder, port, metrics_port, self._port,
                     self._cluster.scram_secret())
         self._pooler = self._running.enter_context(
             pooler.start(self._setup, site))
