@@ -5,11 +5,12 @@
 namespace pgbraid::session {
 
 std::string describe_pins(Pins pins) {
-  constexpr std::array<std::pair<Pins, std::string_view>, 7> kNames{
+  constexpr std::array<std::pair<Pins, std::string_view>, 8> kNames{
       {{pin::kLocks, "advisory lock"},
        {pin::kTemp, "temp object"},
        {pin::kCursors, "held cursor"},
        {pin::kSetting, "privileged setting"},
+       {pin::kHugeSetting, "huge setting"},
        {pin::kPrepared, "statement prepared by a function"},
        {pin::kUnread, "unreadable state"},
        {pin::kForever, "seed or loaded library"}}};

@@ -83,7 +83,8 @@ std::optional<Setting> read_assignment(const Request& request, const sql::Assign
   std::string name = lower_case(named.text);
   const auto value = arguments.resolve(assignment.value);
   // Only the server can say whether other bytes are valid, and convert them.
-  if (!value.literal() || !is_ascii(value.text)) return std::nullopt;
+  if (!value.literal() || value.text.size() > kLongestMovableValue || !is_ascii(value.text))
+    return std::nullopt;
   return Setting{std::move(name), std::string(value.text)};
 }
 

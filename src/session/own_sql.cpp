@@ -7,6 +7,7 @@
 #include <random>
 
 #include "pgbraid/catalog/queries.h"
+#include "pgbraid/session/settings.h"
 
 namespace pgbraid::session {
 namespace {
@@ -27,9 +28,14 @@ std::string set_config_sql(bool local) {
                      from_bytes("$2"), local);
 }
 
+// Just enough of a value to show that it is too long to move.
+std::string value_sql(std::string_view value) {
+  return to_bytes(fmt::format("pg_catalog.substr({}, 1, {})", value, kLongestMovableValue + 1));
+}
+
 std::string read_settings_sql(std::string_view names) {
   return fmt::format("SELECT {}, {} FROM {} s (name)", to_bytes("name"),
-                     to_bytes("pg_catalog.current_setting(name, true)"), names);
+                     value_sql("pg_catalog.current_setting(name, true)"), names);
 }
 
 std::string build_text(Own statement) {
@@ -83,7 +89,7 @@ std::string build_text(Own statement) {
           "FROM pg_catalog.pg_settings WHERE source OPERATOR(pg_catalog.=) 'session' "
           "OR pg_catalog.strpos(name, '.') OPERATOR(pg_catalog.>) 0 "
           "UNION ALL SELECT pg_catalog.concat(extname, '.'), NULL, '' FROM pg_catalog.pg_extension",
-          to_bytes("pg_catalog.current_setting(name)"));
+          value_sql("pg_catalog.current_setting(name)"));
     case Own::kReadRecentSettings:
       return read_settings_sql(fmt::format("({})", catalog::recent_settings_query()));
     case Own::kReadLocks:

@@ -205,7 +205,7 @@ Probe::Verdict Probe::absorb(const Scene& scene) {
   residue.used_temp |= (found_pins_ & pin::kTemp) != 0 || scene.traces.has(effect::kTemp);
   residue.dirty |= found_pins_ != 0;
   if (!scene.context.options.pin_temp_objects) found_pins_ &= static_cast<Pins>(~pin::kTemp);
-  const Pins answered = asked_pins_ | pin::kSetting | pin::kUnread;
+  const Pins answered = asked_pins_ | pin::kSetting | pin::kHugeSetting | pin::kUnread;
   client.pins = static_cast<Pins>((client.pins & ~answered) | found_pins_);
 
   if (scene.traces.unknown) residue.unexamined = !thorough_;

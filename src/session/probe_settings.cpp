@@ -41,6 +41,11 @@ void Probe::absorb_settings(const Scene& scene) {
   SettingsRef& applied = scene.backend.residue.settings;
   const Settings& defaults = scene.backend.defaults->values();
   gather_readings(scene);
+  for (const Setting& reading : readings_) {
+    // Its beginning is kept like any value, so that the next probe asks for it again.
+    if (reading.value && reading.value->size() > kLongestMovableValue)
+      found_pins_ |= pin::kHugeSetting;
+  }
   const auto as_expected = [&](const Setting& reading) {
     const Setting* had = applied->find(reading.name);
     return had != nullptr ? had->value.value_or("") == reading.value

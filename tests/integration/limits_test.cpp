@@ -57,6 +57,25 @@ TEST(Refusals, PreparedTextsCountTogether) {
   EXPECT_EQ(client.exchange(msg::query("DEALLOCATE ALL") + parse).error(), "");
 }
 
+TEST(Refusals, AHugeSettingStaysOnItsBackend) {
+  Pooler pooler(pool_of(2));
+  auto client = pooler.connect();
+  const std::string length = "SELECT length(current_setting('app.blob'))";
+  for (const std::string& set :
+       {std::string("SELECT FROM set_config('app.blob', repeat('x', 300000), false)"),
+        "SET app.blob = '" + std::string(300'000, 'x') + "'"}) {
+    client.sql(set);
+    client.sql("SET work_mem = '9MB'");
+    EXPECT_EQ(pooler.connect().sql("SELECT coalesce(current_setting('app.blob', true), '')"), "");
+    EXPECT_EQ(client.sql(length), "300000");
+    EXPECT_EQ(pooler.metric("pgbraid_sv_pinned"), 1);
+    client.sql("SELECT FROM set_config('app.blob', repeat('y', 200000), false)");
+    pooler.await_pools("sv_active", 0);
+    const auto holder = hold_backend(pooler);
+    EXPECT_EQ(client.sql(length), "200000");
+  }
+}
+
 TEST(Refusals, MadeUpSettingNamesCountToo) {
   Pooler pooler(pool_of(1));
   EXPECT_PRED2(contains, pooler.connect().query(numbered("SET s{0} = 1;", 2000)).error(),

@@ -27,6 +27,7 @@ inline constexpr Pins kSetting = 1U << 3;   // A value that the login role could
 inline constexpr Pins kPrepared = 1U << 4;  // A statement prepared inside a function.
 inline constexpr Pins kUnread = 1U << 5;    // The probe failed, so the state is not known.
 inline constexpr Pins kForever = 1U << 6;   // setseed or LOAD, which nothing undoes.
+inline constexpr Pins kHugeSetting = 1U << 7;
 }  // namespace pin
 // Such as "advisory lock, temp object".
 [[nodiscard]] std::string describe_pins(Pins pins);

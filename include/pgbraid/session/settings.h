@@ -20,6 +20,9 @@ inline constexpr std::string_view kStatementTimeout = "statement_timeout";
 inline constexpr std::string_view kLockTimeout = "lock_timeout";
 inline constexpr std::string_view kIdleSessionTimeout = "idle_session_timeout";
 
+// A longer value stays on its backend and pins the client, so that it costs the pooler no memory.
+inline constexpr std::size_t kLongestMovableValue = std::size_t{256} << 10;
+
 struct Setting {
   std::string name;  // In lower case.
   // In the server's encoding. Nothing stands for a custom name that the session has touched and
