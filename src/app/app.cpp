@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "advice.h"
 #include "pgbraid/admin/version.h"
 #include "pgbraid/app/check.h"
 #include "pgbraid/app/process.h"
@@ -77,9 +78,8 @@ Result<> check(const Invocation& invocation) {
   if (Result<> changed = user.empty() ? Result<>() : become_user(user); !changed) return changed;
   if (const auto logins = proxy::prepare_logins(snapshot); !logins) return fail(logins.error());
   std::cout << "ok       the configuration is valid\n";
-  for (const std::string& note : snapshot.notes) std::cout << "warning  " << note << '\n';
-  if (const auto shortage = descriptor_shortage(snapshot.settings, raise_descriptor_limit())) {
-    std::cout << "warning  " << *shortage << '\n';
+  for (const auto& sentences : {advice_on(snapshot), missing_directories(snapshot.settings)}) {
+    for (const std::string& sentence : sentences) std::cout << "warning  " << sentence << '\n';
   }
   forget_libpq_environment();
   const int problems = check_databases(snapshot, std::cout);

@@ -16,23 +16,36 @@ namespace {
 // More would look like an attack in the server's log.
 constexpr std::size_t kMostUsersTried = 3;
 
-std::string_view remedy_for(std::string_view error) {
-  constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
-      {"translate host name", "correct host= in [databases], or this machine's DNS"},
-      {"Connection refused", "start PostgreSQL, or correct host=, port= or its listen_addresses"},
+struct Remedy {
+  std::string_view sign;  // A part of libpq's error.
+  std::string_view for_file;
+  std::string_view for_url = {};  // If it differs.
+};
+
+std::string_view remedy_for(std::string_view error, bool from_url) {
+  constexpr Remedy kRemedies[] = {
+      {"translate host name", "correct host= in [databases], or this machine's DNS",
+       "correct the URL's host, or this machine's DNS"},
+      {"Connection refused", "start PostgreSQL, or correct host=, port= or its listen_addresses",
+       "start PostgreSQL, or correct the URL's host or port, or its listen_addresses"},
       {"No such file", "start PostgreSQL, or set host= to its unix_socket_directories"},
-      {"timeout expired", "check host=, port= and any firewall on the way"},
-      {"password authentication failed", "correct the password in auth_file or [databases]"},
+      {"timeout expired", "check the host, the port and any firewall on the way"},
+      {"password authentication failed", "correct the password in auth_file or [databases]",
+       "correct the password in the URL or PGPASSWORD"},
       {"no password supplied", "give the user a password in auth_file or [databases]"},
       {"pg_hba.conf", "let this machine and user in, in the server's pg_hba.conf"},
       {"role \"", "create the role on the server, or correct the user's name"},
       {"permission denied", "grant the user what the error names"},
-      {"database \"", "create the database, or correct dbname= in [databases]"},
-      {"does not support SSL", "turn ssl on in the server, or lower server_tls_sslmode"},
-      {"certificate", "check server_tls_ca_file, and that host= is the name in the certificate"},
+      {"database \"", "create the database, or correct dbname= in [databases]",
+       "create the database, or correct its name in the URL"},
+      {"does not support SSL", "turn ssl on in the server, or lower server_tls_sslmode",
+       "turn ssl on in the server, or lower the URL's sslmode"},
+      {"certificate", "check server_tls_ca_file, and that host= is the name in the certificate",
+       "check sslrootcert, and that the URL's host is the name in the certificate"},
       {"database system is", "wait until the server has started"}};
-  for (const auto& [sign, remedy] : kRemedies) {
-    if (error.find(sign) != std::string_view::npos) return remedy;
+  for (const auto& [sign, for_file, for_url] : kRemedies) {
+    if (error.find(sign) != std::string_view::npos)
+      return from_url && !for_url.empty() ? for_url : for_file;
   }
   return "look in the server's log for the cause";
 }
@@ -59,10 +72,6 @@ class Checker {
     for (const config::Endpoint& endpoint : database.endpoints) {
       place_ = fmt::format("{} at {} port {}", database.name, endpoint.host, endpoint.port);
       check(database, endpoint);
-    }
-    if (admits_nobody(database)) {
-      place_ = database.name;
-      say("warning", "nobody can log in, as auth_file lists no user and no auth_user is set");
     }
   }
   [[nodiscard]] int problems() const { return problems_; }
@@ -91,14 +100,6 @@ class Checker {
       if (first_error.empty()) first_error = connected.error();
     }
     problem(first_error);
-  }
-
-  [[nodiscard]] bool admits_nobody(const config::Database& database) const {
-    using enum config::AuthType;
-    const config::AuthType method = snapshot_.settings.auth_type;
-    return (method == kTrust || method == kPlain || method == kMd5 || method == kScram) &&
-           snapshot_.userlist.empty() &&
-           config::effective(snapshot_, database, database.user).auth_user.empty();
   }
 
   // The users whom libpq can log in as: it cannot use a stored hash.
@@ -146,7 +147,8 @@ class Checker {
   void problem(std::string_view error, std::string_view remedy = {}) {
     ++problems_;
     say("problem", error);
-    report_ << fmt::format("{:<8} to fix: {}\n", "", remedy.empty() ? remedy_for(error) : remedy);
+    if (remedy.empty()) remedy = remedy_for(error, !snapshot_.url.empty());
+    report_ << fmt::format("{:<8} to fix: {}\n", "", remedy);
   }
 
   const config::Snapshot& snapshot_;

@@ -9,6 +9,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "pgbraid/admin/version.h"
+#include "pgbraid/config/load.h"
 
 namespace pgbraid::app {
 namespace {
@@ -18,7 +19,7 @@ constexpr std::string_view kHelp = R"(pgbraid is a connection pooler for Postgre
 Usage:
   pgbraid [OPTION]... FILE.ini            serve what a PgBouncer-style file describes
   pgbraid [OPTION]... postgresql://...    pool one database on 127.0.0.1:6432
-  pgbraid check FILE.ini                  validate the files, then try each database
+  pgbraid check FILE.ini|URL              validate the files, then try each database
   pgbraid plan OLD.ini NEW.ini < TENANTS  list the tenants that would change shard
 
 Options:
@@ -28,27 +29,47 @@ Options:
   -v, --verbose    log more; may be repeated
   -V, --version    show the version and exit
   -h, --help       show this help and exit
+
+With a URL, clients log in with its user and password; PGPASSWORD can give the password.
+PGBRAID_<SETTING> overrides any setting, as in PGBRAID_LISTEN_PORT=6433.
 )";
 
 Invocation printing(std::string text) {
   return {.verb = Invocation::Verb::kPrint, .text = std::move(text)};
 }
 
+// A driver's URL or libpq's keywords. Taken for a file's name, it would be logged, password and
+// all.
+bool is_foreign_dsn(std::string_view word) {
+  const auto holds = [&](std::string_view part) { return word.find(part) != word.npos; };
+  return !config::is_url(word) && (holds("://") || holds("password=") || word.starts_with("host="));
+}
+
+bool could_be_command(std::string_view word) {
+  return word.find_first_not_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
+}
+
 Result<Invocation> with_operands(Invocation invocation, std::vector<std::string> words) {
   for (const std::string& word : words) {
     if (word.starts_with('-')) return fail("unknown option " + word.substr(0, word.find('=')));
+    if (is_foreign_dsn(word))
+      return fail("write the database as postgresql://user:password@host/database");
   }
   if (words.empty()) return fail("name a configuration file or a postgresql:// URL");
+  if (words.front() == "help") return printing(std::string(kHelp));
   if (words.front() == "check") {
     if (words.size() != 2) return fail("check takes one configuration file or URL");
     invocation.verb = Invocation::Verb::kCheck;
     invocation.source = words[1];
   } else if (words.front() == "plan") {
-    if (words.size() != 3) return fail("plan takes the old and the new configuration file");
+    if (words.size() != 3 || config::is_url(words[1]) || config::is_url(words[2]))
+      return fail("plan takes the old and the new configuration file");
     invocation.verb = Invocation::Verb::kPlan;
     invocation.source = words[1];
     invocation.new_source = words[2];
   } else {
+    if (words.size() > 1 && could_be_command(words[0]))
+      return fail(fmt::format("unknown command {}; the commands are check and plan", words[0]));
     if (words.size() != 1) return fail("name only one configuration file or URL");
     invocation.source = words[0];
   }
@@ -71,6 +92,10 @@ Result<Invocation> parse_command_line(int argc, const char* const* argv) {
     parser.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
     return printing(std::string(kHelp));
+  } catch (const CLI::ArgumentMismatch& error) {
+    return fail(std::string_view(error.what()).starts_with("--user")
+                    ? "-u, --user takes one user's name"
+                    : error.what());
   } catch (const CLI::ParseError& error) {
     return fail(error.what());
   }

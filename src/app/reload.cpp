@@ -1,6 +1,6 @@
 #include "reload.h"
 
-#include "pgbraid/app/process.h"
+#include "advice.h"
 #include "pgbraid/config/load.h"
 #include "pgbraid/proxy/login/setup.h"
 #include "pgbraid/proxy/proxy.h"
@@ -39,10 +39,7 @@ net::log::Options log_options(const config::Settings& settings, const Invocation
 }
 
 void log_notes(const config::Snapshot& snapshot) {
-  for (const std::string& note : snapshot.notes) net::log::warning("{}", note);
-  if (const auto shortage = descriptor_shortage(snapshot.settings, raise_descriptor_limit())) {
-    net::log::warning("{}", *shortage);
-  }
+  for (const std::string& sentence : advice_on(snapshot)) net::log::warning("{}", sentence);
 }
 
 Result<> replace_configuration(proxy::Proxy& proxy, const Invocation& invocation,

@@ -51,7 +51,11 @@ Result<Draft> draft_from_file(const std::string& path, const Sources& sources) {
     return fail(fmt::format("{}; the setting {} belongs under [pgbouncer]", added.error(), key));
   };
   if (auto read = read_ini(path, sources, visitor); !read) return fail(read.error());
-  if (!has_settings) return fail(fmt::format("{}: the [pgbouncer] section is missing", path));
+  if (!has_settings) {
+    return fail(fmt::format(
+        "{}: the [pgbouncer] section is missing; it holds listen_addr, auth_file and the like",
+        path));
+  }
   if (draft.snapshot.settings.conffile.empty()) draft.snapshot.settings.conffile = path;
   return draft;
 }

@@ -66,8 +66,10 @@ Settings default_settings() { return SettingKey::defaults(setting_keys()); }
 
 Result<const SettingKey*> find_setting(std::string_view name) {
   if (const auto* key = SettingKey::find(setting_keys(), lower(name))) return key;
+  // `pool_size` is a key of the other sections, and by its letters is nearest to `pool_mode`.
+  const std::string_view meant = lower(name) == "pool_size" ? "default_pool_size" : name;
   return fail(
-      fmt::format("unknown setting {}{}", shown(name), SettingKey::nearest(setting_keys(), name)));
+      fmt::format("unknown setting {}{}", shown(name), SettingKey::nearest(setting_keys(), meant)));
 }
 
 Result<> assign_setting(Settings& settings, const SettingKey& key, std::string_view text) {

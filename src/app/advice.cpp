@@ -1,0 +1,72 @@
+#include "advice.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <optional>
+
+#include "pgbraid/app/process.h"
+
+namespace pgbraid::app {
+namespace {
+
+std::optional<std::string> closed_databases(const config::Snapshot& snapshot) {
+  using enum config::AuthType;
+  const config::AuthType method = snapshot.settings.auth_type;
+  const bool needs_known_user =
+      method == kTrust || method == kPlain || method == kMd5 || method == kScram;
+  if (!needs_known_user || !snapshot.userlist.empty()) return std::nullopt;
+
+  std::vector<std::string_view> closed;
+  const auto consider = [&](const config::Database& database) {
+    if (config::effective(snapshot, database, database.user).auth_user.empty())
+      closed.push_back(database.name);
+  };
+  for (const auto& [name, database] : snapshot.databases) consider(*database);
+  if (snapshot.fallback) consider(*snapshot.fallback);
+  if (closed.empty()) return std::nullopt;
+  const bool all = closed.size() == snapshot.databases.size() + (snapshot.fallback ? 1 : 0);
+  return fmt::format("nobody can log in{}, as auth_file lists no user and no auth_user is set",
+                     all ? "" : fmt::format(" to {}", fmt::join(closed, ", ")));
+}
+
+std::string directory_of(const std::string& file) {
+  const auto slash = file.rfind('/');
+  return slash == std::string::npos ? "" : file.substr(0, slash);
+}
+
+}  // namespace
+
+std::vector<std::string> advice_on(const config::Snapshot& snapshot) {
+  std::vector<std::string> advice = snapshot.notes;
+  if (snapshot.databases.empty() && !snapshot.fallback)
+    advice.emplace_back("[databases] is empty, so only the console can be reached");
+  for (const auto& sentence : {closed_databases(snapshot),
+                               descriptor_shortage(snapshot.settings, raise_descriptor_limit())}) {
+    if (sentence) advice.push_back(*sentence);
+  }
+  return advice;
+}
+
+std::vector<std::string> missing_directories(const config::Settings& settings) {
+  const bool abstract = settings.unix_socket_dir.starts_with('@');
+  const std::pair<const char*, std::string> wanted[] = {
+      {"logfile", directory_of(settings.logfile)},
+      {"pidfile", directory_of(settings.pidfile)},
+      {"unix_socket_dir", abstract ? "" : settings.unix_socket_dir}};
+  std::vector<std::string> missing;
+  for (const auto& [setting, directory] : wanted) {
+    // A service's directory under /run exists only while it runs.
+    if (directory.empty() || directory.starts_with("/run/") || directory.starts_with("/var/run/"))
+      continue;
+    struct stat status{};
+    if (stat(directory.c_str(), &status) != 0 && errno == ENOENT) {
+      missing.push_back(fmt::format("{}: the directory {} does not exist, and a start needs it",
+                                    setting, directory));
+    }
+  }
+  return missing;
+}
+
+}  // namespace pgbraid::app
