@@ -31,7 +31,6 @@ services:
       PGPASSWORD: *password
       PGBRAID_LISTEN_ADDR: "*"
       PGBRAID_METRICS_ADDR: 0.0.0.0
-      PGBRAID_MAX_CLIENT_CONN: 500
     ports: ["127.0.0.1:6432:6432", "127.0.0.1:9127:9127"]
     depends_on:
       postgres: {condition: service_healthy}
