@@ -90,14 +90,15 @@ const CHARTS = [
   },
 ];
 
-// A column is its heading, its cell and its classes. A narrow screen leaves out the "detail" ones.
+// A column is its heading, its cell and its classes. A narrow screen leaves out the "detail" ones,
+// and a "name" wraps before it would push the figures out of sight.
 /** @type {{key: string, title: string, columns: [string, (row: Row) => Content, string?][]}[]} */
 const TABLES = [
   {
     key: "pools",
     title: "Pools",
     columns: [
-      ["Database", (row) => [row.database, " ", row.down ? badge("bad", "server down") : ""]],
+      ["Database", (row) => [row.database, " ", row.down ? badge("bad", "server down") : ""], "name"],
       ["User", (row) => row.user],
       ["Mode", (row) => row.mode, "detail"],
       ["In use", usage],
@@ -111,7 +112,7 @@ const TABLES = [
     key: "tenants",
     title: "Tenants",
     columns: [
-      ["Tenant", (row) => [row.tenant, " ", row.paused ? badge("warn", "paused") : ""]],
+      ["Tenant", (row) => [row.tenant, " ", row.paused ? badge("warn", "paused") : ""], "name"],
       ["Database", (row) => (row.shard ? `${row.database} / ${row.shard}` : row.database)],
       ["Backends", (row) => count(row.active), "number"],
       ["Waiting", (row) => alarming(row.waiting), "number"],
@@ -127,8 +128,8 @@ const TABLES = [
     columns: [
       ["Database", (row) => row.database],
       ["Shard", (row) => row.shard],
-      ["Hosts", (row) => row.hosts.map(hostBadge)],
-      ["Busiest tenant", (row) => row.top_tenant, "detail"],
+      ["Hosts", (row) => row.hosts.map(hostBadge), "name"],
+      ["Busiest tenant", (row) => row.top_tenant, "name detail"],
       ["Tenants", (row) => count(row.tenants), "number detail"],
       ["Backends", (row) => count(row.active), "number detail"],
       ["Waiting", (row) => alarming(row.waiting), "number"],
@@ -142,8 +143,8 @@ const TABLES = [
       ["Client id", (row) => String(row.client)],
       ["Database", (row) => row.database, "detail"],
       ["User", (row) => row.user, "detail"],
-      ["Application", (row) => row.application],
-      ["Held by", (row) => row.reason],
+      ["Application", (row) => row.application, "name"],
+      ["Held by", (row) => row.reason, "name"],
       ["Backend pid", (row) => String(row.backend_pid), "number detail"],
       ["For", (row) => duration(row.age), "number"],
     ],
@@ -208,6 +209,14 @@ function say(id, className, text) {
   Object.assign(document.getElementById(id), { className, textContent: text });
 }
 
+/** The pools and hosts that are down, which the sentence may not be about.
+ * @type {(status: Row) => string[]} */
+function outages({ pools, shards }) {
+  const hosts = shards.rows.flatMap((shard) => shard.hosts).filter((host) => !host.up);
+  const names = pools.rows.filter((pool) => pool.down).map((pool) => pool.database);
+  return [...new Set([...names, ...hosts.map(({ host, port }) => `${host}:${port}`)])];
+}
+
 const charts = CHARTS.map(makeChart);
 const tables = TABLES.map(makeTable);
 
@@ -217,7 +226,11 @@ function draw(status, before) {
   say("state", `badge ${status.state === "active" ? "good" : "warn"}`, status.state);
   say("about", "muted", `${status.version} · ${status.workers} worker${status.workers === 1 ? "" : "s"}`);
   const waiting = totals.waiting > 0 ? "warn" : "good";
-  say("reason", status.pools.rows.some((pool) => pool.down) ? "bad" : waiting, status.reason);
+  const down = outages(status);
+  say("reason", down.length > 0 ? "bad" : waiting, status.reason);
+  if (down.length > 0) {
+    document.getElementById("reason").append(element("span", "outages", `Down: ${down.join(", ")}`));
+  }
   for (const table of tables) table(status);
   if (!before || status.time <= before.time) return;
   // A total falls when the pooler restarts or drops a database.
