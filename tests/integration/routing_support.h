@@ -3,62 +3,12 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include <sstream>
-#include <stdexcept>
-
 #include "harness/crowd.h"
 #include "harness/harness.h"
+#include "manual_support.h"
 
 // What the tests of tenants, shards, failover and replicas have in common.
 namespace pgbraid::test {
-
-inline std::string replaced(std::string text, std::string_view from, std::string_view to) {
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size()))
-    text.replace(at, from.size(), to);
-  return text;
-}
-
-// The first fenced block of a page of the manual that holds `part`.
-inline std::string manual_block(std::string_view page, std::string_view part) {
-  std::istringstream lines(read_file(fmt::format("{}/docs/{}.md", PGBRAID_SOURCE_DIR, page)));
-  std::string block;
-  bool inside = false;
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with("```")) {
-      block += line + "\n";
-      continue;
-    }
-    if (inside && contains(block, part)) return block;
-    inside = !inside;
-    block.clear();
-  }
-  throw std::runtime_error(fmt::format("docs/{}.md has no example with {}", page, part));
-}
-
-// Options for an ini example, in which db1, db2 and so on stand for these ports.
-inline PoolerOptions manual_options(std::string_view page, std::string_view part,
-                                    const std::vector<int>& ports) {
-  std::string ini = replaced(manual_block(page, part), "dbname=saas", "dbname=test");
-  if (ports.size() > 1) {
-    ini = replaced(ini, "host=db1,db2",
-                   fmt::format("host=127.0.0.1,127.0.0.1 port={},{}", ports[0], ports[1]));
-  }
-  for (std::size_t i = 0; i < ports.size(); ++i) {
-    ini = replaced(ini, fmt::format("host=db{}", i + 1),
-                   fmt::format("host=127.0.0.1 port={}", ports[i]));
-  }
-  return {.more = replaced(ini, "[databases]\n", ""), .server_port = ports.front()};
-}
-
-// Runs an example a line at a time, and gives the last rows that it returned.
-inline std::string run_lines(Client& client, const std::string& script) {
-  std::istringstream lines(script);
-  std::string last;
-  for (std::string line; std::getline(lines, line);) {
-    if (auto rows = client.sql(line); !rows.empty()) last = std::move(rows);
-  }
-  return last;
-}
 
 inline Login tenant_login(const std::string& tenant, const std::string& database = "app") {
   return {"app", database, {{"options", "-c app.tenant_id=" + tenant}}};
