@@ -210,7 +210,8 @@ TEST(Manual, TheShippedFilesSayThatNobodyCanLogInButTheConsoleIsOpen) {
 TEST(Manual, TheShippedFilesCommentedLinesLoad) {
   Terminal terminal;
   std::string ini = read_file(in_repository("config/pgbraid.ini"));
-  for (const std::string& line : required(ini, "^;([^ ].*)")) ini = replaced(ini, ";" + line, line);
+  for (const std::string& line : required(ini, "^;([^ ].*)"))
+    ini = replaced(ini, fmt::format(";{}", line), line);
   terminal.write("config/pgbraid.ini",
                  replaced(ini, "host=db1,db2", "host=127.0.0.1,127.0.0.1 port=5432"));
   terminal.append("config/userlist.txt", R"("postgres" "secret")");
@@ -448,7 +449,8 @@ TEST(Manual, TheMetricsPortHasEachPathAndMetric) {
   const std::string metrics = http_get(terminal.metrics_port(), "/metrics").body;
   for (const std::string& written : first_column(section("monitoring", "Metrics"))) {
     for (std::string name : expanded(written.starts_with('_') ? "pgbraid" + written : written)) {
-      name = name.ends_with('*') ? name.substr(0, name.size() - 1) : name + " ";
+      name += ' ';
+      name = replaced(name, "* ", "");
       EXPECT_TRUE(contains(metrics, "# HELP " + name)) << name;
     }
   }
