@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <stdexcept>
+#include <utility>
 
 #include "harness/crowd.h"
 #include "harness/pooler.h"
@@ -12,7 +13,37 @@
 namespace pgbraid::test {
 namespace {
 
-// PostgreSQL sends ParameterStatus in no fixed order, and before version 14 at no fixed place.
+// Before version 14, PostgreSQL sends a ParameterStatus at each assignment, whether or not the
+// value changes or lasts. This rewrites one connection's replies to show, ahead of each
+// ReadyForQuery, only how the values that the client knows differ from those at the one before.
+class NetStatuses {
+ public:
+  Reply operator()(Reply reply) {
+    if (Postgres::shared().major_version() >= 14) return reply;
+    Reply net;
+    for (Message& message : reply.messages) {
+      if (message.type == 'S') {
+        latest_[message.body.substr(0, message.body.find('\0'))] = message.body;
+        continue;
+      }
+      if (message.type == 'Z') add_changes(net);
+      net.messages.push_back(std::move(message));
+    }
+    return net;
+  }
+
+ private:
+  void add_changes(Reply& net) {
+    for (const auto& [name, body] : latest_) {
+      if (std::exchange(shown_[name], body) != body) net.messages.push_back({'S', body});
+    }
+  }
+
+  Parameters latest_;  // The bodies of messages, by their parameter's name.
+  Parameters shown_;
+};
+
+// PostgreSQL sends ParameterStatus in no fixed order.
 void settle_statuses(Reply& reply) {
   auto& all = reply.messages;
   for (auto from = all.begin(); from != all.end();) {
@@ -52,9 +83,9 @@ class Player {
     if (step.kind == Step::Kind::kLogin) {
       leave();
       client_ = Client::unstarted(port);
-      return client_->start(step.login);
+      return net_statuses_(client_->start(step.login));
     }
-    if (!client_) client_.emplace(port);
+    if (!client_) net_statuses_(client_.emplace(port).greeting());
     if (step.kind == Step::Kind::kHear) return hear(step.text);
     pinned_ = step.pinned.value_or(pinned_);
     Reply reply;
@@ -64,6 +95,7 @@ class Player {
       client_->send(step.text);
       reply = client_->read_until(step.last_type, step.last_count);
     }
+    reply = net_statuses_(std::move(reply));
     if (reply.closed()) leave();
     idle_ = reply.closed() || (reply.types().ends_with('Z') && reply.status() == 'I');
     std::erase_if(reply.messages, [this](const Message& one) { return set_aside(one); });
@@ -93,6 +125,7 @@ class Player {
   }
 
   std::optional<Client> client_;
+  NetStatuses net_statuses_;
   std::deque<std::string> inbox_;
   bool idle_ = true;
   bool pinned_ = false;
