@@ -20,6 +20,12 @@ void build_picture(SharedDatabase& database, const CatalogWatch::Look& look,
     net::log::warning("could not read the catalog of {}: {}", database.name, built.error());
 }
 
+// PostgreSQL 13 does not report its role, so it is asked at set-up and at each look at the catalog.
+// Behind a database whose hosts are watched, clients see one server, and it takes writes.
+void note_standby(const SharedPool& pool, bool standby, session::Report& report) {
+  report.set_standby(standby && pool.host == SharedPool::kAnyHost);
+}
+
 }  // namespace
 
 void Server::on_login(ServerLogin::Outcome outcome) {
@@ -34,10 +40,6 @@ void Server::on_login(ServerLogin::Outcome outcome) {
   session_.stream->set_input_limit(SIZE_MAX);
   for (const wire::Parameter& parameter : std::exchange(session_.parameters, {})) {
     backend_.report.set(parameter.name, parameter.value);
-  }
-  // Behind a database whose hosts are watched, clients see one server, and it takes writes.
-  if (pool_->shared->host != SharedPool::kAnyHost && backend_.report.standby()) {
-    backend_.report.set("in_hot_standby", "off");
   }
   Worker& worker = pool_->worker;
   if (worker.settings().log_connections) {
@@ -57,8 +59,9 @@ void Server::on_set_up(const session::Answers& answers) {
         pool::OpenFailure::kRejected,
         answers ? pooler_error("connect_query left a transaction open") : answers.error());
   }
-  backend_.defaults = pool_->shared->note_backend(
-      backend_.report, std::make_shared<const session::Defaults>(*answers));
+  auto defaults = std::make_shared<const session::Defaults>(*answers);
+  note_standby(*pool_->shared, defaults->standby(), backend_.report);
+  backend_.defaults = pool_->shared->note_backend(backend_.report, std::move(defaults));
   pool_->defaults = backend_.defaults;
   // An empty query shows how much of any statement's time is the network's.
   errand_.check("");
@@ -168,11 +171,13 @@ bool Server::look_at_catalog() {
   static const std::vector<session::Question> kQuestions{
       {"SELECT pg_catalog.set_config('jit', 'off', true)"},
       {std::string(catalog::fingerprint_query())},
-      {std::string(catalog::login_defaults_query())}};
+      {std::string(catalog::login_defaults_query())},
+      {"SELECT pg_catalog.pg_is_in_recovery()"}};
   ask(kQuestions, session::Settings::none(),
       [this, look = *look](const session::Answers& answers) mutable {
         SharedDatabase& seen = *pool_->shared->database;
         if (!answers) return seen.catalog.give_up(look, Clock::now());
+        note_standby(*pool_->shared, session::sole_value(answers->at(3)) == "t", backend_.report);
         if (session::sole_value(answers->at(2)) != backend_.defaults->fingerprint() &&
             !pool_->lane().close_needed(*this)) {
           pool_->worker.shared().registry.reconnect(&seen);

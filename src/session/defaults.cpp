@@ -46,7 +46,8 @@ std::vector<Question> Defaults::questions(const std::string& names, bool after_c
                                   : "UNION ALL SELECT $1, NULL, false";
   std::vector<Question> questions{
       {fmt::format(kSettingsQuery, reached), {"", names}},
-      {"SELECT r.rolsuper FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
+      {"SELECT r.rolsuper, pg_catalog.pg_is_in_recovery() "
+       "FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
        "JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid"},
       {std::string(catalog::login_defaults_query())}};
   if (after_connect_query)
@@ -68,7 +69,11 @@ Defaults::Defaults(const RowSets& answers) {
   }
   values_ = Settings::make(std::move(values));
   base_ = Settings::make(std::move(base));
-  superuser_ = sole_value(answers.at(1)) == "t";
+  for (const wire::Row& row : answers.at(1)) {
+    if (row.size() != 2) continue;
+    superuser_ = row[0] == "t";
+    standby_ = row[1] == "t";
+  }
   fingerprint_ = sole_value(answers.at(2));
   if (!after_connect_query) return;
   for (const wire::Row& row : answers[3]) {

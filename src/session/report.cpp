@@ -3,9 +3,15 @@
 #include <algorithm>
 
 #include "pgbraid/session/settings.h"
+#include "pgbraid/session/statement.h"
 #include "pgbraid/wire/messages.h"
 
 namespace pgbraid::session {
+namespace {
+
+constexpr std::string_view kInHotStandby = "in_hot_standby";
+
+}  // namespace
 
 void Report::set(std::string_view name, std::string_view value) {
   const auto weight = [name](std::string_view text) { return chain(digest(name), text).low; };
@@ -20,7 +26,16 @@ void Report::set(std::string_view name, std::string_view value) {
   sum_ += weight(value);
   if (name == "standard_conforming_strings") dialect_.standard_strings = value != "off";
   if (name == "client_encoding") dialect_.encoding = sql::encoding_named(value);
-  if (name == "in_hot_standby") standby_ = value == "on";
+  if (name == kInHotStandby) note_role(value == "on");
+}
+
+void Report::set_standby(bool standby) {
+  value(kInHotStandby).empty() ? note_role(standby) : set(kInHotStandby, standby ? "on" : "off");
+}
+
+void Report::note_role(bool standby) {
+  standby_ = standby;
+  role_serial_ = next_serial();
 }
 
 // Drivers check these two at login, and spell them in many ways.

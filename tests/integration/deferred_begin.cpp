@@ -126,6 +126,7 @@ TEST(DeferredBegin, StandbyRefusesAWritingTransactionAtOnce) {
   Pooler pooler({.database = std::string(kAlwaysDefer), .server_port = standby->port()});
   auto client = pooler.connect();
   EXPECT_EQ(client.query("BEGIN READ WRITE").code(), "0A000");
+  EXPECT_EQ(client.parameters(), Client(standby->port()).parameters());
 }
 
 }  // namespace

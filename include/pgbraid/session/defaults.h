@@ -38,6 +38,8 @@ class Defaults {
   // What catalog::login_defaults_query() answered.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
   [[nodiscard]] bool superuser() const { return superuser_; }
+  // When the questions were asked. A backend's Report follows a promotion.
+  [[nodiscard]] bool standby() const { return standby_; }
 
  private:
   SettingsRef values_ = Settings::none();
@@ -46,6 +48,7 @@ class Defaults {
   std::vector<std::string> statements_;
   std::string fingerprint_;
   bool superuser_ = false;
+  bool standby_ = false;
 };
 using DefaultsRef = std::shared_ptr<const Defaults>;
 
