@@ -122,7 +122,7 @@ bool Client::accepts(Server& server) {
     return false;
   }
   // Directly, the connection would have broken, and the driver would look for the new primary.
-  if (backend.report.standby() && !session_.report->standby() &&
+  if (backend.report.demoted_since(*session_.report) &&
       pool_->database->config().endpoints.size() == 1 && !account().database->config().sharded()) {
     server.release();
     dismiss({"57P01", "terminating connection because the server has become a standby"});

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "routing_support.h"
 
 namespace pgbraid::test {
@@ -110,10 +112,26 @@ TEST_F(Failover, APoolerInFrontOfOneHostReportsItsChangeOfRole) {
   new_->promote();
   EXPECT_TRUE(takes_writes(before_new));
   EXPECT_FALSE(takes_writes(before_old));
-  if (old_.major_version() < 14) return;  // It does not report in_hot_standby.
   const Reply reply = idle.query(write(2));
   EXPECT_EQ(reply.code(), "57P01");
   EXPECT_TRUE(reply.closed());
+}
+
+TEST_F(Failover, ABackendFromBeforeAPromotionIsNoSignOfADemotion) {
+  const Pooler pooler({.server_port = new_->port()});
+  Client early = hold_backend(pooler);
+  for (Client& client : std::array{hold_backend(pooler), hold_backend(pooler)})
+    client.sql("COMMIT");
+  new_->promote();
+  // The writer meets the two idle backends, a new one, and then the oldest.
+  Client writer = pooler.connect();
+  std::vector<Client> holders;
+  while (holders.size() < 3) {
+    EXPECT_EQ(writer.sql(write(1)), port_of(*new_));
+    holders.push_back(hold_backend(pooler));
+  }
+  early.sql("COMMIT");
+  EXPECT_EQ(writer.sql(write(2)), port_of(*new_));
 }
 
 }  // namespace
