@@ -126,12 +126,14 @@ void Greeting::begin() {
   }
   self_.stream->set_handler(this);
   ++self_.account->waiting;
+  ++self_.account->parked;
   patience_ = std::make_unique<net::Timer>(self_.account->worker.loop(), [this] { on_patience(); });
   patience_->repeat(kPatience);
   if (!held()) ask_server();
 }
 
 void Greeting::ask_server() {
+  if (parked()) --self_.account->parked;
   query_ = std::make_unique<InternalQuery>(
       target(), std::vector<session::Question>{},
       [this](const session::Answers& answers, session::Backend* backend) {
@@ -201,6 +203,7 @@ void Greeting::finish(Welcome welcome) {
 
 void Greeting::stop_waiting() {
   if (patience_) --self_.account->waiting;
+  if (parked()) --self_.account->parked;
   patience_.reset();
   query_.reset();
 }

@@ -98,6 +98,23 @@ TEST(StatusPage, BlamesALoudTenant) {
   clients.front().cancel();
 }
 
+TEST(StatusPage, CountsLoginsThatKillHoldsAsWaiting) {
+  Pooler pooler;
+  pooler.console("KILL test");
+  std::vector<Client> held;
+  while (held.size() < 2) {
+    held.push_back(Client::unstarted(pooler.port()));
+    held.back().send(msg::startup({{"user", "app"}, {"database", "test"}}));
+  }
+  await_reason(pooler, "2 clients are waiting for test as app: the database is paused.");
+  held.pop_back();
+  await_reason(pooler, "1 client is waiting");
+  pooler.console("RESUME test");
+  EXPECT_EQ(held.front().read_until().status(), 'I');
+  EXPECT_EQ(pooler.pools("cl_waiting"), 0);
+  EXPECT_EQ(pooler.pools("cl_active"), 1);
+}
+
 TEST(StatusPage, BlamesAServerThatIsDown) {
   const Port closed;
   const Pooler pooler({.server_port = closed.number()});

@@ -33,6 +33,8 @@ class Greeting final : public Resident, private net::StreamHandler {
   void on_patience();
   void finish(Welcome welcome);
   void stop_waiting();
+  // It waits in no pool's queue.
+  [[nodiscard]] bool parked() const { return patience_ && !query_; }
 
   Admitted self_;
   bool long_key_;
