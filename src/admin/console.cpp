@@ -253,8 +253,13 @@ void Console::add_rows(stats::Snapshot& snapshot, stats::Detail detail) const {
   user_row(name);
   for (const auto& [id, connection] : connections_)
     ++user_row(connection->login().user).current_client_connections;
-  if (!detail.clients) return;
-  for (const auto& [id, connection] : connections_) snapshot.clients.push_back(connection->row());
+  if (!detail.clients && !detail.client_groups) return;
+  for (const auto& [id, connection] : connections_) {
+    const stats::ConnectionRow row = connection->row();
+    if (detail.clients) snapshot.clients.push_back(row);
+    if (detail.client_groups)
+      snapshot.client_groups.push_back({name, row.user, row.application_name, row.state});
+  }
 }
 
 }  // namespace pgbraid::admin

@@ -110,14 +110,17 @@ void add_pools(Exposition& out, const stats::Snapshot& snapshot, int limit) {
   });
   add_table(out, "pgbouncer_pools_", kPoolMetrics, snapshot.pools, pools);
   add_table(out, "pgbraid_", kOwnPoolMetrics, snapshot.pools, pools);
+}
 
-  const Grouping clients =
-      group(snapshot.clients, {"database", "user", "application_name", "state"}, limit,
-            [](const stats::ConnectionRow& row) {
-              return Member{{row.database, row.user, row.application_name, row.state}, 1};
+void add_clients(Exposition& out, const std::vector<stats::ClientGroupRow>& rows, int limit) {
+  std::vector<double> values;
+  const Grouping grouping =
+      group(rows, {"database", "user", "application_name", "state"}, limit,
+            [&values](const stats::ClientGroupRow& row) {
+              return Member{{row.database, row.user, row.application_name, row.state},
+                            values.emplace_back(row.clients)};
             });
-  out.add("pgbouncer_client_connections", "Client connections.", kGauge, clients,
-          std::vector<double>(snapshot.clients.size(), 1));
+  out.add("pgbouncer_client_connections", "Client connections.", kGauge, grouping, values);
 }
 
 void add_tenants_and_shards(Exposition& out, const stats::Snapshot& snapshot,
@@ -174,6 +177,7 @@ std::string render_metrics(const stats::Snapshot& snapshot, const config::Settin
   add_whole_process(out, snapshot, settings);
   add_databases(out, snapshot.databases, settings.metrics_max_series);
   add_pools(out, snapshot, settings.metrics_max_series);
+  add_clients(out, snapshot.client_groups, settings.metrics_max_series);
   add_tenants_and_shards(out, snapshot, settings);
   return out.text();
 }

@@ -20,6 +20,7 @@ struct Part {
   std::vector<stats::PoolRow> pools;  // There may be several for one database and user.
   std::vector<stats::ConnectionRow> clients;
   std::vector<stats::ConnectionRow> servers;
+  std::vector<stats::ClientGroupRow> client_groups;
   std::map<int, int> forwarding;
   int logins = 0;
 };
@@ -82,6 +83,8 @@ void count_worker(Worker& worker, stats::Detail detail, Part& part) {
         part.pools.emplace_back(stats::PoolRow{key.first->name, account->server_user()});
     row.cl_active = account->clients() - account->waiting;
     row.cl_waiting = account->parked;
+    if (detail.client_groups)
+      account->headcount.add_rows(key.first->name, account->user, part.client_groups);
   }
 }
 
@@ -95,6 +98,12 @@ void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
   }
   sum.max_wait = std::max(sum.max_wait, row.max_wait);
   sum.server_down = sum.server_down || row.server_down;
+}
+
+template <typename Row>
+void move_rows(std::vector<Row>& from, std::vector<Row>& to) {
+  if (to.empty()) return to.swap(from);
+  to.insert(to.end(), std::move_iterator(from.begin()), std::move_iterator(from.end()));
 }
 
 void sum_parts(Census& census, const config::Snapshot& config) {
@@ -114,8 +123,9 @@ void sum_parts(Census& census, const config::Snapshot& config) {
     }
     for (stats::PeerRow& peer : snapshot.peers)
       peer.sv_active_cancel = peer.cl_active_cancel_req += part.forwarding[peer.id];
-    std::move(part.clients.begin(), part.clients.end(), std::back_inserter(snapshot.clients));
-    std::move(part.servers.begin(), part.servers.end(), std::back_inserter(snapshot.servers));
+    move_rows(part.clients, snapshot.clients);
+    move_rows(part.servers, snapshot.servers);
+    move_rows(part.client_groups, snapshot.client_groups);
   }
   for (auto& [key, row] : pools) {
     const config::DatabasePtr entry = config.database(row.database);

@@ -95,7 +95,7 @@ Greeting::Greeting(Admitted admitted, const Identity& identity)
     application_name_ =
         fmt::format("{} - {}", application_name_.value_or(""), self_.stream->peer().text());
   }
-
+  self_.head.set_application_name(application_name_.value_or(""));
   parameters_ = session::Settings::make(std::move(settings));
 }
 
@@ -220,9 +220,7 @@ void Greeting::on_closed(std::string_view /*reason*/) {
 
 void Greeting::describe(stats::ConnectionRow& row, Time now) const {
   self_.describe(row);
-  row.state = "waiting";
   row.wait = now - self_.connected;
-  row.application_name = application_name_.value_or("");
 }
 
 }  // namespace pgbraid::proxy

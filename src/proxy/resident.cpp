@@ -51,6 +51,7 @@ void Admitted::describe(stats::ConnectionRow& row) const {
   row.user = account->user;
   row.database = account->database->shared->name;
   row.connect_time = row.request_time = connected;
+  head.describe(row);
   describe_stream(*stream, row);
 }
 

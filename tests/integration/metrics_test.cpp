@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <csignal>
@@ -54,6 +55,44 @@ TEST(Metrics, CountWhatClientsDo) {
   client.read_until();
   EXPECT_EQ(pooler.metric("pgbraid_cl_waiting"), 0);
   EXPECT_GT(pooler.metric("pgbraid_avg_wait_time_seconds"), 0.01);
+}
+
+// Waits until these are all the clients of `test`, by "application_name state".
+void await_clients(const Pooler& pooler, const std::map<std::string, double>& groups) {
+  std::map<std::string, double> wanted;
+  for (const auto& [group, clients] : groups) {
+    const std::size_t space = group.find(' ');
+    wanted[fmt::format(
+        R"(pgbouncer_client_connections,application_name="{}",database="test",state="{}",user="app")",
+        group.substr(0, space), group.substr(space + 1))] = clients;
+  }
+  std::map<std::string, double> found;
+  const bool settled = wait_until([&] {
+    found = series_in(pooler.get("/metrics").body);
+    std::erase_if(found, [](const auto& series) {
+      return !series.first.starts_with("pgbouncer_client_connections,");
+    });
+    return found == wanted;
+  });
+  EXPECT_TRUE(settled) << testing::PrintToString(found);
+}
+
+TEST(Metrics, CountClientsByTheirPresentNameAndState) {
+  const Pooler pooler(pool_of(1));
+  const Login web{.parameters = {{"application_name", "web"}}};
+  Client first = pooler.connect(web);
+  Client second = pooler.connect(web);
+  std::optional<Client> unnamed = pooler.connect();
+  await_clients(pooler, {{"web idle", 2}, {" idle", 1}});
+  first.sql("BEGIN; SET LOCAL application_name = job");
+  second.send(msg::query("SET application_name = locker; SELECT pg_advisory_lock(1)"));
+  await_clients(pooler, {{"job active", 1}, {"web waiting", 1}, {" idle", 1}});
+  first.sql("COMMIT");
+  second.read_until();
+  unnamed.reset();
+  await_clients(pooler, {{"web idle", 1}, {"locker active", 1}});
+  second.sql("DISCARD ALL");
+  await_clients(pooler, {{"web idle", 2}});
 }
 
 TEST(Metrics, PromtoolAcceptsAScrapeWhateverClientsAreCalled) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "pgbraid/proxy/headcount.h"
 #include "pgbraid/proxy/target.h"
 
 namespace pgbraid::proxy {
@@ -23,6 +24,7 @@ class Account {
   const std::string user;
   int waiting = 0;  // Clients that have asked for a server and have none yet.
   int parked = 0;   // Those of them that are in no pool's queue.
+  Headcount headcount;
 
   void reconfigure();
   [[nodiscard]] const config::Effective& limits() const { return limits_; }

@@ -19,6 +19,7 @@ struct Admitted {
   Membership account;
   CancelKeys::Key key;
   Time connected;
+  Headcount::Head head{account->headcount};
 
   [[nodiscard]] std::string name() const;
   // Closes the stream, after sending `error` if there is one, and leaves the worker.

@@ -17,6 +17,7 @@ struct Detail {
   bool clients = false;
   bool servers = false;
   bool tenants = false;
+  bool client_groups = false;
 };
 
 // An entry of [databases], or one made by `*`. Sizes and limits are the effective ones.
@@ -118,6 +119,15 @@ struct ConnectionRow {
   Duration transaction_age = {};     // Servers only: how long the present client has held it.
 };
 
+// Clients that are alike in these ways. Several rows may stand for one group.
+struct ClientGroupRow {
+  std::string database;
+  std::string user;
+  std::string application_name;
+  const char* state = "idle";
+  int clients = 1;
+};
+
 // One row for each database and tenant (or group of tenants).
 struct TenantRow {
   std::string database;
@@ -173,9 +183,10 @@ struct Snapshot {
   std::vector<HostRow> hosts;
   std::vector<ShardRow> shards;
   std::vector<DnsRow> dns_hosts;
-  std::vector<ConnectionRow> clients;  // With Detail::clients.
-  std::vector<ConnectionRow> servers;  // With Detail::servers.
-  std::vector<TenantRow> tenants;      // With Detail::tenants.
+  std::vector<ConnectionRow> clients;         // With Detail::clients.
+  std::vector<ConnectionRow> servers;         // With Detail::servers.
+  std::vector<TenantRow> tenants;             // With Detail::tenants.
+  std::vector<ClientGroupRow> client_groups;  // With Detail::client_groups.
 
   Figures averages;  // Over all databases; filled by Averager.
 };

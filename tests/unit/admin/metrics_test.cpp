@@ -64,7 +64,7 @@ TEST_F(Metrics, ShowTheSnapshotInBaseUnits) {
 }
 
 TEST_F(Metrics, AnyNameStaysOneValidLabel) {
-  snapshot.clients[0].application_name = "a\"}\n\xff";
+  snapshot.client_groups[0].application_name = "a\"}\n\xff";
   EXPECT_TRUE(scrape().contains(R"(pgbouncer_client_connections{database="shop",user="app",)"
                                 R"(application_name="a\"}\\x0a\\xff",state="active"})"));
 }
@@ -75,7 +75,7 @@ TEST_F(Metrics, NoMetricPassesTheLimitAndNothingIsLost) {
     const std::string name = i == 0 ? "(other)" : std::to_string(i);
     snapshot.databases.push_back({.name = name, .counters = snapshot.databases[0].counters});
     snapshot.pools.push_back({.database = name, .cl_active = 100});
-    snapshot.clients.push_back({.application_name = name});
+    snapshot.client_groups.push_back({.application_name = name, .clients = 2});
     snapshot.tenants.push_back({.name = name, .transactions = 1});
     snapshot.hosts.push_back({.database = name});
   }
@@ -89,7 +89,7 @@ TEST_F(Metrics, NoMetricPassesTheLimitAndNothingIsLost) {
   for (const auto& [name, found] : metrics) EXPECT_LE(found.first, 50) << name;
   EXPECT_EQ(metrics["pgbouncer_stats_totals_queries_pooled_total"].second, 201);
   EXPECT_EQ(metrics["pgbraid_query_duration_seconds_count"].second, 201);
-  EXPECT_EQ(metrics["pgbouncer_client_connections"].second, 201);
+  EXPECT_EQ(metrics["pgbouncer_client_connections"].second, 401);
   EXPECT_EQ(metrics["pgbraid_tenant_transactions_total"].second, 200);
   EXPECT_TRUE(series.contains(R"(pgbraid_cl_waiting{database="shop",user="app"})"));
 }

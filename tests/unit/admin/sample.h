@@ -40,6 +40,7 @@ inline stats::Snapshot sample_snapshot() {
                        .state = "active",
                        .fd = 5,
                        .input_bytes = 3}};
+  snapshot.client_groups = {{"shop", "app", "", "active"}};
   snapshot.servers = {{.id = 11, .link = 10, .user = "app", .database = "shop", .fd = 6},
                       {.id = 12, .user = "app", .database = "shop", .fd = 7}};
   snapshot.tenants = {{.database = "all", .name = "acme", .shard = "shop", .backend_time = 4ms}};

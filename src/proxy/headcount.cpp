@@ -1,0 +1,46 @@
+#include "pgbraid/proxy/headcount.h"
+
+#include <utility>
+
+namespace pgbraid::proxy {
+namespace {
+
+constexpr std::array kStateNames{"waiting", "active", "idle"};
+
+}  // namespace
+
+Headcount::Head::Head(Head&& other) noexcept
+    : count_(std::exchange(other.count_, nullptr)), group_(other.group_), state_(other.state_) {}
+
+Headcount::Head::~Head() {
+  if (count_ != nullptr) leave_group();
+}
+
+void Headcount::Head::leave_group() {
+  --peers();
+  if (group_->second == Groups::mapped_type{}) count_->groups_.erase(group_);
+}
+
+void Headcount::Head::set_application_name(std::string_view name) {
+  if (name == group_->first) return;
+  leave_group();
+  group_ = count_->group(name);
+  ++peers();
+}
+
+void Headcount::Head::describe(stats::ConnectionRow& row) const {
+  row.application_name = group_->first;
+  row.state = kStateNames[static_cast<std::size_t>(state_)];
+}
+
+void Headcount::add_rows(const std::string& database, const std::string& user,
+                         std::vector<stats::ClientGroupRow>& rows) const {
+  for (const auto& [name, counts] : groups_) {
+    for (std::size_t state = 0; state < counts.size(); ++state) {
+      if (counts[state] > 0)
+        rows.push_back({database, user, name, kStateNames[state], counts[state]});
+    }
+  }
+}
+
+}  // namespace pgbraid::proxy
