@@ -26,6 +26,8 @@ Client::Client(Admitted admitted, std::shared_ptr<LocalPool> pool, session::Clie
       session_(std::move(session)),
       request_start_(self_.connected) {
   self_.stream->set_handler(this);
+  self_.head.set_application_name(session_.report->value(session::kApplicationName));
+  enter(State::kLobby);
   watch_timeouts();
 }
 
@@ -36,6 +38,10 @@ void Client::enter(State state) {
   state_ = state;
   account.waiting += waiting() ? 1 : 0;
   account.parked += state_ == State::kParked ? 1 : 0;
+  using Shown = Headcount::State;
+  const bool served = state_ == State::kLinked || state_ == State::kBatched || session_.pins != 0;
+  const Shown unless_waiting = served ? Shown::kActive : Shown::kIdle;
+  self_.head.set_state(waiting() ? Shown::kWaiting : unless_waiting);
 }
 
 bool Client::over_budget(std::size_t held) {
@@ -292,6 +298,8 @@ void Client::send(std::string_view bytes) {
 void Client::on_ready(wire::Status status, sql::Effects effects) {
   count_request(status);
   pool_->database->counters.add(Count::kBytesSent, wire::kHeaderSize + 1);
+  if (const session::Report& report = server_->backend().report; !report.same_as(*session_.report))
+    self_.head.set_application_name(report.value(session::kApplicationName));
   Stay& stay = server_->stay;
   stay.statement_deadline = Time::max();
   SharedDatabase& database = *pool_->shared->database;
@@ -322,13 +330,9 @@ void Client::describe(stats::ConnectionRow& row, Time now) const {
   self_.describe(row);
   describe_visit(row);
   row.request_time = request_start_;
-  row.application_name = session_.report->value(session::kApplicationName);
   row.prepared_statements = static_cast<int>(session_.statement_count());
-  row.state = server_ == nullptr ? "idle" : "active";
   if (server_ != nullptr) row.link = server_->id();
-  if (!waiting()) return;
-  row.state = "waiting";
-  row.wait = now - request_start_;
+  if (waiting()) row.wait = now - request_start_;
 }
 
 }  // namespace pgbraid::proxy

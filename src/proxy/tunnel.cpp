@@ -43,6 +43,7 @@ void Tunnel::on_connected(Dedicated::Outcome outcome) {
   if (!outcome) return dismiss(outcome.error());
   server_ = std::move(*outcome);
   server_.stream->set_handler(&end_);
+  self_.head.set_state(Headcount::State::kActive);
   session::Report report;
   for (const wire::Parameter& parameter : server_.parameters)
     report.set(parameter.name, parameter.value);
@@ -94,7 +95,6 @@ void Tunnel::cancel(std::unique_ptr<net::Stream> requester) {
 
 void Tunnel::describe(stats::ConnectionRow& row, Time /*now*/) const {
   self_.describe(row);
-  row.state = server_.stream ? "active" : "waiting";
   row.replication = identity_.replication == wire::Replication::kLogical ? "logical" : "physical";
 }
 
