@@ -279,13 +279,12 @@ void Dialogue::finish(Reply reply, Buffer& out) {
 }
 
 void Dialogue::send_rows(Portal& portal, Buffer& out) const {
-  const auto& rows = portal.table.rows();
-  for (std::size_t sent = 0; portal.next_row < rows.size(); ++sent) {
+  for (std::size_t sent = 0; portal.next_row < portal.table.rows(); ++sent) {
     if (row_limit_ > 0 && sent == row_limit_) {
       wire::write_empty(out, back::kPortalSuspended);
       return;
     }
-    write_row(out, portal.table.columns(), rows[portal.next_row++], portal.formats);
+    portal.table.write_row(out, portal.next_row++, portal.formats);
   }
   portal.table = {};
   if (portal.command.kind == Command::Kind::kEmpty) {

@@ -1,10 +1,13 @@
 #include "pgbraid/admin/table.h"
 
+#include <arpa/inet.h>
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "pgbraid/admin/text.h"
+#include "pgbraid/wire/reader.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::admin {
@@ -13,6 +16,8 @@ namespace {
 bool is_binary(const Formats& formats, std::size_t column) {
   return !formats.empty() && formats[formats.size() == 1 ? 0 : column];
 }
+
+std::string_view digits_of(const fmt::format_int& number) { return {number.data(), number.size()}; }
 
 std::int16_t size_of(Type type) {
   if (type == Type::kInt4) return 4;
@@ -47,16 +52,19 @@ void write_binary(wire::Writer& message, Type type, const std::string& text) {
 
 }  // namespace
 
-Table& Table::add(std::string_view name, Type type, std::optional<std::string> value) {
-  if (rows_.empty()) {
+Table& Table::add(std::string_view name, Type type, wire::Value value) {
+  if (row_starts_.empty()) {
     columns_.push_back({std::string(name), type});
-  } else {
-    rows_.back().push_back(std::move(value));
+    return *this;
   }
+  const std::uint32_t length = htonl(value ? static_cast<std::uint32_t>(value->size()) : -1U);
+  cells_.append({reinterpret_cast<const char*>(&length), sizeof length});
+  cells_.append(value.value_or(""));
   return *this;
 }
 
 Table& Table::text(std::string_view name, std::string_view value) {
+  if (is_printable(value)) return add(name, Type::kText, value);
   return add(name, Type::kText, printable(value));
 }
 
@@ -66,16 +74,17 @@ Table& Table::text_or_null(std::string_view name, std::string_view value) {
 
 Table& Table::int4(std::string_view name, std::int64_t value) {
   using Limits = std::numeric_limits<std::int32_t>;
-  return add(name, Type::kInt4,
-             std::to_string(std::clamp<std::int64_t>(value, Limits::min(), Limits::max())));
+  return add(
+      name, Type::kInt4,
+      digits_of(fmt::format_int(std::clamp<std::int64_t>(value, Limits::min(), Limits::max()))));
 }
 
 Table& Table::int8(std::string_view name, std::int64_t value) {
-  return add(name, Type::kInt8, std::to_string(value));
+  return add(name, Type::kInt8, digits_of(fmt::format_int(value)));
 }
 
 Table& Table::numeric(std::string_view name, std::uint64_t value) {
-  return add(name, Type::kNumeric, std::to_string(value));
+  return add(name, Type::kNumeric, digits_of(fmt::format_int(value)));
 }
 
 Table& Table::null(std::string_view name, Type type) { return add(name, type, std::nullopt); }
@@ -91,14 +100,20 @@ void write_heading(Buffer& out, const std::vector<Column>& columns, const Format
   }
 }
 
-void write_row(Buffer& out, const std::vector<Column>& columns, const wire::Row& row,
-               const Formats& formats) {
+void Table::write_row(Buffer& out, std::size_t row, const Formats& formats) const {
+  const std::size_t end = row + 1 < rows() ? row_starts_[row + 1] : cells_.size();
+  const std::string_view cells = cells_.view().substr(0, end).substr(row_starts_[row]);
   wire::Writer message(out, wire::back::kDataRow);
-  message.int16(row.size());
-  for (std::size_t i = 0; i < row.size(); ++i) {
-    const auto& cell = row[i];
+  message.int16(columns_.size());
+  if (std::find(formats.begin(), formats.end(), true) == formats.end()) {
+    message.bytes(cells);
+    return;
+  }
+  wire::Reader reader(cells);
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    const wire::Value cell = reader.value();
     if (cell && is_binary(formats, i)) {
-      write_binary(message, columns[i].type, *cell);
+      write_binary(message, columns_[i].type, std::string(*cell));
     } else {
       message.value(cell);
     }

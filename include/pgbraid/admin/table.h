@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,7 +24,10 @@ struct Column {
   Type type;
 };
 
-// A result of the console, with its values in text format.
+// As in Bind: none for all text, one for all columns, or one for each. True is binary.
+using Formats = std::vector<bool>;
+
+// A result of the console.
 class Table {
  public:
   // Adds a row for each item. `describe` gives an item's cells, each with its column's name, so a
@@ -34,7 +36,7 @@ class Table {
   void list(const Items& items, Describe describe) {
     if (columns_.empty()) describe(typename Items::value_type{});
     for (const auto& item : items) {
-      rows_.emplace_back().reserve(columns_.size());
+      row_starts_.push_back(cells_.size());
       describe(item);
     }
   }
@@ -47,20 +49,17 @@ class Table {
   Table& null(std::string_view name, Type type);
 
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
-  [[nodiscard]] const std::vector<wire::Row>& rows() const { return rows_; }
+  [[nodiscard]] std::size_t rows() const { return row_starts_.size(); }
+  void write_row(Buffer& out, std::size_t row, const Formats& formats) const;
 
  private:
-  Table& add(std::string_view name, Type type, std::optional<std::string> value);
+  Table& add(std::string_view name, Type type, wire::Value value);
 
   std::vector<Column> columns_;
-  std::vector<wire::Row> rows_;
+  Buffer cells_;  // In text format, each as a DataRow holds it.
+  std::vector<std::size_t> row_starts_;
 };
 
-// As in Bind: none for all text, one for all columns, or one for each. True is binary.
-using Formats = std::vector<bool>;
-
 void write_heading(Buffer& out, const std::vector<Column>& columns, const Formats& formats);
-void write_row(Buffer& out, const std::vector<Column>& columns, const wire::Row& row,
-               const Formats& formats);
 
 }  // namespace pgbraid::admin

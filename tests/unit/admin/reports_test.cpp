@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <stdexcept>
 
 #include "pgbraid/admin/command.h"
 #include "unit/admin/sample.h"
@@ -22,10 +23,19 @@ std::string heading_of(const Table& table) {
   return text.substr(1);
 }
 
+// Throws unless the row has a cell for each column.
+wire::Row row_of(const Table& table, std::size_t row, const Formats& formats = {}) {
+  Buffer out;
+  table.write_row(out, row, formats);
+  auto cells = wire::read_data_row(wire::peek_frame(out.view()).body());
+  if (!cells) throw std::runtime_error("a malformed DataRow");
+  return *std::move(cells);
+}
+
 std::string rows_of(const Table& table) {
   std::string text;
-  for (const auto& row : table.rows()) {
-    for (const auto& cell : row) text += cell.value_or("NULL") + "|";
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    for (const auto& cell : row_of(table, row)) text += cell.value_or("NULL") + "|";
     text.back() = ';';
   }
   return text;
@@ -93,8 +103,7 @@ TEST(Reports, ColumnsDoNotDependOnTheRows) {
   for (const Report& report : reports()) {
     const Table full = report.render({sample_snapshot(), {{"key"}}});
     EXPECT_EQ(heading_of(full), heading_of(report.render({})));
-    EXPECT_EQ(full.rows().empty(), report.name == "DNS_ZONES") << report.name;
-    for (const auto& row : full.rows()) EXPECT_EQ(row.size(), full.columns().size()) << report.name;
+    EXPECT_EQ(rows_of(full).empty(), report.name == "DNS_ZONES") << report.name;
   }
 }
 
@@ -114,25 +123,27 @@ TEST(Reports, ShowTheSnapshot) {
       {"SHARDS", "all|shop|db1|5432|primary|1|0|2|3|1|3000|1|acme|4000;"},
   };
   for (const auto& [name, part] : cases) EXPECT_PRED2(holds, rows_of(show(name)), part);
-  EXPECT_EQ(show("ACTIVE_SOCKETS").rows().size(), 1);
+  EXPECT_EQ(show("ACTIVE_SOCKETS").rows(), 1);
 }
 
 TEST(Table, WritesBinaryAsPostgresDoes) {
-  using namespace std::string_view_literals;
-  const std::tuple<Type, const char*, std::string_view> cases[] = {
-      {Type::kInt4, "-2", "\xff\xff\xff\xfe"sv},
-      {Type::kInt8, "4294967298", "\0\0\0\1\0\0\0\2"sv},
-      {Type::kText, "12", "12"sv},
-      {Type::kNumeric, "0", "\0\0\0\0\0\0\0\0"sv},
-      {Type::kNumeric, "10000", "\0\1\0\1\0\0\0\0\0\1"sv},
-      {Type::kNumeric, "100000002", "\0\3\0\2\0\0\0\0\0\1\0\0\0\2"sv},
-  };
-  for (const auto& [type, text, expected] : cases) {
-    Buffer out;
-    write_row(out, {{"c", type}}, {text}, {true});
-    EXPECT_EQ(wire::read_data_row(wire::peek_frame(out.view()).body()),
-              wire::Row{std::string(expected)});
-  }
+  using namespace std::string_literals;
+  Table table;
+  table.list(std::array{0}, [&](int /*item*/) {
+    table.int4("a", -2).int8("b", 4294967298).text("c", "12").null("d", Type::kInt4);
+    table.numeric("e", 0).numeric("f", 10000).numeric("g", 100000002);
+  });
+  const wire::Row binary = {"\xff\xff\xff\xfe"s,
+                            "\0\0\0\1\0\0\0\2"s,
+                            "12",
+                            std::nullopt,
+                            "\0\0\0\0\0\0\0\0"s,
+                            "\0\1\0\1\0\0\0\0\0\1"s,
+                            "\0\3\0\2\0\0\0\0\0\1\0\0\0\2"s};
+  EXPECT_EQ(row_of(table, 0, {true}), binary);
+  const wire::Row mixed = {binary[0], "4294967298", "12",       std::nullopt,
+                           "0",       binary[5],    "100000002"};
+  EXPECT_EQ(row_of(table, 0, {true, false, false, true, false, true, false}), mixed);
 }
 
 }  // namespace
