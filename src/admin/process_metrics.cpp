@@ -1,9 +1,11 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 
 #include "pgbraid/admin/metrics.h"
 
@@ -14,6 +16,17 @@ const std::chrono::system_clock::time_point kProcessStart = std::chrono::system_
 
 double seconds_of(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+}
+
+// Linux 6.2 and later give the count as the directory's size. Listing it is slow with many clients.
+std::optional<std::int64_t> open_descriptors() {
+  constexpr const char* kDirectory = "/proc/self/fd";
+  if (struct stat status = {}; stat(kDirectory, &status) == 0 && status.st_size > 0)
+    return status.st_size;
+  std::error_code error;
+  const std::filesystem::directory_iterator fds(kDirectory, error);
+  if (error) return std::nullopt;
+  return std::distance(fds, {}) - 1;  // One is the iterator's.
 }
 
 }  // namespace
@@ -36,11 +49,8 @@ void add_process_metrics(Exposition& out) {
     add("process_max_fds", "Limit on open file descriptors.", kGauge,
         static_cast<double>(limit.rlim_cur));
   }
-  std::error_code error;
-  if (const std::filesystem::directory_iterator fds("/proc/self/fd", error); !error) {
-    add("process_open_fds", "Open file descriptors.", kGauge,
-        static_cast<double>(std::distance(fds, {}) - 1));  // One is the iterator's.
-  }
+  if (const auto fds = open_descriptors())
+    add("process_open_fds", "Open file descriptors.", kGauge, static_cast<double>(*fds));
   double virtual_pages = 0;
   double resident_pages = 0;
   if (std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages) {
