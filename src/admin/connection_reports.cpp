@@ -20,20 +20,37 @@ struct Side {
 constexpr Side kClientSide = {"C", "cl_", "client", &stats::Snapshot::clients};
 constexpr Side kServerSide = {"S", "sv_", "server", &stats::Snapshot::servers};
 
-std::string timestamp(const stats::Snapshot& snapshot, Time when) {
-  using Wall = std::chrono::system_clock;
-  const std::time_t seconds = Wall::to_time_t(
-      snapshot.wall - std::chrono::duration_cast<Wall::duration>(snapshot.now - when));
+std::string local_time(std::time_t seconds) {
   std::tm parts = {};
   if (localtime_r(&seconds, &parts) == nullptr) return {};
   std::array<char, 64> text = {};
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S %Z", &parts)};
 }
 
+// Spells a snapshot's times. That is slow, so each second is spelt only once.
+class Timestamps {
+ public:
+  explicit Timestamps(const stats::Snapshot& snapshot) : snapshot_(snapshot) {}
+
+  // Valid until the next call.
+  std::string_view of(Time when) {
+    using Wall = std::chrono::system_clock;
+    const std::time_t seconds = Wall::to_time_t(
+        snapshot_.wall - std::chrono::duration_cast<Wall::duration>(snapshot_.now - when));
+    const auto [entry, fresh] = texts_.try_emplace(seconds);
+    if (fresh) entry->second = local_time(seconds);
+    return entry->second;
+  }
+
+ private:
+  const stats::Snapshot& snapshot_;
+  absl::flat_hash_map<std::time_t, std::string> texts_;
+};
+
 // Scripts join `link` to `ptr`. An id serves, and gives away no address.
 std::string pointer_text(std::uint64_t id) { return id == 0 ? "" : fmt::format("{:#x}", id); }
 
-void shared_columns(Table& table, const stats::Snapshot& snapshot, const ConnectionRow& row,
+void shared_columns(Table& table, Timestamps& times, const ConnectionRow& row,
                     std::string_view type, std::string_view state) {
   const auto wait = static_cast<std::int64_t>(stats::micros(row.wait));
   table.text("type", type)
@@ -45,8 +62,8 @@ void shared_columns(Table& table, const stats::Snapshot& snapshot, const Connect
       .int4("port", row.port)
       .text("local_addr", row.local_addr)
       .int4("local_port", row.local_port)
-      .text("connect_time", timestamp(snapshot, row.connect_time))
-      .text("request_time", timestamp(snapshot, std::max(row.request_time, row.connect_time)))
+      .text("connect_time", times.of(row.connect_time))
+      .text("request_time", times.of(std::max(row.request_time, row.connect_time)))
       .int4("wait", wait / 1'000'000)
       .int4("wait_us", wait % 1'000'000)
       .int4("close_needed", row.close_needed ? 1 : 0)
@@ -60,23 +77,25 @@ void shared_columns(Table& table, const stats::Snapshot& snapshot, const Connect
 }
 
 void list_connections(Table& table, const stats::Snapshot& snapshot, const Side& side) {
+  Timestamps times(snapshot);
   table.list(snapshot.*side.rows, [&](const ConnectionRow& row) {
-    shared_columns(table, snapshot, row, side.type, row.state);
+    shared_columns(table, times, row, side.type, row.state);
     const bool pinned = !row.pin_reason.empty();
     table.text_or_null("pin_reason", row.pin_reason)
-        .text_or_null("pinned_since", pinned ? timestamp(snapshot, row.pinned_since) : "")
+        .text_or_null("pinned_since", pinned ? times.of(row.pinned_since) : "")
         .text_or_null("tenant", row.tenant);
   });
 }
 
 void list_sockets(Table& table, const stats::Snapshot& snapshot, bool only_with_bytes) {
+  Timestamps times(snapshot);
   for (const Side& side : {kClientSide, kServerSide}) {
     std::vector<ConnectionRow> rows = snapshot.*side.rows;
     std::erase_if(rows, [&](const ConnectionRow& row) {
       return only_with_bytes && row.input_bytes + row.output_bytes == 0;
     });
     table.list(rows, [&](const ConnectionRow& row) {
-      shared_columns(table, snapshot, row, side.type, std::string(side.state_prefix) + row.state);
+      shared_columns(table, times, row, side.type, std::string(side.state_prefix) + row.state);
       // Our buffers drop what is done with, so every position counts from zero.
       const auto input = static_cast<std::int64_t>(row.input_bytes);
       const auto output = static_cast<std::int64_t>(row.output_bytes);

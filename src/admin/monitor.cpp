@@ -17,6 +17,19 @@ void sort_rows(Rows& rows, Key key) {
   std::sort(rows.begin(), rows.end(), [&](auto& a, auto& b) { return key(a) < key(b); });
 }
 
+// Rows are large, so this moves each only once, and none if they are in order.
+void sort_by_id(std::vector<stats::ConnectionRow>& rows) {
+  std::vector<std::pair<std::uint64_t, stats::ConnectionRow*>> order;
+  order.reserve(rows.size());
+  for (stats::ConnectionRow& row : rows) order.emplace_back(row.id, &row);
+  if (std::is_sorted(order.begin(), order.end())) return;
+  std::sort(order.begin(), order.end());
+  std::vector<stats::ConnectionRow> sorted;
+  sorted.reserve(rows.size());
+  for (const auto& [id, row] : order) sorted.push_back(std::move(*row));
+  rows = std::move(sorted);
+}
+
 }  // namespace
 
 Monitor::Monitor(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats)
@@ -43,8 +56,8 @@ void Monitor::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
   sort_rows(snapshot.databases, [](auto& row) { return std::tie(row.name); });
   sort_rows(snapshot.users, [](auto& row) { return std::tie(row.name); });
   sort_rows(snapshot.pools, [](auto& row) { return std::tie(row.database, row.user); });
-  sort_rows(snapshot.clients, [](auto& row) { return row.id; });
-  sort_rows(snapshot.servers, [](auto& row) { return row.id; });
+  sort_by_id(snapshot.clients);
+  sort_by_id(snapshot.servers);
 }
 
 void Monitor::check_period() {

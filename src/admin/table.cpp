@@ -64,8 +64,9 @@ Table& Table::add(std::string_view name, Type type, wire::Value value) {
 }
 
 Table& Table::text(std::string_view name, std::string_view value) {
-  if (is_printable(value)) return add(name, Type::kText, value);
-  return add(name, Type::kText, printable(value));
+  const bool plain =
+      std::all_of(value.begin(), value.end(), [](char c) { return is_printable_ascii(c); });
+  return plain ? add(name, Type::kText, value) : add(name, Type::kText, printable(value));
 }
 
 Table& Table::text_or_null(std::string_view name, std::string_view value) {

@@ -11,7 +11,7 @@ namespace {
 // The length of the printable character that `text` starts with, or zero.
 std::size_t character_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  if (lead < 0x80) return is_printable_ascii(text[0]) ? 1 : 0;
   const auto length = static_cast<std::size_t>(std::countl_one(lead));
   if (length < 2 || length > 4 || length > text.size()) return 0;
   char32_t code = lead & (0x7fU >> length);
@@ -26,15 +26,6 @@ std::size_t character_length(std::string_view text) {
 }
 
 }  // namespace
-
-bool is_printable(std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
-  }
-  return true;
-}
 
 std::string printable(std::string_view text) {
   std::string result;

@@ -1,5 +1,6 @@
 #include "pgbraid/proxy/census.h"
 
+#include <algorithm>
 #include <map>
 
 #include "pgbraid/net/offload.h"
@@ -170,9 +171,13 @@ void take_census(Shared& shared, stats::Detail detail,
   census->left = shared.workers.size();
   add_shared_rows(shared, detail, census->snapshot);
   shared.broadcast([census](Worker& worker) {
-    count_worker(worker, census->detail, census->parts[worker.index()]);
-    describe_clients(worker, census,
-                     census->detail.clients ? worker.resident_ids() : std::vector<std::uint64_t>{});
+    Part& part = census->parts[worker.index()];
+    count_worker(worker, census->detail, part);
+    std::vector<std::uint64_t> ids;
+    if (census->detail.clients) ids = worker.resident_ids();
+    std::sort(ids.rbegin(), ids.rend());  // Ids are cheaper to put in order than rows.
+    part.clients.reserve(ids.size());
+    describe_clients(worker, census, std::move(ids));
   });
 }
 

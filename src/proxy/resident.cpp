@@ -12,12 +12,11 @@ std::string log_name(char side, std::uint64_t id, const net::Stream* stream,
                      stream == nullptr ? "(unconnected)" : stream->peer().text());
 }
 
-void describe_stream(net::Stream& stream, stats::ConnectionRow& row) {
-  const net::Address local = stream.local();
-  row.addr = stream.peer().host();
-  row.port = stream.peer().port();
-  row.local_addr = local.host();
-  row.local_port = local.port();
+void describe_stream(net::Stream& stream, const Ends& ends, stats::ConnectionRow& row) {
+  row.addr = ends.addr;
+  row.port = ends.port;
+  row.local_addr = ends.local_addr;
+  row.local_port = ends.local_port;
   row.fd = stream.socket().fd();
   if (stream.is_tls()) row.tls = stream.tls_info().description;
   row.input_bytes = stream.in().size();
@@ -52,7 +51,8 @@ void Admitted::describe(stats::ConnectionRow& row) const {
   row.database = account->database->shared->name;
   row.connect_time = row.request_time = connected;
   head.describe(row);
-  describe_stream(*stream, row);
+  if (!ends) ends = std::make_unique<const Ends>(*stream);
+  describe_stream(*stream, *ends, row);
 }
 
 }  // namespace pgbraid::proxy

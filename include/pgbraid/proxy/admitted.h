@@ -7,6 +7,7 @@
 #include "pgbraid/proxy/account.h"
 #include "pgbraid/proxy/cancel_keys.h"
 #include "pgbraid/proxy/registry.h"
+#include "pgbraid/proxy/resident.h"
 #include "pgbraid/stats/snapshot.h"
 
 namespace pgbraid::proxy {
@@ -20,6 +21,7 @@ struct Admitted {
   CancelKeys::Key key;
   Time connected;
   Headcount::Head head{account->headcount};
+  mutable std::unique_ptr<const Ends> ends = {};  // Once it has been described.
 
   [[nodiscard]] std::string name() const;
   // Closes the stream, after sending `error` if there is one, and leaves the worker.

@@ -33,6 +33,24 @@ class Resident {
 // How the log names a connection: "C-0x2a: database/user@address", with the console's `ptr`.
 [[nodiscard]] std::string log_name(char side, std::uint64_t id, const net::Stream* stream,
                                    std::string_view database, std::string_view user);
-void describe_stream(net::Stream& stream, stats::ConnectionRow& row);
+
+// A connection's two addresses, as the console shows them. Finding them costs a system call.
+struct Ends {
+  explicit Ends(const net::Stream& stream) : Ends(stream.peer(), stream.local()) {}
+
+  std::string addr;
+  std::string local_addr;
+  int port;
+  int local_port;
+
+ private:
+  Ends(const net::Address& peer, const net::Address& local)
+      : addr(peer.host()), local_addr(local.host()), port(peer.port()), local_port(local.port()) {}
+};
+
+void describe_stream(net::Stream& stream, const Ends& ends, stats::ConnectionRow& row);
+inline void describe_stream(net::Stream& stream, stats::ConnectionRow& row) {
+  describe_stream(stream, Ends(stream), row);
+}
 
 }  // namespace pgbraid::proxy
