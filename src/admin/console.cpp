@@ -120,8 +120,10 @@ void Console::Connection::start(const Command& command) {
 void Console::Connection::report(const Report& report) {
   console_.monitor_.observe(
       report.detail, then<stats::Snapshot>([this, &report](stats::Snapshot snapshot) {
-        const auto config = console_.control_.config();
-        return report.render({std::move(snapshot), config::show_config(config->settings)});
+        Sources sources{std::move(snapshot)};
+        if (report.reads_settings)
+          sources.settings = config::show_config(console_.control_.config()->settings);
+        return report.render(sources);
       }));
 }
 

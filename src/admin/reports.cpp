@@ -275,7 +275,7 @@ constexpr Report kReports[] = {
     {"ACTIVE_SOCKETS", show_active_sockets, kBothSides},
     {"FDS", show_fds, kBothSides, true},
     {"LISTS", show_lists},
-    {"CONFIG", show_config},
+    {.name = "CONFIG", .fill = show_config, .reads_settings = true},
     {"STATE", show_state},
     {"PEERS", show_peers},
     {"PEER_POOLS", show_peer_pools},

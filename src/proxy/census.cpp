@@ -12,8 +12,8 @@
 namespace pgbraid::proxy {
 namespace {
 
-// Describing a connection costs a system call, so this many take about a quarter of a millisecond.
-constexpr std::size_t kConnectionsPerTurn = 128;
+// Describing or summing this many takes at most about a quarter of a millisecond.
+constexpr std::size_t kRowsPerTurn = 128;
 
 // What one worker has to say.
 struct Part {
@@ -140,11 +140,18 @@ void sum_parts(Census& census, const config::Snapshot& config) {
   }
 }
 
+std::size_t count_rows(const Census& census) {
+  std::size_t rows = census.snapshot.databases.size();
+  for (const Part& part : census.parts)
+    rows +=
+        part.pools.size() + part.clients.size() + part.servers.size() + part.client_groups.size();
+  return rows;
+}
+
 void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
                       std::vector<std::uint64_t> ids) {
   Part& part = census->parts[worker.index()];
-  for (std::size_t count = 0; count < kConnectionsPerTurn && !ids.empty();
-       ++count, ids.pop_back()) {
+  for (std::size_t count = 0; count < kRowsPerTurn && !ids.empty(); ++count, ids.pop_back()) {
     if (const Resident* resident = worker.resident(ids.back()))
       resident->describe(part.clients.emplace_back(), worker.now());
   }
@@ -154,10 +161,12 @@ void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
     });
   }
   if (--census->left > 0) return;
-  net::run_on(net::Lane::kCompute, [census, config = worker.setup().config] {
+  auto finish = [census, config = worker.setup().config] {
     sum_parts(*census, *config);
     census->done(std::move(census->snapshot));
-  });
+  };
+  count_rows(*census) <= kRowsPerTurn ? finish()
+                                      : net::run_on(net::Lane::kCompute, std::move(finish));
 }
 
 }  // namespace

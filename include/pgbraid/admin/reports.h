@@ -14,7 +14,7 @@ namespace pgbraid::admin {
 // All that a SHOW command may look at.
 struct Sources {
   stats::Snapshot snapshot;
-  std::vector<config::SettingRow> settings;
+  std::vector<config::SettingRow> settings;  // With Report::reads_settings.
 };
 
 // One SHOW command. Its columns do not depend on the sources.
@@ -23,6 +23,7 @@ struct Report {
   void (*fill)(Table& table, const Sources& sources);
   stats::Detail detail = {};
   bool admin_only = false;
+  bool reads_settings = false;
 
   [[nodiscard]] Table render(const Sources& sources) const {
     Table table;

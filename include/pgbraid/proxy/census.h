@@ -7,7 +7,7 @@
 namespace pgbraid::proxy {
 
 // Asks each worker for its part of a snapshot, a slice at a time so that traffic goes on, and sums
-// the parts off the loops. From any thread; `done` runs on another.
+// the parts, off the loops unless they are small. From any thread; `done` runs on another.
 void take_census(Shared& shared, stats::Detail detail, std::function<void(stats::Snapshot)>&& done);
 
 // The rows that need no worker: databases, users, peers, hosts, shards, tenants and DNS names.
