@@ -1,67 +1,10 @@
-#include <array>
+// Which shard a statement reaches, and what is refused because that cannot be known.
 #include <set>
 
-#include "routing_support.h"
+#include "shard_support.h"
 
 namespace pgbraid::test {
 namespace {
-
-constexpr const char* kWhichShard = "SELECT name FROM here";
-constexpr const char* kAddNote = "INSERT INTO notes VALUES (current_setting('app.tenant_id'), 0)";
-// Tenants a, m and x live on s0, s1 and s2.
-constexpr const char* kByRange = "shard_by=range shard_bounds=k,t";
-
-class Shards : public testing::Test {
- protected:
-  static void SetUpTestSuite() {
-    for (std::size_t i = 0; i < servers.size(); ++i) {
-      servers[i] = std::make_unique<Postgres>();
-      servers[i]->setup(fmt::format(
-          "CREATE TABLE here AS SELECT 's{}' AS name; CREATE TABLE notes (tenant text, n int); "
-          "CREATE SEQUENCE ids; CREATE FUNCTION become(t text) RETURNS void LANGUAGE plpgsql AS "
-          "$$BEGIN PERFORM set_config('app.tenant_id', t, true); {}; END$$",
-          i, kAddNote));
-    }
-    servers[0]->setup(manual_block("sharding", "CREATE TABLE homes"));
-  }
-  static void TearDownTestSuite() { servers = {}; }
-  void SetUp() override {
-    for (const auto& server : servers) server->sql("DELETE FROM notes");
-    servers[0]->sql("DELETE FROM homes");
-  }
-
-  static std::vector<int> ports() {
-    return {servers[0]->port(), servers[1]->port(), servers[2]->port()};
-  }
-  static PoolerOptions sharded(const std::string& keys, const std::string& shards = "s0,s1,s2") {
-    std::string lines;
-    for (std::size_t i = 0; i < servers.size(); ++i)
-      lines += fmt::format("s{} = host=127.0.0.1 port={} dbname=test\n", i, servers[i]->port());
-    lines += fmt::format("app = shards={} tenant_from=app.tenant_id {}\n[tenants]\n", shards, keys);
-    return {.more = lines, .server_port = servers[0]->port()};
-  }
-  static PoolerOptions with_directory(const std::string& keys = "") {
-    PoolerOptions options = manual_options("sharding", "directory_db", ports());
-    options.more = replaced(options.more, "shard_by=", keys + " shard_by=");
-    return options;
-  }
-  // The shard that serves a tenant, or the SQLSTATE that it gets.
-  static std::string home(Client& client, const std::string& tenant) {
-    client.sql(set_tenant(tenant));
-    const Reply reply = client.query(kWhichShard);
-    return reply.code().empty() ? reply.rows() : reply.code();
-  }
-  static void await_home(Client& client, const std::string& tenant, const std::string& shard) {
-    await(tenant + " on " + shard, [&] { return home(client, tenant) == shard; });
-  }
-  static std::string all_notes() {
-    const char* const list = "SELECT tenant FROM notes ORDER BY 1";
-    return servers[0]->sql(list) + "/" + servers[1]->sql(list) + "/" + servers[2]->sql(list);
-  }
-
-  static inline std::array<std::unique_ptr<Postgres>, 3> servers;
-  const Login app_{"app", "app"};
-};
 
 TEST_F(Shards, EveryWayOfNamingATenantReachesItsShard) {
   Pooler pooler(sharded(kByRange));
@@ -109,46 +52,6 @@ TEST_F(Shards, HashPlacesAsTheServerPartitions) {
       }
     }
   }
-}
-
-TEST_F(Shards, TheRingMovesWhomThePlanListsAndOnlyDuringAPause) {
-  Pooler pooler(sharded("", "s0,s1"));
-  Client client = pooler.connect(app_);
-  const auto& files = pooler.directory();
-  std::map<std::string, std::string> before;
-  std::string list;
-  for (int i = 0; i < 30; ++i) {
-    const std::string tenant = fmt::format("t{}", i);
-    before[tenant] = home(client, tenant);
-    list += tenant + ",10\n";
-  }
-  write_file(files / "old.ini", read_file(files / "pgbraid.ini"));
-  write_file(files / "tenants.txt", list);
-  pooler.options().more = sharded("", "s1,s0").more;
-  pooler.reload();
-  pooler.options().more = sharded("", "s2,s1,s0").more;
-  pooler.rewrite();
-  const std::string plan =
-      must_run({{"sh", "-c", R"("$0" plan "$1/old.ini" "$1/pgbraid.ini" <"$1/tenants.txt")",
-                 Pooler::program(), files.path()}});
-  EXPECT_TRUE(contains(console_refusal(pooler, "RELOAD"), "PAUSE app"));
-  std::string mover;
-  for (const auto& [tenant, shard] : before) {
-    EXPECT_EQ(home(client, tenant), shard);
-    if (contains(plan, fmt::format("\"{}\"\t{}\ts2", tenant, shard))) mover = tenant;
-  }
-  ASSERT_NE(mover, "") << plan;
-
-  Client early = pooler.connect(tenant_login(mover));
-  pooler.console("PAUSE app");
-  early.send(msg::query(kWhichShard));
-  await_tenant(pooler, mover, "waiting", 1);
-  pooler.reload();
-  EXPECT_FALSE(early.socket().readable(Millis(100))) << "the new shard is paused too";
-  pooler.console("RESUME app");
-  EXPECT_EQ(early.read_until().rows(), "s2");
-  for (const auto& [tenant, shard] : before)
-    EXPECT_EQ(home(client, tenant), contains(plan, "\"" + tenant + "\"") ? "s2" : shard);
 }
 
 TEST_F(Shards, AGiantAndItsGroupHaveTheirOwnShardAndShowAsItsLoad) {
@@ -270,40 +173,6 @@ TEST_F(Shards, ASessionAuthorizationEndsTheRoleThatNamedTheTenant) {
             "55000");
 }
 
-TEST_F(Shards, AReloadMovesNobodyUntilThePauseIsComplete) {
-  for (const std::string target : {" app", ""}) {
-    Pooler pooler(sharded("", "s0"));
-    Client open = hold_backend(pooler, tenant_login("a"));
-    Client console = pooler.connect({"postgres", "pgbouncer"});
-    console.send(msg::query("PAUSE" + target));
-    await("the pause", [&] {
-      return !pooler.console("SHOW DATABASES").where("paused", "1").empty() ||
-             pooler.console("SHOW STATE").where("key", "paused").at(0).at("value") == "yes";
-    });
-    pooler.options().more = sharded("", "s1").more;
-    pooler.rewrite();
-    EXPECT_TRUE(contains(console_refusal(pooler, "RELOAD"), "wait for PAUSE"));
-    open.sql("COMMIT");
-    EXPECT_EQ(console.read_until().error(), "");
-    pooler.reload();
-    console.sql("RESUME" + target);
-    EXPECT_EQ(open.sql(kWhichShard), "s1");
-  }
-}
-
-TEST_F(Shards, EachPauseOfAShardEndsByItsOwnName) {
-  Pooler pooler(sharded(kByRange));
-  const auto paused = [&] { return pooler.console("SHOW DATABASES").where("paused", "1"); };
-  pooler.console("PAUSE s0");
-  pooler.console("PAUSE app");
-  EXPECT_TRUE(contains(console_refusal(pooler, "RESUME s1"), "RESUME app"));
-  pooler.console("RESUME app");
-  ASSERT_EQ(paused().size(), 1U);
-  EXPECT_EQ(paused().front().at("name"), "s0");
-  pooler.console("RESUME s0");
-  EXPECT_TRUE(paused().empty());
-}
-
 TEST_F(Shards, WhatIsSafeIsAllowed) {
   Pooler pooler(sharded(kByRange));
   Client client = pooler.connect(app_);
@@ -396,146 +265,6 @@ TEST_F(Shards, OneBeingDownLeavesTheOthersAlone) {
   });
   servers[0]->start();
   EXPECT_EQ(stranded.read_until().rows(), "s0");
-}
-
-TEST_F(Shards, TheDirectoryIsRefreshedByNotify) {
-  Postgres& directory = *servers[0];
-  directory.sql("INSERT INTO homes VALUES ('a', 's1'), ('lost', 's9')");
-  Pooler pooler(with_directory("directory_ttl=3600"));
-  Client client = pooler.connect(app_);
-  EXPECT_EQ(home(client, "a"), "s1");
-  EXPECT_EQ(home(client, "new"), "22023");
-  directory.sql("INSERT INTO homes VALUES ('new', 's0')");
-  await_home(client, "new", "s0");
-  directory.sql("UPDATE homes SET shard = 's0' WHERE tenant = 'a'");
-  await_home(client, "a", "s0");
-
-  // A change whose notification is lost with the listener.
-  directory.sql(
-      "SET LOCAL session_replication_role = replica; "
-      "UPDATE homes SET shard = 's1' WHERE tenant = 'a'; SELECT 1");
-  EXPECT_EQ(home(client, "a"), "s0");
-  directory.sql(
-      "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'pgbraid'");
-  await_home(client, "a", "s1");
-  directory.sql("DELETE FROM homes WHERE tenant = 'a'");
-  await_home(client, "a", "22023");
-  // Last, since a second worker that listens would repeat each refresh a little later.
-  EXPECT_EQ(pooler.connect(tenant_login("lost")).query(kWhichShard).code(), "58000");
-  pooler.console("PAUSE app");
-}
-
-TEST_F(Shards, TheDirectoryIsRefreshedByAge) {
-  servers[0]->sql("INSERT INTO homes VALUES ('a', 's1')");
-  Pooler pooler(with_directory("directory_ttl=0.1 directory_channel=unused"));
-  Client client = pooler.connect(app_);
-  EXPECT_EQ(home(client, "a"), "s1");
-  servers[0]->sql("UPDATE homes SET shard = 's0'");
-  await_home(client, "a", "s0");
-}
-
-TEST_F(Shards, KnownTenantsOutliveTheDirectorysServer) {
-  servers[0]->sql("INSERT INTO homes VALUES ('a', 's1'), ('b', 's1')");
-  Pooler pooler(with_directory());
-  Client known = pooler.connect(tenant_login("a"));
-  Client unknown = pooler.connect(tenant_login("b"));
-  known.sql(kWhichShard);
-  servers[0]->stop();
-  EXPECT_NO_THROW({
-    pooler.await_log("lost the connection that listens");
-    unknown.send(msg::query(kWhichShard));
-    pooler.await_log("server login failed");
-    EXPECT_EQ(known.sql(kWhichShard), "s1");
-  });
-  servers[0]->start();
-  EXPECT_EQ(unknown.read_until().rows(), "s1");
-}
-
-TEST_F(Shards, ConcurrentMissesMakeOneLookup) {
-  Postgres& directory = *servers[0];
-  directory.sql("INSERT INTO homes VALUES ('a', 's1'); SELECT setval('ids', 1)");
-  PoolerOptions options = with_directory();
-  options.more = replaced(options.more, "= $1", "= $1 AND nextval(''ids'') > 0");
-  Pooler pooler(options);
-  Client locker(directory.port());
-  locker.sql("BEGIN; LOCK homes");
-  std::vector<Client> clients;
-  for (int i = 0; i < 8; ++i)
-    clients.emplace_back(pooler.connect(tenant_login("a"))).send(msg::query(kWhichShard));
-  await("all to wait",
-        [&] { return pooler.console("SHOW CLIENTS").where("state", "waiting").size() == 8; });
-  locker.sql("COMMIT");
-  for (Client& client : clients) EXPECT_EQ(client.read_until().rows(), "s1");
-  EXPECT_EQ(directory.sql("SELECT last_value FROM ids"), "2");
-}
-
-TEST_F(Shards, PausingATenantCoversTransactionsThatChangeToIt) {
-  Pooler pooler(sharded(kByRange));
-  Client early = hold_backend(pooler, tenant_login("a"));
-  Client late = hold_backend(pooler, tenant_login("a"));
-  early.sql(set_tenant("b", "LOCAL") + "; " + kAddNote);
-  Client console = pooler.connect({"postgres", "pgbouncer"});
-  console.send(msg::query("PAUSE TENANT b"));
-  await_tenant(pooler, "b", "paused", 1);
-  EXPECT_EQ(late.query(set_tenant("b", "LOCAL") + "; " + kAddNote).code(), "40001");
-  EXPECT_FALSE(console.socket().readable(Millis(50)));
-  early.sql("COMMIT");
-  EXPECT_EQ(console.read_until().error(), "");
-  EXPECT_EQ(all_notes(), "b//");
-}
-
-// Two writers each of `acme` and `other` run while `move` takes acme from one server to another.
-void move_under_load(Pooler& pooler, const std::vector<Postgres*>& from_to,
-                     const std::function<void()>& move) {
-  std::atomic<int> acknowledged = 0;
-  {
-    const Crowd crowd(pooler.port(), 4,
-                      [&](Client& client, int number, int /*round*/) {
-                        const char* tenant = number < 2 ? "acme" : "other";
-                        const std::string steps =
-                            number % 2 == 0 ? set_tenant(tenant) + "\n{}"
-                                            : "BEGIN\n" + set_tenant(tenant, "LOCAL") + "\n{}\nEND";
-                        run_lines(client, replaced(steps, "{}", kAddNote));
-                        acknowledged += number < 2 ? 1 : 0;
-                      },
-                      {"app", "app"});
-    await("writes before the move", [&] { return acknowledged >= 20; });
-    move();
-    const int moved = acknowledged;
-    await("writes after it", [&] { return acknowledged >= moved + 20; });
-  }
-  const char* const count = "SELECT count(*) FROM notes WHERE tenant = 'acme'";
-  EXPECT_EQ(from_to[0]->sql(count), "0");
-  EXPECT_EQ(from_to[1]->sql(count), std::to_string(acknowledged));
-}
-
-void run_move_script(const std::string& script, Pooler& pooler, Postgres& from, Postgres& to) {
-  must_run({{"bash", "-c", replaced(script, "psql ", Postgres::program("psql") + " ")},
-            {"CONSOLE=" + conninfo(pooler.port(), "dbname=pgbouncer user=postgres"),
-             "OLD=" + conninfo(from.port()), "NEW=" + conninfo(to.port()),
-             "INI=" + pooler.directory() / "pgbraid.ini"}});
-}
-
-TEST_F(Shards, ATenantMovesUnderLoadAsTheManualSays) {
-  Pooler pooler(sharded(kByRange));
-  pooler.options().more += "acme = shard=s2";
-  pooler.rewrite();
-  EXPECT_TRUE(contains(console_refusal(pooler, "RELOAD"), "PAUSE TENANT acme"));
-  pooler.options() = sharded(kByRange);
-  pooler.rewrite();
-  move_under_load(pooler, {servers[0].get(), servers[2].get()}, [&] {
-    run_move_script(manual_block("sharding", "PAUSE TENANT"), pooler, *servers[0], *servers[2]);
-  });
-}
-
-TEST_F(Shards, ATenantMovesUnderLoadByItsRowInTheDirectory) {
-  servers[0]->sql("INSERT INTO homes VALUES ('acme', 's0'), ('other', 's0')");
-  Pooler pooler(with_directory());
-  const std::string script =
-      replaced(manual_block("sharding", "PAUSE TENANT"), R"("$CONSOLE" -c "RELOAD")",
-               R"("$OLD" -c "UPDATE homes SET shard = 's1' WHERE tenant = 'acme'")");
-  move_under_load(pooler, {servers[0].get(), servers[1].get()},
-                  [&] { run_move_script(script, pooler, *servers[0], *servers[1]); });
 }
 
 }  // namespace
