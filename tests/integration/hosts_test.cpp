@@ -41,11 +41,7 @@ TEST(Hosts, ADirectoryMeansAUnixSocket) {
 TEST(Hosts, ClientsFollowANameToItsNewAddress) {
   const Postgres server({.settings = "listen_addresses = '127.0.0.1,127.0.0.2'"});
   Launch launch;
-  const std::string hosts = launch.directory / "hosts";
-  write_file(hosts, "");
-  write_file(launch.directory / "nsswitch", "hosts: files\n");
-  const Strings wrapper = Launch::seeing(
-      {{"/etc/hosts", hosts}, {"/etc/nsswitch.conf", launch.directory / "nsswitch"}});
+  const Strings wrapper = launch.seeing_hosts("");
   if (wrapper.empty()) GTEST_SKIP() << "needs a mount namespace";
   launch.configure(
       fmt::format("dns_max_ttl = 0.05\ndns_nxdomain_ttl = 0.05\nserver_login_retry = 0.05\n"
@@ -56,10 +52,10 @@ TEST(Hosts, ClientsFollowANameToItsNewAddress) {
   Client client = Client::unstarted(launch.port.number());
   client.send(msg::startup({{"user", "app"}, {"database", "test"}}));
   await("the lookup to fail", [&] { return contains(launch.log(), "db.test\""); });
-  write_file(hosts, "127.0.0.1 db.test\n");
+  launch.set_hosts("127.0.0.1 db.test\n");
   client.read_until();
   EXPECT_EQ(client.sql("SET work_mem = '9MB'; SELECT inet_server_addr()"), "127.0.0.1");
-  write_file(hosts, "127.0.0.2 db.test\n");
+  launch.set_hosts("127.0.0.2 db.test\n");
   await("the move", [&] { return client.sql("SELECT inet_server_addr()") == "127.0.0.2"; });
   EXPECT_EQ(client.sql("SHOW work_mem"), "9MB");
 }

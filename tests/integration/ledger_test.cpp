@@ -192,11 +192,7 @@ TEST(Ledger, TheServersNameStopsResolving) {
   auto& server = Postgres::shared();
   Bank::prepare(server);
   Launch launch;
-  const std::string hosts = launch.directory / "hosts";
-  write_file(hosts, "127.0.0.1 db.test\n");
-  write_file(launch.directory / "nsswitch", "hosts: files\n");
-  const Strings wrapper = Launch::seeing(
-      {{"/etc/hosts", hosts}, {"/etc/nsswitch.conf", launch.directory / "nsswitch"}});
+  const Strings wrapper = launch.seeing_hosts("127.0.0.1 db.test\n");
   if (wrapper.empty()) GTEST_SKIP() << "needs a mount namespace";
   launch.configure(fmt::format(
       "dns_max_ttl = 0.02\ndns_nxdomain_ttl = 0.02\nserver_login_retry = 0.05\nworkers = 4\n"
@@ -205,12 +201,12 @@ TEST(Ledger, TheServersNameStopsResolving) {
   launch.start(launch.command({}, wrapper));
   Bank bank(launch.port.number(), {});
   bank.await_service();
-  write_file(hosts, "");
+  launch.set_hosts("");
   await("a lookup to fail", [&] {
     kill_backends(server, 1);
     return contains(launch.log(), "db.test\"");
   });
-  write_file(hosts, "127.0.0.1 db.test\n");
+  launch.set_hosts("127.0.0.1 db.test\n");
   bank.audit(server);
 }
 

@@ -65,6 +65,15 @@ class Launch {
     return run({wrapper}).status == 0 ? wrapper : Strings();
   }
 
+  // The same, with names resolved by nothing but what set_hosts() was last given.
+  [[nodiscard]] Strings seeing_hosts(std::string_view lines) const {
+    set_hosts(lines);
+    write_file(directory / "nsswitch", "hosts: files\n");
+    return seeing(
+        {{"/etc/hosts", directory / "hosts"}, {"/etc/nsswitch.conf", directory / "nsswitch"}});
+  }
+  void set_hosts(std::string_view lines) const { write_file(directory / "hosts", lines); }
+
   [[nodiscard]] std::string ini() const { return directory / "pgbraid.ini"; }
   [[nodiscard]] std::string log() const { return read_file(directory / "log"); }
   [[nodiscard]] Client connect() const { return Client(port.number()); }
