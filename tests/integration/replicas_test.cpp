@@ -1,3 +1,4 @@
+#include <array>
 #include <csignal>
 
 #include "routing_support.h"
@@ -301,6 +302,43 @@ TEST_F(Replicas, AReadThatOneFailsIsRetriedOnThePrimary) {
   EXPECT_EQ(client.sql(kRead), primary->sql(kRead));
   replica->start();
   await_replica(pooler, client);
+}
+
+TEST_F(Replicas, TwoShareTheReadsAndEitherMayStop) {
+  const auto second = primary->standby();
+  Pooler pooler(
+      {.database = fmt::format("host=127.0.0.1,127.0.0.1,127.0.0.1 port={},{},{} "
+                               "replica_reads=1 replica_max_lag=0 replica_consistency=eventual",
+                               primary->port(), replica->port(), second->port()),
+       .server_port = primary->port()});
+  std::array readers{pooler.connect(), pooler.connect()};
+  await("a transaction on each replica", [&] {
+    for (Client& reader : readers) run_lines(reader, "BEGIN READ ONLY\nTABLE counter");
+    const char* const open = "state = 'idle in transaction' AND query = 'TABLE counter'";
+    const bool shared = replica->backends(open) == 1 && second->backends(open) == 1;
+    for (Client& reader : readers) reader.sql("COMMIT");
+    return shared;
+  });
+
+  const std::string count = primary->sql(kRead);
+  for (Postgres* server : {replica.get(), second.get()}) server->await_rows(kRead, count);
+  const Crowd crowd(pooler.port(), 4, [&](Client& client, int /*number*/, int /*round*/) {
+    require_equal("the counter", client.sql(kRead), count);
+  });
+  const auto await_reads = [&] {
+    const double before = sent(pooler);
+    await("reads on a replica", [&] { return sent(pooler) >= before + 50; });
+  };
+  for (Postgres* server : {replica.get(), second.get()}) {
+    await_reads();
+    server->stop();
+    EXPECT_NO_THROW({
+      await("its loss to be seen", [&] { return pooler.metric("pgbraid_host_down") == 1; });
+      await_reads();
+    });
+    server->start();
+    await("its return", [&] { return pooler.metric("pgbraid_host_down") == 0; });
+  }
 }
 
 TEST_F(Replicas, AReadThatHangsWithOneIsRetriedOnThePrimary) {
