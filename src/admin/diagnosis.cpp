@@ -6,6 +6,7 @@
 
 #include "pgbraid/admin/status.h"
 #include "pgbraid/admin/text.h"
+#include "pgbraid/pool/limits.h"
 
 namespace pgbraid::admin {
 namespace {
@@ -100,7 +101,8 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
   // Only a tenant's limit keeps a client from an idle backend. Otherwise it is about to be given.
   const int changing_hands = evidence.tenants == 0 ? pool.sv_idle + pool.sv_used : 0;
   const int taken = pool.sv_active + pool.sv_tested + pool.sv_being_canceled + changing_hands;
-  if (pool.size == 0 || taken < pool.size) return find_limit(pool, evidence);
+  const int kept_for_others = evidence.tenants > 1 ? pgbraid::pool::headroom(pool.size) : 0;
+  if (pool.size == 0 || taken + kept_for_others < pool.size) return find_limit(pool, evidence);
 
   if (pool.pool_mode == "session") {
     return "in session mode every backend stays with its client until that client disconnects";

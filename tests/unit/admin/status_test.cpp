@@ -45,6 +45,11 @@ TEST(Diagnosis, NamesTheCause) {
        "every backend is busy with short transactions"},
       {[](Snapshot& s) { s.tenants.push_back({"all", "loud", "shop", 1, 2, 3}); },
        "tenant loud holds 2 backends and has 3 waiting"},
+      // The backend that is kept for quiet tenants is no room for the loud one.
+      {[](Snapshot& s) {
+         s.pools[0].size = 3, s.tenants.push_back({"all", "loud", "shop", 1, 2, 3});
+       },
+       "tenant loud holds 2 backends and has 3 waiting"},
       {[](Snapshot& s) { s.tenants.push_back({"elsewhere", "loud", "", 1, 2, 3}); },
        "every backend is busy with short transactions"},
       {[](Snapshot& s) { s.pools[0].pool_mode = "session"; },
