@@ -30,15 +30,13 @@ void Account::reconfigure() {
     targets.push_back(target ? std::move(*target) : Target(worker, database->shared, user));
   }
   if (targets.empty()) targets.emplace_back(worker, database->shared, user);
-  if (members_ > 0) warm(-1);
+  if (warmers_ > 0) warm(-1);
   targets_ = std::move(targets);
   if (entry.sharded() || entry.tenant_required) {
     for (const Target& target : targets_) target.database().shared->catalog.require_picture();
   }
-  if (members_ > 0) {
-    warm(1);
-    watch_hosts();
-  }
+  if (warmers_ > 0) warm(1);
+  if (members_ > 0) watch_hosts();
 
   fixed_tenant_ = limits_.tenant;
   if (entry.tenant_from == "database") fixed_tenant_ = entry.name;
@@ -82,13 +80,12 @@ void Account::watch_hosts() const {
   for (const Target& target : targets_) target.watch_hosts();
 }
 
-void Account::count_member(int change, int clients) {
-  const bool was_warm = members_ > 0;
-  members_ += change;
-  clients_ += change * clients;
-  if (was_warm == (members_ > 0)) return;
-  warm(was_warm ? -1 : 1);
-  if (!was_warm) watch_hosts();
+void Account::count_member(MemberKind kind, int change) {
+  const bool was_warm = warmers_ > 0;
+  if (kind != MemberKind::kKeeper) clients_ += change;
+  if (kind != MemberKind::kTunnel) warmers_ += change;
+  if (was_warm != (warmers_ > 0)) warm(change);
+  if (std::exchange(members_, members_ + change) == 0) watch_hosts();
 }
 
 void Account::warm(int change) {

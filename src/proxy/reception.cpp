@@ -95,16 +95,17 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   account->learn(identity.credentials);
   const CancelKeys::Owner owner{id, worker_.index(),
                                 identity.protocol_version >= wire::kProtocol32};
+  const bool tunnels = identity.replication != wire::Replication::kNone;
   Admitted admitted{id,
                     std::move(stream),
                     std::move(*seat),
-                    Membership(account),
+                    Membership(account, tunnels ? MemberKind::kTunnel : MemberKind::kClient),
                     CancelKeys::Key(shared.cancel_keys, owner, worker_.settings().peer_id),
                     worker_.now()};
-  if (identity.replication == wire::Replication::kNone) {
-    move_in<Greeting>(worker_, std::move(admitted), std::move(identity));
-  } else {
+  if (tunnels) {
     move_in<Tunnel>(worker_, std::move(admitted), std::move(identity));
+  } else {
+    move_in<Greeting>(worker_, std::move(admitted), std::move(identity));
   }
 }
 

@@ -7,7 +7,8 @@ namespace {
 TEST(Replication, BaseBackupIsComplete) {
   Postgres server;
   // Before version 17, pg_basebackup always asks for this database.
-  Pooler pooler({.more = fmt::format("replication = host=127.0.0.1 port={}", server.port()),
+  Pooler pooler({.settings = {{"min_pool_size", "2"}},
+                 .more = fmt::format("replication = host=127.0.0.1 port={}", server.port()),
                  .server_port = server.port()});
   const TempDir backup;
   must_run({{Postgres::program("pg_basebackup"), "--checkpoint=fast", "--no-sync", "--pgdata",
@@ -15,6 +16,7 @@ TEST(Replication, BaseBackupIsComplete) {
   EXPECT_PRED2(contains, must_run({{Postgres::program("pg_verifybackup"), backup / "data"}}),
                "successfully verified");
   server.await_rows("SELECT count(*) FROM pg_stat_replication", "0");
+  EXPECT_FALSE(contains(pooler.log(), "does not exist")) << "no pool is warmed for it";
 }
 
 TEST(Replication, LogicalChangesStreamBesideAPoolOfOne) {

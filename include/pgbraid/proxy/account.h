@@ -11,6 +11,12 @@ namespace pgbraid::proxy {
 
 enum class TenantSource : std::uint8_t { kNone, kFixed, kSetting };
 
+enum class MemberKind : std::uint8_t {
+  kClient,
+  kTunnel,  // A client with a connection of its own, for whom no pool is kept warm.
+  kKeeper,  // No client: it only keeps the pools warm.
+};
+
 // What one worker's clients of one database and user have in common.
 class Account {
  public:
@@ -41,7 +47,7 @@ class Account {
 
   // Passes what a client has proved to every database that it may reach.
   void learn(const auth::Credentials& credentials);
-  void count_member(int change, int clients);
+  void count_member(MemberKind kind, int change);
   [[nodiscard]] int clients() const { return clients_; }
 
  private:
@@ -55,20 +61,21 @@ class Account {
   bool plain_ = true;
   bool timed_ = false;
   int members_ = 0;
+  int warmers_ = 0;
   int clients_ = 0;
 };
 
-// Keeps an account's pools warm, on behalf of one client or of none.
+// Counts its holder in an account.
 class Membership {
  public:
-  explicit Membership(std::shared_ptr<Account> account, int clients = 1)
-      : account_(std::move(account)), clients_(clients) {
-    account_->count_member(1, clients_);
+  Membership(std::shared_ptr<Account> account, MemberKind kind)
+      : account_(std::move(account)), kind_(kind) {
+    account_->count_member(kind_, 1);
   }
   Membership(Membership&&) noexcept = default;
   Membership& operator=(Membership&&) = delete;
   ~Membership() {
-    if (account_) account_->count_member(-1, clients_);
+    if (account_) account_->count_member(kind_, -1);
   }
 
   [[nodiscard]] Account& operator*() const { return *account_; }
@@ -76,7 +83,7 @@ class Membership {
 
  private:
   std::shared_ptr<Account> account_;
-  int clients_;
+  MemberKind kind_;
 };
 
 }  // namespace pgbraid::proxy
