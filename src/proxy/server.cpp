@@ -216,13 +216,13 @@ void Server::kill(std::string_view why) {
 }
 
 // The slot is kept until the server has closed its side, so that no limit is ever exceeded there.
-void Server::close(std::string_view why) {
+void Server::close(std::string_view why, bool news) {
   if (use_ == Use::kClosing) return;
   const Time now = pool_->worker.now();
   if (standing() != Standing::kGone) pool_->lane().lost(*this, now);
   use_ = Use::kClosing;
   connector_.reset();
-  if (pool_->worker.settings().log_disconnections) {
+  if (news && pool_->worker.settings().log_disconnections) {
     net::log::info("{} closing because: {} (age={}s)", name(), why,
                    std::chrono::duration_cast<std::chrono::seconds>(now - connected_).count());
   }

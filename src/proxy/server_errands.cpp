@@ -109,7 +109,7 @@ void Server::fail_to_open(pool::OpenFailure kind, const wire::Error& error) {
   pool_->database->counters.add(stats::Count::kServerConnectFailures);
   errand_done_ = nullptr;
   pool_->lane().open_failed(*this, kind, std::move(packed), worker.now());
-  close(error.message);
+  close(error.message, news);
   // Requests that any shard could answer may be waiting here.
   if (news) worker.shared().broadcast([](Worker& each) { each.reroute(); });
 }

@@ -33,6 +33,19 @@ TEST(Faults, BadFramesEndOnlyTheirClient) {
   bystander.await_rounds(2);
 }
 
+TEST(Faults, AServerThatStaysDownIsLoggedOnce) {
+  const Port closed;
+  Pooler pooler(one_backend_at(closed.number()));
+  auto client = Client::unstarted(pooler.port());
+  client.send(msg::startup({{"user", "app"}, {"database", "test"}}));
+  await("several attempts",
+        [&] { return pooler.metric("pgbraid_server_connect_failures_total") >= 3; });
+  const std::string log = pooler.log();
+  const auto closing = log.find("closing because", log.find("server login failed"));
+  ASSERT_NE(closing, std::string::npos);
+  EXPECT_FALSE(contains(log.substr(closing), "S-0x"));
+}
+
 // PostgreSQL answers these with an ERROR; ending the connection is as good.
 TEST(Faults, MalformedBodiesAreErrors) {
   Pooler pooler(pool_of(1));
