@@ -5,7 +5,7 @@
 #include <regex>
 #include <set>
 
-#include "login_support.h"
+#include "ldap_support.h"
 #include "manual_support.h"
 #include "process_support.h"
 
@@ -354,38 +354,19 @@ TEST(Manual, TheHbaFileKeepsTheConsoleOffTheNetwork) {
 }
 
 TEST(Manual, BothLdapExamplesCheckThePassword) {
-  Authority authority;
-  const TempDir directory;
-  const Port plain;
-  const Port secure;
-  const std::string settings = directory / "slapd.conf";
-  write_file(settings,
-             fmt::format("include /etc/ldap/schema/core.schema\nmodulepath /usr/lib/ldap\n"
-                         "moduleload back_mdb\nTLSCertificateFile {0}.crt\n"
-                         "TLSCertificateKeyFile {0}.key\ndatabase mdb\ndbnosync\ndirectory {1}\n"
-                         "suffix dc=example,dc=com\nrootdn cn=reader,dc=example,dc=com\n"
-                         "rootpw secret\naccess to * by anonymous auth\n",
-                         authority.issue("directory", "IP:127.0.0.1"), directory.path()));
-  write_file(directory / "entries",
-             "dn: dc=example,dc=com\nobjectClass: organization\nobjectClass: dcObject\no: example\n"
-             "\ndn: uid=app,dc=example,dc=com\nobjectClass: person\nobjectClass: uidObject\n"
-             "cn: app\nsn: app\nuserPassword: pw\n");
-  must_run({{"/usr/sbin/slapadd", "-f", settings, "-l", directory / "entries"}});
-  const Process slapd(
-      {{"/usr/sbin/slapd", "-d0", "-f", settings, "-h",
-        fmt::format("ldap://127.0.0.1:{} ldaps://127.0.0.1:{}", plain.number(), secure.number())}},
-      directory / "log");
-  await("slapd to listen", [&] { return Socket::connect(secure.number()).open(); });
-
+  const Slapd slapd(
+      "suffix dc=example,dc=com\nrootdn cn=reader,dc=example,dc=com\nrootpw secret",
+      "dn: dc=example,dc=com\nobjectClass: organization\nobjectClass: dcObject\no: example\n"
+      "\ndn: uid=app,dc=example,dc=com\nobjectClass: person\nobjectClass: uidObject\n"
+      "cn: app\nsn: app\nuserPassword: pw\n");
   const std::string block = manual_block("authentication", "auth_ldap_options");
   for (std::string options : required(block, "^auth_ldap_options = (.*)")) {
     options =
-        replaced(options, "//ldap.example.com", fmt::format("//127.0.0.1:{}", secure.number()));
-    options = replaced(options, "=ldap.example.com",
-                       fmt::format("=127.0.0.1 ldapport={}", plain.number()));
+        replaced(options, "//ldap.example.com", fmt::format("//127.0.0.1:{}", slapd.tls_port()));
+    options =
+        replaced(options, "=ldap.example.com", fmt::format("=127.0.0.1 ldapport={}", slapd.port()));
     ASSERT_PRED2(contains, options, "127.0.0.1");
-    expect_logins(Pooler({.settings = {{"auth_type", "ldap"}, {"auth_ldap_options", options}},
-                          .environment = {"LDAPTLS_CACERT=" + authority.certificate()}}),
+    expect_logins(Pooler(slapd.asked_by(options)),
                   {{"password=pw", "ok:app"}, {"password=x", "LDAP authentication failed"}});
   }
 }
