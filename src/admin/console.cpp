@@ -94,7 +94,9 @@ void Console::Connection::start(const Command& command) {
   }
   // A setting's value may be a secret, and the tag holds it.
   const bool is_set = command.kind == Command::Kind::kSet;
-  net::log::info("{}{} command issued by {}", is_set ? "SET" : command.tag,
+
+  net::log::info("{}{}{} command issued by {}", is_set ? "SET" : command.tag,
+                 proxy::targets_tenant(command.operation) ? " TENANT" : "",
                  command.name.empty() ? "" : " '" + command.name + "'", login_.user);
   const Process& process = console_.process_;
   if (is_set) {

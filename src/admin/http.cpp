@@ -78,8 +78,7 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const std::string& host, i
   first_complaint.clear();
   server->context_ = mg_start(&callbacks, &server->handler_, options.data());
   if (server->context_ == nullptr) {
-    return fail(fmt::format("cannot serve metrics on {} (metrics_addr, metrics_port): {}", where,
-                            first_complaint));
+    return fail("cannot serve metrics (metrics_addr, metrics_port): " + first_complaint);
   }
   return server;
 }

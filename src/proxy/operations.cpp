@@ -60,9 +60,7 @@ void Operations::poll() {
 Operations::Started Operations::start(Operation operation, const std::string& target) {
   if (operation == Operation::kKillClient) return kill_client(target);
   if (operation == Operation::kSuspend) return suspend();
-  if (operation == Operation::kPauseTenant || operation == Operation::kResumeTenant) {
-    return pause_tenant(target, operation == Operation::kPauseTenant);
-  }
+  if (targets_tenant(operation)) return pause_tenant(target, operation == Operation::kPauseTenant);
   const auto databases = find(target);
   if (!databases) return fail(databases.error());
   switch (operation) {

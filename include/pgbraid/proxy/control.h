@@ -32,6 +32,9 @@ enum class Operation : std::uint8_t {
   kPauseTenant,   // `target` is the tenant. Done once it holds no server.
   kResumeTenant,  // `target` is the tenant.
 };
+[[nodiscard]] inline bool targets_tenant(Operation operation) {
+  return operation == Operation::kPauseTenant || operation == Operation::kResumeTenant;
+}
 
 // Every method may be called from any thread and returns at once. A callback runs at most once, on
 // any thread, perhaps before the call returns.
