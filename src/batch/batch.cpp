@@ -40,8 +40,7 @@ bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
     const Duration timeout = session::timeout_of(which, settings, defaults);
     return timeout == Duration::zero() || timeout >= kLeastClientTimeout;
   };
-  return settings.conduct().read_committed.value_or(
-             defaults.values().conduct().read_committed.value_or(false)) &&
+  return session::starts_read_committed(settings, defaults) &&
          roomy(&session::Conduct::statement_timeout);
 }
 

@@ -14,6 +14,7 @@ enum class Own : std::uint8_t {
   kBeginReadCommitted,
   kBeginReadOnly,
   kCommit,
+  kRollback,
   kProbe,         // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
   kSet,           // $1 name, $2 value or NULL for the default.
   kSetLocal,      // Likewise.

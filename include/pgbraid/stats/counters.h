@@ -30,6 +30,7 @@ enum class Count : std::uint8_t {
   kFallbackLostBackend,
   kFallbackChangedShape,
   kDeferredBegins,
+  kEarlyEnds,
   kLocalParses,
   kBackendMoves,
   kCatalogScans,
