@@ -40,7 +40,8 @@ bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
     const Duration timeout = session::timeout_of(which, settings, defaults);
     return timeout == Duration::zero() || timeout >= kLeastClientTimeout;
   };
-  return session::starts_read_committed(settings, defaults) &&
+  return settings.conduct().read_committed.value_or(
+             defaults.values().conduct().read_committed.value_or(false)) &&
          roomy(&session::Conduct::statement_timeout);
 }
 

@@ -75,9 +75,8 @@ constexpr SettingKey kPoolSettings[] = {
     {"server_round_robin", &Settings::server_round_robin, "0",
      "Use idle server connections in turn, not the latest first."},
     {"batch_reads", &Settings::batch_reads, "1",
-     "Send the harmless reads of many clients to a server together, and the end of a transaction "
-     "that has only read with the next client's request: 0 never, 1 when the pool is busy, or "
-     "`always`."},
+     "Send the harmless reads of many clients to a server together: 0 never, 1 when the pool "
+     "is busy, or `always`."},
     {"autodb_idle_timeout", &Settings::autodb_idle_timeout, "3600",
      "Forget a database made by `*` after this long unused."},
     {"pool_idle_timeout", &Settings::pool_idle_timeout, "0",

@@ -180,7 +180,6 @@ bool Client::serve_link() {
   // A suspension lets a request that has begun run to its end.
   if (!worker().shared().suspended || !link.quiet()) {
     const std::size_t unread = in.size();
-    link.hurry(pool_->hurried() && !server_->cancelling());
     server_->feed(in);
     pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
   }
@@ -229,8 +228,6 @@ void Client::end_visit() {
   if (const auto shape = std::exchange(server.stay.shape, {})) {
     pool_->history.ran_alone(*shape, now - server.stay.granted, server.stay.reply_size, now);
   }
-  // The lobby is left to answer the end of the transaction.
-  if (session_.status != wire::Status::kIdle && !account().plain()) router().note_idle(session_);
   enter(State::kLobby);
   if (session_.pins == 0) {
     server_ = nullptr;

@@ -89,12 +89,6 @@ bool LocalPool::batches(Time now) {
   return now < batching_until_;
 }
 
-bool LocalPool::hurried() const {
-  const config::BatchReads when = worker.settings().batch_reads;
-  return when == config::BatchReads::kWhenBusy ? lane_.waiting() > 0
-                                               : when == config::BatchReads::kAlways;
-}
-
 wire::Error LocalPool::explain(pool::Refusal why) const {
   switch (why) {
     case pool::Refusal::kWaitTimeout:
@@ -121,21 +115,7 @@ void LocalPool::dispatch(Time now) {
   due_ = false;
   refresh(now);
   lane_.dispatch(now);
-  collect_owed_ends();
   worker.tick_at(lane_.next_deadline());
-}
-
-// For the servers that nobody has taken after all.
-void LocalPool::collect_owed_ends() {
-  for (Server* server : owing_) {
-    if (!servers_.contains(server) || server->standing() != pool::Member::Standing::kIdle ||
-        !server->backend().owes_end()) {
-      continue;
-    }
-    lane_.withhold(*server);
-    server->send_owed_end();
-  }
-  owing_.clear();
 }
 
 // The dispatch waits for the end of the turn, as it may add to the pools being ticked.

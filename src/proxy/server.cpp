@@ -252,7 +252,6 @@ void Server::arrive(LocalPool& pool) {
   pool.defaults = backend_.defaults;
   pool.history.note_round_trip(round_trip_);
   session_.stream->attach(pool.worker.loop());
-  if (backend_.owes_end()) pool.note_owing(*this);
   pool.lane().arrived(*this, pool.worker.now());
 }
 

@@ -126,11 +126,6 @@ void Server::check() {
   run_errand(nullptr, settings.server_connect_timeout);
 }
 
-void Server::send_owed_end() {
-  errand_.check("");
-  run_errand(nullptr);
-}
-
 void Server::run_errand(net::Callback<session::Answers> done, Duration timeout) {
   use_ = Use::kErrand;
   errand_done_ = std::move(done);
@@ -165,7 +160,6 @@ void Server::tidy() {
   if (errand_.disarm(pool_->context)) return run_errand(nullptr);
   if (std::exchange(visited_, false) && look_at_catalog()) return;
   use_ = Use::kIdle;
-  if (backend_.owes_end()) pool_->note_owing(*this);
   pool_->lane().release(*this, pool_->worker.now());
 }
 

@@ -39,12 +39,6 @@ void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
   ledger.push({Kind::kExecute, receiver, duty, index});
 }
 
-bool Backend::write_owed_end(Duty duty) {
-  const auto end = std::exchange(owed_end_, std::nullopt);
-  if (end) run(*end, Receiver::kPrefix, {}, duty);
-  return end.has_value();
-}
-
 void Backend::run_once(std::string_view text, Entry execute) {
   const Receiver quiet = quietly(execute.receiver);
   const std::uint32_t id = copies.fresh_id();

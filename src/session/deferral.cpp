@@ -179,29 +179,24 @@ Reply end_deferred(const sql::Command& command, Client& client, const Context& c
   return {commits ? "COMMIT" : "ROLLBACK"};
 }
 
-bool has_no_parameters(const Request& request) {
-  return request.parse.types.empty() && Arguments(request.bound, "").has_exactly(0);
-}
-
-bool is_plain_end(const sql::Command& command) {
-  return command.plain &&
-         (command.verb == sql::Verb::kCommit || command.verb == sql::Verb::kRollback);
-}
-
 std::optional<Reply> reply_to(const Request& request, const sql::Command& command, Client& client,
                               Context& context, Latitude latitude) {
   using sql::Verb;
   if (command.verb == Verb::kSet || command.verb == Verb::kSetConfig) {
     return assign(request, command, client, context, latitude);
   }
-  if (command.verb == Verb::kRead || command.verb == Verb::kWrite || !has_no_parameters(request))
+  if (command.verb == Verb::kRead || command.verb == Verb::kWrite || !request.parse.types.empty() ||
+      !Arguments(request.bound, "").has_exactly(0)) {
     return std::nullopt;
+  }
   const bool idle = client.status == wire::Status::kIdle;
   if (command.verb == Verb::kBegin && idle) return defer_begin(command, client, context, latitude);
   if (command.verb == Verb::kOther && command.well_formed)
     return defer_modes(command, client, latitude);
-  if (is_plain_end(command) && !idle) return end_deferred(command, client, context);
   if (!command.plain) return std::nullopt;
+  if ((command.verb == Verb::kCommit || command.verb == Verb::kRollback) && !idle) {
+    return end_deferred(command, client, context);
+  }
   if (command.verb == Verb::kDeallocate && client.status != wire::Status::kFailed &&
       !command.name.empty() && client.statement(command.name)) {
     client.put(command.name, nullptr);
@@ -228,11 +223,6 @@ bool answer_statement(const Request& request, const catalog::Verdict& verdict, B
       reply_to(request, verdict.analysis.commands.front(), client, context, latitude);
   if (reply) write_reply(out, request, *reply, client.status);
   return reply.has_value();
-}
-
-bool answers_as_end(const Request& request, const catalog::Verdict& verdict) {
-  const auto& commands = verdict.analysis.commands;
-  return commands.size() == 1 && is_plain_end(commands.front()) && has_no_parameters(request);
 }
 
 bool describe_deferrable(const Statement& statement, Buffer* out) {

@@ -53,7 +53,6 @@ void Errand::set_up(std::string_view connect_query, Context& context) {
 }
 
 void Errand::roll_back() {
-  backend_.write_owed_end();
   if (backend_.status != wire::Status::kIdle)
     backend_.query("ROLLBACK", {.receiver = Receiver::kPooler});
 }
@@ -88,10 +87,7 @@ void Errand::reset(std::string_view reset_query, Context& context) {
   scrub(context);
 }
 
-void Errand::check(std::string_view text) {
-  backend_.write_owed_end();
-  backend_.query(text, {.receiver = Receiver::kPooler});
-}
+void Errand::check(std::string_view text) { backend_.query(text, {.receiver = Receiver::kPooler}); }
 
 bool Errand::disarm(Context& context) {
   const Conduct& conduct = backend_.residue.settings->conduct();

@@ -205,7 +205,6 @@ void Link::on_ready_for_client() {
       if (traces_.ran_code) traces_.reported.push_back(std::move(item));
     }
     client_->report = std::make_shared<const Report>(backend_.report);
-    progress_.only_read &= news.empty();
   }
   const bool last =
       status == wire::Status::kIdle && progress_.unanswered == 0 && progress_.owed_syncs == 0 &&

@@ -160,7 +160,6 @@ void Link::note_statement(const catalog::Verdict& verdict, Arguments& arguments)
     traces_.effects |= verdict.effects;
     return;
   }
-  note_for_parting(verdict);
   if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
 
   const auto note = [this](const catalog::Verdict& run, Arguments& values) {

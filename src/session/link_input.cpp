@@ -137,7 +137,6 @@ Link::Step Link::take(const wire::Frame& frame, std::string_view input) {
   }
   if (!progress_.started) start(frame, input);
   if (must_wait(frame.type)) return Step::kWait;
-  if (part_early(input)) return Step::kStop;
   if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
   if (frame.type == kSync) return take_sync();
   if (backend_.ledger.skipping()) return take_while_skipping(frame);
@@ -239,7 +238,6 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
 // BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.
 void Link::write_deferred(const catalog::Verdict* first) {
   Deferred& deferred = client_->own().deferred;
-  note_for_parting(deferred);
   if (client_->status == wire::Status::kFailed) {
     backend_.run(Own::kBegin, Receiver::kNobody);
     backend_.provoke_error({.receiver = Receiver::kNobody});

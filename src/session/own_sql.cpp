@@ -48,8 +48,6 @@ std::string build_text(Own statement) {
       return "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY";
     case Own::kCommit:
       return "COMMIT";
-    case Own::kRollback:
-      return "ROLLBACK";
     case Own::kProbe:
       return "SET transaction_isolation = 'read committed'";
     case Own::kSet:

@@ -140,10 +140,8 @@ bool write_prefix(Backend& backend, const Arrival& arrival, Context& context) {
       residue.literals.size() > (continues ? arrival.client->statement_count() : 0);
   if (!replay && !discard_plans && !close_literals && !arrival.discard_sequences &&
       !arrival.show_channels) {
-    return backend.write_owed_end(Duty::kEndPrefix);
+    return false;
   }
-
-  backend.write_owed_end();
 
   backend.run(Own::kBeginReadCommitted, Receiver::kPrefix);
   if (close_literals) close_strange_literals(backend, arrival.client);

@@ -108,8 +108,6 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
     {"batches_total", "Batches sent.", kCounter, kEntries<&Counters::batch>},
     {"deferred_begins_total", "BEGINs sent with the next statement.", kCounter,
      kCounted<Count::kDeferredBegins>},
-    {"early_ends_total", "Ends of read-only transactions sent with the next client's request.",
-     kCounter, kCounted<Count::kEarlyEnds>},
     {"local_parses_total", "Parses answered without a server.", kCounter,
      kCounted<Count::kLocalParses>},
     {"backend_moves_total", "Servers moved between workers.", kCounter,

@@ -59,11 +59,6 @@ class Lane {
 
   // Gives back an active, pinned or checked member, clean and ready for anyone.
   void release(Member& member, Time now);
-  // Takes an idle member out of use until release().
-  void withhold(Member& member) {
-    set_standing(member, Member::Standing::kChecking);
-    ask_dispatch();
-  }
   void opened(Member& member, Time now);
   // `error` is kept as it is for Pool::login_error.
   void open_failed(Member& member, OpenFailure kind, std::string error, Time now);

@@ -64,10 +64,6 @@ class LocalPool final : public pool::LaneHost {
   void tick(Time now);
   // While any account has clients, min_pool_size is kept up.
   void count_warmth(int change);
-  // The server is idle and owes the end of a transaction, which must not wait beyond this turn.
-  void note_owing(Server& server) { owing_.push_back(&server); }
-  // Whether such an end is better sent with the next client's request.
-  [[nodiscard]] bool hurried() const;
   // Destroys a server that the lane has forgotten.
   void discard(Server& server);
   void close_servers(std::string_view why);
@@ -88,11 +84,9 @@ class LocalPool final : public pool::LaneHost {
 
  private:
   void receive(std::unique_ptr<Server> server);
-  void collect_owed_ends();
   void check_addresses(Time now);
 
   absl::flat_hash_map<Server*, std::unique_ptr<Server>> servers_;
-  std::vector<Server*> owing_;  // Some may have left since.
   std::atomic<bool> woken_{false};
   bool due_ = false;
   int warmth_ = 0;

@@ -77,7 +77,6 @@ class Server final : public pool::Member, private net::StreamHandler {
 
   // For the pool.
   void check();
-  void send_owed_end();
   // It is logged only if it is `news`.
   void close(std::string_view why, bool news = true);
   // Closes it whatever it is doing; its user gets an error.

@@ -83,16 +83,6 @@ class Backend {
     return ledger.empty() && !ledger.open() && status == wire::Status::kIdle;
   }
 
-  // The open transaction has only read, and counts as ended by this statement from now on.
-  // Invariant: whoever writes to the backend next calls write_owed_end() first.
-  void owe_end(Own statement) {
-    owed_end_ = statement;
-    status = wire::Status::kIdle;
-  }
-  [[nodiscard]] bool owes_end() const { return owed_end_.has_value(); }
-  // Returns whether one was owed.
-  bool write_owed_end(Duty duty = Duty::kNone);
-
   // Runs one of the pooler's statements in the unnamed portal. Its Execute has `statement` as tag.
   void run(Own statement, Receiver receiver, Values values = {}, Duty duty = Duty::kNone);
   // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
@@ -131,7 +121,6 @@ class Backend {
 
   std::bitset<static_cast<std::size_t>(Own::kEnd)> own_ready_;
   std::uint64_t wipes_ = 0;
-  std::optional<Own> owed_end_;
   std::size_t row_left_ = 0;
   std::string parameter_description_;  // Of the Describe being answered.
   std::vector<Entry> skipped_;

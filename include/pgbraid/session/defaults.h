@@ -59,10 +59,4 @@ using DefaultsRef = std::shared_ptr<const Defaults>;
       .value_or((defaults.values().conduct().*which).value_or(Duration::zero()));
 }
 
-[[nodiscard]] inline bool starts_read_committed(const Settings& settings,
-                                                const Defaults& defaults) {
-  return settings.conduct().read_committed.value_or(
-      defaults.values().conduct().read_committed.value_or(false));
-}
-
 }  // namespace pgbraid::session

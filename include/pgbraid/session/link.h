@@ -51,9 +51,6 @@ class Link final : public Audience {
 
   // The backend must be at rest. `first` may hold the verdict on the first text in the input.
   void begin(Client& client, Context& context, LinkHost& host, Terms terms, Classified first);
-  // While others wait for the backend, a transaction that has only read ends the visit as soon as
-  // its COMMIT or ROLLBACK is at the front of the input. That stays there, for the lobby.
-  void hurry(bool hurried) { hurried_ = hurried; }
   // Forwards what it can from the front of `in`. Call it again after every hear().
   void feed(Buffer& in);
   [[nodiscard]] Result<void, Breakdown> hear(Buffer& in);
@@ -107,7 +104,6 @@ class Link final : public Audience {
     bool prefix_pending = false;
     bool withheld = false;  // The last ReadyForQuery has yet to be written.
     bool listen_committed = false;
-    bool only_read = true;  // Its end could not fail, and would change and report nothing.
     Hold hold = Hold::kNone;
     Copy copy = Copy::kNone;
     std::size_t groups = 0;
@@ -187,12 +183,6 @@ class Link final : public Audience {
   void note_statement(const catalog::Verdict& verdict, Arguments& arguments);
   void note_commands(const catalog::Verdict& verdict);
 
-  // link_parting.cpp
-  void note_for_parting(const catalog::Verdict& verdict);
-  void note_for_parting(const Deferred& deferred);
-  void note_modes(std::string_view modes);
-  [[nodiscard]] bool part_early(std::string_view input);
-
   // link.cpp: replies, and the end of the visit.
   void pass_on(const Entry& entry, const wire::Frame& reply);
   void pass_on_error(const Entry& entry, const wire::Frame& reply);
@@ -210,7 +200,6 @@ class Link final : public Audience {
   LinkHost* host_ = nullptr;
   Terms terms_;
   Phase phase_ = Phase::kOver;
-  bool hurried_ = false;
   wire::Error failure_;
 
   Classified first_;

@@ -50,8 +50,6 @@ class Lobby {
 [[nodiscard]] bool answer_statement(const Request& request, const catalog::Verdict& verdict,
                                     Buffer& out, Client& client, Context& context,
                                     Latitude latitude);
-// Whether it would answer the request as the end of a deferred transaction.
-[[nodiscard]] bool answers_as_end(const Request& request, const catalog::Verdict& verdict);
 // Describes a statement that would be deferred. False for any other.
 [[nodiscard]] bool describe_deferrable(const Statement& statement, Buffer* out);
 

@@ -14,7 +14,6 @@ enum class Own : std::uint8_t {
   kBeginReadCommitted,
   kBeginReadOnly,
   kCommit,
-  kRollback,
   kProbe,         // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
   kSet,           // $1 name, $2 value or NULL for the default.
   kSetLocal,      // Likewise.

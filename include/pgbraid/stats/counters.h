@@ -30,7 +30,6 @@ enum class Count : std::uint8_t {
   kFallbackLostBackend,
   kFallbackChangedShape,
   kDeferredBegins,
-  kEarlyEnds,
   kLocalParses,
   kBackendMoves,
   kCatalogScans,

@@ -87,7 +87,6 @@ bool World::serve_link(User& user) {
   Server& server = *user.server;
   Link& link = server.link;
   for (std::size_t before = SIZE_MAX; std::exchange(before, user.in.size()) != user.in.size();) {
-    link.hurry(below(2) == 0);
     link.feed(user.in);
     flush(server);
   }
@@ -146,13 +145,7 @@ void World::tidy(Server& server) {
   if (server.backend.spoilt || !server.backend.at_rest()) return close(server);
   // What needs no answer, such as a Flush, may still be on its way.
   server.model.receive(std::exchange(server.sent, {}));
-  if (server.backend.owes_end() && below(2) == 0) {
-    server.errand.check("");
-    server.use = Server::Use::kErrand;
-    return flush(server);
-  }
-  require((server.model.at_rest() || server.backend.owes_end()) && server.model.output.empty() &&
-              server.in.empty(),
+  require(server.model.at_rest() && server.model.output.empty() && server.in.empty(),
           "a backend that returns to the pool is at rest");
   most_statements = std::max(most_statements, server.model.statement_count());
   server.use = Server::Use::kIdle;
