@@ -24,6 +24,26 @@ constexpr Duration kMostSpareCost = 300us;
 constexpr std::size_t kMostSeats = 128;
 constexpr std::size_t kLargestReply = std::size_t{64} << 10;
 
+void add_once(std::vector<Digest>& shapes, Digest shape) {
+  if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(shape);
+}
+
+// From a row of Own::kReadClock.
+Duration time_in_transaction(std::string_view row) {
+  wire::Reader reader(row);
+  reader.uint16();
+  const auto microseconds = [&reader] {
+    std::uint64_t value = 0;
+    for (const char byte : reader.value().value_or(""))
+      value = value << 8U | static_cast<unsigned char>(byte);
+    return value;
+  };
+  const std::uint64_t start = microseconds();
+  // The server's clock may have been set back.
+  constexpr std::uint64_t kLongest = 1'000'000;
+  return std::chrono::microseconds(std::min(microseconds() - start, kLongest));
+}
+
 }  // namespace
 
 bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
@@ -50,11 +70,13 @@ void Batch::begin(session::Context& context, History& history, Time now) {
   history_ = &history;
   began_ = now;
   seats_.clear();
-  shapes_.clear();
-  plans_.begin(context.picture_version());
+  trip_.shapes.clear();
+  trip_.generic.clear();
+  trip_.generic_reads = trip_.other_reads = 0;
+  trip_.forecast = trip_.on_server = {};
+  plans_.begin(history, context.picture_version(), now);
   described_ = 0;
   current_ = 0;
-  cost_ = {};
   broken_ = false;
 }
 
@@ -76,21 +98,22 @@ std::size_t Batch::add(Rider& rider, const session::Client& client, const sessio
     settings_ = client.settings.get();
   }
   Seat seat{&rider, verdict.shape, request.form == session::Request::Form::kQuery, request.parses};
-  write_read(client, request, verdict, seat);
-  cost_ += cost;
-  if (std::find(shapes_.begin(), shapes_.end(), verdict.shape) == shapes_.end()) {
-    shapes_.push_back(verdict.shape);
-  }
+  const bool generic = write_read(client, request, verdict, seat);
+  trip_.forecast += cost;
+  ++(generic ? trip_.generic_reads : trip_.other_reads);
+  add_once(trip_.shapes, verdict.shape);
+  if (generic) add_once(trip_.generic, verdict.shape);
   seats_.push_back(seat);
   return seats_.size() - 1;
 }
 
 // A simple query goes in the extended protocol too, or the server would flush after each.
-void Batch::write_read(const session::Client& client, const session::Request& request,
+bool Batch::write_read(const session::Client& client, const session::Request& request,
                        const catalog::Verdict& verdict, Seat& seat) {
   const Digest environment = context_->environment(*client.settings);
   Digest key;
   std::string_view name;
+  bool generic = false;
   if (request.has_text()) {
     session::Parse parse = request.parse;
     if (seat.simple) {
@@ -98,7 +121,9 @@ void Batch::write_read(const session::Client& client, const session::Request& re
       parse = {"", query_.text, query_.types};
     }
     key = chain(chain(environment, parse.text), parse.types);
-    name = plans_.place(key, parse, verdict, client.report->dialect());
+    const Plans::Placed placed = plans_.place(key, parse, verdict, client.report->dialect());
+    name = placed.name;
+    generic = placed.generic;
   } else {
     name = find_copy(client.statement(request.parse.name), environment);
     key = digest(name);
@@ -120,6 +145,7 @@ void Batch::write_read(const session::Client& client, const session::Request& re
   }
   wire::write_execute(backend_.outbox, "");
   backend_.ledger.push({Kind::kExecute, Receiver::kClient});
+  return generic;
 }
 
 std::string_view Batch::find_copy(const session::StatementRef& statement, Digest environment) {
@@ -145,15 +171,16 @@ std::size_t Batch::describe_once(Digest statement, std::string_view formats) {
 }
 
 bool Batch::full(bool spare) const {
-  return cost_ >= (spare ? kMostSpareCost : kMostCost) || seats_.size() >= kMostSeats;
+  return trip_.forecast >= (spare ? kMostSpareCost : kMostCost) || seats_.size() >= kMostSeats;
 }
 
 Duration Batch::seal() {
+  backend_.run(Own::kReadClock, Receiver::kNobody);
   backend_.run(Own::kCommit, Receiver::kPrefix);
   backend_.sync(Receiver::kPooler);
   backend_.residue.unnamed = 0;
   context_->counters->record_batch(seats_.size());
-  return history_->patience(cost_);
+  return history_->patience(trip_.forecast);
 }
 
 Result<void, session::Breakdown> Batch::hear(Buffer& in, Time now) {
@@ -192,6 +219,8 @@ void Batch::on_reply(const session::Entry* entry, const wire::Frame& reply) {
              entry->kind != Kind::kExecute) {
     // It is about a Parse or a plan that several riders share, and each would have had its own.
     blame_current(Count::kFallbackError);
+  } else if (entry->receiver == Receiver::kNobody && reply.type == wire::back::kDataRow) {
+    trip_.on_server = time_in_transaction(reply.body());
   } else if (entry->receiver == Receiver::kPooler) {
     plans_.on_reply(reply);
   } else if (entry->receiver == Receiver::kClient) {
@@ -228,7 +257,7 @@ void Batch::on_fate(session::Entry& entry, session::Fate fate) {
     if (backend_.status != wire::Status::kIdle)
       backend_.query("ROLLBACK", {.receiver = Receiver::kNobody});
     // A kept plan may be what failed or was slow.
-    broken_ ? plans_.distrust() : history_->ran_together(shapes_, cost_, now_ - began_);
+    broken_ ? plans_.distrust() : history_->ran_together(trip_, now_ - began_, now_);
   }
 }
 

@@ -17,10 +17,21 @@ constexpr Duration kLong = 25ms;
 constexpr Duration kLeastPatience = 5ms;
 constexpr Duration kMostPatience = 30ms;
 constexpr Duration kFirstBar = 250ms;
+constexpr Duration kFirstCustomPlans = 2s;
+constexpr Duration kDearestGeneric = 100us;
+constexpr Duration kDearestPlanning = 300us;
+constexpr int kMostDoubt = 6;
 constexpr int kMostStrikes = 8;
 constexpr Duration kStrikesForgotten = 60s;
 
 }  // namespace
+
+void History::Penalty::impose(Duration first_length, Time now) {
+  if (holds(now)) return;
+  if (now > until_ + kStrikesForgotten) strikes_ = 0;
+  until_ = now + first_length * (1 << strikes_);
+  strikes_ = std::min<std::uint8_t>(strikes_ + 1, kMostStrikes);
+}
 
 History::Record& History::record_of(Digest shape) {
   if (records_.size() >= kMostShapes && !records_.contains(shape.low)) records_.clear();
@@ -32,9 +43,14 @@ History::Forecast History::forecast(Digest shape, Time now) const {
   if (found == records_.end()) return {};
   const Record& record = found->second;
   const bool quick =
-      record.streak >= kRunsToQualify && record.cost <= kDearest && now >= record.barred_until;
+      record.streak >= kRunsToQualify && record.cost <= kDearest && !record.bar.holds(now);
   return {quick ? std::optional(record.cost) : std::nullopt, record.typical >= kLong,
-          now < record.barred_until};
+          record.bar.holds(now)};
+}
+
+bool History::needs_custom_plans(Digest shape, Time now) const {
+  const auto found = records_.find(shape.low);
+  return found != records_.end() && found->second.custom_plans.holds(now);
 }
 
 // A busy machine makes every batch late, and giving up on them would only add to its load.
@@ -56,24 +72,40 @@ void History::ran_alone(Digest shape, Duration took, std::size_t reply_size, Tim
   if (own >= patience({}) && now - took - last_stall_ < kMostPatience) bar(shape, now);
 }
 
-void History::ran_together(std::span<const Digest> shapes, Duration forecast, Duration took) {
-  const Duration own = std::max(took - round_trip_, took / 16);
-  batch_time_ += (own - batch_time_) / 16;
-  const double ratio = static_cast<double>(own.count()) /
-                       static_cast<double>(std::max(forecast, kLeastCost).count());
+void History::ran_together(const Trip& trip, Duration took, Time now) {
+  batch_time_ += (std::max(took - round_trip_, took / 16) - batch_time_) / 16;
+  const double ratio = static_cast<double>(trip.on_server.count()) /
+                       static_cast<double>(std::max(trip.forecast, kLeastCost).count());
   const double factor = ratio < 1 ? (1 + ratio) / 2 : std::min(ratio, 1.03);
-  for (const Digest shape : shapes) {
+  for (const Digest shape : trip.shapes) {
     Record& record = record_of(shape);
     record.cost = std::max(std::chrono::duration_cast<Duration>(record.cost * factor), kLeastCost);
+  }
+  judge_plans(trip, now);
+}
+
+// A generic plan saves the planning, which matters only for a read that then takes next to no
+// time. One that takes longer gains little, and may have missed a partial index.
+void History::judge_plans(const Trip& trip, Time now) {
+  // Each shape is parsed too.
+  const auto planned = trip.other_reads + static_cast<int>(trip.shapes.size());
+  const Duration allowed = trip.generic_reads * kDearestGeneric + planned * kDearestPlanning;
+  int step = trip.on_server > allowed ? 1 : -1;
+  if (trip.on_server > 10 * allowed) step = kMostDoubt / 3;
+  for (const Digest shape : trip.generic) {
+    Record& record = record_of(shape);
+    record.doubt = static_cast<std::uint8_t>(std::max(record.doubt + step, 0));
+    if (record.doubt < kMostDoubt) continue;
+    record.doubt = 0;
+    record.custom_plans.impose(kFirstCustomPlans, now);
   }
 }
 
 void History::bar(Digest shape, Time now) {
   Record& record = record_of(shape);
-  if (now < record.barred_until) return;
-  if (now > record.barred_until + kStrikesForgotten) record.strikes = 0;
-  record.barred_until = now + kFirstBar * (1 << record.strikes);
-  record.strikes = std::min<std::uint8_t>(record.strikes + 1, kMostStrikes);
+  if (record.bar.holds(now)) return;
+  record.bar.impose(kFirstBar, now);
+  record.custom_plans.impose(kFirstCustomPlans, now);
   record.streak = 0;
 }
 

@@ -11,6 +11,10 @@ namespace {
 using session::Kind;
 using session::Receiver;
 
+constexpr Duration kLifetime = std::chrono::seconds(1);
+// The server plans this many runs of a statement for their own values before it may go generic.
+constexpr int kCustomRuns = 5;
+
 // A string gets its value when it is parsed, and that of 'now' or 'today' does not last.
 bool has_strings(std::string_view text, sql::Dialect dialect) {
   sql::Lexer lexer(text, dialect);
@@ -23,7 +27,9 @@ bool has_strings(std::string_view text, sql::Dialect dialect) {
 
 }  // namespace
 
-void Plans::begin(std::uint64_t picture) {
+void Plans::begin(const History& history, std::uint64_t picture, Time now) {
+  history_ = &history;
+  now_ = now;
   ++batch_;
   answers_ = {};
   if (picture != picture_ || backend_.wipes() != wipes_) distrust();
@@ -35,27 +41,35 @@ void Plans::distrust() {
   for (Slot& slot : slots_) slot.meaning.reset();
 }
 
-std::string_view Plans::place(Digest key, const session::Parse& parse,
-                              const catalog::Verdict& verdict, sql::Dialect dialect) {
+Plans::Placed Plans::place(Digest key, const session::Parse& parse, const catalog::Verdict& verdict,
+                           sql::Dialect dialect) {
   const auto index = slot_for(key);
   if (!index) {
     parse_as("", parse);
-    return "";
+    return {""};
   }
   Slot& slot = slots_[*index];
-  const std::string_view name = session::batch_statement_name(*index);
-  if (std::exchange(slot.batch, batch_) == batch_) return name;
-  if (slot.meaning) {
-    ask_meaning(*index, "", parse, verdict);
-    return name;
+  if (std::exchange(slot.batch, batch_) != batch_) {
+    slot.custom_plans =
+        verdict.reads_partitions || history_->needs_custom_plans(verdict.shape, now_);
+    const bool kept = slot.meaning && !slot.custom_plans && now_ - slot.parsed_at < kLifetime;
+    kept ? ask_meaning(*index, "", parse, verdict) : renew(*index, parse, verdict, dialect);
+  } else if (slot.custom_plans && slot.runs == kCustomRuns) {
+    renew(*index, parse, verdict, dialect);
   }
+  return {session::batch_statement_name(*index), ++slot.runs > kCustomRuns};
+}
+
+void Plans::renew(std::size_t index, const session::Parse& parse, const catalog::Verdict& verdict,
+                  sql::Dialect dialect) {
+  Slot& slot = slots_[index];
+  slot.parsed_at = now_;
+  slot.runs = 0;
+  slot.meaning.reset();
+  const std::string_view name = session::batch_statement_name(index);
   backend_.close_statement(name, {.receiver = Receiver::kBehalf});
-  if (verdict.plan_keeps && !has_strings(parse.text, dialect)) {
-    ask_meaning(*index, name, parse, verdict);
-  } else {
-    parse_as(name, parse);
-  }
-  return name;
+  const bool keep = verdict.plan_keeps && !slot.custom_plans && !has_strings(parse.text, dialect);
+  keep ? ask_meaning(index, name, parse, verdict) : parse_as(name, parse);
 }
 
 // Many texts never come again, so one gets a slot only when it is seen a second time.

@@ -120,6 +120,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
     verdict.runs_code = true;
     verdict.batchable = verdict.standby_safe = false;
   }
+  verdict.reads_partitions = has(trait::kPartitions);
   verdict.plan_keeps = verdict.batchable && picture != nullptr && current &&
                        !has(trait::kRowSecurity | trait::kUserFunction);
   if (verdict.plan_keeps) verdict.relations = relations_among(references, picture->graph());

@@ -38,6 +38,7 @@ inline constexpr Traits kAnySequence = 1U << 5;  // Calls nextval on a sequence 
 inline constexpr Traits kUserFunction = 1U << 6;
 inline constexpr Traits kHiddenSetting = 1U << 7;  // Assigns a setting that we cannot name.
 inline constexpr Traits kRowSecurity = 1U << 8;
+inline constexpr Traits kPartitions = 1U << 9;
 }  // namespace trait
 
 // An upper bound on what using something can do.

@@ -105,6 +105,7 @@ struct PictureBuilder::Draft {
     } else if (fact == "calls") {
       graph[id].reach.merge(builtin_call_reach(detail, text_of_constant(constant)));
     } else if (fact == "inherits") {
+      graph[id].reach.traits |= trait::kPartitions;
       connect(Aspect::kName, detail, Aspect::kName, name);
       connect(Aspect::kWrite, detail, Aspect::kWrite, name);
       connect(Aspect::kName, name, Aspect::kName, detail);      // For the partition key.

@@ -59,6 +59,8 @@ std::string build_text(Own statement) {
              "OR pg_catalog.set_config('statement_timeout', $2, true) IS NULL";
     case Own::kFindRelation:
       return "SELECT pg_catalog.to_regclass($1)";
+    case Own::kReadClock:
+      return "SELECT pg_catalog.now(), pg_catalog.clock_timestamp()";
     case Own::kCloseAll:
       return "CLOSE ALL";
     case Own::kResetAuthorization:

@@ -22,7 +22,8 @@ def free_ports(count: int) -> list[int]:
     with ExitStack() as held:
         probes = [held.enter_context(socket.create_server((HOST, 0)))
                   for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
+        ports = [probe.getsockname()[1] for probe in probes]
+    return ports
 
 
 def accepts(port: int) -> bool:

@@ -133,6 +133,8 @@ GROUPS: dict[str, list[Row]] = {
             (Load(workloads.INSERT, protocol="extended"),), WRITES),
         Row("set-heavy", "A SET before each read (the peers let it leak)",
             (Load(workloads.SET_THEN_READ),)),
+        Row("job-queue", "A read that needs its partial index",
+            (Load(workloads.NEXT_JOB),)),
         Row("large-parameter", "256 kB parameters, 8 clients",
             (Load(workloads.LARGE_PARAMETER, protocol="extended", clients=8,
                   sampling=1),)),

@@ -70,6 +70,8 @@ PIPELINE = f"\\startpipeline\n{READ * 10}\\endpipeline\n"
 
 OPAQUE_CALL = _ACCOUNT + "SELECT balance_of(:aid);\n"
 
+NEXT_JOB = "SELECT id FROM jobs WHERE status = 'pending' ORDER BY id LIMIT 1;"
+
 INSERT = _ACCOUNT + "INSERT INTO events (account) VALUES (:aid) RETURNING id;"
 
 SET_THEN_READ = ("\\set timeout random(5000, 5100)\n"

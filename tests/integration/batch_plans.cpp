@@ -40,18 +40,32 @@ class KeptPlans : public Batching {
   Client direct{server.port()};
 };
 
-TEST_F(KeptPlans, AStatementIsParsedUnderItsNameOnce) {
-  const auto read = msg::query("SELECT i FROM other WHERE i = 7");
-  const auto parsed_at = [&] {
+TEST_F(KeptPlans, AStatementServesManyBatchesButNotForEver) {
+  const std::string read = "SELECT i FROM other WHERE i = 7";
+  const auto parsed_after_a_read = [&] {
+    client.sql(read);
     return client.sql(
         "SELECT prepare_time FROM pg_prepared_statement() WHERE statement ~ '^SELECT i FROM "
         "other'");
   };
+  std::string first;
+  await("two batches to share a statement", [&] {
+    first = parsed_after_a_read();
+    return !first.empty() && parsed_after_a_read() == first;
+  });
+  await("it to be parsed anew", [&] { return parsed_after_a_read() != first; });
+}
+
+TEST_F(KeptPlans, AReadOfPartitionsGetsNoGenericPlan) {
+  if (server.sql("SHOW server_version_num") < "140000") GTEST_SKIP() << "plans are counted from 14";
+  client.sql(R"(CREATE TABLE parts (i int) PARTITION BY LIST (i);
+                CREATE TABLE part PARTITION OF parts DEFAULT)");
+  const auto read = msg::query("SELECT i FROM parts WHERE i = 1");
   settle(read);
-  const std::string first = parsed_at();
-  EXPECT_NE(first, "");
-  settle(read);
-  EXPECT_EQ(parsed_at(), first);
+  expect_direct_replies(Strings(8, read));
+  EXPECT_EQ(client.sql("SELECT generic_plans FROM pg_prepared_statements WHERE statement ~ "
+                       "'^SELECT i FROM parts'"),
+            "0");
 }
 
 TEST_F(KeptPlans, ATableEarlierInTheSearchPathIsNoticed) {

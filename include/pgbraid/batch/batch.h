@@ -77,7 +77,8 @@ class Batch final : public session::Audience {
   static constexpr std::size_t kNoDescription = SIZE_MAX;
 
   void open(const session::Client& first);
-  void write_read(const session::Client& client, const session::Request& request,
+  // Returns whether it may run with a generic plan that its client did not ask for.
+  bool write_read(const session::Client& client, const session::Request& request,
                   const catalog::Verdict& verdict, Seat& seat);
   // Gives the name to bind to, which is valid until the next call.
   std::string_view find_copy(const session::StatementRef& statement, Digest environment);
@@ -93,14 +94,14 @@ class Batch final : public session::Audience {
   Time began_;
   Time now_;
   std::vector<Seat> seats_;
-  std::vector<Digest> shapes_;  // Each once.
+  History::Trip trip_;
 
   std::vector<Description> descriptions_;
   std::size_t described_ = 0;  // How many of those are this batch's; the rest keep their storage.
   sql::Parameterized query_;
   std::string name_;
   std::size_t current_ = 0;  // The seat whose reply is arriving.
-  Duration cost_{};
+
   const session::Settings* settings_ = nullptr;  // In force, while reads are being added.
   bool prefix_pending_ = false;
   bool broken_ = false;

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
+#include <vector>
 
 #include "pgbraid/base/clock.h"
 #include "pgbraid/base/hash.h"
@@ -22,7 +22,19 @@ class History {
     bool barred = false;
   };
 
+  // What a batch held, and how long it took.
+  struct Trip {
+    std::vector<Digest> shapes;   // Each once.
+    std::vector<Digest> generic;  // Those of them that may have run with a generic plan.
+    int generic_reads = 0;
+    int other_reads = 0;
+    Duration forecast{};
+    Duration on_server{};  // By its own clock, so without the waits to be woken and heard.
+  };
+
   [[nodiscard]] Forecast forecast(Digest shape, Time now) const;
+  // Whether a generic plan, the one that the server makes for any values, seems to be bad for it.
+  [[nodiscard]] bool needs_custom_plans(Digest shape, Time now) const;
   // How long to wait for a batch of this forecast cost before its reads are sent singly.
   [[nodiscard]] Duration patience(Duration cost) const;
 
@@ -35,22 +47,36 @@ class History {
   // A batch was given up on. Whichever of its reads is as slow when sent singly is to blame.
   void note_stall(Time now) { last_stall_ = now; }
   // A batch was answered in full.
-  void ran_together(std::span<const Digest> shapes, Duration forecast, Duration took);
-  // The statement broke a batch. It is kept out for a time that doubles if that recurs.
+  void ran_together(const Trip& trip, Duration took, Time now);
+  // The statement broke a batch. It is kept out for a time, and then has custom plans for longer.
   void bar(Digest shape, Time now);
 
  private:
+  // Lasts for a time that doubles whenever it is imposed again soon after.
+  class Penalty {
+   public:
+    [[nodiscard]] bool holds(Time now) const { return now < until_; }
+    void impose(Duration first_length, Time now);
+
+   private:
+    Time until_{};
+    std::uint8_t strikes_ = 0;
+  };
+
   struct Record {
     // Waiting for a core only ever adds time, so this follows low samples fast and high ones
     // slowly.
     Duration cost{};
+
     Duration typical{};
-    Time barred_until{};
+    Penalty bar;
+    Penalty custom_plans;
     std::uint8_t streak = 0;  // Rises with each quick and small run, and falls with any other.
-    std::uint8_t strikes = 0;
+    std::uint8_t doubt = 0;   // Rises with each batch that was slow for its generic plans.
   };
 
   Record& record_of(Digest shape);
+  void judge_plans(const Trip& trip, Time now);
 
   absl::flat_hash_map<std::uint64_t, Record> records_;
   Time last_stall_;

@@ -37,6 +37,8 @@ struct Verdict {
   bool plan_keeps = false;
   // If so, those of its names that some relation has, quoted.
   std::vector<std::string> relations;
+  // It reaches a table with children, all of which a generic plan would hold and lock.
+  bool reads_partitions = false;
   // Inert reads only, which a standby would accept and answer alike.
   bool standby_safe = false;
   // Names no user's relation, sequence or function, so any shard would answer it.

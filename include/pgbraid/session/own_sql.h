@@ -19,6 +19,7 @@ enum class Own : std::uint8_t {
   kSetLocal,      // Likewise.
   kLimitBatch,    // $1 lock_timeout, $2 statement_timeout.
   kFindRelation,  // $1 a quoted name; the OID that it stands for, or NULL.
+  kReadClock,     // A row of the transaction's start, and the time now.
   kCloseAll,
   kResetAuthorization,
   kResetRole,

@@ -23,6 +23,12 @@ SELECT t, n, md5(t || '/' || n) FROM generate_series(1, 5000) t, generate_series
 ALTER TABLE documents ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own_rows ON documents USING (tenant_id = current_setting('app.tenant_id')::int);
 
+-- A plan made for any status would scan the whole table to find the ten that are pending.
+CREATE TABLE jobs AS SELECT n AS id, CASE WHEN n > 29990 THEN 'pending' ELSE 'done' END AS status
+FROM generate_series(1, 30000) n;
+ALTER TABLE jobs ADD PRIMARY KEY (id);
+CREATE INDEX ON jobs (id) WHERE status = 'pending';
+
 -- 4 MB in rows of 1 kB.
 CREATE TABLE pages AS SELECT n AS id, repeat(md5(n::text), 32) AS body FROM generate_series(1, 4096) n;
 

@@ -147,6 +147,21 @@ TEST(History, OneSlowRunIsForgivenUnlessABatchHasJustStalled) {
   EXPECT_TRUE(history.forecast(kShape, kNow).barred);
 }
 
+TEST(History, SlowGenericPlansGiveWayToCustomOnes) {
+  History history;
+  constexpr Digest kPlanned{8, 8};
+  const auto run = [&](Duration took) {
+    history.ran_together({{kShape, kPlanned}, {kShape}, 20, 1, 1ms, took}, took, kNow);
+  };
+  // A busy machine delays some batches.
+  for (int i = 0; i < 50; ++i) run(i % 3 == 0 ? 8ms : 400us);
+  EXPECT_FALSE(history.needs_custom_plans(kShape, kNow));
+  for (int i = 0; i < 6; ++i) run(5ms);
+  EXPECT_TRUE(history.needs_custom_plans(kShape, kNow));
+  EXPECT_FALSE(history.needs_custom_plans(kPlanned, kNow));
+  EXPECT_FALSE(history.needs_custom_plans(kShape, kNow + 3s));
+}
+
 TEST(History, ABarDoublesIfItRecurs) {
   History history;
   const auto length_of_bar = [&history](Time now) {
