@@ -27,8 +27,10 @@ std::optional<std::string> closed_databases(const config::Snapshot& snapshot) {
   if (snapshot.fallback) consider(*snapshot.fallback);
   if (closed.empty()) return std::nullopt;
   const bool all = closed.size() == snapshot.databases.size() + (snapshot.fallback ? 1 : 0);
+  const std::string others =
+      closed.size() > 1 ? fmt::format(" and {} more", closed.size() - 1) : "";
   return fmt::format("nobody can log in{}, as auth_file lists no user and no auth_user is set",
-                     all ? "" : fmt::format(" to {}", fmt::join(closed, ", ")));
+                     all ? "" : fmt::format(" to {}{}", closed.front(), others));
 }
 
 std::string directory_of(const std::string& file) {
@@ -42,8 +44,8 @@ std::vector<std::string> advice_on(const config::Snapshot& snapshot) {
   std::vector<std::string> advice = snapshot.notes;
   if (snapshot.databases.empty() && !snapshot.fallback)
     advice.emplace_back("[databases] is empty, so only the console can be reached");
-  for (const auto& sentence : {closed_databases(snapshot),
-                               descriptor_shortage(snapshot.settings, raise_descriptor_limit())}) {
+  for (const auto& sentence :
+       {closed_databases(snapshot), descriptor_shortage(snapshot.settings, descriptor_limit())}) {
     if (sentence) advice.push_back(*sentence);
   }
   return advice;

@@ -8,7 +8,7 @@
 namespace pgbraid::app {
 
 // What the operator should know about a configuration that is valid, a sentence for each thing.
-// Raises the limit on descriptors, to see whether it is enough.
+
 [[nodiscard]] std::vector<std::string> advice_on(const config::Snapshot& snapshot);
 
 // A sentence for each directory that a start would write to and not find.

@@ -120,6 +120,7 @@ int serve_and_log(const Invocation& invocation) {
 int run(int argc, const char* const* argv) {
   const auto invocation = parse_command_line(argc, argv);
   if (!invocation) return exit_status(fail(invocation.error() + "\nTry `pgbraid --help`."));
+  raise_descriptor_limit();
   switch (invocation->verb) {
     case Invocation::Verb::kServe:
       return serve_and_log(*invocation);

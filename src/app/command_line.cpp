@@ -38,11 +38,13 @@ Invocation printing(std::string text) {
   return {.verb = Invocation::Verb::kPrint, .text = std::move(text)};
 }
 
-// A driver's URL or libpq's keywords. Taken for a file's name, it would be logged, password and
-// all.
+// A driver's URL, a mistyped one, or libpq's keywords. Taken for a file's name, it would be logged,
+// password and all.
 bool is_foreign_dsn(std::string_view word) {
   const auto holds = [&](std::string_view part) { return word.find(part) != word.npos; };
-  return !config::is_url(word) && (holds("://") || holds("password=") || word.starts_with("host="));
+  const bool has_password = word.find('@', word.find(':')) != word.npos;
+  return !config::is_url(word) &&
+         (holds("://") || has_password || holds("password=") || word.starts_with("host="));
 }
 
 bool could_be_command(std::string_view word) {
@@ -57,6 +59,7 @@ Result<Invocation> with_operands(Invocation invocation, std::vector<std::string>
   }
   if (words.empty()) return fail("name a configuration file or a postgresql:// URL");
   if (words.front() == "help") return printing(std::string(kHelp));
+  if (words.front() == "version") return fail("unknown command version; use --version");
   if (words.front() == "check") {
     if (words.size() != 2) return fail("check takes one configuration file or URL");
     invocation.verb = Invocation::Verb::kCheck;

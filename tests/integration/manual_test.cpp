@@ -233,6 +233,8 @@ TEST(Manual, AFirstMistakeIsToldItsRemedyAndNoPasswordIsShown) {
       {"'user=app password=hunter2'", 1, "write the database as postgresql://"},
       {"check postgresql+psycopg://app:hunter2@db/app", 1, "write the database as postgresql://"},
       {"plan bare.ini postgresql://app:hunter2@db/app", 1, "plan takes"},
+      {"check app:hunter2@db:5432/app", 1, "write the database as postgresql://"},
+      {"version", 1, "use --version"},
       {"check size.ini", 1, "did you mean \"default_pool_size\""},
       {"check bare.ini", 0, "[databases] is empty"},
       {"check bare.ini", 0, "logfile: the directory absent does not exist"}};

@@ -14,8 +14,9 @@ namespace pgbraid::app {
 // Takes the user's id and groups for good.
 [[nodiscard]] Result<> become_user(const std::string& name);
 
-// Raises the limit on open descriptors as far as it will go, and returns it.
-std::uint64_t raise_descriptor_limit();
+// Raises the limit on open descriptors as far as it will go.
+void raise_descriptor_limit();
+[[nodiscard]] std::uint64_t descriptor_limit();
 // What to tell the operator if max_client_conn cannot fit under `limit`.
 [[nodiscard]] std::optional<std::string> descriptor_shortage(const config::Settings& settings,
                                                              std::uint64_t limit);
