@@ -29,6 +29,7 @@ bool Client::board(Server& server, batch::Batch& batch) {
   // The picture, or where the tenant lives, may have changed during the wait.
   const session::Lobby::Outcome found = reread();
   if (found.verdict == nullptr || !found.verdict->batchable ||
+      server.backend().report.demoted_since(*session_.report) ||
       (!account().plain() && !router().still_fits(visit()))) {
     batchable = false;
     pool_->lane().requeue(*this, now);
