@@ -67,6 +67,7 @@ std::optional<std::string> find_stoppage(const stats::Snapshot& snapshot,
   if (evidence.held_back != nullptr && evidence.held_back->paused) {
     return fmt::format("tenant {} is paused", evidence.held_back->name);
   }
+  if (pool.no_primary) return "no host is known to be the primary";
   if (pool.server_down) return "the server is down or refusing connections";
   return std::nullopt;
 }

@@ -80,10 +80,9 @@ void Account::watch_hosts() const {
   for (const Target& target : targets_) target.watch_hosts();
 }
 
-void Account::count_member(MemberKind kind, int change) {
+void Account::count_member(int change, bool warms) {
   const bool was_warm = warmers_ > 0;
-  if (kind != MemberKind::kKeeper) clients_ += change;
-  if (kind != MemberKind::kTunnel) warmers_ += change;
+  if (warms) warmers_ += change;
   if (was_warm != (warmers_ > 0)) warm(change);
   if (std::exchange(members_, members_ + change) == 0) watch_hosts();
 }

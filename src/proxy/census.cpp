@@ -60,6 +60,33 @@ stats::PoolRow count_pool(LocalPool& pool, Time now) {
   return row;
 }
 
+// The lanes have counted the clients in their queues.
+void count_accounts(Worker& worker, stats::Detail detail, Part& part) {
+  using State = Headcount::State;
+  absl::flat_hash_map<const Account*, std::size_t> rows_with_waiters;
+  for (const auto& [key, account] : worker.accounts()) {
+    if (key.first->removed) continue;
+    const Headcount& heads = account->headcount;
+    if (heads.count(State::kWaiting) > 0) rows_with_waiters[account.get()] = part.pools.size();
+    part.pools.push_back({.database = key.first->name,
+                          .user = account->server_user(),
+                          .cl_active = heads.count(State::kActive) + heads.count(State::kIdle)});
+    if (detail.client_groups) heads.add_rows(key.first->name, account->user, part.client_groups);
+  }
+  if (rows_with_waiters.empty()) return;
+  for (const auto& [id, resident] : worker.residents()) {
+    const auto since = resident->parked_since();
+    const auto found =
+        since ? rows_with_waiters.find(&resident->account()) : rows_with_waiters.end();
+    if (found == rows_with_waiters.end()) continue;
+    stats::PoolRow& row = part.pools[found->second];
+    row.max_wait = std::max(row.max_wait, worker.now() - *since);
+    if (row.cl_waiting++ > 0) continue;
+    row.server_down = row.no_primary = std::ranges::any_of(
+        found->first->targets(), [](const Target& target) { return target.primary() == nullptr; });
+  }
+}
+
 void count_worker(Worker& worker, stats::Detail detail, Part& part) {
   worker.dispatch();  // Or servers released in this turn would show as idle beside waiting clients.
   const Time now = worker.now();
@@ -78,15 +105,7 @@ void count_worker(Worker& worker, stats::Detail detail, Part& part) {
         server->describe(part.servers.emplace_back(), now);
     }
   }
-  for (const auto& [key, account] : worker.accounts()) {
-    if (key.first->removed) continue;
-    stats::PoolRow& row =
-        part.pools.emplace_back(stats::PoolRow{key.first->name, account->server_user()});
-    row.cl_active = account->clients() - account->waiting;
-    row.cl_waiting = account->parked;
-    if (detail.client_groups)
-      account->headcount.add_rows(key.first->name, account->user, part.client_groups);
-  }
+  count_accounts(worker, detail, part);
 }
 
 void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
@@ -99,6 +118,7 @@ void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
   }
   sum.max_wait = std::max(sum.max_wait, row.max_wait);
   sum.server_down = sum.server_down || row.server_down;
+  sum.no_primary = sum.no_primary || row.no_primary;
 }
 
 template <typename Row>

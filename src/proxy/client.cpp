@@ -32,12 +32,7 @@ Client::Client(Admitted admitted, std::shared_ptr<LocalPool> pool, session::Clie
 }
 
 void Client::enter(State state) {
-  Account& account = *self_.account;
-  account.waiting -= waiting() ? 1 : 0;
-  account.parked -= state_ == State::kParked ? 1 : 0;
   state_ = state;
-  account.waiting += waiting() ? 1 : 0;
-  account.parked += state_ == State::kParked ? 1 : 0;
   using Shown = Headcount::State;
   const bool served = state_ == State::kLinked || state_ == State::kBatched || session_.pins != 0;
   const Shown unless_waiting = served ? Shown::kActive : Shown::kIdle;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "pgbraid/proxy/worker.h"
+#include "pgbraid/sql/lexer.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::proxy {
@@ -16,7 +17,6 @@ using session::kApplicationName;
 // A login waits this long for a server to check its parameters. After that they are taken on trust
 // if the pool has ever had a server, and a bad one ends the session at its first statement.
 constexpr Duration kPatience = std::chrono::milliseconds(250);
-constexpr std::size_t kLongestName = 63;
 
 bool is_clean_name(std::string_view name) {
   return std::all_of(name.begin(), name.end(), [](char c) { return c >= ' ' && c <= '~'; });
@@ -51,7 +51,7 @@ Welcome with_name(Welcome welcome, const std::string& given) {
       name += escapes ? fmt::format("\\x{:02x}", static_cast<unsigned char>(c)) : "?";
     }
   }
-  name.resize(std::min(name.size(), kLongestName));
+  name.resize(std::min(name.size(), sql::kMaxNameBytes));
   welcome.settings =
       welcome.settings->with(std::array{session::Setting{std::string(kApplicationName), name}});
   auto report = std::make_shared<session::Report>(*welcome.report);
@@ -125,15 +125,13 @@ void Greeting::begin() {
       return finish(std::move(*known));
   }
   self_.stream->set_handler(this);
-  ++self_.account->waiting;
-  ++self_.account->parked;
+
   patience_ = std::make_unique<net::Timer>(self_.account->worker.loop(), [this] { on_patience(); });
   patience_->repeat(kPatience);
   if (!held()) ask_server();
 }
 
 void Greeting::ask_server() {
-  if (parked()) --self_.account->parked;
   query_ = std::make_unique<InternalQuery>(
       target(), std::vector<session::Question>{},
       [this](const session::Answers& answers, session::Backend* backend) {
@@ -202,8 +200,6 @@ void Greeting::finish(Welcome welcome) {
 }
 
 void Greeting::stop_waiting() {
-  if (patience_) --self_.account->waiting;
-  if (parked()) --self_.account->parked;
   patience_.reset();
   query_.reset();
 }

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "pgbraid/sql/lexer.h"
+
 namespace pgbraid::proxy {
 namespace {
 
@@ -22,6 +24,7 @@ void Headcount::Head::leave_group() {
 }
 
 void Headcount::Head::set_application_name(std::string_view name) {
+  name = name.substr(0, sql::kMaxNameBytes);
   if (name == group_->first) return;
   leave_group();
   group_ = count_->group(name);
@@ -31,6 +34,12 @@ void Headcount::Head::set_application_name(std::string_view name) {
 void Headcount::Head::describe(stats::ConnectionRow& row) const {
   row.application_name = group_->first;
   row.state = kStateNames[static_cast<std::size_t>(state_)];
+}
+
+int Headcount::count(State state) const {
+  int sum = 0;
+  for (const auto& [name, counts] : groups_) sum += counts[static_cast<std::size_t>(state)];
+  return sum;
 }
 
 void Headcount::add_rows(const std::string& database, const std::string& user,

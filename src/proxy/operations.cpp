@@ -159,7 +159,7 @@ Operations::Started Operations::kill(const Databases& databases, bool all) {
         pooler_error("database removed"));
     for (const auto& [shared, pool] :
          std::remove_cvref_t<decltype(worker.pools())>(worker.pools())) {
-      if (doomed.contains(shared->database.get())) pool->close_servers("database removed");
+      if (doomed.contains(shared->database.get())) pool->close_servers("database killed");
     }
   });
 }

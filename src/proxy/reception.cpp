@@ -99,7 +99,7 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   Admitted admitted{id,
                     std::move(stream),
                     std::move(*seat),
-                    Membership(account, tunnels ? MemberKind::kTunnel : MemberKind::kClient),
+                    Membership(account, !tunnels),
                     CancelKeys::Key(shared.cancel_keys, owner, worker_.settings().peer_id),
                     worker_.now()};
   if (tunnels) {

@@ -21,6 +21,10 @@ Tunnel::Tunnel(Admitted admitted, Identity identity)
       identity_(std::move(identity)),
       retry_(self_.account->worker.loop(), [this] { begin(); }) {
   self_.stream->set_handler(&end_);
+  for (const wire::Parameter& parameter : identity_.parameters) {
+    if (parameter.name == session::kApplicationName)
+      self_.head.set_application_name(parameter.value);
+  }
 }
 
 void Tunnel::begin() {

@@ -98,7 +98,7 @@ void Worker::keep_warm() {
     if (entry->user.empty() || config::effective(config(), *entry, entry->user).min_pool_size == 0)
       continue;
     if (const auto database = shared_.registry.database(name))
-      warm.emplace_back(account(*database, entry->user), MemberKind::kKeeper);
+      warm.emplace_back(account(*database, entry->user), true);
   }
   warm_.swap(warm);
 }

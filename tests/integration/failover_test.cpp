@@ -97,6 +97,43 @@ TEST_F(Failover, WritesToNeitherOfTwoPrimaries) {
   EXPECT_EQ(pooler.connect(ha_).sql(write(2)), port_of(*new_));
 }
 
+TEST_F(Failover, WhoeverWaitsForAPrimaryIsCountedAndTheCauseNamed) {
+  old_.stop();
+  Pooler pooler(following());
+  std::vector<Client> waiters;
+  for (const Parameters& more :
+       {Parameters{{"application_name", std::string(5000, 'n')}},
+        Parameters{{"application_name", "copy"}, {"replication", "database"}}}) {
+    Parameters startup{{"user", "postgres"}, {"database", "ha"}};
+    startup.insert(more.begin(), more.end());
+    waiters.emplace_back(Client::unstarted(pooler.port())).send(msg::startup(startup));
+  }
+  await("the cause", [&] {
+    return contains(pooler.get("/status.json").body,
+                    "2 clients are waiting for ha as postgres: no host is known to be the primary");
+  });
+  EXPECT_GT(pooler.metric("pgbouncer_pools_client_maxwait_seconds"), 0);
+  EXPECT_EQ(pooler.metric("pgbraid_server_down"), 1);
+  for (const std::string& name : {std::string(63, 'n'), std::string("copy")})
+    EXPECT_EQ(pooler.console("SHOW CLIENTS").where("application_name", name).size(), 1U);
+
+  new_->promote();
+  for (Client& waiter : waiters) EXPECT_EQ(waiter.read_until().status(), 'I');
+  EXPECT_EQ(pooler.metric("pgbraid_cl_waiting") + pooler.metric("pgbraid_server_down"), 0);
+}
+
+TEST_F(Failover, AReaderInBatchesLearnsOfADemotionToo) {
+  Pooler pooler({.settings = {{"batch_reads", "always"}}, .server_port = old_.port()});
+  Client reader = pooler.connect();
+  old_.demote();
+  Client newcomer = pooler.connect();
+  await("a batch", [&] {
+    newcomer.sql("TABLE t");
+    return pooler.metric("pgbraid_batched_reads_total") > 0;
+  });
+  EXPECT_EQ(reader.query("TABLE t").code(), "57P01");
+}
+
 // Here drivers pick the host, and each pooler stands for one server.
 TEST_F(Failover, APoolerInFrontOfOneHostReportsItsChangeOfRole) {
   Pooler before_old({.server_port = old_.port()});

@@ -11,12 +11,6 @@ namespace pgbraid::proxy {
 
 enum class TenantSource : std::uint8_t { kNone, kFixed, kSetting };
 
-enum class MemberKind : std::uint8_t {
-  kClient,
-  kTunnel,  // A client with a connection of its own, for whom no pool is kept warm.
-  kKeeper,  // No client: it only keeps the pools warm.
-};
-
 // What one worker's clients of one database and user have in common.
 class Account {
  public:
@@ -28,8 +22,7 @@ class Account {
   Worker& worker;
   const std::shared_ptr<LocalDatabase> database;  // The one that clients name.
   const std::string user;
-  int waiting = 0;  // Clients that have asked for a server and have none yet.
-  int parked = 0;   // Those of them that are in no pool's queue.
+
   Headcount headcount;
 
   void reconfigure();
@@ -47,8 +40,7 @@ class Account {
 
   // Passes what a client has proved to every database that it may reach.
   void learn(const auth::Credentials& credentials);
-  void count_member(MemberKind kind, int change);
-  [[nodiscard]] int clients() const { return clients_; }
+  void count_member(int change, bool warms);
 
  private:
   void warm(int change);
@@ -62,20 +54,19 @@ class Account {
   bool timed_ = false;
   int members_ = 0;
   int warmers_ = 0;
-  int clients_ = 0;
 };
 
-// Counts its holder in an account.
+// Keeps an account's hosts watched and, if it `warms`, its pools at min_pool_size.
 class Membership {
  public:
-  Membership(std::shared_ptr<Account> account, MemberKind kind)
-      : account_(std::move(account)), kind_(kind) {
-    account_->count_member(kind_, 1);
+  Membership(std::shared_ptr<Account> account, bool warms)
+      : account_(std::move(account)), warms_(warms) {
+    account_->count_member(1, warms_);
   }
   Membership(Membership&&) noexcept = default;
   Membership& operator=(Membership&&) = delete;
   ~Membership() {
-    if (account_) account_->count_member(kind_, -1);
+    if (account_) account_->count_member(-1, warms_);
   }
 
   [[nodiscard]] Account& operator*() const { return *account_; }
@@ -83,7 +74,7 @@ class Membership {
 
  private:
   std::shared_ptr<Account> account_;
-  MemberKind kind_;
+  bool warms_;
 };
 
 }  // namespace pgbraid::proxy

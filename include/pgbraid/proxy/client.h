@@ -30,6 +30,9 @@ class Client final : public Resident,
   void dismiss(const wire::Error& error) override { close(error.message, &error); }
   void cancel(std::unique_ptr<net::Stream> requester) override;
   void describe(stats::ConnectionRow& row, Time now) const override;
+  [[nodiscard]] std::optional<Time> parked_since() const override {
+    return parked() ? std::optional(request_start_) : std::nullopt;
+  }
 
   [[nodiscard]] std::uint64_t id() const { return self_.id; }
   [[nodiscard]] const session::Client& session() const { return session_; }

@@ -21,6 +21,9 @@ class Greeting final : public Resident, private net::StreamHandler {
   void dismiss(const wire::Error& error) override;
   void cancel(std::unique_ptr<net::Stream> /*requester*/) override {}
   void describe(stats::ConnectionRow& row, Time now) const override;
+  [[nodiscard]] std::optional<Time> parked_since() const override {
+    return query_ && query_->has_pool() ? std::nullopt : std::optional(self_.connected);
+  }
 
  private:
   void on_input() override {}
@@ -33,8 +36,6 @@ class Greeting final : public Resident, private net::StreamHandler {
   void on_patience();
   void finish(Welcome welcome);
   void stop_waiting();
-  // It waits in no pool's queue.
-  [[nodiscard]] bool parked() const { return patience_ && !query_; }
 
   Admitted self_;
   bool long_key_;

@@ -44,6 +44,7 @@ class Headcount {
     State state_ = State::kWaiting;
   };
 
+  [[nodiscard]] int count(State state) const;
   void add_rows(const std::string& database, const std::string& user,
                 std::vector<stats::ClientGroupRow>& rows) const;
 

@@ -20,6 +20,8 @@ class InternalQuery final : public net::Operation, private Borrower {
                 session::SettingsRef settings = nullptr);
   ~InternalQuery() override;
 
+  // It has none while the target has had no primary.
+  [[nodiscard]] bool has_pool() const { return pool_ != nullptr; }
   [[nodiscard]] bool started() const { return server_ != nullptr; }
   [[nodiscard]] bool waits_for(const Target& target) const {
     return target.pools() == target_.pools();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,8 @@ class Resident {
   // `requester` is closed once the cancel has had its effect.
   virtual void cancel(std::unique_ptr<net::Stream> requester) = 0;
   virtual void describe(stats::ConnectionRow& row, Time now) const = 0;
+  // Nothing unless it is waiting outside any pool's queue.
+  [[nodiscard]] virtual std::optional<Time> parked_since() const = 0;
 };
 
 // An error of the pooler's own, with the code that PgBouncer gives them all.

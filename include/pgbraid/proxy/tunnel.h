@@ -22,6 +22,9 @@ class Tunnel final : public Resident {
   void dismiss(const wire::Error& error) override;
   void cancel(std::unique_ptr<net::Stream> requester) override;
   void describe(stats::ConnectionRow& row, Time now) const override;
+  [[nodiscard]] std::optional<Time> parked_since() const override {
+    return dedicated_ ? std::nullopt : std::optional(self_.connected);
+  }
 
  private:
   struct End final : net::StreamHandler {

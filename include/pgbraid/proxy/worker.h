@@ -64,6 +64,7 @@ class Worker {
   void evict(std::uint64_t id);
   [[nodiscard]] Resident* resident(std::uint64_t id) const;
   [[nodiscard]] Client* client(std::uint64_t id) const;
+  [[nodiscard]] const auto& residents() const { return residents_; }
   [[nodiscard]] std::vector<std::uint64_t> resident_ids() const;
   // `visit` may make any resident leave.
   void for_each_client(const std::function<void(Client&)>& visit);

@@ -62,7 +62,8 @@ struct PoolRow {
   int sv_login = 0;
   int sv_pinned = 0;
   Duration max_wait = {};
-  bool server_down = false;  // The latest attempt to connect and log in failed.
+  bool server_down = false;  // The latest attempt to connect and log in failed, or:
+  bool no_primary = false;   // Clients wait for one of its hosts to be the primary.
 };
 
 struct UserRow {
