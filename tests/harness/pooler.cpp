@@ -80,11 +80,12 @@ void Pooler::await_pools(const std::string& column, int total) {
 
 HttpResponse Pooler::get(std::string_view path) const { return http_get(metrics_port(), path); }
 
-double Pooler::metric(std::string_view name) const {
+double Pooler::metric(std::string_view name, std::string_view label) const {
   double total = 0;
   std::istringstream page(get("/metrics").body);
   for (std::string line; std::getline(page, line);) {
-    if (line.starts_with(name) && contains(" {,}", line.substr(name.size(), 1))) {
+    if (line.starts_with(name) && contains(" {,}", line.substr(name.size(), 1)) &&
+        contains(line, label)) {
       total += std::stod(line.substr(line.rfind(' ')));
     }
   }

@@ -1,5 +1,6 @@
 // Reads of many clients that travel together must look as if each had gone alone.
 #include "harness/crowd.h"
+#include "harness/relay.h"
 #include "integration/batching_support.h"
 
 namespace pgbraid::test {
@@ -167,18 +168,28 @@ TEST_F(Batching, CancelAndDisconnectTouchNoBystander) {
   bystanders.await_rounds(8);
 }
 
-TEST_F(Batching, KilledBackendTouchesNobody) {
-  learn("SELECT 1");
-  const Crowd readers(pooler.port(), 4, read_own_number);
-  readers.await_rounds(20);
-  // A new backend is spared for a while, as the reads that fell back run on it unbatched.
-  await("a batch to lose its backend", [&] {
-    server.sql(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app' "
-        "AND backend_start < now() - interval '50 ms'");
-    return pooler.metric("pgbraid_batch_fallbacks_total") > 0;
-  });
-  readers.await_rounds(20);
+// A read that happens to go alone shares the fate of its backend, so only batches are judged.
+TEST(BatchingFaults, ALostBackendTouchesNobody) {
+  Relay relay(Postgres::shared().port());
+  auto options = pool_of(1, {{"batch_reads", "always"}});
+  options.server_port = relay.port();
+  Pooler pooler(options);
+  for (const auto direction : {Fault::Direction::kToServer, Fault::Direction::kToClient}) {
+    await("a batch to lose its backend", [&] {
+      const auto lost = [&] {
+        return pooler.metric("pgbraid_batch_fallbacks_total", "lost_backend");
+      };
+      const double before = lost();
+      auto client = pooler.connect();
+      client.sql("SELECT 1");
+      relay.arm({Fault::Kind::kReset, direction, 3});
+      const Reply reply = client.query("SELECT 7");
+      relay.arm({});
+      if (lost() == before) return false;
+      EXPECT_EQ(reply.rows(), "7");
+      return true;
+    });
+  }
 }
 
 TEST_F(Batching, BatchesAreNotCountedAsRollbacks) {

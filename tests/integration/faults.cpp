@@ -108,7 +108,9 @@ TEST(Faults, WriteIsNeverRepeatedNorFalselyAcknowledged) {
   int id = 0;
   for (const auto kind : {Fault::Kind::kReset, Fault::Kind::kHalfClose}) {
     for (const auto direction : {Fault::Direction::kToServer, Fault::Direction::kToClient}) {
-      for (const std::size_t after : {0, 3, 16, 19, 30}) {
+      // Every byte of the request, and of the reply.
+      for (std::size_t after = 0; after <= (direction == Fault::Direction::kToServer ? 32 : 22);
+           ++after) {
         const auto value = std::to_string(++id);
         auto client = pooler.connect();
         client.sql("SELECT 1");

@@ -19,6 +19,12 @@ void strike_again_and_again(Relay& relay, Fault::Kind kind, int times, const Ban
   }
 }
 
+// Short ones are set only for the fault itself, as a slow machine could meet them elsewhere.
+void set_timeouts(Pooler& pooler, double seconds) {
+  for (const auto* timeout : {"query_timeout", "cancel_wait_timeout", "server_connect_timeout"})
+    pooler.console(fmt::format("SET {} = {}", timeout, seconds));
+}
+
 TEST(Ledger, BackendsAreKilled) {
   auto& server = Postgres::shared();
   Pooler pooler(Bank::prepare(server));
@@ -56,9 +62,10 @@ TEST(Ledger, ServerConnectionsAreResetHalfClosedAndBlackHoled) {
   Bank bank(pooler.port(), {});
   strike_again_and_again(relay, Fault::Kind::kReset, 12, bank);
   strike_again_and_again(relay, Fault::Kind::kHalfClose, 12, bank);
-  for (const auto* timeout : {"query_timeout", "cancel_wait_timeout", "server_connect_timeout"})
-    pooler.console(fmt::format("SET {} = 0.3", timeout));
+  set_timeouts(pooler, 0.3);
   strike_again_and_again(relay, Fault::Kind::kBlackHole, 4, bank);
+  bank.await_service();
+  set_timeouts(pooler, 10);
   bank.audit(server);
   EXPECT_GT(bank.interruptions(), 0);
   pooler.expect_settled();
@@ -66,30 +73,35 @@ TEST(Ledger, ServerConnectionsAreResetHalfClosedAndBlackHoled) {
 
 TEST(Silence, EndsTheListenersAndThePoolersOwnWork) {
   Relay relay(Postgres::shared().port());
-  auto options = pool_of(1, {{"query_timeout", "0.5"}, {"server_connect_timeout", "0.5"}});
+  auto options = pool_of(1);
   options.server_port = relay.port();
   Pooler pooler(options);
   auto listener = pooler.connect();
   listener.sql("LISTEN a");
   auto deserter = hold_backend(pooler);
+  set_timeouts(pooler, 0.5);
   relay.arm({.kind = Fault::Kind::kBlackHole});
   deserter.socket().close();
   pooler.await_log("did not answer in time");
 
   // The pool's backend is held, so only the listener's connection has anything to say.
+  set_timeouts(pooler, 10);
   const auto holder = hold_backend(pooler);
+  auto newcomer = pooler.connect();
+  set_timeouts(pooler, 0.5);
   relay.arm({.kind = Fault::Kind::kBlackHole});
-  pooler.connect().query("LISTEN b");
+  newcomer.query("LISTEN b");
   EXPECT_PRED2(contains, listener.read_until().error(), "did not answer in time");
 }
 
 TEST(Silence, EndsAClientWhoseStateIsBeingRead) {
   Relay relay(Postgres::shared().port());
-  auto options = pool_of(1, {{"query_timeout", "0.5"}});
+  auto options = pool_of(1);
   options.server_port = relay.port();
   Pooler pooler(options);
   auto client = hold_backend(pooler);
   client.sql("SET work_mem = '9MB'");
+  pooler.console("SET query_timeout = 0.5");
   const auto answer = msg::frame('C', std::string("COMMIT") + '\0') + msg::frame('Z', "I");
   relay.arm({.kind = Fault::Kind::kBlackHole, .after = answer.size()});
   client.sql("COMMIT");
