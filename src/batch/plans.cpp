@@ -15,12 +15,17 @@ constexpr Duration kLifetime = std::chrono::seconds(1);
 // The server plans this many runs of a statement for their own values before it may go generic.
 constexpr int kCustomRuns = 5;
 
-// A string gets its value when it is parsed, and that of 'now' or 'today' does not last.
-bool has_strings(std::string_view text, sql::Dialect dialect) {
+// Whether the Parse settles something that may change with no sign in the answers: the value of a
+// string such as 'now', a collation, the field in (x).f, or "= NULL" by transform_null_equals.
+bool settles_more(std::string_view text, sql::Dialect dialect) {
   sql::Lexer lexer(text, dialect);
+  sql::Token before;
   for (sql::Token token = lexer.next(); token.kind != sql::Token::Kind::kEnd;
-       token = lexer.next()) {
-    if (token.kind == sql::Token::Kind::kString) return true;
+       before = std::exchange(token, lexer.next())) {
+    if (token.kind == sql::Token::Kind::kString || token.is("collate") ||
+        (before.is(')') && token.is('.')) || (before.is('=') && token.is("null"))) {
+      return true;
+    }
   }
   return false;
 }
@@ -68,7 +73,7 @@ void Plans::renew(std::size_t index, const session::Parse& parse, const catalog:
   slot.meaning.reset();
   const std::string_view name = session::batch_statement_name(index);
   backend_.close_statement(name, {.receiver = Receiver::kBehalf});
-  const bool keep = verdict.plan_keeps && !slot.custom_plans && !has_strings(parse.text, dialect);
+  const bool keep = verdict.plan_keeps && !slot.custom_plans && !settles_more(parse.text, dialect);
   keep ? ask_meaning(index, name, parse, verdict) : parse_as(name, parse);
 }
 

@@ -88,6 +88,13 @@ TEST_F(KeptPlans, NewColumnsAndParameterTypesAreNoticed) {
   expect_noticed(msg::query("SELECT * FROM other"), "ALTER TABLE other RENAME j TO k");
 }
 
+TEST_F(KeptPlans, ARenamedFieldIsNoticed) {
+  client.sql("CREATE TYPE pair AS (a int, b int); CREATE TABLE pairs AS SELECT (1, 2)::pair AS p");
+  expect_noticed(
+      msg::query("SELECT (p).a FROM pairs"),
+      "ALTER TYPE pair RENAME ATTRIBUTE a TO z; ALTER TYPE pair RENAME ATTRIBUTE b TO a");
+}
+
 TEST_F(KeptPlans, LosingARoleIsNoticed) {
   server.sql(R"(
     CREATE ROLE managers; GRANT managers TO alice;
