@@ -43,8 +43,7 @@ Pooler::Pooler(PoolerOptions options) : options_(std::move(options)) {
 }
 
 Pooler::~Pooler() {
-  process_->signal(SIGQUIT);
-  EXPECT_EQ(process_->wait().value_or(-1), 0) << "pgbraid did not exit cleanly";
+  EXPECT_EQ(process_->quit().value_or(-1), 0) << "pgbraid did not exit cleanly";
   const auto text = log();
   EXPECT_FALSE(contains(text, "Sanitizer") || contains(text, "runtime error:"));
   if (testing::Test::HasFailure() || std::uncaught_exceptions() > 0) {

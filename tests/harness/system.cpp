@@ -136,6 +136,12 @@ std::optional<int> Process::wait(Millis limit) {
   return wait_until([this] { return !running(); }, limit) ? status_ : std::nullopt;
 }
 
+std::optional<int> Process::quit() {
+  signal(SIGQUIT);
+  if (!wait(kPatience / 3)) signal(SIGQUIT);
+  return wait();
+}
+
 Outcome run(const Command& command, Millis limit) {
   const TempDir directory;
   const auto status = Process(command, directory / "output").wait(limit);

@@ -67,6 +67,9 @@ class Process {
   [[nodiscard]] bool running();
   // The exit code, or 128 plus the fatal signal; nothing if it is still running after `limit`.
   std::optional<int> wait(Millis limit = kPatience);
+  // Sends SIGQUIT and waits. TSan can lose a signal that comes as a thread first blocks, so this
+  // sends a second if need be; a test that sends its own should first have the console answer.
+  std::optional<int> quit();
 
  private:
   pid_t pid_ = -1;

@@ -264,6 +264,7 @@ TEST(Console, TheLogAndErrorsHaveTheWordsThatMonitoringMatches) {
 
 TEST(Console, AShutdownServesTheWholeListenBacklog) {
   Pooler pooler({.settings = {{"listen_backlog", "400"}, {"max_client_conn", "400"}}});
+  pooler.console("SHOW VERSION");
   pooler.signal(SIGSTOP);
   std::vector<Client> clients;
   for (int i = 0; i < 300; ++i) {

@@ -18,8 +18,7 @@ class Launch {
   Launch& operator=(const Launch&) = delete;
   ~Launch() {
     if (process_) {
-      process_->signal(SIGQUIT);
-      EXPECT_EQ(process_->wait(), 0);
+      EXPECT_EQ(process_->quit(), 0);
     }
     if (testing::Test::HasFailure() || std::uncaught_exceptions() > 0) std::cout << log();
   }

@@ -280,6 +280,7 @@ TEST(Signals, HupReopensARotatedLogEvenIfTheFilesAreBad) {
   const std::string path = launch.directory / "file";
   launch.configure("logfile = " + path);
   Process& process = launch.start(launch.command({"-q"}), "file");
+  Client(launch.port.number(), {"app", "pgbouncer"}).sql("SHOW VERSION");
   for (const auto* outcome : {"configuration reloaded", "reload failed"}) {
     ASSERT_EQ(rename(path.c_str(), (path + ".1").c_str()), 0);
     process.signal(SIGHUP);

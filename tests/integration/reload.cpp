@@ -36,6 +36,7 @@ TEST(Reload, BadFileLeavesTheOldConfigurationWhole) {
 
 TEST(Reload, SighupAddsADatabase) {
   Pooler pooler;
+  EXPECT_TRUE(pooler.console("SHOW DATABASES").where("name", "other").empty());
   pooler.options().more =
       "other = host=127.0.0.1 dbname=test port=" + std::to_string(Postgres::shared().port());
   pooler.rewrite();
