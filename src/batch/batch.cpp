@@ -65,6 +65,13 @@ bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
          roomy(&session::Conduct::statement_timeout);
 }
 
+bool may_ride(const Pipeline& pipeline, const session::Client& client,
+              const session::Defaults& defaults) {
+  return std::ranges::all_of(pipeline.reads, [&](const Pipeline::Read& read) {
+    return may_ride(read.request, *read.verdict, client, defaults);
+  });
+}
+
 void Batch::begin(session::Context& context, History& history, Time now) {
   context_ = &context;
   history_ = &history;
@@ -92,17 +99,32 @@ void Batch::open(const session::Client& first) {
 
 std::size_t Batch::add(Rider& rider, const session::Client& client, const session::Request& request,
                        const catalog::Verdict& verdict, Duration cost) {
+  trip_.forecast += cost;
+  return seat_read({&rider, verdict.shape}, client, request, verdict);
+}
+
+std::size_t Batch::add(Rider& rider, const session::Client& client, const Pipeline& pipeline,
+                       Duration cost) {
+  trip_.forecast += cost;
+  for (const auto& [request, verdict] : pipeline.reads)
+    seat_read({request.continues ? nullptr : &rider, pipeline.shape}, client, request, *verdict);
+  return seats_.size() - 1;
+}
+
+std::size_t Batch::seat_read(Seat seat, const session::Client& client,
+                             const session::Request& request, const catalog::Verdict& verdict) {
   if (seats_.empty()) open(client);
   if (settings_->id() != client.settings->id()) {
     session::write_local_changes(backend_, *settings_, *client.settings);
     settings_ = client.settings.get();
   }
-  Seat seat{&rider, verdict.shape, request.form == session::Request::Form::kQuery, request.parses};
+  seat.simple = request.form == session::Request::Form::kQuery;
+  seat.parses = request.parses;
+  seat.continues = request.continues;
   const bool generic = write_read(client, request, verdict, seat);
-  trip_.forecast += cost;
   ++(generic ? trip_.generic_reads : trip_.other_reads);
-  add_once(trip_.shapes, verdict.shape);
-  if (generic) add_once(trip_.generic, verdict.shape);
+  add_once(trip_.shapes, seat.shape);
+  if (generic) add_once(trip_.generic, seat.shape);
   seats_.push_back(seat);
   return seats_.size() - 1;
 }
@@ -121,7 +143,8 @@ bool Batch::write_read(const session::Client& client, const session::Request& re
       parse = {"", query_.text, query_.types};
     }
     key = chain(chain(environment, parse.text), parse.types);
-    const Plans::Placed placed = plans_.place(key, parse, verdict, client.report->dialect());
+    const Plans::Placed placed =
+        plans_.place(key, seat.shape, parse, verdict, client.report->dialect());
     name = placed.name;
     generic = placed.generic;
   } else {
@@ -189,6 +212,7 @@ Result<void, session::Breakdown> Batch::hear(Buffer& in, Time now) {
 }
 
 void Batch::give_up(Count cause) {
+  earlier_.clear();
   reply_.clear();
   for (std::size_t seat = current_; seat < seats_.size(); ++seat) {
     if (Rider* rider = std::exchange(seats_[seat].rider, nullptr)) rider->on_fall_back(cause);
@@ -202,8 +226,9 @@ void Batch::blame_current(Count cause) {
 }
 
 void Batch::gather(std::string_view bytes) {
-  if (reply_.size() + bytes.size() > kLargestReply) return blame_current(Count::kFallbackOverflow);
-  if (current_ < seats_.size() && seats_[current_].rider != nullptr) reply_.append(bytes);
+  if (earlier_.size() + reply_.size() + bytes.size() > kLargestReply)
+    return blame_current(Count::kFallbackOverflow);
+  reply_.append(bytes);
 }
 
 void Batch::on_rows(const session::Entry& /*entry*/, std::string_view bytes) { gather(bytes); }
@@ -232,14 +257,19 @@ void Batch::on_reply(const session::Entry* entry, const wire::Frame& reply) {
 void Batch::deliver() {
   const Seat seat = seats_[current_];
   seats_[current_++].rider = nullptr;
-  if (seat.rider != nullptr) {
-    constexpr std::string_view kParsedAndBound{"1\0\0\0\0042\0\0\0\4", 2 * wire::kHeaderSize};
-    const std::size_t unasked = seat.simple ? 2 : (seat.parses ? 0 : 1);
-    seat.rider->on_batch_reply({kParsedAndBound.substr(unasked * wire::kHeaderSize),
-                                seat.description == kNoDescription
-                                    ? std::string_view()
-                                    : descriptions_[seat.description].bytes,
-                                reply_.view()});
+  constexpr std::string_view kParsedAndBound{"1\0\0\0\0042\0\0\0\4", 2 * wire::kHeaderSize};
+  const std::size_t unasked = seat.simple ? 2 : (seat.parses ? 0 : 1);
+  const std::string_view acknowledgements = kParsedAndBound.substr(unasked * wire::kHeaderSize);
+  const std::string_view description = seat.description == kNoDescription
+                                           ? std::string_view()
+                                           : descriptions_[seat.description].bytes;
+  if (seat.continues) {
+    for (const std::string_view part : {acknowledgements, description, reply_.view()})
+      earlier_.append(part);
+  } else {
+    if (seat.rider != nullptr)
+      seat.rider->on_batch_reply({earlier_.view(), acknowledgements, description, reply_.view()});
+    earlier_.clear();
   }
   reply_.clear();
 }
@@ -256,6 +286,8 @@ void Batch::on_fate(session::Entry& entry, session::Fate fate) {
   } else if (entry.kind == Kind::kSync) {
     if (backend_.status != wire::Status::kIdle)
       backend_.query("ROLLBACK", {.receiver = Receiver::kNobody});
+    earlier_.clear();
+    reply_.clear();
     // A kept plan may be what failed or was slow.
     broken_ ? plans_.distrust() : history_->ran_together(trip_, now_ - began_, now_);
   }

@@ -46,8 +46,8 @@ void Plans::distrust() {
   for (Slot& slot : slots_) slot.meaning.reset();
 }
 
-Plans::Placed Plans::place(Digest key, const session::Parse& parse, const catalog::Verdict& verdict,
-                           sql::Dialect dialect) {
+Plans::Placed Plans::place(Digest key, Digest shape, const session::Parse& parse,
+                           const catalog::Verdict& verdict, sql::Dialect dialect) {
   const auto index = slot_for(key);
   if (!index) {
     parse_as("", parse);
@@ -55,8 +55,7 @@ Plans::Placed Plans::place(Digest key, const session::Parse& parse, const catalo
   }
   Slot& slot = slots_[*index];
   if (std::exchange(slot.batch, batch_) != batch_) {
-    slot.custom_plans =
-        verdict.reads_partitions || history_->needs_custom_plans(verdict.shape, now_);
+    slot.custom_plans = verdict.reads_partitions || history_->needs_custom_plans(shape, now_);
     const bool kept = slot.meaning && !slot.custom_plans && now_ - slot.parsed_at < kLifetime;
     kept ? ask_meaning(*index, "", parse, verdict) : renew(*index, parse, verdict, dialect);
   } else if (slot.custom_plans && slot.runs == kCustomRuns) {

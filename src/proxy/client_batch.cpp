@@ -6,6 +6,14 @@
 
 namespace pgbraid::proxy {
 
+std::optional<batch::Pipeline> Client::find_pipeline(const session::Lobby::Outcome& found) {
+  if (found.request.form != session::Request::Form::kOther ||
+      session_.mode == session::Mode::kSession || session_.status != wire::Status::kIdle) {
+    return std::nullopt;
+  }
+  return batch::read_pipeline(self_.stream->in().view(), session_, pool_->context);
+}
+
 // Returns false if the read is better off alone.
 bool Client::lead_batch(Server& server) {
   pool::Lane& lane = pool_->lane();
@@ -28,8 +36,9 @@ bool Client::board(Server& server, batch::Batch& batch) {
   const Time now = worker().now();
   // The picture, or where the tenant lives, may have changed during the wait.
   const session::Lobby::Outcome found = reread();
-  if (found.verdict == nullptr || !found.verdict->batchable ||
-      server.backend().report.demoted_since(*session_.report) ||
+  const auto pipeline = find_pipeline(found);
+  const bool harmless = pipeline || (found.verdict != nullptr && found.verdict->batchable);
+  if (!harmless || server.backend().report.demoted_since(*session_.report) ||
       (!account().plain() && !router().still_fits(visit()))) {
     batchable = false;
     pool_->lane().requeue(*this, now);
@@ -40,8 +49,9 @@ bool Client::board(Server& server, batch::Batch& batch) {
   if (to_replica_) counters.add(stats::Count::kReplicaReads);
   enter(State::kBatched);
   server_ = &server;
-  seat_ =
-      static_cast<std::uint16_t>(batch.add(*this, session_, found.request, *found.verdict, cost_));
+  seat_ = static_cast<std::uint16_t>(
+      pipeline ? batch.add(*this, session_, *pipeline, cost_)
+               : batch.add(*this, session_, found.request, *found.verdict, cost_));
   return true;
 }
 
@@ -49,9 +59,8 @@ void Client::on_batch_reply(std::initializer_list<std::string_view> parts) {
   server_ = nullptr;
   enter(State::kLobby);
   Buffer& in = self_.stream->in();
-  const session::Request request = session::read_request(in.view());
-  session::note_answered(request, std::exchange(lobby_.memo, {}), session_, pool_->context);
-  in.consume(request.size);
+  const std::size_t size =
+      batch::take_answered(in, std::exchange(lobby_.memo, {}), session_, pool_->context);
 
   Buffer& out = self_.stream->out();
   const std::size_t before = out.size();
@@ -59,7 +68,7 @@ void Client::on_batch_reply(std::initializer_list<std::string_view> parts) {
   if (subscriptions_) subscriptions_->write();
   wire::write_ready(out, wire::Status::kIdle);
   stats::Counters& counters = pool_->database->counters;
-  counters.add(stats::Count::kBytesReceived, request.size);
+  counters.add(stats::Count::kBytesReceived, size);
   counters.add(stats::Count::kBytesSent, out.size() - before);
   count_request(wire::Status::kIdle);
   proceed();

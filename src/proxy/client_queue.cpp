@@ -13,18 +13,18 @@ using Choice = Router::Choice;
 constexpr Duration kNoticeableWait = std::chrono::milliseconds(20);
 constexpr std::string_view kTempBuffers = "temp_buffers";
 
+}  // namespace
+
 // Under which the pool's history knows a visit. A transaction is known by its first statement.
-std::optional<Digest> visit_shape(const session::Lobby::Outcome& found,
-                                  const session::Client& client) {
+std::optional<Digest> Client::visit_shape(const session::Lobby::Outcome& found) {
+  if (const auto pipeline = find_pipeline(found)) return pipeline->shape;
   if (found.verdict == nullptr || !found.request.runs() ||
       session::sole_verb(*found.verdict) == sql::Verb::kBegin) {
     return std::nullopt;
   }
   const Digest shape = found.verdict->shape;
-  return client.status == wire::Status::kIdle ? shape : Digest{shape.high, shape.low};
+  return session_.status == wire::Status::kIdle ? shape : Digest{shape.high, shape.low};
 }
-
-}  // namespace
 
 session::Lobby::Outcome Client::reread() {
   session::Lobby::Outcome found;
@@ -85,17 +85,21 @@ void Client::park() {
 void Client::plan_wait(const session::Lobby::Outcome& found, Time now) {
   const Duration timeout = session_timeout(&session::Conduct::statement_timeout);
   deadline = timeout > Duration::zero() ? request_start_ + timeout : pool::kNever;
-  const auto shape = visit_shape(found, session_);
+  const auto pipeline = find_pipeline(found);
+  const auto shape = pipeline ? pipeline->shape : visit_shape(found);
   const auto forecast = shape ? pool_->history.forecast(*shape, now) : batch::History::Forecast{};
   long_running = forecast.long_running;
   batchable = false;
-  if (!shape || !found.verdict->batchable) return;
-  if (!resent_) pool_->database->counters.add(stats::Count::kReads);
+  if (!shape || (!pipeline && !found.verdict->batchable)) return;
+  if (!resent_)
+    pool_->database->counters.add(stats::Count::kReads, pipeline ? pipeline->reads.size() : 1);
   cost_ = forecast.cost.value_or(Duration::zero());
   const bool forced =
       worker().settings().batch_reads == config::BatchReads::kAlways && !forecast.barred;
-  batchable = (forecast.cost || forced) && !resent_ && pool_->batches(now) &&
-              batch::may_ride(found.request, *found.verdict, session_, *pool_->defaults);
+  batchable =
+      (forecast.cost || forced) && !resent_ && pool_->batches(now) &&
+      (pipeline ? batch::may_ride(*pipeline, session_, *pool_->defaults)
+                : batch::may_ride(found.request, *found.verdict, session_, *pool_->defaults));
 }
 
 void Client::on_granted(Server& server) {
@@ -138,20 +142,21 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   server.attach(*this);
   Stay& stay = server.stay;
   stay.granted = now;
-  stay.shape = visit_shape(found, session_);
+  stay.shape = visit_shape(found);
+  const catalog::Verdict* lone = stay.shape ? found.verdict : nullptr;
   stay.reply_size = 0;
   stay.counted = true;
   stay.replica = to_replica_;
   stay.statement_deadline = Time::max();
   // Each statement of a longer text has a timeout of its own.
-  if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && stay.shape &&
-      found.verdict->analysis.commands.size() == 1) {
+  if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && lone != nullptr &&
+      lone->analysis.commands.size() == 1) {
     stay.statement_deadline = deadline;
     worker().watch_timeouts(id());
   }
   if (to_replica_) {
     pool_->database->counters.add(stats::Count::kReplicaReads);
-    if (stay.shape && found.verdict->standby_safe && session_.status == wire::Status::kIdle) {
+    if (lone != nullptr && lone->standby_safe && session_.status == wire::Status::kIdle) {
       stay.held.begin(self_.stream->in().view().substr(0, found.request.size), session_.report);
     }
   }

@@ -5,8 +5,6 @@
 namespace pgbraid::session {
 namespace {
 
-constexpr int kMostMessagesRead = 64;
-
 bool may_lead(sql::Verb verb) {
   using sql::Verb;
   return verb == Verb::kBegin || verb == Verb::kSet || verb == Verb::kSetConfig ||
@@ -89,7 +87,7 @@ bool scout_messages(std::string_view input, Scout& scout, const Client& client, 
   };
   std::vector<Parsed> parsed;
   const sql::Dialect dialect = client.report->dialect();
-  for (int count = 0; count < kMostMessagesRead; ++count) {
+  for (std::size_t count = 0; count < kMostMessagesRead; ++count) {
     const wire::Frame frame = wire::peek_frame(input);
     if (frame.bytes.empty() || (!frame.whole() && frame.type != kBind)) return false;
     input.remove_prefix(frame.bytes.size());

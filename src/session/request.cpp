@@ -72,9 +72,10 @@ Request::Form read_extended(std::string_view& rest, Request& request) {
   request.bound = bind->rest;
   const auto described = take(rest, kDescribe);
   request.describes = described.has_value();
-  const bool plain = (!described || described == "P\0"sv) &&
-                     take(rest, kExecute) == "\0\0\0\0\0"sv && take(rest, kSync) == ""sv;
-  return plain ? Request::Form::kExecute : Request::Form::kOther;
+  const bool plain = (!described || described == "P\0"sv) && take(rest, kExecute) == "\0\0\0\0\0"sv;
+  const auto sync = take(rest, kSync);
+  request.continues = !sync;
+  return plain && sync.value_or("").empty() ? Request::Form::kExecute : Request::Form::kOther;
 }
 
 }  // namespace
@@ -164,6 +165,12 @@ wire::Error bad_frame(const wire::Frame& frame, const Options& options) {
 }
 
 Request read_request(std::string_view input) {
+  Request request = read_step(input);
+  if (request.continues) request.form = Request::Form::kOther;
+  return request;
+}
+
+Request read_step(std::string_view input) {
   Request request;
   std::string_view rest = input;
   if (const auto body = take(rest, wire::front::kQuery)) {

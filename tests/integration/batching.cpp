@@ -40,6 +40,30 @@ TEST_F(Batching, ReadsThatShareAParseKeepTheirOwnValuesAndFormats) {
   EXPECT_GE(batched(), before + 17);
 }
 
+TEST_F(Batching, APipelineOfReadsRidesAndFallsBackWhole) {
+  const std::string divide = "SELECT 6 / (i - $1) FROM other";
+  const auto pipeline = [&](const std::string& middle) {
+    return msg::extended("SELECT v FROM t WHERE i = $1", {"3"}) + middle +
+           msg::extended("TABLE counter") + msg::sync();
+  };
+  learn("SELECT i FROM other");
+  const auto before = batched();
+  expect_direct_replies(
+      {pipeline(msg::extended(divide, {"1"})), msg::query("SELECT i FROM other"), pipeline("")});
+  EXPECT_GE(batched(), before + 6);
+  for (const std::string& middle :
+       {msg::extended(divide, {"7"}),
+        msg::extended("SELECT v FROM blobs WHERE i = $1", {"2000000"}),
+        msg::extended("SHOW lock_timeout"), msg::run("", {"4"}), msg::run("absent")}) {
+    expect_direct_replies({pipeline(""), pipeline(middle), pipeline("")});
+  }
+
+  auto client = pooler.connect();
+  client.exchange(pipeline(""));
+  EXPECT_EQ(client.exchange(msg::run("") + msg::sync()).rows(), "0")
+      << "its last unnamed statement";
+}
+
 TEST_F(Batching, AnErrorReachesOnlyItsOwner) {
   learn("SELECT 6 / (i - 9) FROM other");
   expect_direct_replies(
@@ -166,6 +190,20 @@ TEST_F(Batching, CancelAndDisconnectTouchNoBystander) {
     ASSERT_EQ(reply.status(), 'I');
   }
   bystanders.await_rounds(8);
+}
+
+TEST(BatchingTenants, NoReadOfAPipelineGoesWithoutItsTenant) {
+  Postgres::shared().setup("CREATE TABLE t AS SELECT 'secret' AS v");
+  auto options = pool_of(1, {{"batch_reads", "always"}});
+  options.database = "tenant_from=app.tenant tenant_required=1";
+  Pooler pooler(options);
+  auto client = pooler.connect();
+  std::string harmless;
+  for (int reads = 0; reads < 40; ++reads) {
+    const Reply reply = client.exchange(harmless + msg::extended("TABLE t") + msg::sync());
+    EXPECT_PRED2(contains, reply.error(), "tenant") << reads;
+    harmless += msg::extended("SELECT 1");
+  }
 }
 
 // A read that happens to go alone shares the fate of its backend, so only batches are judged.

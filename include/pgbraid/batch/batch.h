@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pgbraid/batch/history.h"
+#include "pgbraid/batch/pipeline.h"
 #include "pgbraid/batch/plans.h"
 #include "pgbraid/session/backend.h"
 #include "pgbraid/session/request.h"
@@ -26,6 +27,8 @@ class Rider {
 // Whether the request could travel in a batch without anyone being able to tell.
 [[nodiscard]] bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
                             const session::Client& client, const session::Defaults& defaults);
+[[nodiscard]] bool may_ride(const Pipeline& pipeline, const session::Client& client,
+                            const session::Defaults& defaults);
 
 // The reads of many clients on one backend, in one READ ONLY, READ COMMITTED transaction with
 // short timeouts and one Sync. Each takes its own snapshot, under its own client's settings.
@@ -43,6 +46,8 @@ class Batch final : public session::Audience {
   // The request has been classified under the present picture. Returns the rider's seat.
   std::size_t add(Rider& rider, const session::Client& client, const session::Request& request,
                   const catalog::Verdict& verdict, Duration cost);
+  std::size_t add(Rider& rider, const session::Client& client, const Pipeline& pipeline,
+                  Duration cost);
   // While the pool has backends to `spare`, reads are better off side by side unless very quick.
   [[nodiscard]] bool full(bool spare) const;
   // Ends the transaction, and says how long to wait before give_up().
@@ -66,6 +71,7 @@ class Batch final : public session::Audience {
     Digest shape;
     bool simple = false;
     bool parses = false;
+    bool continues = false;  // It has no rider: its reply goes with that of the next seat.
     std::size_t description = kNoDescription;  // Into descriptions_, if the rider wants one.
   };
   // A RowDescription that one seat asks for, and later ones reuse.
@@ -77,6 +83,8 @@ class Batch final : public session::Audience {
   static constexpr std::size_t kNoDescription = SIZE_MAX;
 
   void open(const session::Client& first);
+  std::size_t seat_read(Seat seat, const session::Client& client, const session::Request& request,
+                        const catalog::Verdict& verdict);
   // Returns whether it may run with a generic plan that its client did not ask for.
   bool write_read(const session::Client& client, const session::Request& request,
                   const catalog::Verdict& verdict, Seat& seat);
@@ -105,7 +113,8 @@ class Batch final : public session::Audience {
   const session::Settings* settings_ = nullptr;  // In force, while reads are being added.
   bool prefix_pending_ = false;
   bool broken_ = false;
-  Buffer reply_;  // The current seat's rows and notices, and its CommandComplete.
+  Buffer earlier_;  // The replies to the reads before it in its pipeline.
+  Buffer reply_;    // The current seat's rows and notices, and its CommandComplete.
 };
 
 }  // namespace pgbraid::batch

@@ -34,8 +34,8 @@ class Plans {
   // A batch starts, under this version of the catalog picture.
   void begin(const History& history, std::uint64_t picture, Time now);
   // Sends what is needed to run the text. Equal keys stand for equal texts, parameter types and
-  // settings.
-  [[nodiscard]] Placed place(Digest key, const session::Parse& parse,
+  // settings. The history knows it by `shape`.
+  [[nodiscard]] Placed place(Digest key, Digest shape, const session::Parse& parse,
                              const catalog::Verdict& verdict, sql::Dialect dialect);
 
   // These two take what the server says to the Receiver::kPooler entries that place() made.

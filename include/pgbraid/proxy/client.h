@@ -110,6 +110,7 @@ class Client final : public Resident,
   // client_queue.cpp: getting a server.
   void seek_server(session::Lobby::Outcome& found);
   [[nodiscard]] bool route(session::Lobby::Outcome& found);
+  [[nodiscard]] std::optional<Digest> visit_shape(const session::Lobby::Outcome& found);
   void plan_wait(const session::Lobby::Outcome& found, Time now);
   void park();
   void leave_queue();
@@ -124,6 +125,7 @@ class Client final : public Resident,
                                                      session::Arguments& arguments) override;
 
   // client_batch.cpp
+  [[nodiscard]] std::optional<batch::Pipeline> find_pipeline(const session::Lobby::Outcome& found);
   [[nodiscard]] bool lead_batch(Server& server);
   bool board(Server& server, batch::Batch& batch);
   void on_batch_reply(std::initializer_list<std::string_view> parts) override;

@@ -47,7 +47,10 @@ class SettingWatch {
   WatchedValue& value_;
 };
 
-// Reads the first request in `input`. If `watch` is given, it is taken through the assignments
+inline constexpr std::size_t kMostMessagesRead = 129;
+
+// Reads the first request in `input`, up to that many messages.
+// If `watch` is given, it is taken through the assignments
 // that lead the request. `request` and `verdict` are the lobby's.
 [[nodiscard]] Outlook look_ahead(std::string_view input, const Request& request,
                                  const catalog::Verdict* verdict, const Client& client,

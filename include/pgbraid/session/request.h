@@ -66,6 +66,7 @@ struct Request {
   std::size_t size = 0;
   bool parses = false;
   bool describes = false;
+  bool continues = false;  // Only from read_step(): it has no Sync.
   Parse parse;             // kQuery has only the text. kExecute without a Parse has only the name.
   std::string_view bound;  // Bind::rest.
 
@@ -73,6 +74,8 @@ struct Request {
   [[nodiscard]] bool has_text() const { return form == Form::kQuery || parses; }
 };
 [[nodiscard]] Request read_request(std::string_view input);
+// The same, but a kExecute may lack its Sync.
+[[nodiscard]] Request read_step(std::string_view input);
 
 // The verdict on the request's statement; null if the client has no such statement.
 [[nodiscard]] const catalog::Verdict* classify(const Request& request, Classified& memo,

@@ -45,13 +45,18 @@ void World::grant(User& user, Server& server) {
 bool World::board(User& user, Server& server) {
   const Request request = read_request(user.in.view());
   const catalog::Verdict* verdict = classify(request, user.lobby.memo, user.session, context);
-  if (!user.rides || verdict == nullptr || user.session.mode == Mode::kSession ||
-      !batch::may_ride(request, *verdict, user.session, *server.backend.defaults)) {
-    return false;
-  }
+  const Defaults& defaults = *server.backend.defaults;
+  const auto pipeline = verdict == nullptr
+                            ? batch::read_pipeline(user.in.view(), user.session, context)
+                            : std::nullopt;
+  const bool fit =
+      pipeline ? batch::may_ride(*pipeline, user.session, defaults)
+               : verdict != nullptr && batch::may_ride(request, *verdict, user.session, defaults);
+  if (!user.rides || !fit || user.session.mode == Mode::kSession) return false;
   user.state = User::State::kBatched;
   user.server = &server;
-  user.seat = server.batch.add(user, user.session, request, *verdict, {});
+  user.seat = pipeline ? server.batch.add(user, user.session, *pipeline, {})
+                       : server.batch.add(user, user.session, request, *verdict, {});
   return true;
 }
 
@@ -59,9 +64,7 @@ void World::User::on_batch_reply(std::initializer_list<std::string_view> parts) 
   require(state == State::kBatched, "a rider is answered once");
   state = State::kLobby;
   server = nullptr;
-  const Request request = read_request(in.view());
-  note_answered(request, std::exchange(lobby.memo, {}), session, world.context);
-  in.consume(request.size);
+  batch::take_answered(in, std::exchange(lobby.memo, {}), session, world.context);
   for (const std::string_view part : parts) out.append(part);
   wire::write_ready(out, wire::Status::kIdle);
   ++world.batched_reads;
