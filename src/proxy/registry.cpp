@@ -78,6 +78,10 @@ void Registry::apply(config::SnapshotPtr config) {
                     s.server_tls13_ciphers);
   };
   const bool tls_changed = before && tls(before->settings) != tls(config_->settings);
+  readers_.clear();
+  for (const auto& [name, entry] : config_->databases) {
+    if (entry->replica_reads) readers_.emplace(entry->dbname, entry);
+  }
   // A group that a paused tenant is about to join must have stopped by then.
   for (const auto& [name, database] : databases_) cover_tenants(database->layout());
   by_database_->set_rules(tenant_rules(*config_, config::TenantType::kText));
@@ -142,7 +146,8 @@ void Registry::attach_clocks(Layout& layout) {
   layout.writes = note_for(*layout.config);
   // Earlier writes were not noted, or were under the names of other groups.
   if (layout.writes) layout.writes->record("", Clock::now());
-  for (const auto& [name, reader] : config_->databases) note_for(*reader);
+  const auto [first, last] = readers_.equal_range(layout.config->dbname);
+  for (auto reader = first; reader != last; ++reader) note_for(*reader->second);
   if (const auto automatic = config_->database(layout.config->dbname)) note_for(*automatic);
 }
 

@@ -130,6 +130,15 @@ TEST_P(Scale, DatabasesAndUsers) {
   }
 }
 
+TEST_P(Scale, ListedDatabases) {
+  auto options = roomy();
+  for (int i = 0; i < scaled(50'000); ++i) options.more += alias_of_test(fmt::format("d{}", i));
+  Pooler pooler(options);
+  measure(pooler, fmt::format("RELOAD of {} unused databases", scaled(50'000)),
+          [&] { pooler.console("RELOAD"); });
+  EXPECT_EQ(pooler.connect({"app", "d7"}).sql("SELECT 1"), "1");
+}
+
 TEST_P(Scale, DistinctStatements) {
   Pooler pooler(roomy());
   std::vector<Client> clients;

@@ -97,7 +97,8 @@ class Registry {
   std::map<std::pair<std::string, int>, std::shared_ptr<pool::Cap>> server_caps_;
   std::map<std::tuple<const SharedDatabase*, std::string, int>, std::weak_ptr<SharedPool>> pools_;
   std::vector<std::weak_ptr<SharedPool>> superseded_;
-  // By the servers and the dbname of a line with replica_reads.
+  std::multimap<std::string, config::DatabasePtr> readers_;  // Lines with replica_reads, by dbname.
+  // By the servers and the dbname of such a line.
   std::map<std::string, std::weak_ptr<routing::WriteClock>> clocks_;
   // What each pause covers, by the name that the operator gave.
   std::map<std::string, std::set<std::string>> database_pauses_;
