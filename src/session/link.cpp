@@ -146,7 +146,13 @@ void Link::pass_on_error(const Entry& entry, const wire::Frame& reply) {
 }
 
 void Link::on_fate(Entry& entry, Fate fate) {
-  if (phase_ == Phase::kFailed && entry.duty != Duty::kName) return;
+  if (phase_ == Phase::kFailed && entry.duty != Duty::kName) {
+    // After an interrupted prefix the client goes on, as if its request had begun and failed.
+    if (entry.duty == Duty::kUnnamed ||
+        (entry.kind == Kind::kQuery && entry.receiver == Receiver::kClient))
+      context_->replace_unnamed(*client_, {});
+    return;
+  }
   const bool done = fate == Fate::kSucceeded;
   if (ends_group(entry.kind) && entry.receiver == Receiver::kClient) {
     --progress_.unanswered;

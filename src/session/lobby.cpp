@@ -144,7 +144,9 @@ void Lobby::refuse(Buffer& in, Buffer& out, Client& client, const wire::Error& e
   const wire::Frame frame = wire::peek_frame(in.view());
   refuse_taken(out, client, error,
                frame.type == wire::front::kQuery || frame.type == wire::front::kFunctionCall);
-  if (frame.type == wire::front::kQuery) client.unnamed.reset();
+  // A Parse of the unnamed statement drops the old one even if it fails.
+  const bool parses_unnamed = frame.type == wire::front::kParse && frame.body().starts_with('\0');
+  if (frame.type == wire::front::kQuery || parses_unnamed) client.unnamed.reset();
   drop(in, frame);
 }
 
