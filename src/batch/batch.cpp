@@ -1,6 +1,7 @@
 #include "pgbraid/batch/batch.h"
 
 #include <algorithm>
+#include <span>
 
 #include "pgbraid/session/replay.h"
 #include "pgbraid/wire/writer.h"
@@ -124,7 +125,7 @@ std::size_t Batch::seat_read(Seat seat, const session::Client& client,
   const bool generic = write_read(client, request, verdict, seat);
   ++(generic ? trip_.generic_reads : trip_.other_reads);
   add_once(trip_.shapes, seat.shape);
-  if (generic) add_once(trip_.generic, seat.shape);
+  if (generic) add_once(trip_.generic, verdict.shape);
   seats_.push_back(seat);
   return seats_.size() - 1;
 }
@@ -143,8 +144,7 @@ bool Batch::write_read(const session::Client& client, const session::Request& re
       parse = {"", query_.text, query_.types};
     }
     key = chain(chain(environment, parse.text), parse.types);
-    const Plans::Placed placed =
-        plans_.place(key, seat.shape, parse, verdict, client.report->dialect());
+    const Plans::Placed placed = plans_.place(key, parse, verdict, client.report->dialect());
     name = placed.name;
     generic = placed.generic;
   } else {
@@ -220,8 +220,12 @@ void Batch::give_up(Count cause) {
 }
 
 void Batch::blame_current(Count cause) {
-  if (!std::exchange(broken_, true) && current_ < seats_.size())
-    history_->bar(seats_[current_].shape, now_);
+  // What fails after the last read would fail after any.
+  if (!std::exchange(broken_, true)) {
+    const std::span blamed =
+        current_ < seats_.size() ? std::span(&seats_[current_].shape, 1) : std::span(trip_.shapes);
+    for (const Digest shape : blamed) history_->bar(shape, now_);
+  }
   give_up(cause);
 }
 

@@ -1,5 +1,7 @@
 #include "pgbraid/batch/pipeline.h"
 
+#include <algorithm>
+
 #include "pgbraid/session/outlook.h"
 
 namespace pgbraid::batch {
@@ -20,7 +22,9 @@ std::optional<Pipeline> read_pipeline(std::string_view input, const session::Cli
     const catalog::Verdict* verdict = request.form == session::Request::Form::kExecute
                                           ? session::classify(request, memo, client, context)
                                           : nullptr;
-    if (verdict == nullptr || !verdict->batchable) break;
+    const std::size_t largest =
+        std::min(context.options.max_statement_size, context.options.max_packet_size);
+    if (verdict == nullptr || !verdict->batchable || request.size > largest) break;
     pipeline.shape = chain(pipeline.shape, verdict->shape);
     if (!request.has_text()) memo = client.statement(request.parse.name)->classified;
     pipeline.reads.push_back({request, std::move(memo.verdict)});

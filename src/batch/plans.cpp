@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pgbraid/sql/lexer.h"
+#include "pgbraid/sql/parameterize.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::batch {
@@ -46,16 +47,21 @@ void Plans::distrust() {
   for (Slot& slot : slots_) slot.meaning.reset();
 }
 
-Plans::Placed Plans::place(Digest key, Digest shape, const session::Parse& parse,
-                           const catalog::Verdict& verdict, sql::Dialect dialect) {
+Plans::Placed Plans::place(Digest key, const session::Parse& parse, const catalog::Verdict& verdict,
+                           sql::Dialect dialect) {
   const auto index = slot_for(key);
   if (!index) {
     parse_as("", parse);
     return {""};
   }
   Slot& slot = slots_[*index];
+  if (slot.batch == 0) {
+    const bool typed = parse.types.find_first_not_of('\0') != std::string_view::npos;
+    slot.computes = sql::computes_with_parameters(parse.text, dialect, typed);
+  }
   if (std::exchange(slot.batch, batch_) != batch_) {
-    slot.custom_plans = verdict.reads_partitions || history_->needs_custom_plans(shape, now_);
+    slot.custom_plans = slot.computes || verdict.reads_partitions ||
+                        history_->needs_custom_plans(verdict.shape, now_);
     const bool kept = slot.meaning && !slot.custom_plans && now_ - slot.parsed_at < kLifetime;
     kept ? ask_meaning(*index, "", parse, verdict) : renew(*index, parse, verdict, dialect);
   } else if (slot.custom_plans && slot.runs == kCustomRuns) {

@@ -1,6 +1,7 @@
 #include "pgbraid/sql/parameterize.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "pgbraid/sql/lexer.h"
 
@@ -64,6 +65,25 @@ void parameterize(std::string_view text, Dialect dialect, Parameterized& out) {
     token = after;
   }
   out.text.append(copied, text.data() + text.size());
+}
+
+bool computes_with_parameters(std::string_view text, Dialect dialect, bool typed) {
+  Lexer lexer(text, dialect);
+  Token before;
+  bool in_list = false;  // Of IN or ANY, with nothing but parameters so far.
+  for (Token token = lexer.next(); token.kind != Token::Kind::kEnd;) {
+    Token after = lexer.next();
+    if (token.kind == Token::Kind::kParameter) {
+      if (after.kind == Token::Kind::kCast && !typed && lexer.next().is_name())
+        after = lexer.next();
+      const bool starts = in_list || compares(before) || before.is("limit") || before.is("offset");
+      if (!starts || !(ends_comparison(after) || after.is(',') || after.is("offset"))) return true;
+    } else if (!token.is(',')) {
+      in_list = token.is('(') && (before.is("in") || before.is("any"));
+    }
+    before = std::exchange(token, after);
+  }
+  return false;
 }
 
 }  // namespace pgbraid::sql

@@ -108,6 +108,15 @@ TEST_F(KeptPlans, LosingARoleIsNoticed) {
   server.sql("DROP OWNED BY managers; DROP ROLE managers");
 }
 
+TEST_F(KeptPlans, AnErrorThatOnlyPlanningMeetsIsNotLost) {
+  const auto divide = [](const char* by, const char* row) {
+    return msg::extended("SELECT 100 / $1::int FROM other WHERE i = $2", {by, row}) + msg::sync();
+  };
+  settle(divide("1", "7"));
+  EXPECT_EQ(direct.exchange(divide("0", "-1")).code(), "22012");
+  EXPECT_EQ(client.exchange(divide("0", "-1")).code(), "22012");
+}
+
 TEST_F(KeptPlans, TheTimeInALiteralMovesOn) {
   const std::string read = "SELECT 'now'::timestamptz FROM other";
   settle(msg::query(read));

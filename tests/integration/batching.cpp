@@ -240,6 +240,28 @@ TEST_F(Batching, BatchesAreNotCountedAsRollbacks) {
             5);
 }
 
+TEST_F(Batching, AWrapperThatFailsIsNotSentAgainAndAgain) {
+  learn("SELECT i FROM other");
+  server.sql("REVOKE EXECUTE ON FUNCTION clock_timestamp() FROM PUBLIC");
+  auto client = pooler.connect();
+  const auto before = batched();
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(client.sql("SELECT i FROM other"), "7");
+  server.sql("GRANT EXECUTE ON FUNCTION clock_timestamp() TO PUBLIC");
+  EXPECT_LT(batched(), before + 20);
+}
+
+TEST_F(Batching, AQueuedParseThatIsCancelledStillDropsTheUnnamedStatement) {
+  auto client = pooler.connect();
+  client.exchange(msg::extended("UPDATE counter SET n = n + 1") + msg::sync());
+  auto holder = hold_backend(pooler);
+  client.send(msg::extended("TABLE other") + msg::sync());
+  pooler.await_pools("cl_waiting", 1);
+  client.cancel();
+  EXPECT_EQ(client.read_until().code(), "57014");
+  holder.sql("COMMIT");
+  EXPECT_EQ(client.exchange(msg::run("") + msg::sync()).code(), "26000");
+}
+
 TEST_F(Batching, CanBeTurnedOff) {
   learn("SELECT i FROM other");
   pooler.options().settings["batch_reads"] = "0";

@@ -25,7 +25,7 @@ class History {
   // What a batch held, and how long it took.
   struct Trip {
     std::vector<Digest> shapes;   // Each once.
-    std::vector<Digest> generic;  // Those of them that may have run with a generic plan.
+    std::vector<Digest> generic;  // Of the reads that may have run with a generic plan.
     int generic_reads = 0;
     int other_reads = 0;
     Duration forecast{};

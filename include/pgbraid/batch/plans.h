@@ -34,8 +34,8 @@ class Plans {
   // A batch starts, under this version of the catalog picture.
   void begin(const History& history, std::uint64_t picture, Time now);
   // Sends what is needed to run the text. Equal keys stand for equal texts, parameter types and
-  // settings. The history knows it by `shape`.
-  [[nodiscard]] Placed place(Digest key, Digest shape, const session::Parse& parse,
+  // settings.
+  [[nodiscard]] Placed place(Digest key, const session::Parse& parse,
                              const catalog::Verdict& verdict, sql::Dialect dialect);
 
   // These two take what the server says to the Receiver::kPooler entries that place() made.
@@ -51,6 +51,7 @@ class Plans {
     std::uint64_t batch = 0;  // The last that used it.
     Time parsed_at;
     int runs = 0;                   // Since then.
+    bool computes = false;          // With its parameters.
     bool custom_plans = false;      // In that batch.
     std::optional<Digest> meaning;  // The answers when it was parsed, if it may be used again.
   };

@@ -19,4 +19,9 @@ struct Parameterized {
 // a parameter of the literal's own type, or of none, means just what the literal does.
 void parameterize(std::string_view text, Dialect dialect, Parameterized& out);
 
+// Whether anything is computed from a parameter, as in 100 / $1 or lower($1). That may fail while a
+// plan is made for the values, yet never be reached in a generic plan. A cast counts if `typed`,
+// as it then converts a value of a declared type.
+[[nodiscard]] bool computes_with_parameters(std::string_view text, Dialect dialect, bool typed);
+
 }  // namespace pgbraid::sql

@@ -26,5 +26,15 @@ TEST(Parameterize, LeavesWhateverAParameterWouldChange) {
   }
 }
 
+TEST(Parameters, AreComputedWithUnlessOnlyComparedOrCounted) {
+  for (const char* text : {"SELECT 1", "a = $1 AND b <> $2 ORDER BY 1 LIMIT $3 OFFSET $4",
+                           "a IN ($1, $2) OR b = ANY($3)", "a = $1::int;"})
+    EXPECT_FALSE(sql::computes_with_parameters(text, {}, false)) << text;
+  for (const char* text : {"SELECT $1", "a = 1 / $1", "a = $1 + 1", "a = lower($1)",
+                           "a IN ($1, f($2))", "a IN (1, $1 * 2)", "a = $1::text::int"})
+    EXPECT_TRUE(sql::computes_with_parameters(text, {}, false)) << text;
+  EXPECT_TRUE(sql::computes_with_parameters("a = $1::int", {}, true));
+}
+
 }  // namespace
 }  // namespace pgbraid::sql
