@@ -13,18 +13,20 @@ using Choice = Router::Choice;
 constexpr Duration kNoticeableWait = std::chrono::milliseconds(20);
 constexpr std::string_view kTempBuffers = "temp_buffers";
 
-}  // namespace
-
 // Under which the pool's history knows a visit. A transaction is known by its first statement.
-std::optional<Digest> Client::visit_shape(const session::Lobby::Outcome& found) {
-  if (const auto pipeline = find_pipeline(found)) return pipeline->shape;
+std::optional<Digest> visit_shape(const session::Lobby::Outcome& found,
+                                  const std::optional<batch::Pipeline>& pipeline,
+                                  const session::Client& client) {
+  if (pipeline) return pipeline->shape;
   if (found.verdict == nullptr || !found.request.runs() ||
       session::sole_verb(*found.verdict) == sql::Verb::kBegin) {
     return std::nullopt;
   }
   const Digest shape = found.verdict->shape;
-  return session_.status == wire::Status::kIdle ? shape : Digest{shape.high, shape.low};
+  return client.status == wire::Status::kIdle ? shape : Digest{shape.high, shape.low};
 }
+
+}  // namespace
 
 session::Lobby::Outcome Client::reread() {
   session::Lobby::Outcome found;
@@ -86,7 +88,7 @@ void Client::plan_wait(const session::Lobby::Outcome& found, Time now) {
   const Duration timeout = session_timeout(&session::Conduct::statement_timeout);
   deadline = timeout > Duration::zero() ? request_start_ + timeout : pool::kNever;
   const auto pipeline = find_pipeline(found);
-  const auto shape = pipeline ? pipeline->shape : visit_shape(found);
+  const auto shape = visit_shape(found, pipeline, session_);
   const auto forecast = shape ? pool_->history.forecast(*shape, now) : batch::History::Forecast{};
   long_running = forecast.long_running;
   batchable = false;
@@ -142,7 +144,7 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   server.attach(*this);
   Stay& stay = server.stay;
   stay.granted = now;
-  stay.shape = visit_shape(found);
+  stay.shape = visit_shape(found, find_pipeline(found), session_);
   const catalog::Verdict* lone = stay.shape ? found.verdict : nullptr;
   stay.reply_size = 0;
   stay.counted = true;

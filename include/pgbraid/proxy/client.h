@@ -110,7 +110,6 @@ class Client final : public Resident,
   // client_queue.cpp: getting a server.
   void seek_server(session::Lobby::Outcome& found);
   [[nodiscard]] bool route(session::Lobby::Outcome& found);
-  [[nodiscard]] std::optional<Digest> visit_shape(const session::Lobby::Outcome& found);
   void plan_wait(const session::Lobby::Outcome& found, Time now);
   void park();
   void leave_queue();
