@@ -189,6 +189,7 @@ void Console::Connection::close(std::string_view reason) {
   }
   under_way_.reset();
   ticket_.reset();
+  login_.seat.reset();
   net::close_after_flush(std::move(stream_));
   console_.loop_.destroy_later(std::move(console_.connections_.extract(login_.id).mapped()));
 }
@@ -255,8 +256,11 @@ void Console::add_rows(stats::Snapshot& snapshot, stats::Detail detail) const {
     return found != users.end() ? *found : users.emplace_back(stats::UserRow{user, -1, -1});
   };
   user_row(name);
-  for (const auto& [id, connection] : connections_)
-    ++user_row(connection->login().user).current_client_connections;
+  for (const auto& [id, connection] : connections_) {
+    // The proxy has already counted those to which it gave a seat.
+    const proxy::ConsoleLogin& login = connection->login();
+    if (!login.seat) ++user_row(login.user).current_client_connections;
+  }
   if (!detail.clients && !detail.client_groups) return;
   for (const auto& [id, connection] : connections_) {
     const stats::ConnectionRow row = connection->row();

@@ -135,7 +135,7 @@ bool Lane::busy() const {
 }
 
 bool Lane::has_idle() const {
-  if (pool_->paused_) return false;
+  if (pool_->paused()) return false;
   if (idle_.size() > queue_.ready()) return true;
   const int members = capacity();
   return members == 0 || !load_exceeds(members - 1);

@@ -122,7 +122,7 @@ bool Lane::return_passes() {
 
 Lane::Candidates Lane::candidates(Time now) {
   Candidates all;
-  if (queue_.ready() == 0 || pool_->paused_) return all;
+  if (queue_.ready() == 0 || pool_->paused()) return all;
   for (const Kind kind : kAllKinds) {
     Flow* flow = queue_.next(kind, now);
     if (flow == nullptr) continue;
@@ -177,7 +177,7 @@ bool Lane::outranks(const Candidate& there, const Candidate& here, Time now) con
 
 Lane::Candidate Lane::best_elsewhere(const Candidate& here, Time now) const {
   Candidate best;
-  if (pool_->wanting_lanes_ == int{wanting_} || pool_->paused_) return best;
+  if (pool_->wanting_lanes_ == int{wanting_} || pool_->paused()) return best;
   for (WorkerId worker = 0; worker < pool_->posts_.size(); ++worker) {
     if (worker == worker_) continue;
     const Post& post = pool_->posts_[worker];

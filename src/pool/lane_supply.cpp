@@ -15,6 +15,8 @@ constexpr Duration kBorrowRetry = 2ms;
 // A pool that has members joins the line at a cap only once they fail to keep up.
 constexpr Duration kClaimDelay = 2ms;
 constexpr Duration kWarmRetry = 1s;
+// PostgreSQL waits this long for a database that it is to drop or copy to fall out of use.
+constexpr Duration kVacancy = 5s;
 // However short the lifetime, a new member lasts this long or until its first use.
 constexpr Duration kFirstUse = 1s;
 
@@ -27,6 +29,7 @@ Time Lane::end_of_life(const Member& member) const {
 }
 
 Time Lane::ageing_time(const Member& member) const {
+  if (member.connect_began_ <= pool_->vacated_at_.load()) return kLongAgo;
   if (limits_.idle_timeout == Duration{}) return end_of_life(member);
   return std::min(end_of_life(member), member.idle_since_ + limits_.idle_timeout);
 }
@@ -41,7 +44,7 @@ int Lane::minimum() const {
 
 // False only if no idle member can have a reason to close.
 bool Lane::retirement_due(Time now) const {
-  return now >= next_ageing_ || pool_->paused_ || generation_seen_ != pool_->generation_ ||
+  return now >= next_ageing_ || pool_->paused() || generation_seen_ != pool_->generation_ ||
          limits_version_ != pool_->limits_version_ || oversized() || Budget::any_owed(*pool_);
 }
 
@@ -63,8 +66,9 @@ void Lane::retire_idle(Time now) {
 
 // If there is none yet, notes when there may be.
 std::optional<CloseReason> Lane::reason_to_close(Member& member, Time now) {
-  if (pool_->paused_) return CloseReason::kPaused;
+  if (pool_->paused()) return CloseReason::kPaused;
   if (close_needed(member)) return CloseReason::kOutdated;
+  if (member.connect_began_ <= pool_->vacated_at_.load()) return CloseReason::kVacated;
   if (oversized()) return CloseReason::kSurplus;
   if (now >= end_of_life(member)) {
     const int size = limits_.size > 0 ? limits_.size : std::max(pool_->staying_.load(), 1);
@@ -137,7 +141,7 @@ int Lane::size_allowed(const Candidate& first, Time now) {
 
 // Whatever makes this true later wakes the lane: a freed slot, a finished connect, the deadline.
 bool Lane::may_connect(int allowed, Duration extra_backoff, Time now) {
-  if (pool_->slots_ + pool_->claims_ >= allowed || pool_->paused_) return false;
+  if (pool_->slots_ + pool_->claims_ >= allowed || pool_->paused()) return false;
   const Time retry_at = pool_->retry_at_.load() + extra_backoff;
   if (now < retry_at) wake_at(retry_at);
   return now >= retry_at && pool_->has_room_to_connect();
@@ -148,12 +152,13 @@ void Lane::open(Slot slot, Time now) {
   if (!generation) return;
   ++opening_;
   const bool reserve = limits_.size > 0 && limits_.reserve > 0 && pool_->slots_ > limits_.size;
-  host_.open({std::move(slot), *generation, reserve});
+  host_.open({std::move(slot), *generation, reserve, now});
 }
 
 // With nobody waiting, a server that is away is tried only every login_retry.
 void Lane::keep_minimum(Time now) {
   if (!warm_) return;
+  if (const Time until = pool_->vacated_at_.load() + kVacancy; now < until) return wake_at(until);
   while (may_connect(minimum(), pool_->rejected_ ? Duration{} : limits_.login_retry, now)) {
     Slot slot;
     if (!Budget::any_full(*pool_)) slot = Budget::acquire(*pool_, {minimum()}).slot;
@@ -167,7 +172,7 @@ void Lane::keep_minimum(Time now) {
 
 void Lane::supply_dedicated(Time now) {
   Slot slot = std::move(won_[1]);
-  while (queue_.first_dedicated() != nullptr && !pool_->paused_) {
+  while (queue_.first_dedicated() != nullptr && !pool_->paused()) {
     if (!slot && !claiming_[1]) {
       auto answer = Budget::acquire(*pool_, {0, true, true, worker_, now});
       claiming_[1] = answer.claimed;

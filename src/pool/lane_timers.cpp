@@ -83,7 +83,7 @@ void Lane::expire_waiters(Time now) {
 
 void Lane::refuse_hopeless(Time now) {
   while (Waiter* waiter = queue_.next_excess()) refuse(*waiter, Refusal::kQueueFull);
-  if (queue_.ready() > 0 && pool_->rejected_ && !pool_->paused_ && pool_->established_ == 0 &&
+  if (queue_.ready() > 0 && pool_->rejected_ && !pool_->paused() && pool_->established_ == 0 &&
       now < pool_->retry_at_.load()) {
     refuse_ready(kNever, Refusal::kLoginFailed);
   }

@@ -35,8 +35,28 @@ Limits Pool::limits() const {
   return limits_;
 }
 
-void Pool::set_paused(bool paused) {
-  if (paused_.exchange(paused) != paused) wake_all();
+void Pool::set_paused(bool paused, Time now) {
+  if (pause_.set(paused, now)) wake_all();
+}
+
+Time Pool::resumed_at(const Tenant* tenant) const {
+  return std::max(pause_.resumed_at(), tenant != nullptr ? tenant->pause_.resumed_at() : kLongAgo);
+}
+
+bool Pool::holds_pinned(const Tenant* tenant) const {
+  return pause_.holds_pinned() || (tenant != nullptr && tenant->pause_.holds_pinned());
+}
+
+void Pool::vacate(Time now) {
+  vacated_at_ = now;
+  ++limits_version_;  // The lanes then look at their idle members afresh.
+  wake_all();
+}
+
+int Pool::idle() const {
+  int sum = 0;
+  for (const Post& post : posts_) sum += post.idle;
+  return sum;
 }
 
 void Pool::reconnect() {
@@ -100,7 +120,7 @@ bool Pool::has_room_to_connect() const {
 
 std::optional<std::uint64_t> Pool::begin_connect(Time now) {
   const std::lock_guard lock(mutex_);
-  if (paused_ || now < retry_at_.load() || !has_room_to_connect()) return std::nullopt;
+  if (paused() || now < retry_at_.load() || !has_room_to_connect()) return std::nullopt;
   ++connecting_;
   ++current_members_;
   return generation_.load();

@@ -29,7 +29,7 @@ Duration scaled(Duration span, double factor) {
 
 TenantFigures Tenant::figures() const {
   TenantFigures figures{.name = name_,
-                        .paused = paused_,
+                        .paused = paused(),
                         .active = active_,
                         .waiting = waiting_,
                         .transactions = further_,
@@ -43,8 +43,8 @@ TenantFigures Tenant::figures() const {
   return figures;
 }
 
-void Tenant::set_paused(bool paused) {
-  paused_ = paused;
+void Tenant::set_paused(bool paused, Time now) {
+  pause_.set(paused, now);
   if (!paused) admit_all();
 }
 
@@ -130,21 +130,21 @@ bool Tenant::claim_permit() {
 
 // Counts first and looks at the pause second, so whoever pauses and then reads zero is right.
 bool Tenant::take_permit() {
-  if (paused_ || !claim_permit()) return false;
-  if (!paused_) return true;
+  if (paused() || !claim_permit()) return false;
+  if (!paused()) return true;
   return_permit();
   return false;
 }
 
 void Tenant::return_permit() {
   do {
-    if (any_parked_ && !paused_) {
+    if (any_parked_ && !paused()) {
       const int limit = max_connections_;
       if ((limit == 0 || active_ <= limit) && admit_next(true)) return;
     }
     --active_;
     // A lane that parked meanwhile saw this permit as taken.
-  } while (any_parked_ && !paused_ && claim_permit());
+  } while (any_parked_ && !paused() && claim_permit());
 }
 
 bool Tenant::park(Pool& pool, WorkerId worker, Kind kind) {
@@ -154,7 +154,7 @@ bool Tenant::park(Pool& pool, WorkerId worker, Kind kind) {
   });
   if (!listed) parked_.push_back({pool.weak_from_this(), worker, kind});
   any_parked_ = true;
-  return paused_ || !has_permit();
+  return paused() || !has_permit();
 }
 
 bool Tenant::admit_next(bool permit) {

@@ -31,6 +31,8 @@ std::string_view describe(pool::CloseReason why) {
       return "database configuration changed";
     case pool::CloseReason::kSurplus:
       return "too many servers in the pool";
+    case pool::CloseReason::kVacated:
+      return "its database is to be dropped, copied or altered";
     case pool::CloseReason::kEvicted:
       break;
   }

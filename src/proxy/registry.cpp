@@ -45,6 +45,14 @@ std::string clock_key(const config::Database& database) {
 
 bool reached(int count, int limit) { return limit > 0 && count >= limit; }
 
+Result<> check_client_limits(const config::Effective& limits, int of_database, int of_user) {
+  if (reached(of_database, limits.max_db_client_connections))
+    return fail("client connections exceeded (max_db_client_connections)");
+  if (reached(of_user, limits.max_user_client_connections))
+    return fail("client connections exceeded (max_user_client_connections)");
+  return {};
+}
+
 }  // namespace
 
 Seat::Seat(std::atomic<int>& total, std::shared_ptr<SharedDatabase> database,
@@ -234,13 +242,25 @@ Result<Seat> Registry::admit(const std::string& database, const std::string& use
   if ((*found)->disabled) return fail(fmt::format("database \"{}\" is disabled", database));
   const config::Effective limits = config::effective(*config_, *(*found)->layout().config, user);
   auto shared_user = find_user(user);
-  if (reached((*found)->clients, limits.max_db_client_connections)) {
-    return fail("client connections exceeded (max_db_client_connections)");
-  }
-  if (reached(shared_user->clients, limits.max_user_client_connections)) {
-    return fail("client connections exceeded (max_user_client_connections)");
-  }
+  if (auto room = check_client_limits(limits, (*found)->clients, shared_user->clients); !room)
+    return fail(room.error());
   return Seat(clients_, std::move(*found), std::move(shared_user));
+}
+
+Result<std::shared_ptr<void>> Registry::admit_to_console(const std::string& user, Rights rights) {
+  const std::lock_guard lock(mutex_);
+  const auto shared_user = find_user(user);
+  if (rights != Rights::kAdmin) {
+    const config::Effective limits = config::effective(*config_, config::Database{}, user);
+    if (auto room = check_client_limits(limits, *console_clients_, shared_user->clients); !room)
+      return fail(room.error());
+  }
+  ++*console_clients_;
+  ++shared_user->clients;
+  return std::shared_ptr<void>(shared_user.get(), [all = console_clients_, shared_user](void*) {
+    --*all;
+    --shared_user->clients;
+  });
 }
 
 // A pool that spreads over a list of hosts counts against the first.

@@ -12,6 +12,7 @@ enum class CloseReason : std::uint8_t {
   kPaused,
   kOutdated,  // Opened before Pool::reconnect.
   kSurplus,   // The pool was made smaller.
+  kVacated,   // Opened before Pool::vacate.
   kEvicted,   // A shared cap needs its slot.
 };
 

@@ -19,6 +19,7 @@ struct Opening {
   Slot slot;
   std::uint64_t generation = 0;
   bool reserve = false;  // It is beyond the pool's size.
+  Time began{};
 };
 
 // A pooled server connection. Destroy it once its socket is closed, and only in the state
@@ -36,7 +37,9 @@ class Member : public Link {
   };
 
   explicit Member(Opening opening)
-      : slot_(std::move(opening.slot)), generation_(opening.generation) {}
+      : slot_(std::move(opening.slot)),
+        generation_(opening.generation),
+        connect_began_(opening.began) {}
 
   [[nodiscard]] Standing standing() const { return standing_; }
   [[nodiscard]] Time idle_since() const { return idle_since_; }
@@ -52,6 +55,7 @@ class Member : public Link {
 
   Slot slot_;
   std::uint64_t generation_;
+  Time connect_began_;
   Standing standing_ = Standing::kOpening;
   Gate gate_ = Gate::kNone;  // The gate it is counted in, while active or moving.
   bool evictable_ = false;

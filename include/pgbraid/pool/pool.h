@@ -11,6 +11,7 @@
 #include "pgbraid/pool/cap.h"
 #include "pgbraid/pool/headroom.h"
 #include "pgbraid/pool/host.h"
+#include "pgbraid/pool/pause_state.h"
 #include "pgbraid/pool/post.h"
 
 namespace pgbraid::pool {
@@ -32,13 +33,25 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] Limits limits() const;
 
   // While paused, waiters queue and members close as they are released.
-  void set_paused(bool paused);
-  [[nodiscard]] bool paused() const { return paused_; }
+  void set_paused(bool paused, Time now = Clock::now());
+  [[nodiscard]] bool paused() const { return pause_.paused(); }
+  void hold_pinned(bool hold) { pause_.hold_pinned(hold); }
+  // When the last pause of this pool or of `tenant`, which may be null, ended: kNever while either
+  // is paused, and kLongAgo if neither has been. A statement's time counts from no earlier.
+  [[nodiscard]] Time resumed_at(const Tenant* tenant) const;
+  // Whether a pause keeps a pinned client of `tenant`, which may be null, from starting a request.
+  [[nodiscard]] bool holds_pinned(const Tenant* tenant) const;
+
+  // Has every present member close once it is idle, and suspends min_size for a few seconds.
+  void vacate(Time now);
   // Marks every present member as needing to close, and forgets a failed login.
   void reconnect();
 
   // Members that exist in any state, closing included. PAUSE is complete at zero.
   [[nodiscard]] int in_use() const { return slots_; }
+  // Those of them that are idle, as the lanes last told, and those that are closing.
+  [[nodiscard]] int idle() const;
+  [[nodiscard]] int closing() const { return slots_ - staying_; }
   // Members from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
   [[nodiscard]] int close_needed() const;
   [[nodiscard]] int pinned() const { return pinned_; }
@@ -76,7 +89,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Headroom headroom_;
   TenantRef nobody_;  // Stands for clients without a tenant once others have one.
 
-  std::atomic<bool> paused_ = false;
+  PauseState pause_;
+  std::atomic<Time> vacated_at_{kLongAgo};
   std::atomic<bool> has_tenants_ = false;
   std::atomic<std::uint64_t> generation_ = 0;
   std::atomic<std::uint64_t> limits_version_ = 0;

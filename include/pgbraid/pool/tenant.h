@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "pgbraid/pool/pause_state.h"
 #include "pgbraid/pool/post.h"
 
 namespace pgbraid::pool {
@@ -44,8 +45,9 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] int active() const { return active_; }
   // Whether it holds none and has no Guest, which completes PAUSE TENANT.
   [[nodiscard]] bool at_rest() const { return active_ == 0 && guests_ == 0; }
-  [[nodiscard]] bool paused() const { return paused_; }
-  void set_paused(bool paused);
+  [[nodiscard]] bool paused() const { return pause_.paused(); }
+  void set_paused(bool paused, Time now = Clock::now());
+  void hold_pinned(bool hold) { pause_.hold_pinned(hold); }
   void set_rule(const TenantRule& rule);
   [[nodiscard]] bool rate_limited() const { return spacing_.load() != Duration{}; }
   // A grant counts as one transaction. This is for each further one on the same connection.
@@ -56,6 +58,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   friend class Guest;
   friend class Headroom;
   friend class Lane;
+  friend class Pool;
   friend class WaitQueue;
 
   struct Parked {
@@ -93,7 +96,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   std::atomic<int> active_ = 0;
   std::atomic<int> guests_ = 0;
   std::atomic<int> waiting_ = 0;
-  std::atomic<bool> paused_ = false;
+  PauseState pause_;
   std::atomic<bool> any_parked_ = false;
 
   std::atomic<int> max_connections_ = 0;

@@ -38,6 +38,9 @@ class Dedicated final : private Borrower {
   Dedicated& operator=(const Dedicated&) = delete;
   ~Dedicated() { pool_->lane().remove(*this); }
 
+  // False while it waits for room under a cap, and so has not yet tried the server.
+  [[nodiscard]] bool has_slot() const { return connector_ != nullptr; }
+
  private:
   void on_slot(pool::Slot slot) override;
   void on_refused(pool::Refusal why) override;

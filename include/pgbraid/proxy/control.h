@@ -64,6 +64,7 @@ struct ConsoleLogin {
   std::string application_name;
   std::uint64_t id = 0;    // From the same sequence as other connections' ids.
   std::string cancel_key;  // The body of BackendKeyData, sized for the client's protocol version.
+  std::shared_ptr<void> seat = {};  // Counts it towards the client limits for as long as it lasts.
 };
 
 // The console, as the proxy sees it. Both methods may be called from any thread.

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "pgbraid/proxy/control.h"
 #include "pgbraid/proxy/shared_pool.h"
 
 namespace pgbraid::proxy {
@@ -45,6 +46,10 @@ class Registry {
   // Makes it from the `*` line if need be. The error is for the client.
   [[nodiscard]] Result<DatabaseRef> database(const std::string& name);
   [[nodiscard]] Result<Seat> admit(const std::string& database, const std::string& user);
+  // A console connection's place under its user's limit and the console's own. An administrator is
+  // counted, but never refused.
+  [[nodiscard]] Result<std::shared_ptr<void>> admit_to_console(const std::string& user,
+                                                               Rights rights);
   [[nodiscard]] PoolRef pool(const DatabaseRef& database, const std::string& user, int host);
 
   [[nodiscard]] std::vector<DatabaseRef> databases() const;
@@ -88,6 +93,8 @@ class Registry {
 
   const unsigned workers_;
   std::atomic<int> clients_{0};
+  // Shared with the console's seats, which may outlive the registry.
+  const std::shared_ptr<std::atomic<int>> console_clients_ = std::make_shared<std::atomic<int>>(0);
   std::atomic<bool> paused_{false};
   mutable std::mutex mutex_;  // Guards the rest.
   config::SnapshotPtr config_;
