@@ -53,9 +53,16 @@ SELECT concat((SELECT mark FROM classes), ':',
               sum(hashint8extended(changed::text::int8, kind)))
 FROM parts WHERE NOT (relation = ANY (SELECT unnest(temp) FROM classes)))";
 
+// What decides how a new session of this role starts. The part before the slash tells servers
+// apart. Extensions' settings are left out, as a backend lists them only once it has used them.
 constexpr std::string_view kLoginDefaults = R"(
-SELECT concat(count(1), ':', sum(hashtextextended(concat(setdatabase, ':', setrole, setconfig), 0)))
-FROM pg_db_role_setting)";
+SELECT concat(date_part('epoch', pg_postmaster_start_time())::int8, '/',
+  (SELECT concat(count(1), ':', sum(hashtextextended(concat(setdatabase, ':', setrole, setconfig), 0)))
+   FROM pg_db_role_setting), ':',
+  (SELECT sum(hashtextextended(concat(name, '=', reset_val), 0)) FROM pg_settings
+   WHERE context = ANY ('{user,superuser}') AND strpos(name, '.') = 0), ':',
+  (SELECT concat(r.oid, ':', hashname(r.rolname), r.rolsuper)
+   FROM pg_stat_get_activity(pg_backend_pid()) AS a JOIN pg_roles AS r ON r.oid = a.usesysid)))";
 
 // 2078 is set_config. A stored tree prints a text constant as its bytes, after four of length.
 constexpr std::string_view kRecentSettings = R"(
