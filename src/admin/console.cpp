@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pgbraid/admin/dialogue.h"
+#include "pgbraid/admin/text.h"
 #include "pgbraid/base/hash.h"
 #include "pgbraid/config/snapshot.h"
 #include "pgbraid/net/log.h"
@@ -134,7 +135,12 @@ void Console::Connection::operate(const Command& command) {
     if (stream_) finish({});
     return;
   }
-  ticket_ = console_.control_.perform(command.operation, command.name, then<Result<>>(reply_from));
+  const auto answer = [this](const Result<>& result) {
+    for (const std::string& notice : ticket_ ? *ticket_ : proxy::Control::Notices{})
+      wire::write_error(stream_->out(), wire::Severity::kNotice, {"00000", printable(notice)});
+    return reply_from(result);
+  };
+  ticket_ = console_.control_.perform(command.operation, command.name, then<Result<>>(answer));
 }
 
 bool Console::Connection::kill_console_client(const std::string& id_text) {

@@ -15,9 +15,10 @@ struct Tenure {
   Duration idle;
 };
 constexpr Tenure kAgainstEmptyPool = {100ms, 10ms};
-constexpr Tenure kAgainstSmallerPool = {1s, 100ms};
-// How long an idle connection is kept from pools that already hold nearly the whole cap.
-constexpr Duration kLinger = 5s;
+constexpr Tenure kAgainstSmallerPool = {1s, 60ms};
+// How long an idle connection is kept from pools that already hold nearly the whole cap, provided
+// that they keep finishing requests on what they have.
+constexpr Duration kLinger = 1s;
 
 }  // namespace
 
@@ -42,6 +43,10 @@ void Cap::set_limit(int limit) { Budget::set_limit(*this, limit); }
 std::mutex& Budget::mutex() {
   static std::mutex instance;
   return instance;
+}
+
+void Budget::note_progress(const Pool& pool, Time now) {
+  for (const auto& cap : pool.caps_) cap->claimant_progress_.store(now, std::memory_order_relaxed);
 }
 
 bool Budget::any_full(const Pool& pool) {
@@ -224,7 +229,8 @@ Time Budget::shed_time(const Pool& pool, Time opened_at, Time idle_since) {
     }
     const int limit = cap->limit_;
     const bool linger = lead <= 0 && cap->held_by_claimants_ >= limit - headroom(limit);
-    soonest = std::min(soonest, idle_since + (linger ? kLinger : kAgainstSmallerPool.idle));
+    const Time from = linger ? std::max(idle_since, cap->claimant_progress_.load()) : idle_since;
+    soonest = std::min({soonest, from + kAgainstSmallerPool.idle, idle_since + kLinger});
   }
   return soonest;
 }

@@ -32,7 +32,9 @@ class Budget {
   static void free(Slot& slot);
   static void set_limit(Cap& cap, int limit);
 
-  // These three take no lock.
+  // These four take no lock.
+  // A pool that is in line at a cap has finished a request.
+  static void note_progress(const Pool& pool, Time now);
   [[nodiscard]] static bool any_full(const Pool& pool);
   [[nodiscard]] static bool any_owed(const Pool& pool);
   // When an idle member should give up its slot, as things stand.

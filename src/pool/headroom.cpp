@@ -5,9 +5,12 @@
 namespace pgbraid::pool {
 namespace {
 
-constexpr Duration kLately = std::chrono::seconds(5);
+constexpr Duration kLately = std::chrono::milliseconds(50);
+constexpr Duration kLongestInterval = std::chrono::seconds(1);
 // Shared records are rewritten only when this stale, which keeps their cache lines shared.
-constexpr Duration kStale = std::chrono::milliseconds(50);
+constexpr Duration kStale = std::chrono::milliseconds(5);
+// A burst counts as loud for this long, by when its time has begun to count.
+constexpr Duration kBurstCredit = std::chrono::milliseconds(50);
 // A tenant is loud with a load of a tenth of a backend (ten times the floor: ln 10) that is also
 // a quarter of the loudest tenant's (ln 4).
 constexpr Duration kLoudMark = Tenant::kMemory * 23 / 10;
@@ -15,39 +18,63 @@ constexpr Duration kNearLoudest = Tenant::kMemory * 14 / 10;
 
 }  // namespace
 
-bool Headroom::loud(const Tenant& tenant, Time now) {
-  const Time mark = tenant.mark();
-  if (mark < now + kLoudMark) return false;
-  const Time loudest = loudest_;
-  if (mark - kStale > loudest) loudest_ = mark;
-  return mark + kNearLoudest > loudest;
+void Headroom::Arrivals::note(Time now) {
+  const Time before = last_;
+  if (before >= now - kStale) return;
+  last_ = now;
+  if (before < now - kLongestInterval) return;
+  // Random arrivals often leave a gap of a few times the last one.
+  const Time until = now + std::min(4 * (now - before), kLongestInterval);
+  if (until > expected_until_.load()) expected_until_ = until;
 }
 
-bool Headroom::quiet_besides(const Tenant& tenant, Time now) const {
-  return std::any_of(quiet_.begin(), quiet_.end(), [&](const Sighting& seen) {
-    return seen.tenant != &tenant && seen.at.load() > now - kLately;
-  });
+bool Headroom::Arrivals::expected(bool heavy_work_moves, Time now) const {
+  return last() > now - kLately || (heavy_work_moves && now < expected_until_.load());
+}
+
+bool Headroom::loud(const Tenant& tenant, Time now) {
+  const Time mark = tenant.mark();
+  const Duration least = typical_.loud_lead(kLoudMark);
+  if (mark < now + least) return false;
+  const Time loudest = loudest_;
+  if (mark - kStale > loudest) loudest_ = mark;
+  // Among many loud tenants, one that is louder still does not make the others quiet.
+  return typical_.median_lead() >= kLoudMark || mark + kNearLoudest > loudest;
+}
+
+bool Headroom::moves(Gate gate, Time now) const {
+  return finished_at_[index(gate)].load() > now - kLately;
+}
+
+void Headroom::note_finished(Gate gate, Time now) {
+  std::atomic<Time>& finished_at = finished_at_[index(gate)];
+  if (gate != Gate::kNone && finished_at.load() < now - kStale) finished_at = now;
 }
 
 void Headroom::observe(const Waiter& waiter, const Tenant* tenant, Time now) {
-  if (!waiter.long_running && short_seen_.load() < now - kStale) short_seen_ = now;
+  if (!waiter.long_running) short_work_.note(now);
   if (tenant == nullptr || loud(*tenant, now)) return;
-  const bool second = quiet_[0].tenant != tenant &&
-                      (quiet_[1].tenant == tenant || quiet_[1].at.load() < quiet_[0].at.load());
+  const bool second =
+      quiet_[0].tenant != tenant &&
+      (quiet_[1].tenant == tenant || quiet_[1].arrivals.last() < quiet_[0].arrivals.last());
   Sighting& seen = quiet_[second ? 1 : 0];
-  if (seen.at.load() >= now - kStale) return;
+  if (seen.arrivals.last() >= now - kStale) return;
   seen.tenant = tenant;
-  seen.at = now;
+  seen.arrivals.note(now);
 }
 
 Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, Time now) {
-  const bool near_short = long_running && short_seen_.load() > now - kLately;
+  const bool moving = moves(long_running ? Gate::kLong : Gate::kLoud, now);
+  const bool near_short = long_running && short_work_.expected(moving, now);
   if (tenant == nullptr) return {long_running ? Gate::kLong : Gate::kNone, near_short};
   // A burst takes members before it has used any time.
   const int active = tenant->active();
-  if (size > 0 && active >= std::max(2, size / 2)) tenant->raise_mark(now + kLoudMark + kStale);
+  if (size > 0 && active >= std::max(2, size / 2))
+    tenant->raise_mark(now + typical_.loud_lead(kLoudMark) + kBurstCredit);
   const bool is_loud = loud(*tenant, now);
-  const bool near_quiet = is_loud && quiet_besides(*tenant, now);
+  const bool near_quiet = is_loud && std::ranges::any_of(quiet_, [&](const Sighting& seen) {
+                            return seen.tenant != tenant && seen.arrivals.expected(moving, now);
+                          });
   if (long_running) return {Gate::kLong, near_short || near_quiet};
   return {is_loud || active > 0 ? Gate::kLoud : Gate::kNone, near_quiet};
 }

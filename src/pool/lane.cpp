@@ -46,6 +46,7 @@ const TenantRef& Lane::account_of(const Waiter& waiter, Time now) {
   if (waiter.internal || waiter.dedicated) return kNoTenant;
   if (waiter.tenant && !pool_->has_tenants_) pool_->has_tenants_ = true;
   const TenantRef& tenant = waiter.tenant || !pool_->has_tenants_ ? waiter.tenant : pool_->nobody_;
+  if (tenant) pool_->typical_load_.observe(*tenant, now);
   pool_->headroom_.observe(waiter, tenant.get(), now);
   return tenant;
 }
@@ -75,6 +76,15 @@ Member* Lane::try_acquire(Waiter& waiter, Time now) {
   waiter.since_ = now;
   begin_hold(member, counted, now);
   board(member, tenant, now, now);
+  ask_dispatch();
+  return &member;
+}
+
+Member* Lane::take_idle(Time now) {
+  if (idle_.empty() || retirement_due(now)) return nullptr;
+  Member& member = *idle_.back();
+  begin_hold(member, Gate::kNone, now);
+  board(member, nullptr, now, now);
   ask_dispatch();
   return &member;
 }
@@ -231,6 +241,8 @@ void Lane::end_hold(Member& member, Time now) {
   if (!member.riders_.empty()) --tenant_holds_;
   member.riders_.clear();
   requests_ -= std::exchange(member.requests_, 0);
+  pool_->headroom_.note_finished(member.gate_, now);
+  if (pool_->claims_ > 0) Budget::note_progress(*pool_, now);
   leave_gate(member);
   if (granting_ == &member) granting_ = nullptr;
 }
@@ -251,7 +263,7 @@ void Lane::opened(Member& member, Time now) {
 }
 
 void Lane::open_failed(Member& member, OpenFailure kind, std::string error, Time now) {
-  pool_->connect_failed(member.generation_, kind, std::move(error), now);
+  pool_->connect_failed(member.generation_, member.connect_began_, kind, std::move(error), now);
   drop(member, now);
 }
 
@@ -266,9 +278,8 @@ void Lane::lost(Member& member, Time now) {
 }
 
 void Lane::drop(Member& member, Time now) {
-  if (member.standing_ != Standing::kOpening) --pool_->established_;
+  pool_->forget(member.generation_, member.standing_ != Standing::kOpening);
   set_standing(member, Standing::kGone);
-  pool_->forget(member.generation_);
   Budget::mark_closing(member.slot_, now);
   ask_dispatch();
 }

@@ -14,7 +14,7 @@ constexpr Duration kSameLoad = Tenant::kMemory / 10;
 // A member leaves a worker that needs it only for a wait that is longer by half, within these.
 constexpr Duration kLeastLead = 1ms;
 constexpr Duration kMostLead = 20ms;
-// A gate also opens when loads decay or a member is lost or pinned, which wakes nobody.
+// A gate also opens when light work stops coming or a member is lost or pinned, which wakes nobody.
 constexpr Duration kGateRetry = 10ms;
 
 // Writing only on a change keeps the cache line shared.
@@ -48,6 +48,10 @@ void Lane::dispatch(Time now) {
     limits_ = pool_->limits();
     next_ageing_ = kLongAgo;
     next_expiry_ = kLongAgo;
+  }
+  if (const auto version = pool_->typical_load_.version(); version != band_version_) {
+    band_version_ = version;
+    queue_.set_band(pool_->typical_load_.band());
   }
   dispatch_asked_ = false;
   deadline_ = kNever;
@@ -164,7 +168,8 @@ Lane::Candidate Lane::best_here(const Candidates& all) const {
 bool Lane::outranks(const Candidate& there, const Candidate& here, Time now) const {
   const Post& post = pool_->posts_[there.worker];
   if (post.incoming > 0) return false;
-  const bool by_load = std::max(here.rank, there.rank) > now;
+  const bool by_load =
+      std::max(here.rank, there.rank) > now || here.rank < here.since || there.rank < there.since;
   if (by_load && std::chrono::abs(here.rank - there.rank) > kSameLoad) {
     return there.rank < here.rank;
   }

@@ -142,7 +142,7 @@ int Lane::size_allowed(const Candidate& first, Time now) {
 // Whatever makes this true later wakes the lane: a freed slot, a finished connect, the deadline.
 bool Lane::may_connect(int allowed, Duration extra_backoff, Time now) {
   if (pool_->slots_ + pool_->claims_ >= allowed || pool_->paused()) return false;
-  const Time retry_at = pool_->retry_at_.load() + extra_backoff;
+  const Time retry_at = pool_->connects_.retry_at() + extra_backoff;
   if (now < retry_at) wake_at(retry_at);
   return now >= retry_at && pool_->has_room_to_connect();
 }
@@ -159,7 +159,8 @@ void Lane::open(Slot slot, Time now) {
 void Lane::keep_minimum(Time now) {
   if (!warm_) return;
   if (const Time until = pool_->vacated_at_.load() + kVacancy; now < until) return wake_at(until);
-  while (may_connect(minimum(), pool_->rejected_ ? Duration{} : limits_.login_retry, now)) {
+  while (
+      may_connect(minimum(), pool_->connects_.rejected() ? Duration{} : limits_.login_retry, now)) {
     Slot slot;
     if (!Budget::any_full(*pool_)) slot = Budget::acquire(*pool_, {minimum()}).slot;
     if (!slot) {

@@ -1,5 +1,6 @@
 // Waits that end badly, and what else the passing of time brings.
 #include "pgbraid/pool/lane.h"
+#include "pgbraid/pool/service_permit.h"
 #include "pgbraid/pool/tenant.h"
 
 namespace pgbraid::pool {
@@ -83,9 +84,11 @@ void Lane::expire_waiters(Time now) {
 
 void Lane::refuse_hopeless(Time now) {
   while (Waiter* waiter = queue_.next_excess()) refuse(*waiter, Refusal::kQueueFull);
-  if (queue_.ready() > 0 && pool_->rejected_ && !pool_->paused() && pool_->established_ == 0 &&
-      now < pool_->retry_at_.load()) {
+  if (queue_.ready() == 0 || pool_->paused() || pool_->established_ > 0) return;
+  if (pool_->connects_.rejection_stands(now)) {
     refuse_ready(kNever, Refusal::kLoginFailed);
+  } else if (ServicePermit::fill_a_cap(*pool_)) {
+    refuse_ready(kNever, Refusal::kNoRoom);
   }
 }
 

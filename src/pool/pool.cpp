@@ -8,7 +8,6 @@
 namespace pgbraid::pool {
 namespace {
 
-constexpr Duration kQuickRetry = std::chrono::milliseconds(250);
 constexpr int kParallelConnects = 4;
 
 }  // namespace
@@ -65,7 +64,17 @@ void Pool::reconnect() {
     ++generation_;
     outdated_members_ += std::exchange(current_members_, 0);
     connecting_ = 0;
+    established_ = 0;
     clear_failure();
+  }
+  wake_all();
+}
+
+void Pool::retry_soon() {
+  if (!connects_.rejected()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!connects_.retry_soon()) return;
   }
   wake_all();
 }
@@ -115,12 +124,13 @@ bool Pool::deliver(WorkerId worker, Admission admission) {
 
 // Until a login has worked there is one attempt at a time, so a bad password is tried only once.
 bool Pool::has_room_to_connect() const {
-  return connecting_ < (failing_ || established_ == 0 ? 1 : kParallelConnects);
+  return connecting_ < (connects_.failing() || established_ == 0 ? 1 : kParallelConnects);
 }
 
 std::optional<std::uint64_t> Pool::begin_connect(Time now) {
   const std::lock_guard lock(mutex_);
-  if (paused() || now < retry_at_.load() || !has_room_to_connect()) return std::nullopt;
+  if (paused() || now < connects_.retry_at() || !has_room_to_connect()) return std::nullopt;
+  connects_.note_attempt(now);
   ++connecting_;
   ++current_members_;
   return generation_.load();
@@ -129,37 +139,34 @@ std::optional<std::uint64_t> Pool::begin_connect(Time now) {
 void Pool::connected(std::uint64_t generation) {
   {
     const std::lock_guard lock(mutex_);
-    ++established_;
     if (generation != generation_) return;
+    ++established_;
     --connecting_;
     clear_failure();
   }
   wake_all();
 }
 
-void Pool::connect_failed(std::uint64_t generation, OpenFailure kind, std::string error, Time now) {
+void Pool::connect_failed(std::uint64_t generation, Time began, OpenFailure kind, std::string error,
+                          Time now) {
   {
     const std::lock_guard lock(mutex_);
     if (generation != generation_) return;
-    const bool rejected = kind == OpenFailure::kRejected;
     login_error_ = std::move(error);
-    retry_at_ = now + (rejected ? std::max(limits_.login_retry, kQuickRetry) : kQuickRetry);
-    rejected_ = rejected;
-    failing_ = true;
+    connects_.note_failure(kind, began, now, limits_.login_retry);
     --connecting_;
   }
   wake_all();
 }
 
 void Pool::clear_failure() {
-  failing_ = false;
-  rejected_ = false;
-  retry_at_ = kLongAgo;
+  connects_.clear();
   login_error_.clear();
 }
 
-void Pool::forget(std::uint64_t generation) {
+void Pool::forget(std::uint64_t generation, bool established) {
   const std::lock_guard lock(mutex_);
+  if (established && generation == generation_) --established_;
   --(generation == generation_ ? current_members_ : outdated_members_);
 }
 

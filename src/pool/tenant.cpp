@@ -79,16 +79,25 @@ void Tenant::settle(Duration held_in_all, Duration advance_left, Time now) {
   usual_hold_.store(usual, std::memory_order_relaxed);
 }
 
-void Tenant::add_load(Duration held, Time now) {
-  if (held == Duration{}) return;
+double Tenant::load_at(Time mark, Time now) {
+  return mark < now - 30 * kMemory ? 0 : std::exp(in_memories(mark - now));
+}
+
+Duration Tenant::lead_of(double load) { return scaled(kMemory, std::log(std::max(load, 1.0))); }
+
+double Tenant::step_of(Duration held) const {
   // The start of a long hold has already decayed: this is close to 1 - exp(-span).
   const double span = in_memories(held);
-  const double added = std::min(span / (1 + std::abs(span) / 2), 1.0) / (kFloorLoad * weight_);
+  return std::min(span / (1 + std::abs(span) / 2), 1.0) / (kFloorLoad * weight_);
+}
+
+void Tenant::add_load(Duration held, Time now) {
+  if (held == Duration{}) return;
+  const double added = step_of(held);
   Time mark = mark_;
   Time next;
   do {
-    const double load = mark < now - 30 * kMemory ? 0 : std::exp(in_memories(mark - now));
-    next = now + scaled(kMemory, std::log(std::max(load + added, kNoLoad)));
+    next = now + scaled(kMemory, std::log(std::max(load_at(mark, now) + added, kNoLoad)));
   } while (!mark_.compare_exchange_weak(mark, next));
 }
 

@@ -7,12 +7,18 @@ namespace {
 
 // A mark this far ahead stands for seven times the least load that counts.
 constexpr Duration kHeavyLead = 2 * Tenant::kMemory;
-
-}  // namespace
-namespace {
-
+// A tenant with far less than the typical load goes ahead even of a long backlog.
+constexpr Duration kLightHeadStart = std::chrono::seconds(10);
 // A flow that is over its rate looks this often whether a reload has changed that.
 constexpr Duration kRateRecheck = std::chrono::milliseconds(250);
+
+// How far back in the queue a tenant goes for a mark that is this far ahead. Chance alone puts some
+// a little over the others, and they fall back but little.
+Duration setback(Duration lead) {
+  if (lead >= kHeavyLead) return lead;
+  const double share = static_cast<double>(lead.count()) / static_cast<double>(kHeavyLead.count());
+  return std::chrono::duration_cast<Duration>(lead * share * share);
+}
 
 }  // namespace
 
@@ -25,14 +31,22 @@ Time WaitQueue::next_release() const {
   return flow != nullptr ? flow->rank : kNever;
 }
 
-Time WaitQueue::rank_of(const Flow& flow) {
+Time WaitQueue::rank_of(const Flow& flow) const {
   const Time since = flow.waiters.front()->since_;
-  const Time mark = flow.tenant->mark();
-  if (mark <= since || mark - since >= kHeavyLead) return std::max(since, mark);
-  // Among many equals, chance alone puts some a little over the others. They fall back but little.
-  const double share =
-      static_cast<double>((mark - since).count()) / static_cast<double>(kHeavyLead.count());
-  return since + std::chrono::duration_cast<Duration>((mark - since) * share * share);
+  const Duration lead = std::max(flow.tenant->mark(), since) - since;
+  if (!band_) return since + setback(lead);
+  if (flow.tenant->weight() != band_->weight) return since + (lead - band_->median);
+  if (lead < band_->low) return since - kLightHeadStart - (band_->low - lead);
+  return lead > band_->high ? since + setback(lead - band_->high) : since;
+}
+
+void WaitQueue::set_band(const std::optional<TypicalLoad::Band>& band) {
+  band_ = band;
+  for (const auto& [key, flow] : by_tenant_) {
+    if (flow->state != Flow::State::kReady) continue;
+    flow->rank = rank_of(*flow);
+    ready_[index(flow->kind)].update(*flow);
+  }
 }
 
 Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {

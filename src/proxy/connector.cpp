@@ -71,8 +71,16 @@ void Connector::on_outcome(ServerLogin::Outcome outcome) {
 }
 
 Dedicated::Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameters,
-                     net::Callback<Outcome> done)
+                     net::Callback<Outcome> done, Purpose purpose)
     : pool_(std::move(pool)), parameters_(std::move(parameters)), done_(std::move(done)) {
+  if (purpose == Purpose::kService) {
+    permit_ = pool::ServicePermit::take(*pool_->shared->pool);
+    if (!permit_) {
+      refusal_.emplace(pool_->worker.loop(), [this] { on_refused(pool::Refusal::kNoRoom); });
+      refusal_->start({});
+      return;
+    }
+  }
   if (pool::Slot slot = pool_->shared->pool->try_dedicated_slot()) {
     on_slot(std::move(slot));
     return;
@@ -91,12 +99,8 @@ void Dedicated::on_slot(pool::Slot slot) {
       });
 }
 
-void Dedicated::on_refused(pool::Refusal why) {
-  const wire::Error no_room{"53300",
-                            "no room for another server connection (max_db_connections, "
-                            "max_user_connections or max_server_connections)"};
-  call_last(done_,
-            tl::unexpected(why == pool::Refusal::kLoginFailed ? pool_->explain(why) : no_room));
+void Dedicated::on_refused(pool::Refusal /*why*/) {
+  call_last(done_, tl::unexpected(no_room_under_caps()));
 }
 
 }  // namespace pgbraid::proxy

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "pgbraid/proxy/login_query.h"
 #include "pgbraid/proxy/worker.h"
 #include "pgbraid/sql/lexer.h"
 #include "pgbraid/wire/writer.h"
@@ -17,6 +18,17 @@ using session::kApplicationName;
 // A login waits this long for a server to check its parameters. After that they are taken on trust
 // if the pool has ever had a server, and a bad one ends the session at its first statement.
 constexpr Duration kPatience = std::chrono::milliseconds(250);
+// A query_timeout that suits queries may be less than it takes to open a connection.
+constexpr Duration kLeastQueryTimeout = std::chrono::seconds(2);
+
+// Whether the target has no backend and is trying to get one, outside a pause or a failover. What
+// is remembered of its server would then hide that the server may be down.
+bool is_reaching_for_server(const Target& target) {
+  const SharedPool& shared = *target.pools().front()->shared;
+  const pool::Pool& pool = *shared.pool;
+  return shared.host == SharedPool::kAnyHost && !pool.paused() && pool.established() == 0 &&
+         (pool.connects().failing() || pool.connecting() > 0);
+}
 
 bool is_clean_name(std::string_view name) {
   return std::all_of(name.begin(), name.end(), [](char c) { return c >= ' ' && c <= '~'; });
@@ -93,7 +105,7 @@ Greeting::Greeting(Admitted admitted, const Identity& identity)
   }
   if (self_.account->worker.settings().application_name_add_host) {
     application_name_ =
-        fmt::format("{} - {}", application_name_.value_or(""), self_.stream->peer().text());
+        fmt::format("{} - {}", application_name_.value_or("app"), self_.stream->peer().text());
   }
   self_.head.set_application_name(application_name_.value_or(""));
   parameters_ = session::Settings::make(std::move(settings));
@@ -114,24 +126,86 @@ void Greeting::begin() {
   if (limit > 0 && parameters_->all().size() > limit) {
     return dismiss(session::past_limit("settings", "max_client_settings", limit));
   }
-  for (std::size_t tried = 0; tried < self_.account->targets().size(); ++tried, ++shard_) {
-    const auto* primary = target().primary();
-    if (primary == nullptr) continue;
-    // With no server left, the one behind the pool may be another by now. And a standby may have
-    // been promoted, which it says only when next asked something.
-    const SharedPool& pool = *(*primary)->shared;
-    auto known = pool.welcome(parameters_->id());
-    if (known && !held() && pool.pool->in_use() > 0 && !known->report->standby())
-      return finish(std::move(*known));
-  }
+  proceed();
+  if (!self_.stream) return;  // It has finished.
   self_.stream->set_handler(this);
-
   patience_ = std::make_unique<net::Timer>(self_.account->worker.loop(), [this] { on_patience(); });
   patience_->repeat(kPatience);
-  if (!held()) ask_server();
+}
+
+// Finishes from what is remembered if that may be relied on, and otherwise asks.
+void Greeting::proceed() {
+  if (!self_.stream || held() || proof_ || awaits_checks()) return;
+  const Time now = self_.account->worker.now();
+  const auto& targets = self_.account->targets();
+  for (std::size_t tried = 0; tried < targets.size(); ++tried) {
+    const auto* primary = targets[(shard_ + tried) % targets.size()].primary();
+    // With no server left, the one behind the pool may be another by now.
+    if (primary == nullptr || (*primary)->shared->pool->established() == 0) continue;
+    SharedPool& pool = *(*primary)->shared;
+    LoginCheck& check = pool.login_check;
+    if (check.right_in_doubt() && !proved_ && !pool.pool->paused()) return prove_right(*primary);
+    // A standby may have been promoted, which it says only when next asked something.
+    auto known = pool.welcome(parameters_->id());
+    if (!known || known->report->standby()) continue;
+    if (check.current(now) || check.overdue(now) || !(*primary)->lane().has_idle()) {
+      shard_ += tried;
+      return finish(std::move(*known));
+    }
+    await_check(check);  // The backend that is about to be opened will do as well.
+  }
+  if (!query_) ask_server();
+}
+
+// Has every pool that the client may use checked, and waits for those that have a backend for it.
+bool Greeting::awaits_checks() {
+  const Time now = self_.account->worker.now();
+  LoginCheck* awaited = nullptr;
+  for (const Target& target : self_.account->targets()) {
+    for (const auto& local : target.pools()) {
+      pool::Pool& pool = *local->shared->pool;
+      LoginCheck& check = local->shared->login_check;
+      if (pool.established() == 0) continue;
+      if (check.request(now)) pool.wake_all();
+      if (!check.current(now) && !check.overdue(now) && (check.running() || pool.idle() > 0))
+        awaited = &check;
+    }
+  }
+  if (awaited != nullptr) await_check(*awaited);
+  return awaited != nullptr;
+}
+
+void Greeting::await_check(LoginCheck& check) {
+  Worker& worker = self_.account->worker;
+  const auto wake = [&worker, id = self_.id] {
+    worker.post([&worker, id] {
+      if (auto* greeting = dynamic_cast<Greeting*>(worker.resident(id))) greeting->proceed();
+    });
+  };
+  check.await(wake);
+  if (check.current(worker.now())) wake();  // Another worker has just finished it.
+}
+
+// The server is the judge, and words the refusal. Clients that are already connected keep the
+// pool's backends, as they would keep their own.
+void Greeting::prove_right(const std::shared_ptr<LocalPool>& pool) {
+  query_.reset();
+  proof_ = std::make_unique<Dedicated>(
+      pool, wire::Parameters{},
+      [this, shared = pool->shared](Dedicated::Outcome outcome) {
+        if (!outcome) return dismiss(outcome.error());
+        wire::write_empty(outcome->stream->out(), wire::front::kTerminate);
+        outcome->stream->flush();
+        shared->login_check.note_accepted();
+        proved_ = true;
+        proof_.reset();
+        proceed();
+      },
+      Dedicated::Purpose::kClient);
 }
 
 void Greeting::ask_server() {
+  retry_rejected_logins(target());
   query_ = std::make_unique<InternalQuery>(
       target(), std::vector<session::Question>{},
       [this](const session::Answers& answers, session::Backend* backend) {
@@ -151,19 +225,48 @@ void Greeting::on_answer(const session::Answers& answers, session::Backend* back
   finish(welcome);
 }
 
-void Greeting::on_patience() {
+std::optional<wire::Error> Greeting::timeout() const {
   Worker& worker = self_.account->worker;
-  const Duration timeout = worker.settings().client_login_timeout;
-  if (timeout > Duration::zero() && worker.now() - self_.connected >= timeout) {
-    return dismiss(pooler_error(target().live() ? "client_login_timeout"
-                                                : "client_login_timeout (server down)"));
+  const pool::Pool& pool = *target().pools().front()->shared->pool;
+  const auto expired = [&](const char* setting) {
+    wire::Error error = pooler_error(setting);
+    if (!target().live()) error.message += " (server down)";
+    if (const std::string failure = pool.login_error(); !failure.empty())
+      error.hint = unpack(failure).message;
+    return error;
+  };
+  const Duration for_login = worker.settings().client_login_timeout;
+  if (for_login > Duration::zero() && worker.now() - self_.connected >= for_login)
+    return expired("client_login_timeout");
+  const Duration for_query = self_.account->limits().query_timeout;
+  if (for_query == Duration::zero() || held() || target().primary() == nullptr) return std::nullopt;
+  const Time since = std::max(self_.connected, pool.resumed_at(nullptr));
+  if (since > worker.now() - std::max(for_query, kLeastQueryTimeout)) return std::nullopt;
+  return expired("query_timeout");
+}
+
+// A sharded database takes logins while any shard does.
+std::optional<wire::Error> Greeting::obstacle() const {
+  std::optional<wire::Error> found;
+  for (const Target& each : self_.account->targets()) {
+    found = login_obstacle(each, self_.connected);
+    if (!found) break;
   }
+  return found;
+}
+
+void Greeting::on_patience() {
+  if (const auto error = timeout()) return dismiss(*error);
   if (held()) return;
-  if (!query_) return ask_server();
+  if (!query_) return proceed();
   if (query_->started()) return;
+  if (const auto error = obstacle()) return dismiss(*error);
+  const bool may_be_down = std::ranges::all_of(self_.account->targets(), is_reaching_for_server);
   for (const auto& pool : target().pools()) {
     // Its first server is still reading the catalog, by which the first statement is judged.
-    if (pool->shared->database->catalog.lacks_required_picture() && target().live()) break;
+    if (may_be_down ||
+        (pool->shared->database->catalog.lacks_required_picture() && target().live()))
+      break;
     if (auto known = pool->shared->welcome(parameters_->id())) return finish(std::move(*known));
     if (auto fresh = pool->shared->welcome(Digest{}))
       return finish(on_trust(std::move(*fresh), parameters_));
@@ -202,6 +305,7 @@ void Greeting::finish(Welcome welcome) {
 void Greeting::stop_waiting() {
   patience_.reset();
   query_.reset();
+  proof_.reset();
 }
 
 void Greeting::dismiss(const wire::Error& error) {

@@ -15,6 +15,7 @@ constexpr Duration kBatchingLingers = std::chrono::milliseconds(20);
 // With more requests than this in flight, several tend to arrive in one turn.
 constexpr int kCrowd = 4;
 constexpr std::size_t kSqlStateSize = 5;
+constexpr Duration kFailureRemembered = std::chrono::minutes(1);
 
 Server& server_of(pool::Member& member) { return static_cast<Server&>(member); }
 Borrower& borrower_of(pool::Waiter& waiter) { return static_cast<Borrower&>(waiter); }
@@ -49,6 +50,14 @@ wire::Error unpack(const std::string& packed) {
   if (packed.size() < kSqlStateSize)
     return pooler_error("server login has been failing (server_login_retry)");
   return {packed.substr(0, kSqlStateSize), packed.substr(kSqlStateSize)};
+}
+
+wire::Error no_room_under_caps() {
+  return {
+      "53300",
+      "no room for another server connection (max_db_connections, max_user_connections or "
+      "max_server_connections)",
+      "Each database whose clients LISTEN, and each watched host, has a connection of its own."};
 }
 
 LocalPool::LocalPool(Worker& owner, std::shared_ptr<SharedPool> pool)
@@ -107,6 +116,8 @@ wire::Error LocalPool::explain(pool::Refusal why) const {
     case pool::Refusal::kQueueFull:
       return {"53300", "too many requests of this tenant are waiting (max_queue)",
               "Try again shortly."};
+    case pool::Refusal::kNoRoom:
+      return no_room_under_caps();
     case pool::Refusal::kLoginFailed:
       break;
   }
@@ -116,7 +127,10 @@ wire::Error LocalPool::explain(pool::Refusal why) const {
 void LocalPool::dispatch(Time now) {
   due_ = false;
   refresh(now);
+  // The check goes ahead of the queue, or on a member that was not ready before the dispatch.
+  shared->login_check.start_if_requested(*this, now);
   lane_.dispatch(now);
+  shared->login_check.start_if_requested(*this, now);
   worker.tick_at(lane_.next_deadline());
 }
 
@@ -222,8 +236,27 @@ bool LocalPool::sweep(Time now, bool wanted) {
     return false;
   }
   const Duration timeout = worker.settings().pool_idle_timeout;
-  return shared->database->removed || shared->superseded ||
-         (timeout > Duration::zero() && now - last_used_ >= timeout);
+  if (shared->database->removed || shared->superseded ||
+      (timeout > Duration::zero() && now - last_used_ >= timeout)) {
+    return true;
+  }
+  // What is remembered of the server lets clients log in during a pause, and shows an outage.
+  const pool::Pool& pool = *shared->pool;
+  if (pool.paused() || pool.in_use() > 0 ||
+      (pool.connects().failing() && now - last_used_ < kFailureRemembered)) {
+    return false;
+  }
+  const bool listed =
+      shared->user == database->config().user || worker.config().secret(shared->user) != nullptr;
+  if (listed) shrink();
+  return !listed;
+}
+
+// All of this is learnt again from the next backend.
+void LocalPool::shrink() {
+  shared->forget_welcomes();
+  if (!defaults->fingerprint().empty()) defaults = std::make_shared<const session::Defaults>();
+  history = {};
 }
 
 // Replaces servers whose host name no longer leads to them.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "pgbraid/net/log.h"
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/worker.h"
 #include "pgbraid/routing/plan.h"
@@ -19,6 +20,16 @@ using Progress = std::optional<Result<>>;
 Progress done_if(bool condition) { return condition ? Progress(Result<>()) : std::nullopt; }
 
 Progress at_once() { return Result<>(); }
+
+Progress poll_pause(PauseWait& wait, const Operations::Ticket& ticket) {
+  const auto pinned = wait.poll(Clock::now());
+  if (!pinned) return std::nullopt;
+  for (const PauseWait::PinnedClient& client : *pinned) {
+    net::log::warning("paused, but {}", client.description);
+    if (const auto notices = ticket.lock()) notices->push_back(client.description);
+  }
+  return Result<>();
+}
 
 int servers_in_use(Registry& registry, const Registry::DatabaseRef& database) {
   std::vector<Registry::DatabaseRef> parts{database};
@@ -38,12 +49,29 @@ int servers_in_use(Registry& registry, const Registry::DatabaseRef& database) {
 Operations::Operations(Shared& shared)
     : shared_(shared), timer_(shared.workers.front()->loop(), [this] { poll(); }) {}
 
-void Operations::perform(Operation operation, const std::string& target, std::weak_ptr<void> ticket,
+void Operations::perform(Operation operation, const std::string& target, const Ticket& ticket,
                          Control::Done done) {
-  Started started = start(operation, target);
+  Started started = start(operation, target, ticket);
   if (!started) return done(fail(started.error()));
   if (const Progress progress = (*started)()) return done(*progress);
-  waits_.push_back({std::move(*started), std::move(ticket), std::move(done)});
+  waits_.push_back({std::move(*started), ticket, std::move(done)});
+  timer_.repeat(kPollPeriod);
+}
+
+void Operations::dismiss_pinned_at_rest() {
+  PauseWait wait(shared_, [this] { return shared_.registry.pools(); });
+  Condition at_rest = [this, wait = std::move(wait)]() mutable {
+    auto pinned = wait.poll(Clock::now());
+    if (!pinned) return done_if(false);
+    shared_.broadcast([clients = std::move(*pinned)](Worker& worker) {
+      for (const PauseWait::PinnedClient& each : clients) {
+        if (Client* client = worker.client(each.id))
+          client->dismiss(pooler_error("server shutting down"));
+      }
+    });
+    return done_if(true);
+  };
+  waits_.push_back({std::move(at_rest), own_ticket_, [](const Result<>& /*outcome*/) {}});
   timer_.repeat(kPollPeriod);
 }
 
@@ -57,22 +85,26 @@ void Operations::poll() {
   if (waits_.empty()) timer_.stop();
 }
 
-Operations::Started Operations::start(Operation operation, const std::string& target) {
+Operations::Started Operations::start(Operation operation, const std::string& target,
+                                      const Ticket& ticket) {
   if (operation == Operation::kKillClient) return kill_client(target);
   if (operation == Operation::kSuspend) return suspend();
-  if (targets_tenant(operation)) return pause_tenant(target, operation == Operation::kPauseTenant);
+  if (operation == Operation::kPauseTenant) return pause_tenant(target, ticket);
+  if (operation == Operation::kResumeTenant) return resume_tenant(target);
   const auto databases = find(target);
   if (!databases) return fail(databases.error());
   switch (operation) {
     case Operation::kPause:
-      return pause(*databases, target.empty());
+      return pause(*databases, target.empty(), ticket);
     case Operation::kResume:
       return resume(*databases, target.empty());
     case Operation::kKill:
       return kill(*databases, target.empty());
     case Operation::kWaitClose:
-      return
-          [this, all = *databases] { return done_if(count(all, &pool::Pool::close_needed) == 0); };
+      return [this, all = *databases] {
+        return done_if(std::ranges::all_of(
+            pools_of(all), [](const auto& shared) { return shared->pool->close_needed() == 0; }));
+      };
     case Operation::kReconnect:
       for (const auto& database : *databases) shared_.registry.reconnect(database.get());
       return at_once;
@@ -96,12 +128,11 @@ Result<Operations::Databases> Operations::find(const std::string& name) {
   return databases;
 }
 
-int Operations::count(const Databases& databases, int (pool::Pool::*what)() const) const {
-  int sum = 0;
-  for (const auto& database : databases) {
-    for (const auto& pool : shared_.registry.pools(database.get())) sum += (*pool->pool.*what)();
-  }
-  return sum;
+PauseWait::Pools Operations::pools_of(const Databases& databases) const {
+  PauseWait::Pools pools;
+  for (const auto& database : databases)
+    std::ranges::move(shared_.registry.pools(database.get()), std::back_inserter(pools));
+  return pools;
 }
 
 Operations::Condition Operations::everywhere(const std::function<void(Worker&)>& task) {
@@ -110,7 +141,7 @@ Operations::Condition Operations::everywhere(const std::function<void(Worker&)>&
   return [finished] { return done_if(*finished); };
 }
 
-Operations::Started Operations::pause(const Databases& databases, bool all) {
+Operations::Started Operations::pause(const Databases& databases, bool all, const Ticket& ticket) {
   Registry& registry = shared_.registry;
   if (registry.paused() || shared_.suspended) return fail("already suspended/paused");
   if (all) {
@@ -118,10 +149,13 @@ Operations::Started Operations::pause(const Databases& databases, bool all) {
   } else {
     registry.pause(databases.front()->name);
   }
-  return [this, databases, all]() -> Progress {
+  PauseWait wait(shared_, [this, databases, all] {
+    return all ? shared_.registry.pools() : pools_of(databases);
+  });
+  return [this, databases, all, ticket, wait = std::move(wait)]() mutable -> Progress {
     if (all ? !shared_.registry.paused() : !databases.front()->paused)
       return fail("the pause was ended by RESUME");
-    return done_if(count(all ? shared_.registry.databases() : databases, &pool::Pool::in_use) == 0);
+    return poll_pause(wait, ticket);
   };
 }
 
@@ -132,7 +166,10 @@ Operations::Started Operations::resume(const Databases& databases, bool all) {
     if (auto resumed = registry.resume(databases.front()->name); !resumed)
       return fail(resumed.error());
     // Requests that any shard could answer may be waiting for one that stays paused.
-    return everywhere([](Worker& worker) { worker.reroute(); });
+    return everywhere([](Worker& worker) {
+      worker.reroute();
+      wake_pinned_clients(worker);
+    });
   }
   if (shared_.suspended.exchange(false)) {
     return everywhere(
@@ -140,7 +177,7 @@ Operations::Started Operations::resume(const Databases& databases, bool all) {
   }
   if (!registry.paused()) return fail("pooler is not paused/suspended");
   registry.set_paused(false);
-  return at_once;
+  return everywhere(wake_pinned_clients);
 }
 
 Operations::Started Operations::kill(const Databases& databases, bool all) {
@@ -201,21 +238,20 @@ Operations::Started Operations::suspend() {
   };
 }
 
-Operations::Started Operations::pause_tenant(const std::string& name, bool paused) {
-  if (!paused) {
-    if (auto resumed = shared_.registry.resume_tenant(name); !resumed) return fail(resumed.error());
-    return at_once;
-  }
-  auto stopped = shared_.registry.pause_tenant(name);
+Operations::Started Operations::pause_tenant(const std::string& name, const Ticket& ticket) {
+  const auto stopped = shared_.registry.pause_tenant(name);
   if (!stopped) return fail(stopped.error());
-  return [tenants = std::move(*stopped)]() -> Progress {
-    if (!std::all_of(tenants.begin(), tenants.end(),
-                     [](const auto& tenant) { return tenant->paused(); })) {
+  PauseWait wait(shared_, [this] { return shared_.registry.pools(); }, *stopped);
+  return [tenants = *stopped, ticket, wait = std::move(wait)]() mutable -> Progress {
+    if (!std::ranges::all_of(tenants, [](const auto& tenant) { return tenant->paused(); }))
       return fail("the pause was ended by RESUME TENANT");
-    }
-    return done_if(std::all_of(tenants.begin(), tenants.end(),
-                               [](const auto& tenant) { return tenant->at_rest(); }));
+    return poll_pause(wait, ticket);
   };
+}
+
+Operations::Started Operations::resume_tenant(const std::string& name) {
+  if (auto resumed = shared_.registry.resume_tenant(name); !resumed) return fail(resumed.error());
+  return everywhere(wake_pinned_clients);
 }
 
 Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
@@ -227,7 +263,7 @@ Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
     if (paused && move.whole_database) {
       return fail(fmt::format(
           "this would move tenants of database \"{}\" while it still uses servers: wait for PAUSE "
-          "to return",
+          "to return, and end any pinned client that it names with KILL_CLIENT",
           move.database));
     }
     if (move.whole_database) {
@@ -242,7 +278,8 @@ Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
       if (!tenant || !tenant->paused() || !tenant->at_rest()) {
         return fail(
             fmt::format("this would move tenant \"{0}\" of database \"{1}\" to another shard: "
-                        "PAUSE TENANT {0} first",
+                        "PAUSE TENANT {0} first, and end any pinned client that it names with "
+                        "KILL_CLIENT",
                         name, move.database));
       }
     }

@@ -110,6 +110,7 @@ void Proxy::drain_servers() {
   shared_->draining = true;
   shared_->registry.set_paused(true);
   shared_->broadcast([](Worker& worker) { worker.reroute(); });
+  shared_->workers.front()->post([this] { operations_->dismiss_pinned_at_rest(); });
 }
 
 void Proxy::refuse_unix_logins() { shared_->refusing_unix_logins = true; }
@@ -132,7 +133,7 @@ void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> do
 }
 
 Control::Ticket Proxy::perform(Operation operation, std::string target, Done done) {
-  Ticket ticket = std::make_shared<bool>();
+  Ticket ticket = std::make_shared<Notices>();
   shared_->workers.front()->post(
       [this, operation, target = std::move(target), wanted = std::weak_ptr(ticket),
        done = std::move(done)] { operations_->perform(operation, target, wanted, done); });

@@ -5,6 +5,11 @@ namespace {
 
 constexpr std::size_t kMostWelcomes = 20'000;
 
+// A fingerprint names its server before a slash. The hosts of one pool may differ for good.
+bool changed_on_one_server(std::string_view before, std::string_view after) {
+  return before != after && before.substr(0, before.find('/')) == after.substr(0, after.find('/'));
+}
+
 }  // namespace
 
 std::optional<Welcome> SharedPool::welcome(Digest parameters) const {
@@ -27,20 +32,33 @@ void SharedPool::remember(Digest parameters, Welcome welcome) {
 
 session::DefaultsRef SharedPool::note_backend(const session::Report& report,
                                               session::DefaultsRef defaults) {
-  const std::lock_guard lock(mutex_);
-  const auto fresh = welcomes_.find(Digest{});
-  if (fresh != welcomes_.end() && fresh->second.report->same_as(report) &&
-      fresh->second.defaults->same_as(*defaults)) {
-    return fresh->second.defaults;
+  bool changed = false;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto fresh = welcomes_.find(Digest{});
+    const Welcome* before = fresh != welcomes_.end() ? &fresh->second : nullptr;
+    if (before != nullptr && before->report->same_as(report) &&
+        before->defaults->same_as(*defaults)) {
+      defaults = before->defaults;
+    } else {
+      changed = before != nullptr &&
+                changed_on_one_server(before->defaults->fingerprint(), defaults->fingerprint());
+      welcomes_.clear();
+      welcomes_[Digest{}] = {session::Settings::none(),
+                             std::make_shared<const session::Report>(report), defaults};
+    }
   }
-  welcomes_.clear();
-  welcomes_[Digest{}] = {session::Settings::none(), std::make_shared<const session::Report>(report),
-                         defaults};
+  if (changed && pool->established() > 0) pool->reconnect();
+  login_check.record(LoginCheck::Finding::kUnchanged, Clock::now());
   return defaults;
 }
 
 void SharedPool::reconnect() {
   pool->reconnect();
+  forget_welcomes();
+}
+
+void SharedPool::forget_welcomes() {
   const std::lock_guard lock(mutex_);
   welcomes_.clear();
 }

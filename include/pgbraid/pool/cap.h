@@ -23,6 +23,7 @@ class Cap {
 
  private:
   friend class Budget;
+  friend class ServicePermit;
 
   // A lane's place in line for a slot. It already holds a unit of each earlier cap of its pool.
   struct Claim {
@@ -34,7 +35,10 @@ class Cap {
 
   [[nodiscard]] bool full() const { return limit_ > 0 && used_ >= limit_; }
 
-  // All are written under the Budget's mutex; the atomics are read without it.
+  std::atomic<int> services_ = 0;                  // ServicePermits.
+  std::atomic<Time> claimant_progress_{kLongAgo};  // When a pool in line last finished a request.
+
+  // The rest are written under the Budget's mutex; the atomics are read without it.
   std::atomic<int> limit_;
   std::atomic<int> used_ = 0;
   std::atomic<int> owed_ = 0;  // Members that ought to close, beyond those that are closing.

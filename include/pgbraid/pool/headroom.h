@@ -4,12 +4,17 @@
 #include <atomic>
 
 #include "pgbraid/pool/member.h"
+#include "pgbraid/pool/typical_load.h"
 
 namespace pgbraid::pool {
 
-// Keeps a pool's last few members from loud tenants while quiet ones have lately come, and from
-// long work while short work has. Shared by all workers without a lock; its records of who came
-// may miss a racing write, which the next request repairs.
+// Keeps a pool's last few members from loud tenants while quiet ones are coming, and from long work
+// while short work is. "Coming" means within the last 50 ms. Work that comes at longer intervals,
+// of up to a second, counts only while the heavy work keeps finishing on the other members, so a
+// request is never left standing beside an unused member.
+//
+// Shared by all workers without a lock; its records of who came may miss a racing write, which the
+// next request repairs.
 class Headroom {
  public:
   struct Verdict {
@@ -17,8 +22,12 @@ class Headroom {
     bool guarded = false;        // Whether that count is limited now.
   };
 
+  explicit Headroom(const TypicalLoad& typical) : typical_(typical) {}
+
   // Notes a request. `tenant` is the one it is accounted to, or null.
   void observe(const Waiter& waiter, const Tenant* tenant, Time now);
+  // Notes the end of a request that was counted in `gate`.
+  void note_finished(Gate gate, Time now);
   [[nodiscard]] Verdict judge(bool long_running, Tenant* tenant, int size, Time now);
 
   [[nodiscard]] bool has_room(Gate gate, int size) const;
@@ -27,17 +36,30 @@ class Headroom {
   void leave(Gate gate);
 
  private:
+  // When light work of some kind last came, and until when more of it is to be expected.
+  class Arrivals {
+   public:
+    void note(Time now);
+    [[nodiscard]] Time last() const { return last_; }
+    [[nodiscard]] bool expected(bool heavy_work_moves, Time now) const;
+
+   private:
+    std::atomic<Time> last_{kLongAgo};
+    std::atomic<Time> expected_until_{kLongAgo};
+  };
   struct Sighting {
     std::atomic<const Tenant*> tenant = nullptr;  // Only ever compared.
-    std::atomic<Time> at{kLongAgo};
+    Arrivals arrivals;
   };
 
   [[nodiscard]] bool loud(const Tenant& tenant, Time now);
-  [[nodiscard]] bool quiet_besides(const Tenant& tenant, Time now) const;
+  [[nodiscard]] bool moves(Gate gate, Time now) const;
 
+  const TypicalLoad& typical_;
   std::array<std::atomic<int>, kGates> inside_{};
+  std::array<std::atomic<Time>, kGates> finished_at_{};
   std::atomic<Time> loudest_{kLongAgo};  // The highest mark of any tenant.
-  std::atomic<Time> short_seen_{kLongAgo};
+  Arrivals short_work_;
   std::array<Sighting, 2> quiet_;  // Two different tenants, so that one is always "another".
 };
 

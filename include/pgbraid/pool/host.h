@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "pgbraid/pool/connect_history.h"
 #include "pgbraid/pool/member.h"
 
 namespace pgbraid::pool {
@@ -22,11 +23,7 @@ enum class Refusal : std::uint8_t {
   kPins,         // Every member is pinned; Pool::pinned says how many.
   kLoginFailed,  // Pool::login_error has the server's answer.
   kQueueFull,    // The tenant's max_queue.
-};
-
-enum class OpenFailure : std::uint8_t {
-  kUnreachable,  // Refused, timed out, starting up or out of slots: retried soon.
-  kRejected,     // The server said no to this login: retried after login_retry.
+  kNoRoom,       // Listeners and monitors hold the whole of a cap.
 };
 
 // Carries out a lane's decisions. Apart from the last two, these are called only from within

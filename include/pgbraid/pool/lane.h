@@ -37,6 +37,8 @@ class Lane {
 
   // A member at once, or null if there is none or it would be unfair: then enqueue.
   [[nodiscard]] Member* try_acquire(Waiter& waiter, Time now);
+  // An idle member ahead of all waiters, or null. It is for a brief query of the pooler's own.
+  [[nodiscard]] Member* take_idle(Time now);
   void enqueue(Waiter& waiter, Time now);
   // Queues a read that fell out of a batch, in the place that its original time gives it.
   void requeue(Waiter& waiter, Time now);
@@ -176,6 +178,7 @@ class Lane {
   Limits limits_;  // A copy of the pool's, as of limits_version_.
   std::uint64_t limits_version_ = 0;
   WaitQueue queue_;
+  std::uint64_t band_version_ = 0;  // Of the pool's TypicalLoad, as the queue knows it.
 
   List<Member> idle_;       // Longest idle first.
   List<Member> active_;     // Pins that may not be evicted are here too.

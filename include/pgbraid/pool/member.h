@@ -43,6 +43,10 @@ class Member : public Link {
 
   [[nodiscard]] Standing standing() const { return standing_; }
   [[nodiscard]] Time idle_since() const { return idle_since_; }
+  // The tenant that it was granted to, or null.
+  [[nodiscard]] TenantRef tenant() const {
+    return riders_.empty() ? nullptr : riders_.front().tenant;
+  }
 
  private:
   friend class Lane;

@@ -47,16 +47,23 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // Marks every present member as needing to close, and forgets a failed login.
   void reconnect();
 
-  // Members that exist in any state, closing included. PAUSE is complete at zero.
+  // Members that exist in any state, closing included.
   [[nodiscard]] int in_use() const { return slots_; }
   // Those of them that are idle, as the lanes last told, and those that are closing.
   [[nodiscard]] int idle() const;
   [[nodiscard]] int closing() const { return slots_ - staying_; }
   // Members from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
   [[nodiscard]] int close_needed() const;
+  // Members that have logged in since the last reconnect, and so can serve again.
+  [[nodiscard]] int established() const { return established_; }
+  [[nodiscard]] int connecting() const { return connecting_; }
   [[nodiscard]] int pinned() const { return pinned_; }
   // Whether the last attempt to connect found no server to answer it.
-  [[nodiscard]] bool unreachable() const { return failing_ && !rejected_; }
+  [[nodiscard]] bool unreachable() const { return connects_.failing() && !connects_.rejected(); }
+  [[nodiscard]] const ConnectHistory& connects() const { return connects_; }
+  // For a new login: a server that rejected the last attempt is tried again, and waiters are no
+  // longer refused for that rejection.
+  void retry_soon();
   // What the last Lane::open_failed was given; empty once a login has succeeded.
   [[nodiscard]] std::string login_error() const;
 
@@ -64,13 +71,16 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // and have an idle member evicted for it, enqueue a `dedicated` Waiter.
   [[nodiscard]] Slot try_dedicated_slot();
 
+  // Has every lane dispatch.
+  void wake_all();
+
  private:
   friend class Budget;
   friend class Lane;
+  friend class ServicePermit;
   friend class Tenant;
 
   void wake(WorkerId worker);
-  void wake_all();
   // Puts something in a lane's inbox and wakes it. A lane withdraws its claims before it goes,
   // so a slot always finds one; for an admission, false says that it has gone.
   void deliver(WorkerId worker, Slot slot, bool dedicated);
@@ -80,13 +90,15 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // The new member's generation, if a connect may start now.
   [[nodiscard]] std::optional<std::uint64_t> begin_connect(Time now);
   void connected(std::uint64_t generation);
-  void connect_failed(std::uint64_t generation, OpenFailure kind, std::string error, Time now);
+  void connect_failed(std::uint64_t generation, Time began, OpenFailure kind, std::string error,
+                      Time now);
   void clear_failure();
-  void forget(std::uint64_t generation);
+  void forget(std::uint64_t generation, bool established);
 
   std::vector<Post> posts_;  // One for each worker.
   std::vector<std::shared_ptr<Cap>> caps_;
-  Headroom headroom_;
+  TypicalLoad typical_load_;
+  Headroom headroom_{typical_load_};
   TenantRef nobody_;  // Stands for clients without a tenant once others have one.
 
   PauseState pause_;
@@ -95,7 +107,6 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::atomic<std::uint64_t> generation_ = 0;
   std::atomic<std::uint64_t> limits_version_ = 0;
   std::atomic<int> wanting_lanes_ = 0;
-  std::atomic<int> established_ = 0;  // Logged in and not yet gone.
   std::atomic<int> pinned_ = 0;
   std::atomic<Time> next_retirement_{kLongAgo};
   std::atomic<Time> next_eviction_{kLongAgo};
@@ -111,9 +122,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   int current_members_ = 0;
   int outdated_members_ = 0;
   std::atomic<int> connecting_ = 0;
-  std::atomic<bool> failing_ = false;
-  std::atomic<bool> rejected_ = false;
-  std::atomic<Time> retry_at_{kLongAgo};
+  std::atomic<int> established_ = 0;
+  ConnectHistory connects_;
 };
 
 }  // namespace pgbraid::pool

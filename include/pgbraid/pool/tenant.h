@@ -43,7 +43,8 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] TenantFigures figures() const;
   // Connections it holds.
   [[nodiscard]] int active() const { return active_; }
-  // Whether it holds none and has no Guest, which completes PAUSE TENANT.
+  [[nodiscard]] int guests() const { return guests_; }
+  // Whether it holds none and has no Guest, so that it may be moved to another shard.
   [[nodiscard]] bool at_rest() const { return active_ == 0 && guests_ == 0; }
   [[nodiscard]] bool paused() const { return pause_.paused(); }
   void set_paused(bool paused, Time now = Clock::now());
@@ -53,12 +54,19 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // A grant counts as one transaction. This is for each further one on the same connection.
   void count_transaction() { further_.fetch_add(1, std::memory_order_relaxed); }
   [[nodiscard]] Time mark() const { return mark_.load(std::memory_order_relaxed); }
+  [[nodiscard]] double weight() const { return weight_; }
+  // Its load, and what one of its usual transactions adds, as multiples of the least that counts.
+  [[nodiscard]] double load(Time now) const { return load_at(mark(), now); }
+  [[nodiscard]] double usual_step() const { return step_of(usual_hold_); }
+  // How far ahead the mark of such a load lies; zero if it is too small to count.
+  [[nodiscard]] static Duration lead_of(double load);
 
  private:
   friend class Guest;
   friend class Headroom;
   friend class Lane;
   friend class Pool;
+  friend class TypicalLoad;
   friend class WaitQueue;
 
   struct Parked {
@@ -73,6 +81,8 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // The load grows only by what `advance`, which is drawn down, does not cover.
   void charge(Duration held, Duration& advance, Time now);
   void settle(Duration held_in_all, Duration advance_left, Time now);
+  [[nodiscard]] static double load_at(Time mark, Time now);
+  [[nodiscard]] double step_of(Duration held) const;
   void add_load(Duration held, Time now);  // Negative to give back.
   void raise_mark(Time mark);
   void count_grant(Duration waited);
@@ -93,6 +103,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   const std::string name_;
   std::atomic<Time> mark_{kLongAgo};
   std::atomic<Duration> usual_hold_{};
+  std::atomic<Time> sampled_at_{kLongAgo};  // By a TypicalLoad.
   std::atomic<int> active_ = 0;
   std::atomic<int> guests_ = 0;
   std::atomic<int> waiting_ = 0;

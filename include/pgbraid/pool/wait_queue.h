@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pgbraid/pool/flow.h"
+#include "pgbraid/pool/typical_load.h"
 
 namespace pgbraid::pool {
 
@@ -36,6 +37,8 @@ class WaitQueue {
   // Removes that waiter. If it `uses_permit`, the caller now owns the permit.
   Waiter& pop(Flow& flow, bool uses_permit);
 
+  // Ranks its tenants against this band from now on.
+  void set_band(const std::optional<TypicalLoad::Band>& band);
   void admit(const Admission& admission);
   void release_delayed(Time now);
   void return_paused_permits();
@@ -57,10 +60,11 @@ class WaitQueue {
   Flow& flow_for(const Waiter& waiter, const TenantRef& tenant);
   [[nodiscard]] bool may_go(Flow& flow, Time now, const Tenant* aboard);
   void set_state(Flow& flow, Flow::State state, Time release = {});
-  [[nodiscard]] static Time rank_of(const Flow& flow);
+  [[nodiscard]] Time rank_of(const Flow& flow) const;
 
   Pool& pool_;
   WorkerId worker_;
+  std::optional<TypicalLoad::Band> band_;
   int size_ = 0;
   int held_back_ = 0;  // Waiters in delayed and parked flows.
   std::array<Flow, kKinds> plain_;

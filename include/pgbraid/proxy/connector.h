@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "pgbraid/pool/service_permit.h"
 #include "pgbraid/proxy/local_pool.h"
 #include "pgbraid/proxy/login/server_login.h"
 
@@ -31,9 +33,13 @@ class Connector {
 class Dedicated final : private Borrower {
  public:
   using Outcome = Result<ServerSession, wire::Error>;
+  enum class Purpose : std::uint8_t {
+    kService,  // The pooler's own, which is refused if it would leave clients too little of a cap.
+    kClient,
+  };
 
   Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameters,
-            net::Callback<Outcome> done);
+            net::Callback<Outcome> done, Purpose purpose = Purpose::kService);
   Dedicated(const Dedicated&) = delete;
   Dedicated& operator=(const Dedicated&) = delete;
   ~Dedicated() { pool_->lane().remove(*this); }
@@ -48,6 +54,8 @@ class Dedicated final : private Borrower {
   std::shared_ptr<LocalPool> pool_;
   wire::Parameters parameters_;
   net::Callback<Outcome> done_;
+  std::unique_ptr<pool::ServicePermit> permit_;
+  std::optional<net::Timer> refusal_;  // Tells of a refused permit in the next turn.
   pool::Slot slot_;
   std::unique_ptr<Connector> connector_;
 };

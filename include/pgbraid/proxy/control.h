@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "pgbraid/base/result.h"
 #include "pgbraid/stats/snapshot.h"
@@ -20,7 +21,7 @@ namespace pgbraid::proxy {
 
 // `target` is a database's name, or empty for all of them, unless said otherwise.
 enum class Operation : std::uint8_t {
-  kPause,         // Done once no server is in use.
+  kPause,         // Done once no server is in use, but by idle pinned clients.
   kResume,        // Ends a pause, a kill or, with no target, a suspension.
   kDisable,       // Refuses new logins.
   kEnable,        //
@@ -29,7 +30,7 @@ enum class Operation : std::uint8_t {
   kKill,          // Drops clients and servers, and leaves each database paused.
   kKillClient,    // `target` is a client's id, in decimal.
   kSuspend,       // No target. Done once buffers are flushed and I/O has stopped.
-  kPauseTenant,   // `target` is the tenant. Done once it holds no server.
+  kPauseTenant,   // `target` is the tenant. Done as for kPause.
   kResumeTenant,  // `target` is the tenant.
 };
 [[nodiscard]] inline bool targets_tenant(Operation operation) {
@@ -42,8 +43,10 @@ class Control {
  public:
   // A failure's text goes to the operator as it is.
   using Done = std::function<void(Result<>)>;
+  // What the operator should be told besides the result. Read it only once `done` has run.
+  using Notices = std::vector<std::string>;
   // Keeps a waiting operation's callback wanted. Dropping it undoes nothing: a pause stays a pause.
-  using Ticket = std::shared_ptr<void>;
+  using Ticket = std::shared_ptr<Notices>;
 
   virtual ~Control() = default;
 

@@ -3,13 +3,15 @@
 #include <memory>
 
 #include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/connector.h"
 #include "pgbraid/proxy/internal_query.h"
 #include "pgbraid/proxy/login/login_host.h"
 
 namespace pgbraid::proxy {
 
 // Finishes a login: finds out what a server would report for the client's startup parameters,
-// asking one only for parameters that none has accepted yet, then makes the Client.
+// asking one only for parameters that none has accepted yet, then makes the Client. What is
+// remembered of a pool is used only while its LoginCheck is current, or all its backends are busy.
 class Greeting final : public Resident, private net::StreamHandler {
  public:
   Greeting(Admitted admitted, const Identity& identity);
@@ -31,9 +33,15 @@ class Greeting final : public Resident, private net::StreamHandler {
   [[nodiscard]] const Target& target() const;
   // Whether SUSPEND or KILL keeps it from finishing until RESUME.
   [[nodiscard]] bool held() const;
+  void proceed();
+  [[nodiscard]] bool awaits_checks();
+  void await_check(LoginCheck& check);
+  void prove_right(const std::shared_ptr<LocalPool>& pool);
   void ask_server();
   void on_answer(const session::Answers& answers, session::Backend* backend);
   void on_patience();
+  [[nodiscard]] std::optional<wire::Error> timeout() const;
+  [[nodiscard]] std::optional<wire::Error> obstacle() const;
   void finish(Welcome welcome);
   void stop_waiting();
 
@@ -44,6 +52,8 @@ class Greeting final : public Resident, private net::StreamHandler {
   std::optional<std::string> application_name_;
   std::size_t shard_ = 0;
   std::unique_ptr<InternalQuery> query_;
+  std::unique_ptr<Dedicated> proof_;  // A login of its own, for a role whose right is in doubt.
+  bool proved_ = false;
   std::unique_ptr<net::Timer> patience_;
 };
 

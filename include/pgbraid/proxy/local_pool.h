@@ -67,7 +67,8 @@ class LocalPool final : public pool::LaneHost {
   // Destroys a server that the lane has forgotten.
   void discard(Server& server);
   void close_servers(std::string_view why);
-  // Once a second. Returns whether it has gone unused for so long that it may be dropped.
+  // Once a second. Returns whether it has gone unused for so long that it may be dropped. The
+  // pool of a user whom no file lists may be as soon as it is empty, since such roles come and go.
   [[nodiscard]] bool sweep(Time now, bool wanted);
 
   void grant(pool::Waiter& waiter, pool::Member& member) override;
@@ -85,6 +86,7 @@ class LocalPool final : public pool::LaneHost {
  private:
   void receive(std::unique_ptr<Server> server);
   void check_addresses(Time now);
+  void shrink();
 
   absl::flat_hash_map<Server*, std::unique_ptr<Server>> servers_;
   std::atomic<bool> woken_{false};
@@ -97,6 +99,8 @@ class LocalPool final : public pool::LaneHost {
   std::vector<net::Pending> address_checks_;
   pool::Lane lane_;  // Last, as other threads call wake() until it is gone.
 };
+
+[[nodiscard]] wire::Error no_room_under_caps();
 
 // A failed login as the pool keeps it, and back.
 [[nodiscard]] std::string pack(const wire::Error& error);

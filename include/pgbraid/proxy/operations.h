@@ -7,18 +7,22 @@
 #include <vector>
 
 #include "pgbraid/net/timer.h"
-#include "pgbraid/proxy/shared.h"
+#include "pgbraid/proxy/pause_wait.h"
 
 namespace pgbraid::proxy {
 
 // Carries out the operator's commands. It lives on the first worker, so they never overlap.
 class Operations {
  public:
+  using Ticket = std::weak_ptr<Control::Notices>;
+
   explicit Operations(Shared& shared);
 
   // `done` is dropped if `ticket` expires while the operation waits.
-  void perform(Operation operation, const std::string& target, std::weak_ptr<void> ticket,
+  void perform(Operation operation, const std::string& target, const Ticket& ticket,
                Control::Done done);
+  // For a shutdown, with everything paused: once all is at rest, the pinned clients are dropped.
+  void dismiss_pinned_at_rest();
 
  private:
   // Gives nothing until the wait is over.
@@ -27,25 +31,27 @@ class Operations {
   using Databases = std::vector<Registry::DatabaseRef>;
   struct Wait {
     Condition condition;
-    std::weak_ptr<void> ticket;
+    Ticket ticket;
     Control::Done done;
   };
 
-  [[nodiscard]] Started start(Operation operation, const std::string& target);
+  [[nodiscard]] Started start(Operation operation, const std::string& target, const Ticket& ticket);
   [[nodiscard]] Result<Databases> find(const std::string& name);
-  [[nodiscard]] int count(const Databases& databases, int (pool::Pool::*what)() const) const;
+  [[nodiscard]] PauseWait::Pools pools_of(const Databases& databases) const;
   [[nodiscard]] Condition everywhere(const std::function<void(Worker&)>& task);
 
-  Started pause(const Databases& databases, bool all);
+  Started pause(const Databases& databases, bool all, const Ticket& ticket);
   Started resume(const Databases& databases, bool all);
   Started kill(const Databases& databases, bool all);
   Started kill_client(const std::string& id);
   Started suspend();
-  Started pause_tenant(const std::string& name, bool paused);
+  Started pause_tenant(const std::string& name, const Ticket& ticket);
+  Started resume_tenant(const std::string& name);
   void poll();
 
   Shared& shared_;
   std::vector<Wait> waits_;
+  const Control::Ticket own_ticket_ = std::make_shared<Control::Notices>();
   net::Timer timer_;
 };
 

@@ -36,6 +36,7 @@ class Proxy final : public Control {
   [[nodiscard]] Result<> apply(config::SnapshotPtr config);
 
   // For a shutdown: servers close as they are released, and a client that needs one is dropped.
+  // So are pinned clients, once all transactions have ended.
   void drain_servers();
   // From now on a unix socket serves only the console and cancel requests.
   void refuse_unix_logins();

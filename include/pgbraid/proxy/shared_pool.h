@@ -9,6 +9,7 @@
 #include <string>
 
 #include "pgbraid/pool/pool.h"
+#include "pgbraid/proxy/login_check.h"
 #include "pgbraid/proxy/shared_database.h"
 #include "pgbraid/session/context.h"
 #include "pgbraid/session/defaults.h"
@@ -38,17 +39,20 @@ class SharedPool {
   std::shared_ptr<SharedUser> shared_user;
   std::shared_ptr<pool::Pool> pool;
   session::SharedLore lore;
+  LoginCheck login_check;
   std::atomic<std::size_t> next_host{0};
   std::atomic<bool> superseded{false};  // The database has other hosts now, and another pool.
 
   // For startup parameters that a server has accepted; with none, for a fresh backend.
   [[nodiscard]] std::optional<Welcome> welcome(Digest parameters) const;
   void remember(Digest parameters, Welcome welcome);
-  // Takes note of a new backend, and gives the defaults that it is to use.
+  // Takes note of a new backend, and gives the defaults that it is to use. If a login to its
+  // server no longer gives what it gave the earlier backends, they are all replaced.
   [[nodiscard]] session::DefaultsRef note_backend(const session::Report& report,
                                                   session::DefaultsRef defaults);
   // Servers are replaced as they fall idle, and the next login asks a new one.
   void reconnect();
+  void forget_welcomes();
 
  private:
   mutable std::mutex mutex_;

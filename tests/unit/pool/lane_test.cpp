@@ -147,6 +147,79 @@ TEST(Lane, FailsWaitersAtOnceAfterARejectedLogin) {
   EXPECT_EQ(site.pool->login_error(), "");
 }
 
+TEST(Lane, ANewLoginCutsThePauseAfterARejectionShort) {
+  World world(2);
+  Site& site = world.site({.size = 5});
+  site.failure = OpenFailure::kRejected;
+  world.crowd(site, 1, {.requests = 1});
+  world.run(10ms);
+  site.failure.reset();
+  EXPECT_FALSE(site.pool->connects().rejected_since(world.now()));
+  site.pool->retry_soon();
+  Crowd& login = world.crowd(site, 1, {.requests = 1});
+  world.run(60ms);
+  EXPECT_EQ(login.done, 1);
+}
+
+TEST(Lane, DoesNotWaitForAnOutdatedMemberAfterARejection) {
+  World world;
+  Site& site = world.site({.size = 5});
+  world.crowd(site, 1, {.work = 1min});
+  world.run(10ms);
+  site.failure = OpenFailure::kRejected;
+  site.pool->reconnect();
+  Crowd& late = world.crowd(site, 1, {.requests = 1});
+  world.run(10ms);
+  EXPECT_EQ(late.refusals[Refusal::kLoginFailed], 1);
+}
+
+TEST(Lane, CallsAServerUnreachableAfterTwoSecondsOfFailures) {
+  World world;
+  Site& site = world.site({.size = 5});
+  const ConnectHistory& connects = site.pool->connects();
+  site.failure = OpenFailure::kUnreachable;
+  for (int outage = 0; outage < 2; ++outage) {
+    const Time arrival = world.now();
+    Crowd& crowd = world.crowd(site, 1, {.requests = 1});
+    world.run(1900ms);
+    EXPECT_FALSE(connects.stays_unreachable(arrival, world.now()));
+    world.run(200ms);
+    EXPECT_TRUE(connects.stays_unreachable(arrival, world.now()));
+    EXPECT_FALSE(connects.stays_unreachable(world.now(), world.now()));
+    site.lane().remove(*crowd.clients[0]);
+    world.run(1min);
+  }
+}
+
+TEST(Lane, VacatesAndLeavesTheMinimumUnmetForAWhile) {
+  World world(2);
+  Site& site = world.site({.size = 5, .min_size = 3});
+  site.lane().keep_warm(true);
+  world.run(100ms);
+  site.pool->vacate(world.now());
+  world.run(4s);
+  EXPECT_EQ(site.connections, 0);
+  Crowd& client = world.crowd(site, 1, {.requests = 3});
+  world.run(20ms);
+  EXPECT_EQ(std::pair(client.done, site.connections), std::pair(3, 1));
+  world.run(2s);
+  EXPECT_EQ(site.connections, 3);
+}
+
+TEST(Lane, TellsWhenThePoolAndATenantWereLastResumed) {
+  World world;
+  Pool& pool = *world.site({}).pool;
+  const TenantRef tenant = world.tenant("a");
+  EXPECT_EQ(pool.resumed_at(tenant.get()), kLongAgo);
+  pool.set_paused(true, world.now());
+  tenant->set_paused(true, world.now());
+  pool.set_paused(false, world.now() + 1s);
+  EXPECT_EQ(pool.resumed_at(nullptr), world.now() + 1s);
+  EXPECT_EQ(pool.resumed_at(tenant.get()), kNever);
+  tenant->set_paused(false, world.now() + 2s);
+  EXPECT_EQ(pool.resumed_at(tenant.get()), world.now() + 2s);
+}
+
 TEST(Lane, PausesAndReconnectsWithoutAnError) {
   World world(4);
   Site& site = world.site({.size = 4});

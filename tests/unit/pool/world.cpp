@@ -99,6 +99,7 @@ void World::ask(Client& client) {
   const Script& script = client.crowd->script;
   if (script.requests >= 0 && client.asked >= script.requests) return;
   ++client.asked;
+  if (script.pick_tenant) client.tenant = script.pick_tenant();
   client.deadline = script.timeout == Duration{} ? kNever : now_ + script.timeout;
   Lane& lane = client.host->lane;
   if (Member* member = client.batchable ? nullptr : lane.try_acquire(client, now_)) {

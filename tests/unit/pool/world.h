@@ -32,6 +32,7 @@ struct Script {
   Duration think{};
   int requests = -1;  // Negative: without end.
   TenantRef tenant;
+  std::function<TenantRef()> pick_tenant;  // If set, it names the tenant of each request.
   Duration timeout{};
   bool batchable = false;
   bool long_running = false;

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "pgbraid/pool/limits.h"
+
+namespace pgbraid::pool {
+
+class Tenant;
+
+// The load of a pool's median tenant, while it has many. Chance alone makes the loads of equal
+// tenants differ, and ordering them by it would give the unlucky ones long waits. So tenants whose
+// load is within chance of the median are served in order of arrival. Safe on any thread.
+class TypicalLoad {
+ public:
+  // The loads that count as typical, each as the lead of a tenant's mark over the present.
+  struct Band {
+    Duration low{};
+    Duration median{};
+    Duration high{};
+    double weight = 1;  // Of the median tenant. Any other weight is meant to make a difference.
+  };
+
+  // Notes a request. Each tenant counts once in a period, however many it makes.
+  void observe(Tenant& tenant, Time now);
+  // Nothing while there are too few tenants to tell.
+  [[nodiscard]] std::optional<Band> band() const;
+  // Changes with the band, and is cheaper to read.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
+  // Zero while there is no band.
+  [[nodiscard]] Duration median_lead() const { return median_; }
+  // The least lead at which a tenant may count as loud, where `otherwise` is that for few tenants.
+  // A loud tenant always queues behind one that is not.
+  [[nodiscard]] Duration loud_lead(Duration otherwise) const;
+
+ private:
+  struct Sample {
+    double load;
+    double step;  // What one of its transactions adds to that.
+    double weight;
+  };
+
+  void end_period(Time now);
+
+  std::atomic<std::uint64_t> version_ = 0;
+  // Copies of the band's figures, which are zero while there is none.
+  std::atomic<Duration> light_{};
+  std::atomic<Duration> median_{};
+  std::atomic<Duration> high_{};
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::optional<Band> band_;
+  std::vector<Sample> samples_;
+  Time period_end_ = kLongAgo;
+};
+
+}  // namespace pgbraid::pool

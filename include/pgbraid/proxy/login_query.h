@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "pgbraid/proxy/internal_query.h"
+
+namespace pgbraid::proxy {
+
+// Why a login that arrived at `arrival` should stop waiting for a backend of `target`: the server
+// has since rejected the pool's login, or has been unreachable for two seconds. Nothing while the
+// pool is paused, and no server counts as unreachable while a failover is being followed.
+[[nodiscard]] std::optional<wire::Error> login_obstacle(const Target& target, Time arrival);
+
+// Has servers that rejected the target's last login tried again, as the cause may be gone.
+void retry_rejected_logins(const Target& target);
+
+// An InternalQuery for which a login waits, such as auth_query. It fails at a login_obstacle.
+class LoginQuery final : public net::Operation {
+ public:
+  LoginQuery(Target target, std::vector<session::Question> questions, InternalQuery::Done done);
+
+ private:
+  void look_for_obstacle();
+  void finish(session::Answers answers, session::Backend* backend);
+
+  Target target_;
+  InternalQuery::Done done_;
+  Time arrival_;
+  net::Timer timer_;
+  std::optional<InternalQuery> query_;
+};
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,62 @@
+#include "pgbraid/pool/typical_load.h"
+
+#include <cmath>
+
+#include "pgbraid/pool/tenant.h"
+
+namespace pgbraid::pool {
+namespace {
+
+constexpr Duration kSamplePeriod = Tenant::kMemory / 2;
+constexpr std::size_t kLeastSamples = 8;
+constexpr std::size_t kMostSamples = 1024;
+
+}  // namespace
+
+void TypicalLoad::observe(Tenant& tenant, Time now) {
+  if (tenant.sampled_at_.load(std::memory_order_relaxed) > now - kSamplePeriod) return;
+  tenant.sampled_at_.store(now, std::memory_order_relaxed);
+  const std::lock_guard lock(mutex_);
+  if (now >= period_end_) end_period(now);
+  if (samples_.size() < kMostSamples)
+    samples_.push_back({tenant.load(now), tenant.usual_step(), tenant.weight()});
+}
+
+void TypicalLoad::end_period(Time now) {
+  const auto quantile = [this](double Sample::* field, std::size_t tenths) {
+    const auto nth = samples_.begin() + static_cast<std::ptrdiff_t>(samples_.size() * tenths / 10);
+    std::ranges::nth_element(samples_, nth, {}, field);
+    return (*nth).*field;
+  };
+  const bool had_band = band_.has_value();
+  band_.reset();
+  light_ = Duration{};
+  if (samples_.size() >= kLeastSamples && now < period_end_ + Tenant::kMemory) {
+    const double median = quantile(&Sample::load, 5);
+    // A tenant's estimate of its step starts from zero, so most estimates may be too low.
+    const double step = quantile(&Sample::step, 7);
+    // Transactions that arrive at random give a load whose deviation is about this over four.
+    const double chance = 3 * std::sqrt(median * step);
+    band_ = {Tenant::lead_of(std::max(median - chance, median / 8)), Tenant::lead_of(median),
+             Tenant::lead_of(median + chance + 4 * step), quantile(&Sample::weight, 5)};
+    light_ = std::min(band_->low, Tenant::lead_of(median / 4));
+  }
+  median_ = band_.value_or(Band{}).median;
+  high_ = band_.value_or(Band{}).high;
+  if (had_band || band_) ++version_;
+  samples_.clear();
+  period_end_ = now + kSamplePeriod;
+}
+
+std::optional<TypicalLoad::Band> TypicalLoad::band() const {
+  const std::lock_guard lock(mutex_);
+  return band_;
+}
+
+// If the typical tenant is loud, only those ahead of the band are not. If it is not, only those
+// behind the band are.
+Duration TypicalLoad::loud_lead(Duration otherwise) const {
+  return median_.load() >= otherwise ? light_.load() : std::max(high_.load(), otherwise);
+}
+
+}  // namespace pgbraid::pool

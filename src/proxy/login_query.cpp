@@ -1,0 +1,63 @@
+#include "pgbraid/proxy/login_query.h"
+
+#include "pgbraid/proxy/connector.h"
+#include "pgbraid/proxy/worker.h"
+
+namespace pgbraid::proxy {
+namespace {
+
+constexpr Duration kObstaclePeriod = std::chrono::milliseconds(250);
+// The only SQLSTATE at which libpq goes on to the next host of its list.
+constexpr const char* kCannotConnectNow = "57P03";
+
+}  // namespace
+
+std::optional<wire::Error> login_obstacle(const Target& target, Time arrival) {
+  const LocalPool& first = *target.pools().front();
+  if (first.shared->pool->paused()) return std::nullopt;
+  const auto* primary = target.primary();
+  if (primary == nullptr) return std::nullopt;  // REJ
+  const pool::Pool& pool = *(*primary)->shared->pool;
+  if (pool.connects().rejected_since(arrival)) return unpack(pool.login_error());
+  const bool follows_failover = first.shared->host != SharedPool::kAnyHost;
+  if (follows_failover || pool.established() > 0 ||
+      !pool.connects().stays_unreachable(arrival, first.worker.now())) {
+    return std::nullopt;
+  }
+  wire::Error error = unpack(pool.login_error());
+  // A server that is out of slots is up, and its own code says so.
+  if (!error.code.starts_with("53")) error.code = kCannotConnectNow;
+  return error;
+}
+
+void retry_rejected_logins(const Target& target) {
+  for (const auto& pool : target.pools()) pool->shared->pool->retry_soon();
+}
+
+LoginQuery::LoginQuery(Target target, std::vector<session::Question> questions,
+                       InternalQuery::Done done)
+    : target_(std::move(target)),
+      done_(std::move(done)),
+      arrival_(target_.pools().front()->worker.now()),
+      timer_(target_.pools().front()->worker.loop(), [this] { look_for_obstacle(); }) {
+  retry_rejected_logins(target_);
+  timer_.repeat(kObstaclePeriod);
+  query_.emplace(target_, std::move(questions),
+                 [this](session::Answers answers, session::Backend* backend) {
+                   finish(std::move(answers), backend);
+                 });
+}
+
+void LoginQuery::look_for_obstacle() {
+  if (!query_ || query_->started()) return;
+  if (auto obstacle = login_obstacle(target_, arrival_))
+    finish(tl::unexpected(std::move(*obstacle)), nullptr);
+}
+
+void LoginQuery::finish(session::Answers answers, session::Backend* backend) {
+  timer_.stop();
+  query_.reset();
+  call_last(done_, std::move(answers), backend);
+}
+
+}  // namespace pgbraid::proxy

@@ -1,0 +1,69 @@
+// Many tenants on one saturated pool.
+#include <gtest/gtest.h>
+
+#include "world.h"
+
+namespace pgbraid::pool::test {
+namespace {
+
+// The 99th percentile of the waits of 200 clients, whose every request is for a random tenant.
+Duration tail_among(int tenants, Duration work, unsigned workers) {
+  World world(workers);
+  Crowd& crowd = world.crowd(world.site({.size = 20}), 200, {.work = work});
+  if (tenants > 0)
+    crowd.script.pick_tenant = [&] { return world.tenant(std::to_string(world.pick(tenants))); };
+  world.run(2s);
+  crowd.waits.clear();
+  world.run(std::max<Duration>(1s, 200 * work));
+  return crowd.percentile(0.99);
+}
+
+// Each has five clients that never rest.
+std::vector<Crowd*> backlogged_tenants(World& world, Site& site, int count, Duration work) {
+  std::vector<Crowd*> crowds(count);
+  for (int i = 0; i < count; ++i)
+    crowds[i] = &world.crowd(site, 5, {.work = work, .tenant = world.tenant(std::to_string(i))});
+  return crowds;
+}
+
+}  // namespace
+
+TEST(ManyTenants, EqualOnesWaitLittleLongerThanInOneQueue) {
+  struct Case {
+    int tenants;
+    Duration work;
+    unsigned workers;
+  };
+  for (const auto [tenants, work, workers] :
+       {Case{1000, 10ms, 1}, {1000, 4ms, 4}, {1000, 50ms, 1}, {100, 10ms, 1}, {20, 10ms, 1}}) {
+    EXPECT_LE(tail_among(tenants, work, workers).count(),
+              tail_among(0, work, workers).count() * 3 / 2)
+        << tenants << " tenants, " << work / 1ms << " ms";
+  }
+}
+
+TEST(ManyTenants, AQuietOneGoesAheadOfManyLoudOnes) {
+  for (const Duration work : {5ms, 100ms}) {
+    World world(2);
+    Site& site = world.site({.size = 10});
+    backlogged_tenants(world, site, 20, work);
+    Crowd& quiet = world.crowd(site, 1, {.think = 20ms, .tenant = world.tenant("quiet")});
+    world.run(2s);
+    quiet.waits.clear();
+    world.run(2s);
+    EXPECT_LT(quiet.percentile(0.99), 2ms) << work / 1ms;
+  }
+}
+
+TEST(ManyTenants, AWeightStillCounts) {
+  World world;
+  Site& site = world.site({.size = 10});
+  const auto equals = backlogged_tenants(world, site, 12, 10ms);
+  Crowd& heavy = world.crowd(site, 5, {.work = 10ms, .tenant = world.tenant("a", {.weight = 3})});
+  world.run(2s);
+  heavy.done = equals[0]->done = 0;
+  world.run(3s);
+  EXPECT_NEAR(heavy.done, 3 * equals[0]->done, equals[0]->done * 0.75);
+}
+
+}  // namespace pgbraid::pool::test
