@@ -1,11 +1,7 @@
 #include "pgbraid/auth/derivation.h"
 
 #include <absl/container/flat_hash_map.h>
-#include <idn-free.h>
-#include <stringprep.h>
 
-#include <algorithm>
-#include <memory>
 #include <mutex>
 
 #include "pgbraid/auth/crypto.h"
@@ -78,16 +74,6 @@ std::string salt_for(std::string_view user) {
   constexpr std::size_t kSaltSize = 16;  // As PostgreSQL's own.
   static const std::string kKey = random_bytes(kSha256Size);
   return hmac_sha256(kKey, user).substr(0, kSaltSize);
-}
-
-std::string saslprep(const std::string& password) {
-  const auto is_ascii = [](char c) { return static_cast<unsigned char>(c) < 0x80; };
-  if (std::all_of(password.begin(), password.end(), is_ascii)) return password;
-  char* prepared = nullptr;
-  const int status =
-      stringprep_profile(password.c_str(), &prepared, "SASLprep", STRINGPREP_NO_UNASSIGNED);
-  const std::unique_ptr<char, decltype(&idn_free)> owner(prepared, idn_free);
-  return status == STRINGPREP_OK && *prepared != '\0' ? prepared : password;
 }
 
 }  // namespace pgbraid::auth

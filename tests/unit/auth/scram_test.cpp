@@ -93,6 +93,8 @@ TEST(Derivation, PreparesPasswordsAsPostgresDoes) {
       {"a\u00a0b", "a b"},      {"\u00ad", "\u00ad"},
       {"\u00aa\a", "\u00aa\a"}, {"\xe9t\xe9", "\xe9t\xe9"},
       {"a\xf0", "a\xf0"},       {"\u00aa\U0001F600", "\u00aa\U0001F600"},
+      {"e\u0341", "e\u0341"},   {"a\u2135", "a\u05d0"},
+      {"\U0002F874", "\u5f33"},
   };
   for (const auto& [password, prepared] : cases) EXPECT_EQ(saslprep(password), prepared);
 }
