@@ -94,7 +94,9 @@ Result<> plan(const Invocation& invocation) {
   const auto after = config::load(invocation.new_source);
   if (!after) return fail(after.error());
   if (isatty(STDIN_FILENO) != 0) std::cerr << "Type a tenant on each line, then Ctrl-D.\n";
-  return routing::plan(*before, *after, std::cin).map([](const auto& text) { std::cout << text; });
+  return routing::plan(*before, *after, std::cin, std::cerr).map([](const auto& text) {
+    std::cout << text;
+  });
 }
 
 int exit_status(const Result<>& outcome) {

@@ -2,75 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-#include <cmath>
 #include <istream>
 #include <map>
+#include <ostream>
 #include <sstream>
 #include <unordered_set>
 
 #include "pgbraid/config/text.h"
 #include "pgbraid/routing/shard_map.h"
+#include "tenant_list.h"
 
 namespace pgbraid::routing {
 namespace {
-
-constexpr std::string_view kListName = "tenant list";
-constexpr std::string_view kSeparators = "\t,;|";
-
-struct Listed {
-  int line = 0;
-  std::string key;
-  std::optional<double> size;
-};
-
-Result<Listed> read_listed(const config::Line& line) {
-  Listed tenant{line.number, {}, {}};
-  std::string_view rest = line.text;
-  if (rest[0] == '"') {
-    auto key = config::take_quoted(rest);
-    if (!key) return fail("a quote is never closed");
-    tenant.key = std::move(*key);
-  } else {
-    const auto key = rest.substr(0, rest.find_first_of(kSeparators));
-    tenant.key = config::trim(key);
-    rest.remove_prefix(key.size());
-  }
-  if (tenant.key.empty()) return fail("the key is empty");
-  rest = config::trim(rest);
-  if (rest.find_first_of(kSeparators) == 0) rest = config::trim(rest.substr(1));
-  if (rest.empty()) return tenant;
-  double size = 0;
-  const auto [end, error] = std::from_chars(rest.begin(), rest.end(), size);
-  if (error != std::errc{} || end != rest.end() || !std::isfinite(size) || size < 0) {
-    return fail(
-        fmt::format("expected a size such as 1500 after the key, not {}; leave out any header row",
-                    config::shown(rest)));
-  }
-  tenant.size = size;
-  return tenant;
-}
-
-Result<std::vector<Listed>> read_tenant_list(std::istream& in) {
-  std::ostringstream buffer;
-  buffer << in.rdbuf();
-  const std::string text = std::move(buffer).str();
-  const auto lines = config::lines_of(kListName, text);
-  if (!lines) return fail(lines.error());
-  std::vector<Listed> tenants;
-  for (const auto& line : *lines) {
-    auto tenant = read_listed(line);
-    if (tenant && !tenants.empty() && tenant->size.has_value() != tenants[0].size.has_value()) {
-      tenant = fail("give a size on every line or on none");
-    }
-    if (!tenant)
-      return fail(fmt::format("{}: {}", config::place(kListName, line.number), tenant.error()));
-    tenants.push_back(std::move(*tenant));
-  }
-  if (tenants.empty())
-    return fail("the tenant list is empty: give one key a line on standard input");
-  return tenants;
-}
 
 // Where one configuration puts the tenants of one database.
 class Homes {
@@ -95,7 +38,7 @@ struct Load {
   std::size_t tenants = 0;
   double size = 0;
 
-  void add(const Listed& tenant) {
+  void add(const ListedTenant& tenant) {
     ++tenants;
     size += tenant.size.value_or(1);
   }
@@ -119,7 +62,7 @@ std::string balance_table(const Balance& balance, const Load& all, bool sized) {
 
 Result<std::string> plan_database(const config::SnapshotPtr& before,
                                   const config::SnapshotPtr& after, const std::string& name,
-                                  const std::vector<Listed>& tenants) {
+                                  const std::vector<ListedTenant>& tenants) {
   const auto old_database = before->database(name);
   const auto new_database = after->database(name);
   if (!old_database || !new_database) {
@@ -135,13 +78,14 @@ Result<std::string> plan_database(const config::SnapshotPtr& before,
   Load all;
   Load moving;
   std::string moves;
-  for (const Listed& tenant : tenants) {
+  for (const ListedTenant& tenant : tenants) {
     const auto from = old_homes.of(tenant.key);
     auto to = from ? new_homes.of(tenant.key) : from;
     const auto key = config::TenantKey::parse(new_database->tenant_type, tenant.key);
     if (to && key && !seen.emplace(key->text()).second)
       to = fail(fmt::format("tenant {} is listed twice", config::shown(tenant.key)));
-    if (!to) return fail(fmt::format("{}: {}", config::place(kListName, tenant.line), to.error()));
+    if (!to)
+      return fail(fmt::format("{}: {}", config::place(kTenantListName, tenant.line), to.error()));
     all.add(tenant);
     balance[*from].first.add(tenant);
     balance[*to].second.add(tenant);
@@ -158,14 +102,17 @@ Result<std::string> plan_database(const config::SnapshotPtr& before,
 }  // namespace
 
 Result<std::string> plan(const config::SnapshotPtr& before, const config::SnapshotPtr& after,
-                         std::istream& tenants) {
+                         std::istream& tenants, std::ostream& remarks) {
   const auto names = sharded_names(*before, *after);
   if (names.empty()) return fail("neither file has a database with shards=");
-  const auto listed = read_tenant_list(tenants);
+  std::ostringstream text;
+  text << tenants.rdbuf();
+  const auto listed = read_tenant_list(text.view());
   if (!listed) return fail(listed.error());
+  for (const std::string& remark : listed->remarks) remarks << remark << '\n';
   std::string out;
   for (const std::string& name : names) {
-    auto section = plan_database(before, after, name, *listed);
+    auto section = plan_database(before, after, name, listed->tenants);
     if (!section) return section;
     out += fmt::format("{}{}", out.empty() ? "" : "\n", *section);
   }

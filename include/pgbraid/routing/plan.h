@@ -10,9 +10,10 @@
 namespace pgbraid::routing {
 
 // The output of `pgbraid plan`. `tenants` has a key on each line, then optionally a tab, comma,
-// semicolon or | and a size.
+// semicolon or | and a size. `remarks` gets a line for each row that is left out as no tenant.
 [[nodiscard]] Result<std::string> plan(const config::SnapshotPtr& before,
-                                       const config::SnapshotPtr& after, std::istream& tenants);
+                                       const config::SnapshotPtr& after, std::istream& tenants,
+                                       std::ostream& remarks);
 
 // The databases that are sharded in either snapshot, sorted.
 [[nodiscard]] std::vector<std::string> sharded_names(const config::Snapshot& before,

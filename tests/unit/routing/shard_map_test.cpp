@@ -77,7 +77,7 @@ TEST(Rehoming, TellsHarmlessChangesFromMoves) {
 TEST(Plan, ShowsMovesAndBalance) {
   const auto run = [](const std::string& list) {
     std::istringstream in(list);
-    return plan(sharded(kRanges), sharded(kRanges, "1 = shard=big"), in);
+    return plan(sharded(kRanges), sharded(kRanges, "1 = shard=big"), in, std::cerr);
   };
   const std::string text = run("\xEF\xBB\xBF"
                                "1,30\r\n\r\n\"2\"\t10\r\n 50 | 60\r\n")
