@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "pgbraid/app/process.h"
+#include "pgbraid/net/descriptors.h"
 
 namespace pgbraid::app {
 namespace {
@@ -44,8 +45,8 @@ std::vector<std::string> advice_on(const config::Snapshot& snapshot) {
   std::vector<std::string> advice = snapshot.notes;
   if (snapshot.databases.empty() && !snapshot.fallback)
     advice.emplace_back("[databases] is empty, so only the console can be reached");
-  for (const auto& sentence :
-       {closed_databases(snapshot), descriptor_shortage(snapshot.settings, descriptor_limit())}) {
+  for (const auto& sentence : {closed_databases(snapshot),
+                               descriptor_shortage(snapshot.settings, net::descriptor_limit())}) {
     if (sentence) advice.push_back(*sentence);
   }
   return advice;

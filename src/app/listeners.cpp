@@ -50,6 +50,11 @@ bool is_absent_address(std::string_view error) {
 
 }  // namespace
 
+int listen_backlog(const config::Settings& settings) {
+  constexpr int kMost = 1 << 20;  // The kernel lowers this to its own limit.
+  return settings.listen_backlog == 0 ? kMost : std::min(settings.listen_backlog, kMost);
+}
+
 bool socket_activated() { return sd_listen_fds(0) > 0; }
 
 Result<Listeners> open_listeners(const config::Settings& settings) {
@@ -58,7 +63,7 @@ Result<Listeners> open_listeners(const config::Settings& settings) {
   if (!addresses) return fail(addresses.error());
   if (addresses->empty()) return fail("nowhere to listen: set listen_addr or unix_socket_dir");
 
-  const net::ListenOptions options{.backlog = settings.listen_backlog,
+  const net::ListenOptions options{.backlog = listen_backlog(settings),
                                    .reuse_port = settings.so_reuseport,
                                    .defer_accept = settings.tcp_defer_accept,
                                    .unix_mode = static_cast<unsigned>(settings.unix_socket_mode),

@@ -60,12 +60,6 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::uint64_t descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur;
-}
-
 std::optional<std::string> descriptor_shortage(const config::Settings& settings,
                                                std::uint64_t limit) {
   // Loops, listeners, files and HTTP; then one pool's servers, the least that is of any use.

@@ -49,7 +49,9 @@ admin::Process Service::console_hooks() {
   return {.reload = [this] { return reload(); },
           .set =
               [this](const std::string& name, const std::string& value) {
-                return replace(config::with_setting(*proxy_->config(), name, value));
+                return changer_.set(*proxy_->config(), name, value).map([](const auto& notice) {
+                  if (!notice.empty()) log::warning("{}", notice);
+                });
               },
           .shutdown = [this](admin::Shutdown mode) { shut_down(mode); },
           .on_stats = [this](const std::string& line) { report_stats(line); }};
@@ -87,6 +89,7 @@ Result<> Service::reload() {
   const config::SnapshotPtr running = proxy_->config();
   Result<> replaced = replace(config::reload(*running));
   if (replaced) {
+    changer_.forget();
     log::info("configuration reloaded");
   } else {
     // A rotated log must be reopened even when the files are bad.
@@ -145,7 +148,7 @@ void Service::shut_down(admin::Shutdown mode) {
         listeners_.push_back(std::move(listener));
       } else if (mode == admin::Shutdown::kWaitForClients) {
         // The kernel queues one more than the backlog.
-        listener->accept_some(std::min(proxy_->config()->settings.listen_backlog, 1 << 20) + 1);
+        listener->accept_some(listen_backlog(proxy_->config()->settings) + 1);
       }
     }
   });

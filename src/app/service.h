@@ -8,6 +8,7 @@
 #include "pgbraid/app/listeners.h"
 #include "pgbraid/proxy/proxy.h"
 #include "reload.h"
+#include "setting_changer.h"
 #include "shutdown.h"
 
 namespace pgbraid::app {
@@ -41,6 +42,7 @@ class Service {
   net::Loop loop_;
   std::unique_ptr<proxy::Proxy> proxy_;
   Drain drain_{loop_, *proxy_};
+  SettingChanger changer_{[this](auto loaded) { return replace(std::move(loaded)); }};
   std::list<net::SignalWatcher> signals_;
   std::unique_ptr<admin::Admin> admin_;
   Listeners listeners_;  // Touched only through on_accept_loop().

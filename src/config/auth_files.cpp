@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "draft.h"
 
@@ -10,27 +11,28 @@ namespace {
 
 constexpr std::size_t kMaxSecret = 65535;
 
+struct UserlistLine {
+  std::string user, secret;
+  bool has_glued_text = false;  // Text follows the secret's closing quote with no blank between.
+};
+
 // Errors never quote the line, which holds a secret.
-Result<> read_userlist_line(std::string_view line, NameMap<std::string>& userlist) {
-  std::string fields[2];
-  for (std::string& field : fields) {
+Result<UserlistLine> read_userlist_line(std::string_view line) {
+  UserlistLine read;
+  for (std::string* field : {&read.user, &read.secret}) {
     line = trim(line);
     if (!line.starts_with('"'))
       return fail(R"(expected "user" "secret", each in straight double quotes)");
     auto text = take_quoted(line);
     if (!text) return fail("a quote is never closed");
-    field = std::move(*text);
+    *field = std::move(*text);
   }
-  // Later fields are ignored, but text glued to the quote would silently shorten the secret.
-  if (!line.empty() && line.find_first_of(" \t;#") != 0)
-    return fail(R"(write a quote inside a secret as "")");
-  auto& [user, secret] = fields;
-  if (user.empty() || user.size() > kMaxUserName)
+  read.has_glued_text = !line.empty() && line.find_first_of(" \t;#") != 0;
+  if (read.user.empty() || read.user.size() > kMaxUserName)
     return fail(fmt::format("a user has 1 to {} bytes", kMaxUserName));
-  if (secret.size() > kMaxSecret)
+  if (read.secret.size() > kMaxSecret)
     return fail(fmt::format("a secret has at most {} bytes", kMaxSecret));
-  userlist[std::move(user)] = std::move(secret);
-  return {};
+  return read;
 }
 
 // A missing file reads as an empty one, which lets nobody in.
@@ -48,38 +50,69 @@ Result<> load_userlist(Snapshot& snapshot, const Sources& sources) {
   const std::string& path = snapshot.settings.auth_file;
   if (path.empty()) return {};  // A URL's user stays.
   const auto text = read_optional("auth_file", path, sources, snapshot);
+  const AuthType method = snapshot.settings.auth_type;
+  if (!text &&
+      (method == AuthType::kAny || method == AuthType::kPam || method == AuthType::kLdap)) {
+    snapshot.notes.push_back(text.error());  // These methods can do without the file.
+    return {};
+  }
   if (!text) return fail(text.error());
   const auto lines = lines_of(path, *text);
   if (!lines) return fail(lines.error());
   snapshot.userlist.clear();
   for (const Line& line : *lines) {
     if (line.text[0] == ';' || line.text[0] == '#') continue;
-    if (auto read = read_userlist_line(line.text, snapshot.userlist); !read) {
-      return fail(fmt::format("{}: {}", place(path, line.number), read.error()));
+    auto read = read_userlist_line(line.text);
+    if (!read) {
+      snapshot.notes.push_back(skipped_line(path, line.number, read.error()));
+      continue;
     }
+    if (read->has_glued_text) {
+      snapshot.notes.push_back(
+          fmt::format(R"({}: the secret ends at its second quote; write a quote inside it as "")",
+                      place(path, line.number)));
+    }
+    snapshot.userlist[std::move(read->user)] = std::move(read->secret);
+  }
+  return {};
+}
+
+// Why the rule turns away every client that it matches, though it is no reject rule; or nothing.
+std::string_view why_rule_admits_nobody(const HbaRule& rule, const Settings& settings) {
+  const bool local = rule.type == HbaRule::Type::kLocal;
+  if (rule.method == AuthType::kPeer && !local) return "peer works only in a local rule";
+  if (rule.method == AuthType::kCert && (local || rule.type == HbaRule::Type::kHostNoSsl))
+    return "cert needs a hostssl rule";
+  if ((rule.type == HbaRule::Type::kHostSsl || rule.method == AuthType::kCert) &&
+      settings.client_tls_sslmode == SslMode::kDisable) {
+    return "client_tls_sslmode is disable";
   }
   return {};
 }
 
 Result<> check_hba_rules(Snapshot& snapshot) {
   const Settings& settings = snapshot.settings;
+  const std::string& path = settings.auth_hba_file;
   std::set<std::string_view> maps;
   for (const IdentLine& line : snapshot.ident) maps.insert(line.map);
-  for (const HbaRule& rule : snapshot.hba) {
-    const auto origin = place(settings.auth_hba_file, rule.line);
+  for (HbaRule& rule : std::exchange(snapshot.hba, {})) {
     if (!rule.map.empty() && !maps.contains(rule.map)) {
-      return fail(fmt::format("{}: map {} is not in auth_ident_file{}", origin, shown(rule.map),
-                              suggestion(rule.map, {maps.begin(), maps.end()})));
+      snapshot.notes.push_back(
+          skipped_line(path, rule.line,
+                       fmt::format("map {} is not in auth_ident_file{}", shown(rule.map),
+                                   suggestion(rule.map, {maps.begin(), maps.end()}))));
+      continue;
     }
     if (rule.method == AuthType::kLdap && rule.ldap_options.empty() &&
         settings.auth_ldap_options.empty()) {
-      return fail(fmt::format("{}: ldap needs options, here or in auth_ldap_options", origin));
+      return fail(fmt::format("{}: ldap needs options, here or in auth_ldap_options",
+                              place(path, rule.line)));
     }
-    if ((rule.type == HbaRule::Type::kHostSsl || rule.method == AuthType::kCert) &&
-        settings.client_tls_sslmode == SslMode::kDisable) {
+    if (const auto why = why_rule_admits_nobody(rule, settings); !why.empty()) {
       snapshot.notes.push_back(
-          fmt::format("{}: this rule lets nobody in while client_tls_sslmode is disable", origin));
+          fmt::format("{}: this rule lets nobody in: {}", place(path, rule.line), why));
     }
+    snapshot.hba.push_back(std::move(rule));
   }
   return {};
 }
@@ -89,19 +122,23 @@ Result<> load_hba(Snapshot& snapshot, const Sources& sources) {
   const auto ident_text =
       read_optional("auth_ident_file", settings.auth_ident_file, sources, snapshot);
   if (!ident_text) return fail(ident_text.error());
-  auto ident = read_ident(settings.auth_ident_file, *ident_text);
+  auto ident = read_ident(settings.auth_ident_file, *ident_text, snapshot.notes);
   if (!ident) return fail(ident.error());
   snapshot.ident = std::move(*ident);
 
   const auto hba_text = read_optional("auth_hba_file", settings.auth_hba_file, sources, snapshot);
   if (!hba_text) return fail(hba_text.error());
-  auto rules = read_hba(settings.auth_hba_file, *hba_text, sources);
+  auto rules = read_hba(settings.auth_hba_file, *hba_text, sources, snapshot.notes);
   if (!rules) return fail(rules.error());
   snapshot.hba = std::move(*rules);
   return check_hba_rules(snapshot);
 }
 
 }  // namespace
+
+std::string skipped_line(std::string_view path, int line, std::string_view cause) {
+  return fmt::format("{}: the line is skipped: {}", place(path, line), cause);
+}
 
 Result<> read_auth_files(Snapshot& snapshot, const Sources& sources) {
   if (auto loaded = load_userlist(snapshot, sources); !loaded) return loaded;

@@ -11,60 +11,72 @@ constexpr std::string_view kFacilities[] = {"auth",   "authpriv", "daemon", "use
 
 }  // namespace
 
-Result<> check_settings(const Draft& draft) {
+Result<> check_settings(Draft& draft) {
   const Settings& s = draft.snapshot.settings;
-  const struct {
+  struct Rule {
     bool broken;
     std::string_view key, cause;
-  } rules[] = {
+  };
+  const Rule errors[] = {
       {s.client_tls_sslmode != SslMode::kDisable &&
            (s.client_tls_cert_file.empty() || s.client_tls_key_file.empty()),
        "client_tls_sslmode", "TLS for clients needs client_tls_cert_file and client_tls_key_file"},
-      {!s.server_tls_cert_file.empty() && s.server_tls_key_file.empty(), "server_tls_cert_file",
-       "server_tls_cert_file needs server_tls_key_file"},
       {s.auth_type == AuthType::kCert && s.client_tls_sslmode < SslMode::kVerifyCa, "auth_type",
        "auth_type = cert needs client_tls_sslmode = verify-full"},
       {s.auth_type == AuthType::kHba && s.auth_hba_file.empty(), "auth_type",
        "auth_type = hba needs auth_hba_file"},
       {s.auth_type == AuthType::kLdap && s.auth_ldap_options.empty(), "auth_type",
        "auth_type = ldap needs auth_ldap_options"},
-      {s.unix_socket_mode > 0777, "unix_socket_mode",
-       "unix_socket_mode is octal and needs its leading 0, as in 0770"},
       {s.metrics_port != 0 && s.metrics_port == s.listen_port && !s.listen_addr.empty(),
        "metrics_port", "metrics_port and listen_port must differ"},
   };
-  for (const auto& rule : rules) {
+  for (const Rule& rule : errors) {
     if (rule.broken) return Draft::blame(draft.setting_origins, rule.key, rule.cause);
   }
-  if (const auto facility = read_word(s.syslog_facility, kFacilities); !facility) {
+  if (const auto facility = read_word(s.syslog_facility, kFacilities); s.syslog && !facility) {
     return Draft::blame(draft.setting_origins, "syslog_facility",
                         "syslog_facility: " + facility.error());
+  }
+
+  // These are mistakes too, but PgBouncer serves with them.
+  const Rule warnings[] = {
+      {!s.server_tls_cert_file.empty() && s.server_tls_key_file.empty(), "server_tls_cert_file",
+       "no certificate is shown to servers until server_tls_key_file is set"},
+      {s.server_tls_cert_file.empty() && !s.server_tls_key_file.empty(), "server_tls_key_file",
+       "no certificate is shown to servers until server_tls_cert_file is set"},
+      {s.unix_socket_mode > 0777, "unix_socket_mode",
+       "unix_socket_mode is read as decimal; octal needs its leading 0, as in 0770"},
+  };
+  for (const Rule& rule : warnings) {
+    if (rule.broken) draft.note(draft.setting_origins, rule.key, rule.cause);
   }
   return {};
 }
 
-Result<> check_auth_dbnames(const Draft& draft) {
+Result<> check_auth_dbnames(Draft& draft) {
   const Snapshot& snapshot = draft.snapshot;
-  const auto problem = [&](const std::string& name) -> std::string {
-    if (name.empty()) return "";
-    if (name == kConsoleDatabase) return "auth_dbname cannot be the console";
-    const auto database = snapshot.database(name);
-    if (database) return database->sharded() ? "auth_dbname cannot be sharded; name one shard" : "";
+  const auto check = [&](const std::string& name, const NameMap<std::string>& origins,
+                         std::string_view owner) -> Result<> {
+    if (name.empty()) return {};
+    if (name == kConsoleDatabase)
+      return Draft::blame(origins, owner, "auth_dbname cannot be the console");
+    if (const auto database = snapshot.database(name)) {
+      if (!database->sharded()) return {};
+      return Draft::blame(origins, owner, "auth_dbname cannot be sharded; name one shard");
+    }
     std::vector<std::string_view> names;
     names.reserve(snapshot.databases.size());
     for (const auto& entry : snapshot.databases) names.push_back(entry.first);
-    return fmt::format("auth_dbname {} is not in [databases]{}", shown(name),
-                       suggestion(name, names));
+    draft.note(origins, owner,
+               fmt::format("auth_query will fail, as auth_dbname {} is not in [databases]{}",
+                           shown(name), suggestion(name, names)));
+    return {};
   };
-  if (const auto cause = problem(snapshot.settings.auth_dbname); !cause.empty()) {
-    return Draft::blame(draft.setting_origins, "auth_dbname", cause);
-  }
+  Result<> checked = check(snapshot.settings.auth_dbname, draft.setting_origins, "auth_dbname");
   for (const auto& [name, database] : draft.databases) {
-    if (const auto cause = problem(database.auth_dbname); !cause.empty()) {
-      return Draft::blame(draft.database_origins, name, cause);
-    }
+    if (checked) checked = check(database.auth_dbname, draft.database_origins, name);
   }
-  return {};
+  return checked;
 }
 
 }  // namespace pgbraid::config

@@ -69,7 +69,9 @@ Result<> Draft::set(std::string_view name, std::string_view value, const std::st
   const auto found = find_setting(name);
   if (!found) return fail(found.error());
   const SettingKey& key = **found;
-  if (auto done = assign_setting(snapshot.settings, key, value); !done) return done;
+  const auto doubts = assign_setting(snapshot.settings, key, value);
+  if (!doubts) return fail(doubts.error());
+  for (const auto& doubt : *doubts) snapshot.notes.push_back(fmt::format("{}: {}", origin, doubt));
   const bool first = setting_origins.insert_or_assign(std::string(key.name), origin).second;
   if (first && key.trait == Trait::kUnused) {
     snapshot.notes.push_back(

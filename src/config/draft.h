@@ -31,19 +31,27 @@ struct Draft {
   [[nodiscard]] static tl::unexpected<std::string> blame(const NameMap<std::string>& origins,
                                                          std::string_view name,
                                                          std::string_view cause);
+  // Adds the same to the snapshot's notes.
+  void note(const NameMap<std::string>& origins, std::string_view name, std::string_view cause) {
+    snapshot.notes.push_back(blame(origins, name, cause).value());
+  }
 };
 
 // The steps of a load, after every line has been read.
-Result<> check_settings(const Draft& draft);
+Result<> check_settings(Draft& draft);
 Result<> link_databases(Draft& draft);  // Fills snapshot.databases.
-Result<> check_auth_dbnames(const Draft& draft);
+Result<> check_auth_dbnames(Draft& draft);
 Result<> read_auth_files(Snapshot& snapshot, const Sources& sources);
 
 [[nodiscard]] Result<Draft> draft_from_url(const std::string& url, const TextMap& environment);
 
+// Both skip a line that they cannot read, as PgBouncer does, and say so in `notes`. A reject rule
+// is not skipped but fails the load.
 [[nodiscard]] Result<std::vector<HbaRule>> read_hba(const std::string& path, std::string_view text,
-                                                    const Sources& sources);
+                                                    const Sources& sources, Names& notes);
 [[nodiscard]] Result<std::vector<IdentLine>> read_ident(const std::string& path,
-                                                        std::string_view text);
+                                                        std::string_view text, Names& notes);
+// The note for such a line.
+[[nodiscard]] std::string skipped_line(std::string_view path, int line, std::string_view cause);
 
 }  // namespace pgbraid::config

@@ -1,3 +1,4 @@
+#include <absl/strings/str_split.h>
 #include <arpa/inet.h>
 #include <fmt/format.h>
 
@@ -56,18 +57,28 @@ Result<std::vector<HbaField>> split_hba_fields(std::string_view line) {
   return fields;
 }
 
-// Calls `visit(fields, line number)` for each line that is no comment.
-template <typename Visit>
-Result<> each_hba_line(const std::string& path, std::string_view text, Visit visit) {
+// Calls `visit(fields, line number)` for each line that is no comment. A line that it refuses, or
+// that cannot be split, goes to `refused(line, cause)`, which may end the reading with an error.
+template <typename Visit, typename Refused>
+Result<> each_hba_line(const std::string& path, std::string_view text, Visit visit,
+                       Refused refused) {
   const auto lines = lines_of(path, text);
   if (!lines) return fail(lines.error());
   for (const Line& line : *lines) {
     const auto fields = split_hba_fields(line.text);
     if (fields && fields->empty()) continue;
-    const Result<> done = fields ? visit(*fields, line.number) : fail(fields.error());
+    Result<> done = fields ? visit(*fields, line.number) : fail(fields.error());
+    if (!done) done = refused(line, done.error());
     if (!done) return fail(fmt::format("{}: {}", place(path, line.number), done.error()));
   }
   return {};
+}
+
+// Judged by its words, since the line may not be well enough formed to have a method.
+bool may_be_reject_rule(std::string_view line) {
+  const Names words =
+      absl::StrSplit(lower(line.substr(0, line.find(" #"))), absl::ByAnyChar(" \t\"#"));
+  return contains(words, "reject");
 }
 
 // Collects one database or user field, with the files that it names.
@@ -99,12 +110,14 @@ class HbaNameReader {
     if (!seen_.insert(path).second) return {};
     const auto text = read_required(path, sources_);
     if (!text) return fail(text.error());
-    return each_hba_line(path, *text, [&](const std::vector<HbaField>& fields, int) -> Result<> {
+    const auto add_line = [&](const std::vector<HbaField>& fields, int) -> Result<> {
       for (const HbaField& field : fields) {
         if (auto added = add_all(field, path, depth + 1); !added) return added;
       }
       return {};
-    });
+    };
+    return each_hba_line(path, *text, add_line,
+                         [](const Line&, const std::string& cause) { return fail(cause); });
   }
 
   // A token that PostgreSQL reads as a pattern must not pass as a name: a reject rule would miss.
@@ -226,41 +239,54 @@ Result<> read_hba_rule(HbaFields fields, const std::string& path, const Sources&
   });
   if (!method) return fail(method.error());
   rule.method = kMethods[*method];
-  if (rule.method == AuthType::kPeer && !local) return fail("peer works only in a local rule");
-  if (rule.method == AuthType::kCert && (local || rule.type == HbaRule::Type::kHostNoSsl))
-    return fail("cert needs a hostssl rule");
   return read_hba_options(fields, rule);
+}
+
+Result<IdentLine> read_ident_line(HbaFields fields) {
+  const auto is_list = [](const HbaField& field) { return field.size() > 1; };
+  if (fields.size() != 3 || std::any_of(fields.begin(), fields.end(), is_list)) {
+    return fail("expected a map, a system user and a database user");
+  }
+  const HbaToken& user = fields[2][0];
+  if (fields[1][0].text.starts_with('/') || user.text.starts_with('/') ||
+      user.raw.starts_with('+')) {
+    return fail("regular expressions and +groups are not supported; list the names");
+  }
+  return IdentLine{fields[0][0].text, fields[1][0].text, user.text, user.raw == "all"};
 }
 
 }  // namespace
 
 Result<std::vector<HbaRule>> read_hba(const std::string& path, std::string_view text,
-                                      const Sources& sources) {
+                                      const Sources& sources, Names& notes) {
   std::vector<HbaRule> rules;
-  const auto done = each_hba_line(path, text, [&](HbaFields fields, int line) {
-    rules.emplace_back().line = line;
-    return read_hba_rule(fields, path, sources, rules.back());
-  });
-  if (!done) return fail(done.error());
+  const auto add = [&](HbaFields fields, int line) {
+    HbaRule rule;
+    rule.line = line;
+    return read_hba_rule(fields, path, sources, rule).map([&] {
+      rules.push_back(std::move(rule));
+    });
+  };
+  const auto skip = [&](const Line& line, const std::string& cause) -> Result<> {
+    if (may_be_reject_rule(line.text)) return fail("a reject rule cannot be skipped: " + cause);
+    notes.push_back(skipped_line(path, line.number, cause));
+    return {};
+  };
+  if (const auto done = each_hba_line(path, text, add, skip); !done) return fail(done.error());
   return rules;
 }
 
-Result<std::vector<IdentLine>> read_ident(const std::string& path, std::string_view text) {
+Result<std::vector<IdentLine>> read_ident(const std::string& path, std::string_view text,
+                                          Names& notes) {
   std::vector<IdentLine> lines;
-  const auto done = each_hba_line(path, text, [&](HbaFields fields, int) -> Result<> {
-    const auto is_list = [](const HbaField& field) { return field.size() > 1; };
-    if (fields.size() != 3 || std::any_of(fields.begin(), fields.end(), is_list)) {
-      return fail("expected a map, a system user and a database user");
-    }
-    const HbaToken& user = fields[2][0];
-    if (fields[1][0].text.starts_with('/') || user.text.starts_with('/') ||
-        user.raw.starts_with('+')) {
-      return fail("regular expressions and +groups are not supported; list the names");
-    }
-    lines.push_back({fields[0][0].text, fields[1][0].text, user.text, user.raw == "all"});
+  const auto add = [&](HbaFields fields, int) {
+    return read_ident_line(fields).map([&](IdentLine line) { lines.push_back(std::move(line)); });
+  };
+  const auto skip = [&](const Line& line, const std::string& cause) -> Result<> {
+    notes.push_back(skipped_line(path, line.number, cause));
     return {};
-  });
-  if (!done) return fail(done.error());
+  };
+  if (const auto done = each_hba_line(path, text, add, skip); !done) return fail(done.error());
   return lines;
 }
 

@@ -89,8 +89,8 @@ struct SettingGroup {
 
 // The key called `name`, in any letter case.
 [[nodiscard]] Result<const SettingKey*> find_setting(std::string_view name);
-// Sets one value as a user wrote it.
-Result<> assign_setting(Settings& settings, const SettingKey& key, std::string_view text);
+// Sets one value as a user wrote it. Gives a sentence for each part that may be meant otherwise.
+Result<Names> assign_setting(Settings& settings, const SettingKey& key, std::string_view text);
 // Puts back the running value of each restart-only key, and lists those that differed.
 [[nodiscard]] Names keep_restart_values(Settings& fresh, const Settings& running);
 

@@ -12,13 +12,28 @@ constexpr std::string_view kSectionNames[] = {"pgbouncer", "databases", "users",
                                               "tenants"};
 constexpr std::string_view kVariablePrefix = "PGBRAID_";
 
+// In a connection string PgBouncer reads a count as far as its digits go, so that files
+// with `pool_size=5,` or `pool_size=5.0` are in use.
+void cut_after_digits(Pairs& pairs, const std::string& origin, Names& notes) {
+  for (auto& [key, value] : pairs) {
+    const bool is_count = key.find("pool_size") != std::string::npos || key == "reserve_pool" ||
+                          key.ends_with("_connections");
+    const std::size_t end = value.find_first_not_of("0123456789");
+    if (!is_count || end == 0 || end == std::string::npos) continue;
+    notes.push_back(
+        fmt::format("{}: {}: {} is read as {}", origin, key, shown(value), value.substr(0, end)));
+    value.resize(end);
+  }
+}
+
 Result<> add_line(Draft& draft, Section section, std::string_view key, std::string_view value,
                   const std::string& origin) {
   if (section == Section::kNone)
     return fail("this line is in no section; put [pgbouncer] or [databases] above it");
   if (section == Section::kSettings) return draft.set(key, value, origin);
-  const auto pairs = read_pairs(value);
+  auto pairs = read_pairs(value);
   if (!pairs) return fail(pairs.error());
+  if (section != Section::kTenants) cut_after_digits(*pairs, origin, draft.snapshot.notes);
   switch (section) {
     case Section::kDatabases:
       return draft.add_database(key, *pairs, origin);

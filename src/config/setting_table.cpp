@@ -34,8 +34,10 @@ constexpr SettingKey kListeningSettings[] = {
      "TCP port, also part of the unix socket's name.",
      Trait::kRestart,
      {0, kPortBounds.max}},
-    {"listen_backlog", &Settings::listen_backlog, "128",
-     "Connections the kernel holds until they are accepted.", Trait::kRestart},
+    {"listen_backlog", &Settings::listen_backlog, "4096",
+     "Connections the kernel holds until they are accepted, up to its `net.core.somaxconn`. 0: "
+     "that many.",
+     Trait::kRestart, kLimitBounds},
     {"unix_socket_dir", &Settings::unix_socket_dir, "/tmp",
      "Directory of the unix socket, and of servers that have no `host`. `@name` is abstract. "
      "Empty: no socket.",
@@ -55,11 +57,14 @@ constexpr SettingKey kPoolSettings[] = {
     {"max_client_conn", &Settings::max_client_conn, "100",
      "Most client connections. The console is exempt."},
     {"default_pool_size", &Settings::default_pool_size, "20",
-     "Server connections for each pair of database and user. 0: no limit."},
+     "Server connections for each pair of database and user. 0: no limit.", Trait::kPlain,
+     kLimitBounds},
     {"min_pool_size", &Settings::min_pool_size, "0",
-     "Server connections kept open while a pool has a client or a forced user."},
+     "Server connections kept open while a pool has a client or a forced user.", Trait::kPlain,
+     kLimitBounds},
     {"reserve_pool_size", &Settings::reserve_pool_size, "0",
-     "Extra server connections for a full pool whose clients have waited."},
+     "Extra server connections for a full pool whose clients have waited.", Trait::kPlain,
+     kLimitBounds},
     {"reserve_pool_timeout", &Settings::reserve_pool_timeout, "5",
      "Wait after which the reserve is used. 0: never."},
     {"max_db_connections", &Settings::max_db_connections, "0",
@@ -80,7 +85,8 @@ constexpr SettingKey kPoolSettings[] = {
     {"autodb_idle_timeout", &Settings::autodb_idle_timeout, "3600",
      "Forget a database made by `*` after this long unused."},
     {"pool_idle_timeout", &Settings::pool_idle_timeout, "0",
-     "Forget a pool after this long with no client and no server connection."},
+     "Forget a pool after this long with no client and no server connection. The pool of a user "
+     "who is not in `auth_file` is forgotten at once."},
 };
 
 constexpr SettingKey kSessionSettings[] = {
@@ -89,11 +95,11 @@ constexpr SettingKey kSessionSettings[] = {
     {"server_reset_query_always", &Settings::server_reset_query_always, "0",
      "Run `server_reset_query` in the other modes too."},
     {"max_prepared_statements", &Settings::max_prepared_statements, "200",
-     "Prepared statements kept on each server connection."},
+     "Prepared statements kept on each server connection.", Trait::kPlain, kLimitBounds},
     {"pin_temp_objects", &Settings::pin_temp_objects, "1",
      "A client keeps its server connection while it has temporary objects."},
     {"ignore_startup_parameters", &Settings::ignore_startup_parameters, "",
-     "Startup parameters to drop."},
+     "Startup parameters to drop, unless PgBouncer would track them."},
     {"application_name_add_host", &Settings::application_name_add_host, "0",
      "Append the client's address and port to `application_name`."},
     {"disable_pqexec", &Settings::disable_pqexec, "0", "Refuse the simple query protocol."},
@@ -138,7 +144,8 @@ constexpr SettingKey kServerSettings[] = {
     {"server_connect_timeout", &Settings::server_connect_timeout, "15",
      "Time allowed to connect and log in to a server."},
     {"server_login_retry", &Settings::server_login_retry, "15",
-     "Pause after a server rejects a login."},
+     "Pause after a server rejects a login. A client that logs in meanwhile has the server tried "
+     "again at once."},
     {"server_check_query", &Settings::server_check_query, "<empty>",
      "Tests a server connection that has been idle. `<empty>` sends an empty query; no value skips "
      "the test.",
@@ -210,7 +217,7 @@ constexpr SettingKey kTlsSettings[] = {
     {"client_tls_dheparams", &Settings::client_tls_dheparams, "auto",
      "Diffie-Hellman parameters: `auto` or `none`."},
     {"client_tls_ecdhcurve", &Settings::client_tls_ecdhcurve, "auto",
-     "Curve for key exchange, or `auto`."},
+     "Curve for key exchange. `auto` and `none` leave it to OpenSSL."},
     {"server_tls_sslmode", &Settings::server_tls_sslmode, "prefer",
      "As libpq's `sslmode`: `disable`, `allow`, `prefer`, `require`, `verify-ca` or "
      "`verify-full`."},
@@ -246,7 +253,8 @@ constexpr SettingKey kReportSettings[] = {
      "Period of that line and of the averages in SHOW STATS.",
      Trait::kRestart,
      {1}},
-    {"verbose", &Settings::verbose, "0", "1 or more adds debugging lines."},
+    {"verbose", &Settings::verbose, "0", "1 or more adds debugging lines.", Trait::kPlain,
+     kLimitBounds},
     {"metrics_addr", &Settings::metrics_addr, "127.0.0.1",
      "Address of the HTTP server for `/metrics`.", Trait::kRestart},
     {"metrics_port",
@@ -263,23 +271,24 @@ constexpr SettingKey kReportSettings[] = {
 constexpr SettingKey kTcpSettings[] = {
     {"tcp_keepalive", &Settings::tcp_keepalive, "1", "Probe idle connections."},
     {"tcp_keepidle", &Settings::tcp_keepidle, "0",
-     "Seconds of silence before the first probe. 0: the system's value."},
+     "Seconds of silence before the first probe. 0: 15 for servers, the system's value for "
+     "clients."},
     {"tcp_keepintvl", &Settings::tcp_keepintvl, "0",
-     "Seconds between probes. 0: the system's value."},
+     "Seconds between probes. 0: 5 for servers, the system's value for clients."},
     {"tcp_keepcnt", &Settings::tcp_keepcnt, "0",
-     "Unanswered probes that end a connection. 0: the system's value."},
+     "Unanswered probes that end a connection. 0: 6 for servers, the system's value for clients."},
     {"tcp_user_timeout", &Settings::tcp_user_timeout, "0",
-     "Milliseconds that sent data may go unacknowledged. 0: the system's value."},
+     "Milliseconds that sent data may go unacknowledged or unread. 0: a server that acknowledges "
+     "nothing for 45 s is given up, and clients have the system's value."},
     {"tcp_socket_buffer", &Settings::tcp_socket_buffer, "0",
-     "Bytes in each kernel socket buffer. 0: the system's value."},
+     "Bytes in each kernel socket buffer. 0: the system's value.", Trait::kPlain, kLimitBounds},
     {"tcp_defer_accept", &Settings::tcp_defer_accept, "1",
      "Accept a connection only once its first bytes arrive.", Trait::kRestart},
 };
 
 constexpr SettingKey kUnusedSettings[] = {
     {"track_extra_parameters", &Settings::track_extra_parameters, "IntervalStyle",
-     "Every setting follows its client. These are only spared when `options` is an ignored startup "
-     "parameter.",
+     "Every setting follows its client. These are only spared by `ignore_startup_parameters`.",
      Trait::kUnused},
     {"pkt_buf", &Settings::pkt_buf, "4096", "Buffers belong to the workers and size themselves.",
      Trait::kUnused},

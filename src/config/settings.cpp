@@ -1,5 +1,6 @@
 #include "pgbraid/config/settings.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,21 +10,20 @@
 namespace pgbraid::config {
 namespace {
 
-// Takes off the quotes and the trailing comment that other ini dialects allow. PgBouncer reads
-// them as data: harmless where that is an error anyway, but in a name or path a comment is
-// ambiguous.
-Result<std::string> bare_value(const SettingKey& key, std::string_view text) {
+// Takes off the quotes and the trailing comment that other ini dialects allow, where they cannot be
+// part of the value. Elsewhere they are data, as in PgBouncer, and `doubts` gains a sentence.
+std::string bare_value(const SettingKey& key, std::string_view text, Names& doubts) {
   if (key.trait == Trait::kVerbatim || key.trait == Trait::kSecret) return std::string(text);
   if (text.starts_with('"') || text.starts_with('\'')) {
     std::string_view rest = text;
     const auto inner = take_quoted(rest);
     rest = trim(rest);
     if (inner && (rest.empty() || rest[0] == ';' || rest[0] == '#')) return *inner;
-    return fail(fmt::format("{}: put quotes around the whole value or leave them out", key.name));
+    doubts.push_back(fmt::format("{}: quotes around a part of the value count as text", key.name));
   }
   if (text.find(kNoBreakSpace) != std::string_view::npos) {
-    return fail(fmt::format(
-        "{}: the value holds a no-break space; retype the blank, or quote the value", key.name));
+    doubts.push_back(
+        fmt::format("{}: the value holds a no-break space, which is not a blank", key.name));
   }
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] != ';' && text[i] != '#') continue;
@@ -31,11 +31,27 @@ Result<std::string> bare_value(const SettingKey& key, std::string_view text) {
     if (!std::holds_alternative<std::string Settings::*>(key.field)) {
       return std::string(trim(text.substr(0, i)));
     }
-    return fail(
-        fmt::format("{}: {} may be a comment; give it its own line, or quote the whole value",
-                    key.name, shown(text.substr(i))));
+    doubts.push_back(fmt::format("{}: {} is part of the value; give a comment its own line",
+                                 key.name, shown(text.substr(i))));
+    break;
   }
   return std::string(text);
+}
+
+Names words_in(const std::string& text) {
+  return absl::StrSplit(text, absl::ByAnyChar(", \t"), absl::SkipEmpty());
+}
+
+// Brings the other spellings that PgBouncer takes for some keys to the one that is parsed.
+std::string usual_spelling(const SettingKey& key, std::string value) {
+  if (key.name == "ignore_startup_parameters" || key.name == "syslog_facility")
+    value = lower(value);
+  if (key.name == "ignore_startup_parameters" || key.name == "listen_addr")
+    return print_value(words_in(value));
+  // PgBouncer's sample file and manual write these placeholders.
+  if (key.name.ends_with("_ca_file") && value == "<system default>") return "";
+  if (key.name.ends_with("_tls13_ciphers") && value == "<empty>") return "";
+  return value;
 }
 
 std::string print_setting(const Settings& settings, const SettingKey& key) {
@@ -48,6 +64,12 @@ std::string print_setting(const Settings& settings, const SettingKey& key) {
 
 bool contains(const Names& names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool lists_user(const Names& users, std::string_view user) {
+  return std::any_of(users.begin(), users.end(), [user](const std::string& item) {
+    return item == user || contains(words_in(item), user);
+  });
 }
 
 std::span<const SettingKey> setting_keys() {
@@ -72,14 +94,15 @@ Result<const SettingKey*> find_setting(std::string_view name) {
       fmt::format("unknown setting {}{}", shown(name), SettingKey::nearest(setting_keys(), meant)));
 }
 
-Result<> assign_setting(Settings& settings, const SettingKey& key, std::string_view text) {
-  auto value = bare_value(key, trim(text));
-  if (!value) return fail(value.error());
-  if (key.name == "ignore_startup_parameters" || key.name == "syslog_facility")
-    *value = lower(*value);
-  // PgBouncer's sample file writes this placeholder.
-  if (key.name.ends_with("_ca_file") && *value == "<system default>") value->clear();
-  return key.assign(settings, *value);
+Result<Names> assign_setting(Settings& settings, const SettingKey& key, std::string_view text) {
+  Names doubts;
+  std::string value = usual_spelling(key, bare_value(key, trim(text), doubts));
+  if (key.name == "stats_period" && value == "0") {
+    value = key.default_text;
+    doubts.push_back(
+        fmt::format("stats_period cannot be 0, so it is {}; log_stats = 0 stops the line", value));
+  }
+  return key.assign(settings, value).map([&] { return doubts; });
 }
 
 Names keep_restart_values(Settings& fresh, const Settings& running) {

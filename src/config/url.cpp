@@ -10,9 +10,11 @@ namespace {
 
 using Rename = std::pair<std::string_view, std::string_view>;
 
-constexpr Rename kUrlDefaults[] = {{"listen_addr", "127.0.0.1"}, {"listen_backlog", "4096"},
-                                   {"max_client_conn", "500"},   {"metrics_port", "9127"},
-                                   {"pool_mode", "transaction"}, {"auth_type", "scram-sha-256"}};
+constexpr Rename kUrlDefaults[] = {{"listen_addr", "127.0.0.1"},
+                                   {"max_client_conn", "500"},
+                                   {"metrics_port", "9127"},
+                                   {"pool_mode", "transaction"},
+                                   {"auth_type", "scram-sha-256"}};
 constexpr Rename kUrlSettings[] = {{"sslmode", "server_tls_sslmode"},
                                    {"sslrootcert", "server_tls_ca_file"},
                                    {"sslcert", "server_tls_cert_file"},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <limits>
 
 #include "pgbraid/config/text.h"
 
@@ -91,7 +92,9 @@ Result<> read_value(std::string_view text, Bounds /*bounds*/, bool& out) {
   const bool yes = word == "on" || word == "true" || word == "yes";
   const bool no = word == "off" || word == "false" || word == "no";
   int number = yes ? 1 : 0;
-  if (!yes && !no && !read_value(text, {}, number)) return expected_value("1, 0, on or off", text);
+  const std::string_view magnitude = text.substr(text.starts_with('-') ? 1 : 0);
+  if (!yes && !no && !read_value(magnitude, {}, number))
+    return expected_value("1, 0, on or off", text);
   out = number != 0;
   return {};
 }
@@ -105,12 +108,13 @@ Result<> read_value(std::string_view text, Bounds bounds, int& out) {
   }
   int number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
+  if (bounds.min < 0) number = std::max(number, 0);
   if (error != std::errc{} || end != digits.end() || number < bounds.min || number > bounds.max) {
     return expected_value(fmt::format("a whole number from {} to {}{}", std::max(bounds.min, 0),
                                       bounds.max, base == 8 ? " (a leading 0 means octal)" : ""),
                           text);
   }
-  out = std::max(number, 0);
+  out = number;
   return {};
 }
 
@@ -129,8 +133,9 @@ Result<> read_value(std::string_view text, Bounds /*bounds*/, std::size_t& bytes
 }
 
 Result<> read_value(std::string_view text, Bounds bounds, Duration& out) {
-  const auto time = read_quantity(text, kTimeUnits, kMaxNanoseconds);
+  auto time = read_quantity(text, kTimeUnits, std::numeric_limits<double>::infinity());
   if (!time) return expected_value("a time such as 30, 0.5, 250ms, 30s, 5min, 1h or 1d", text);
+  time = std::min(*time, kMaxNanoseconds);  // People write a row of nines for "never".
   // Zero turns a timeout off, so a tiny time must not round down to it.
   out = std::chrono::nanoseconds(*time > 0 ? std::max(1LL, std::llround(*time)) : 0);
   if (out < std::chrono::seconds(bounds.min)) {

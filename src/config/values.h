@@ -16,7 +16,7 @@
 namespace pgbraid::config {
 
 struct Bounds {
-  int min = 0;  // With -1, that value is a second spelling of 0.
+  int min = 0;  // With -1, every negative number is another spelling of 0.
   int max = INT_MAX;
   bool c_prefixes = false;  // 010 is octal and 0x10 hexadecimal.
 };
@@ -58,7 +58,8 @@ Result<> read_value(std::string_view text, Bounds /*bounds*/, E& out) {
 template <typename T>
 Result<> read_value(std::string_view text, Bounds bounds, std::optional<T>& out) {
   out.reset();
-  if (text == "-1") return {};  // PgBouncer's way to write "not set".
+  // A negative number is PgBouncer's way to write "not set".
+  if (int number = 1; text.starts_with('-') && read_value(text, Bounds{-1}, number)) return {};
   return read_value(text, bounds, out.emplace());
 }
 

@@ -17,6 +17,8 @@ class Connecting final : public Operation {
     if (!socket) return fail(socket.error());
     socket_ = std::move(*socket);
     if (auto applied = socket_.apply(options, address.family()); !applied) return applied;
+    if (options.buffer_bytes > 0) socket_.fit_segments_to(options.buffer_bytes);
+    if (!address.is_unix()) silence_limit_ = options.silence_limit;
     sockaddr_storage native;
     const socklen_t size = address.to_native(native);
     if (::connect(socket_.fd(), reinterpret_cast<sockaddr*>(&native), size) != 0 &&
@@ -44,13 +46,16 @@ class Connecting final : public Operation {
       socket_.close();
       take_callback()(fail(error_text(error)));
     } else {
-      take_callback()(std::make_unique<Stream>(loop_, std::move(socket_)));
+      auto stream = std::make_unique<Stream>(loop_, std::move(socket_));
+      if (silence_limit_ > Duration::zero()) stream->limit_silence(silence_limit_);
+      take_callback()(std::move(stream));
     }
   }
 
   Loop& loop_;
   Connected done_;
   Socket socket_;
+  Duration silence_limit_{};
   Handle<uv_poll_t> poll_;
 };
 

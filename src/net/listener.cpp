@@ -128,6 +128,11 @@ Result<> Listener::start(Loop& loop, Callback<Socket> accepted) {
   return {};
 }
 
+void Listener::set_socket_options(const SocketOptions& options) {
+  options_ = options;
+  socket_.fit_segments_to(options.buffer_bytes);
+}
+
 void Listener::watch() {
   if (spare_.fd() < 0) spare_ = spare_descriptor();
   uv_poll_start(poll_.get(), UV_READABLE, [](uv_poll_t* poll, int status, int) {

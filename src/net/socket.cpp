@@ -5,12 +5,25 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <system_error>
 
 namespace pgbraid::net {
+namespace {
+
+std::atomic<std::size_t> open_sockets{0};
+
+}  // namespace
 
 std::string error_text(int number) { return std::generic_category().message(number); }
+
+Socket::Socket(int fd, Address peer) : peer_(std::move(peer)), fd_(fd) {
+  if (fd_ >= 0) open_sockets.fetch_add(1, std::memory_order_relaxed);
+}
+
+std::size_t Socket::open_count() { return open_sockets.load(std::memory_order_relaxed); }
 
 Socket& Socket::operator=(Socket&& other) noexcept {
   std::swap(peer_, other.peer_);
@@ -26,7 +39,9 @@ Result<Socket> Socket::open(int family, Address peer) {
 }
 
 void Socket::close() {
-  if (fd_ >= 0) ::close(std::exchange(fd_, -1));
+  if (fd_ < 0) return;
+  ::close(std::exchange(fd_, -1));
+  open_sockets.fetch_sub(1, std::memory_order_relaxed);
 }
 
 Address Socket::local() const {
@@ -49,6 +64,18 @@ Result<> Socket::set_option(int level, int name, int value, std::string_view wha
   if (setsockopt(fd_, level, name, &value, sizeof value) == 0) return {};
   const std::string why = error_text(errno);
   return fail(fmt::format("cannot set {} to {}: {}", what, value, why));
+}
+
+// A receiver delays its acknowledgement until it has two segments. Where a buffer holds fewer, as
+// with loopback's segments of 64 kB, the sender would wait out that delay for each bufferful.
+void Socket::fit_segments_to(int buffer_bytes) const {
+  constexpr int kSegmentsInABuffer = 4;
+  constexpr int kSmallestSegment = 536;
+  constexpr int kLargestSegment = 32767;  // The most that TCP_MAXSEG takes.
+  const int size = std::max(buffer_bytes / kSegmentsInABuffer, kSmallestSegment);
+  const bool limited = buffer_bytes > 0 && size <= kLargestSegment;
+  // A unix socket has no segments, and refuses the option.
+  (void)set_option(IPPROTO_TCP, TCP_MAXSEG, limited ? size : 0, "TCP_MAXSEG");
 }
 
 Result<> Socket::apply(const SocketOptions& options, int family) const {

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "open_poll.h"
+#include "silence_watch.h"
 #include "tls_session.h"
 
 namespace pgbraid::net {
@@ -48,6 +49,7 @@ void Stream::detach() {
   if (gone_ != nullptr) *std::exchange(gone_, nullptr) = true;
   if (slot_ != kNoSlot) loop_->dirty_[std::exchange(slot_, kNoSlot)] = nullptr;
   poll_.reset();
+  if (silence_watch_) silence_watch_->stop();
   watched_ = 0;
   loop_ = nullptr;
 }
@@ -214,7 +216,13 @@ std::size_t Stream::write_some(std::string_view bytes) {
       tls_ ? tls_->write(bytes)
            : transfer_of(::send(socket_.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
   if (sent.ended) end_with(State::kBroken, sent.error);
+  if (silence_watch_ && loop_ != nullptr) silence_watch_->note_output(*loop_);
   return sent.bytes;
+}
+
+void Stream::limit_silence(Duration limit) {
+  silence_watch_ = std::make_unique<SilenceWatch>(socket_.fd(), limit,
+                                                  [this] { end_with(State::kBroken, ETIMEDOUT); });
 }
 
 void Stream::finish_output() {

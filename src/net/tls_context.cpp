@@ -53,11 +53,10 @@ Result<> use_protocols(SSL_CTX* context, const TlsOptions& options) {
 
 Result<> use_ciphers(SSL_CTX* context, const TlsOptions& options) {
   constexpr const char* kUsual = nullptr;
-  constexpr const char* kStrong = "HIGH+EECDH+AESGCM:HIGH+EECDH+CHACHA20:HIGH+EDH+AESGCM:!aNULL";
   constexpr std::pair<std::string_view, const char*> kNames[] = {
-      {"", kUsual},        {"default", kUsual}, {"normal", kUsual},
-      {"compat", kUsual},  {"legacy", kUsual},  {"insecure", "ALL:!aNULL"},
-      {"secure", kStrong}, {"fast", kUsual},    {"all", "ALL:!aNULL"}};
+      {"", kUsual},       {"default", kUsual}, {"normal", kUsual},
+      {"compat", kUsual}, {"legacy", kUsual},  {"insecure", "ALL:!aNULL"},
+      {"secure", kUsual}, {"fast", kUsual},    {"all", "ALL:!aNULL"}};
   const char* list = options.ciphers.c_str();
   for (const auto& [name, meaning] : kNames) {
     if (same_word(name, options.ciphers)) list = meaning;
@@ -81,8 +80,8 @@ Result<> use_key_exchange(SSL_CTX* context, const TlsOptions& options) {
                             options.dh_params));
   }
   std::string curves = options.ecdh_curve;
-  if (curves.empty() || same_word(curves, "auto")) return {};
-  if (same_word(curves, "none")) curves = "ffdhe2048:ffdhe3072:ffdhe4096";
+  // In PgBouncer `none` names no curve, which leaves OpenSSL its own choice as `auto` does.
+  if (curves.empty() || same_word(curves, "auto") || same_word(curves, "none")) return {};
   std::replace(curves.begin(), curves.end(), ',', ':');
   if (SSL_CTX_set1_groups_list(context, curves.c_str()) != 1) return rejected("curve", curves);
   return {};
@@ -109,6 +108,8 @@ Result<> use_identity(SSL_CTX* context, const TlsOptions& options) {
 
 Result<> use_trust(SSL_CTX* context, const TlsOptions& options) {
   const bool accepting = options.role == TlsRole::kAccept;
+  // Images and charts name a CA file whatever the mode, and often it does not exist.
+  if (!accepting && options.verify == TlsVerify::kNone) return {};
   if (!options.ca_file.empty()) {
     if (SSL_CTX_load_verify_file(context, options.ca_file.c_str()) != 1) {
       return rejected("CA file", options.ca_file);

@@ -10,14 +10,20 @@
 namespace pgbraid::proxy {
 namespace {
 
-FoundSecret read_secret(const session::Answers& answers) {
-  if (!answers) return fail(answers.error().message);
+tl::unexpected<Refusal> lookup_failed(const std::string& why) {
+  return tl::unexpected(Refusal{"bouncer config error", "auth_query failed: " + why});
+}
+
+// As in PgBouncer, the last row counts if there are several.
+FoundUser read_user(const session::Answers& answers) {
+  if (!answers) return lookup_failed(answers.error().message);
   const std::vector<wire::Row>& rows = answers->front();
   if (rows.empty()) return std::nullopt;
-  if (rows.size() > 1 || rows.front().size() != 2)
-    return fail("auth_query must return at most one row, of two columns");
-  if (!rows.front()[0]) return std::nullopt;
-  return rows.front()[1].value_or("");
+  const wire::Row& row = rows.back();
+  if (row.size() != 2) return lookup_failed("it must return two columns");
+  std::string name = row[0].value_or("");
+  if (name.empty() || name.size() > wire::kMaxNameSize) return std::nullopt;
+  return UserSecret{std::move(name), row[1].value_or("")};
 }
 
 // Gives a result on the next turn of the loop, unless it is dropped first.
@@ -40,13 +46,13 @@ void move_in(Worker& worker, Admitted admitted, Identity&& identity) {
 
 }  // namespace
 
+Reception::Reception(Worker& worker) : worker_(worker), logins_(worker.loop()) {}
+
 void Reception::receive(net::Socket socket) {
-  auto login = std::make_unique<ClientLogin>(
+  logins_.add(std::make_unique<ClientLogin>(
       worker_.loop(), worker_.shared().next_id(),
       std::make_unique<net::Stream>(worker_.loop(), std::move(socket)),
-      static_cast<LoginHost&>(*this));
-  ClientLogin* key = login.get();
-  logins_.emplace(key, std::move(login));
+      static_cast<LoginHost&>(*this)));
 }
 
 config::SnapshotPtr Reception::config() const { return worker_.setup().config; }
@@ -55,42 +61,45 @@ std::shared_ptr<const net::TlsContext> Reception::client_tls() const {
   return worker_.setup().logins.client_tls;
 }
 
-net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<FoundSecret> done) {
-  auto target = Target::named(worker_, query.database, query.auth_user);
-  if (!target) {
+net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<FoundUser> done) {
+  const auto fail_soon = [&](const tl::unexpected<Refusal>& refusal) {
     return std::make_unique<Later>(
-        worker_.loop(),
-        [why = target.error(), done = std::move(done)]() mutable { call_last(done, fail(why)); });
+        worker_.loop(), [refusal, done = std::move(done)]() mutable { call_last(done, refusal); });
+  };
+  auto target = Target::named(worker_, query.database, query.auth_user);
+  if (!target) return fail_soon(lookup_failed(target.error()));
+  if (target->database().shared->disabled) {
+    return fail_soon(tl::unexpected(
+        Refusal{fmt::format("authentication database \"{}\" is disabled", query.database)}));
   }
   return std::make_unique<InternalQuery>(
       std::move(*target), std::vector<session::Question>{{query.text, {query.user}}},
       [done = std::move(done)](const session::Answers& answers, session::Backend* backend) mutable {
+        // The client is told why no server could be had, such as a database that does not exist.
+        // An error of the query itself may quote a secret, and is for the log alone.
+        if (backend == nullptr && !answers) {
+          const wire::Error& error = answers.error();
+          return done(
+              tl::unexpected(Refusal{error.message, "auth_query could not run", error.code}));
+        }
         if (backend != nullptr) backend->residue.dirty = true;  // auth_query may call anything.
-        done(read_secret(answers));
+        done(read_user(answers));
       });
 }
 
-void Reception::on_login_failed(ClientLogin& login) { logins_.erase(&login); }
+void Reception::on_login_failed(ClientLogin& login) { logins_.erase(login); }
 
 void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream> stream,
                                  Identity identity) {
   const std::uint64_t id = login.id();
-  logins_.erase(&login);
+  logins_.erase(login);
   if (identity.console) return send_to_console(id, std::move(stream), std::move(identity));
 
   Shared& shared = worker_.shared();
   const bool closed = shared.draining || (shared.refusing_unix_logins && stream->peer().is_unix());
   auto seat = closed ? fail("pooler is shutting down")
                      : shared.registry.admit(identity.database, identity.user);
-  if (!seat) {
-    const std::string name = log_name('C', id, stream.get(), identity.database, identity.user);
-    if (worker_.settings().log_disconnections)
-      net::log::info("{} closing because: {}", name, seat.error());
-    if (worker_.settings().log_pooler_errors)
-      net::log::warning("{} pooler error: {}", name, seat.error());
-    wire::write_error(stream->out(), wire::Severity::kFatal, pooler_error(seat.error()));
-    return net::close_after_flush(std::move(stream));
-  }
+  if (!seat) return turn_away(id, std::move(stream), identity, seat.error());
   const std::shared_ptr<Account> account = worker_.account(seat->database(), identity.user);
   account->learn(identity.credentials);
   const CancelKeys::Owner owner{id, worker_.index(),
@@ -109,12 +118,25 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
   }
 }
 
+void Reception::turn_away(std::uint64_t id, std::unique_ptr<net::Stream> stream,
+                          const Identity& identity, const std::string& why) {
+  const std::string name = log_name('C', id, stream.get(), identity.database, identity.user);
+  if (worker_.settings().log_disconnections) net::log::info("{} closing because: {}", name, why);
+  if (worker_.settings().log_pooler_errors) net::log::warning("{} pooler error: {}", name, why);
+  wire::write_error(stream->out(), wire::Severity::kFatal, pooler_error(why));
+  net::close_after_flush(std::move(stream));
+}
+
 void Reception::send_to_console(std::uint64_t id, std::unique_ptr<net::Stream> stream,
                                 Identity identity) {
   Shared& shared = worker_.shared();
   ConsoleDoor* console = shared.console;
   if (console == nullptr) return;
-  ConsoleLogin login{std::move(identity.user), identity.console.value_or(Rights::kStats), "", id};
+  const Rights rights = identity.console.value_or(Rights::kStats);
+  auto seat = shared.registry.admit_to_console(identity.user, rights);
+  if (!seat) return turn_away(id, std::move(stream), identity, seat.error());
+  ConsoleLogin login{std::move(identity.user), rights, "", id};
+  login.seat = std::move(*seat);
   for (const wire::Parameter& parameter : identity.parameters) {
     if (parameter.name == session::kApplicationName) login.application_name = parameter.value;
   }
@@ -127,7 +149,7 @@ void Reception::send_to_console(std::uint64_t id, std::unique_ptr<net::Stream> s
 
 void Reception::on_cancel_request(ClientLogin& login, std::unique_ptr<net::Stream> stream,
                                   std::string key) {
-  logins_.erase(&login);
+  logins_.erase(login);
   Shared& shared = worker_.shared();
   const int self = worker_.settings().peer_id;
   if (const int peer = CancelKeys::peer_of(key); self > 0 && peer != self) {

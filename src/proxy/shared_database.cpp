@@ -53,8 +53,11 @@ auth::Credentials SharedDatabase::credentials(const config::Snapshot& config,
                                               const std::string& user) const {
   const std::lock_guard lock(mutex_);
   const config::Database& entry = *layout_.config;
-  if (user == entry.user && !entry.password.empty())
-    return auth::Credentials::from_secret(entry.password);
+  // A SCRAM secret in password= answers nothing, but a client of that name may have shown its key.
+  if (user == entry.user) {
+    auto forced = auth::Credentials::from_secret(entry.password);
+    if (!forced.empty()) return forced;
+  }
   if (const auto learnt = learnt_.find(user); learnt != learnt_.end()) return learnt->second;
   const std::string* secret = config.secret(user);
   return secret == nullptr ? auth::Credentials{} : auth::Credentials::from_secret(*secret);
@@ -78,6 +81,11 @@ void SharedDatabase::forget_credentials(const config::Snapshot& before,
     const std::string* is = after.secret(learnt.first);
     return was != nullptr && (is == nullptr || *is != *was);
   });
+}
+
+void SharedDatabase::forget_credentials(const std::string& user) {
+  const std::lock_guard lock(mutex_);
+  learnt_.erase(user);
 }
 
 pool::TenantRules tenant_rules(const config::Snapshot& config, config::TenantType type) {

@@ -14,7 +14,6 @@ namespace pgbraid::wire {
 namespace {
 
 constexpr std::size_t kOpeningHeaderSize = 8;
-constexpr std::size_t kMaxNameSize = 63;
 
 std::string folded(std::string_view text) {
   std::string lower(text);
@@ -53,14 +52,45 @@ std::optional<Replication> read_replication(std::string_view text) {
   return std::nullopt;
 }
 
-// Drops each setting that is given again later, or whose folded name is in `seen`.
-Parameters last_of_each(Parameters all, absl::flat_hash_set<std::string> seen) {
+// Drops each setting that is given again later.
+Parameters last_of_each(Parameters all) {
+  absl::flat_hash_set<std::string> seen;
   Parameters kept;
   for (auto it = all.rbegin(); it != all.rend(); ++it) {
     if (seen.insert(folded(it->name)).second) kept.push_back(std::move(*it));
   }
   std::reverse(kept.begin(), kept.end());
   return kept;
+}
+
+// The folded names that PgBouncer applies whatever it is told to ignore. Applications rely on it.
+absl::flat_hash_set<std::string> tracked_names(std::string_view extra) {
+  absl::flat_hash_set<std::string> names = absl::StrSplit(folded(extra), absl::ByAnyChar(", \t\""));
+  names.insert({"application_name", "client_encoding", "datestyle", "standard_conforming_strings",
+                "timezone"});
+  return names;
+}
+
+// The settings in `options`, then the packet's `own`, less those that are to be ignored.
+Result<Parameters> applied_settings(std::string_view options, Parameters own,
+                                    std::span<const std::string> ignored,
+                                    std::string_view extra_tracked) {
+  absl::flat_hash_set<std::string> dropped;
+  for (const auto& name : ignored) dropped.insert(folded(name));
+  const auto tracked = tracked_names(extra_tracked);
+  const auto untracked = [&](const Parameter& one) { return !tracked.contains(folded(one.name)); };
+
+  auto settings = split_options(options);
+  if (dropped.contains("options")) {
+    settings = settings.value_or(Parameters());
+    std::erase_if(*settings, untracked);
+  }
+  if (!settings) return settings;
+  std::move(own.begin(), own.end(), std::back_inserter(*settings));
+  std::erase_if(*settings, [&](const Parameter& one) {
+    return dropped.contains(folded(one.name)) && untracked(one);
+  });
+  return last_of_each(std::move(*settings));
 }
 
 }  // namespace
@@ -115,17 +145,6 @@ Result<Parameters> split_options(std::string_view options) {
   return settings;
 }
 
-// PgBouncer applies these even where `options` is ignored, and applications rely on it.
-Parameters only_tracked(Parameters settings, std::string_view extra) {
-  absl::flat_hash_set<std::string> tracked =
-      absl::StrSplit(folded(extra), absl::ByAnyChar(", \t\""));
-  tracked.insert({"application_name", "client_encoding", "datestyle", "standard_conforming_strings",
-                  "timezone"});
-  std::erase_if(settings,
-                [&](const Parameter& setting) { return !tracked.contains(folded(setting.name)); });
-  return settings;
-}
-
 Result<Startup, Error> read_startup(const Opening& opening, std::span<const std::string> ignored,
                                     std::string_view tracked) {
   const auto asked = static_cast<std::uint32_t>(opening.version);
@@ -134,9 +153,6 @@ Result<Startup, Error> read_startup(const Opening& opening, std::span<const std:
                                     "." + std::to_string(asked & 0xffff) +
                                     ": server supports 3.0 to 3.2");
   }
-  absl::flat_hash_set<std::string> dropped;
-  for (const auto& name : ignored) dropped.insert(folded(name));
-
   Startup startup;
   Parameters own;
   std::string_view options;
@@ -172,12 +188,9 @@ Result<Startup, Error> read_startup(const Opening& opening, std::span<const std:
     return bad_startup("42622", "user or database name is longer than 63 bytes");
   }
 
-  auto settings = split_options(options);
-  if (dropped.contains("options"))
-    settings = only_tracked(settings.value_or(Parameters()), tracked);
+  auto settings = applied_settings(options, std::move(own), ignored, tracked);
   if (!settings) return bad_startup("42601", settings.error());
-  std::move(own.begin(), own.end(), std::back_inserter(*settings));
-  startup.parameters = last_of_each(std::move(*settings), std::move(dropped));
+  startup.parameters = std::move(*settings);
   // There is no version 3.1.
   startup.version = opening.version >= kProtocol32 ? kProtocol32 : kProtocol30;
   startup.must_negotiate =

@@ -287,20 +287,14 @@ Value socket_option(const Socket& socket, int level, int name) {
   return value;
 }
 
-TEST(Effect, TcpSettingsReachTheSocketsOfBothSides) {
-  Pooler pooler(pool_of(1, {{"tcp_keepidle", "41"},
-                            {"tcp_keepintvl", "42"},
-                            {"tcp_keepcnt", "43"},
-                            {"tcp_user_timeout", "44000"},
-                            {"tcp_socket_buffer", "45000"},
-                            {"listen_backlog", "46"},
-                            {"metrics_port", "0"}}));
-  const auto client = hold_backend(pooler);
+// The options of the listener and of each TCP connection, in the order of their descriptors.
+// Nothing if this machine does not let one process look at another's sockets.
+std::optional<Strings> tcp_options_of(Pooler& pooler) {
   const Socket process(static_cast<int>(syscall(SYS_pidfd_open, pooler.process().pid(), 0)));
   Strings seen;
   for (int fd = 0; fd < 200; ++fd) {
     const Socket copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.descriptor(), fd, 0)));
-    if (fd == 0 && !copy.open()) GTEST_SKIP() << "cannot look at another process's sockets";
+    if (fd == 0 && !copy.open()) return std::nullopt;
     if (socket_option(copy, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP) continue;
     const auto tcp = [&](int name) { return socket_option(copy, IPPROTO_TCP, name); };
     // For a listener, the kernel reports the backlog in tcpi_sacked.
@@ -312,7 +306,32 @@ TEST(Effect, TcpSettingsReachTheSocketsOfBothSides) {
                           tcp(TCP_KEEPIDLE), tcp(TCP_KEEPINTVL), tcp(TCP_KEEPCNT),
                           tcp(TCP_USER_TIMEOUT), socket_option(copy, SOL_SOCKET, SO_SNDBUF) / 2));
   }
-  EXPECT_EQ(seen, (Strings{"46 true", "1 41 42 43 44000 45000", "1 41 42 43 44000 45000"}));
+  return seen;
+}
+
+TEST(Effect, TcpSettingsReachTheSocketsOfBothSides) {
+  Pooler pooler(pool_of(1, {{"tcp_keepidle", "41"},
+                            {"tcp_keepintvl", "42"},
+                            {"tcp_keepcnt", "43"},
+                            {"tcp_user_timeout", "44000"},
+                            {"tcp_socket_buffer", "45000"},
+                            {"listen_backlog", "46"},
+                            {"metrics_port", "0"}}));
+  const auto client = hold_backend(pooler);
+  const auto seen = tcp_options_of(pooler);
+  if (!seen) GTEST_SKIP() << "cannot look at another process's sockets";
+  EXPECT_EQ(*seen, (Strings{"46 true", "1 41 42 43 44000 45000", "1 41 42 43 44000 45000"}));
+}
+
+TEST(Effect, ByDefaultServersAreProbedAndTheBacklogIsLong) {
+  Pooler pooler(pool_of(1, {{"metrics_port", "0"}}));
+  const auto client = hold_backend(pooler);
+  const auto seen = tcp_options_of(pooler);
+  if (!seen) GTEST_SKIP() << "cannot look at another process's sockets";
+  const int backlog = std::min(4096, std::stoi(read_file("/proc/sys/net/core/somaxconn")));
+  EXPECT_EQ(seen->front(), fmt::format("{} true", backlog));
+  const auto is_probed = [](const std::string& one) { return one.starts_with("1 15 5 6 0 "); };
+  EXPECT_EQ(std::count_if(seen->begin(), seen->end(), is_probed), 1);
 }
 
 TEST(Effect, MetricsListenOnlyWhereTold) {

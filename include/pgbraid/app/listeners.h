@@ -16,4 +16,7 @@ using Listeners = std::vector<std::unique_ptr<net::Listener>>;
 // The sockets that systemd passed or, if there are none, those the settings name. At least one.
 [[nodiscard]] Result<Listeners> open_listeners(const config::Settings& settings);
 
+// What listen() is given for the setting of that name.
+[[nodiscard]] int listen_backlog(const config::Settings& settings);
+
 }  // namespace pgbraid::app

@@ -16,7 +16,6 @@ namespace pgbraid::app {
 
 // Raises the limit on open descriptors as far as it will go.
 void raise_descriptor_limit();
-[[nodiscard]] std::uint64_t descriptor_limit();
 // What to tell the operator if max_client_conn cannot fit under `limit`.
 [[nodiscard]] std::optional<std::string> descriptor_shortage(const config::Settings& settings,
                                                              std::uint64_t limit);

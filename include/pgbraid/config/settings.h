@@ -38,6 +38,9 @@ enum class LogFormat : std::uint8_t { kText, kJson };
 
 using Names = std::vector<std::string>;
 [[nodiscard]] bool contains(const Names& names, std::string_view name);
+// For admin_users and stats_users, where PgBouncer lets blanks separate names as commas do, and
+// also finds a name that has a blank in it.
+[[nodiscard]] bool lists_user(const Names& users, std::string_view user);
 
 // The [pgbouncer] section. Defaults, ranges and meanings are in src/config/setting_table.cpp:
 // start from default_settings(). Zero turns a limit or timeout off; std::size_t fields are bytes.

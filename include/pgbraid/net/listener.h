@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,7 +12,7 @@
 namespace pgbraid::net {
 
 struct ListenOptions {
-  int backlog = 128;
+  int backlog = SOMAXCONN;
   bool reuse_port = false;
   bool defer_accept = false;
   unsigned unix_mode = 0777;
@@ -38,7 +40,7 @@ class Listener {
   // Accepts up to `most` waiting peers now. Closing a listener resets those that wait.
   void accept_some(int most);
   // For the connections accepted from now on.
-  void set_socket_options(const SocketOptions& options) { options_ = options; }
+  void set_socket_options(const SocketOptions& options);
 
   [[nodiscard]] const Address& address() const { return address_; }
 

@@ -2,10 +2,12 @@
 
 #include <sys/types.h>
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "pgbraid/base/clock.h"
 #include "pgbraid/net/address.h"
 
 namespace pgbraid::net {
@@ -18,6 +20,9 @@ struct SocketOptions {
   int keepalive_interval_seconds = 0;
   int user_timeout_ms = 0;
   int buffer_bytes = 0;
+  // For connect(): the stream fails once its output has gone unanswered this long. See
+  // SilenceWatch, which unlike user_timeout_ms spares a peer that is only slow to read.
+  Duration silence_limit = {};
 };
 
 struct PeerCredentials {
@@ -29,9 +34,11 @@ struct PeerCredentials {
 class Socket {
  public:
   [[nodiscard]] static Result<Socket> open(int family, Address peer = {});
+  // How many descriptors all the sockets of the process hold.
+  [[nodiscard]] static std::size_t open_count();
 
   Socket() = default;
-  explicit Socket(int fd, Address peer = {}) : peer_(std::move(peer)), fd_(fd) {}
+  explicit Socket(int fd, Address peer = {});
   Socket(Socket&& other) noexcept
       : peer_(std::move(other.peer_)), fd_(std::exchange(other.fd_, -1)) {}
   Socket& operator=(Socket&& other) noexcept;
@@ -47,6 +54,9 @@ class Socket {
   [[nodiscard]] std::optional<PeerCredentials> peer_credentials() const;
 
   [[nodiscard]] Result<> apply(const SocketOptions& options, int family) const;
+  // Keeps TCP segments small enough for buffers of that size; 0 lifts the limit. It works only
+  // ahead of the handshake: on a socket that is about to connect, or on a listening one.
+  void fit_segments_to(int buffer_bytes) const;
   [[nodiscard]] Result<> set_option(int level, int name, int value, std::string_view what) const;
   void close();
 

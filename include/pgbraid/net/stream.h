@@ -12,6 +12,7 @@
 
 namespace pgbraid::net {
 
+class SilenceWatch;
 class TlsSession;
 
 // Callbacks come only from the loop, never from inside a call to the stream. Each may destroy the
@@ -72,6 +73,8 @@ class Stream {
   [[nodiscard]] std::size_t pending_output() const { return closed() ? 0 : out_.size(); }
   // True once a hang-up or failure is known, which may be before on_closed(). Output is dropped.
   [[nodiscard]] bool closed() const { return state_ >= State::kBroken; }
+  // Makes a TCP stream fail once its peer has acknowledged no output for this long.
+  void limit_silence(Duration limit);
 
   // Each of these starts a handshake, whose steps run off the loop. The handler hears nothing
   // until `done` has run; after a failure it hears nothing more, and the stream is of no use.
@@ -146,6 +149,7 @@ class Stream {
   Socket socket_;
   Handle<uv_poll_s> poll_;  // After socket_: the watch must end before the descriptor closes.
   std::shared_ptr<TlsSession> tls_;
+  std::unique_ptr<SilenceWatch> silence_watch_;
   Buffer in_;
   Buffer out_;
   std::size_t input_limit_ = kReadSize;

@@ -30,7 +30,7 @@ struct TlsOptions {
   std::string ciphers = "default";   // OpenSSL's list, or default, secure, fast, normal, all.
   std::string tls13_ciphers;
   std::string dh_params = "auto";   // none, auto or legacy.
-  std::string ecdh_curve = "auto";  // none, auto or a list of curves.
+  std::string ecdh_curve = "auto";  // A list of curves; auto and none leave it to OpenSSL.
   std::string alpn = "postgresql";
 };
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <list>
 #include <memory>
 
 #include "pgbraid/proxy/login/cancel_sender.h"
-#include "pgbraid/proxy/login/client_login.h"
+#include "pgbraid/proxy/login/pending_logins.h"
 
 namespace pgbraid::proxy {
 
@@ -15,7 +13,7 @@ class Worker;
 // A worker's front door: runs the logins, and sends each connection on to where it belongs.
 class Reception final : private LoginHost {
  public:
-  explicit Reception(Worker& worker) : worker_(worker) {}
+  explicit Reception(Worker& worker);
 
   void receive(net::Socket socket);
   [[nodiscard]] std::size_t logins() const { return logins_.size(); }
@@ -32,18 +30,20 @@ class Reception final : private LoginHost {
   [[nodiscard]] config::SnapshotPtr config() const override;
   [[nodiscard]] std::shared_ptr<const net::TlsContext> client_tls() const override;
   [[nodiscard]] net::Pending look_up_secret(const SecretQuery& query,
-                                            net::Callback<FoundSecret> done) override;
+                                            net::Callback<FoundUser> done) override;
   void on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream> stream,
                         Identity identity) override;
   void on_cancel_request(ClientLogin& login, std::unique_ptr<net::Stream> stream,
                          std::string key) override;
   void on_login_failed(ClientLogin& login) override;
 
+  void turn_away(std::uint64_t id, std::unique_ptr<net::Stream> stream, const Identity& identity,
+                 const std::string& why);
   void send_to_console(std::uint64_t id, std::unique_ptr<net::Stream> stream, Identity identity);
   void forward_cancel(std::unique_ptr<net::Stream> stream, int peer, std::string key);
 
   Worker& worker_;
-  absl::flat_hash_map<ClientLogin*, std::unique_ptr<ClientLogin>> logins_;
+  PendingLogins logins_;
   std::list<Forward> forwards_;
 };
 

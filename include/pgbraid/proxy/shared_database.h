@@ -65,6 +65,8 @@ class SharedDatabase {
   bool learn_credentials(const std::string& user, const auth::Credentials& credentials);
   // Drops what was learnt of users whose line in the userlist has changed.
   void forget_credentials(const config::Snapshot& before, const config::Snapshot& after);
+  // Drops what was learnt of a user who has no client and no pool left.
+  void forget_credentials(const std::string& user);
 
  private:
   mutable std::mutex mutex_;  // Guards the rest.

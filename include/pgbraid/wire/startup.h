@@ -17,6 +17,7 @@ namespace pgbraid::wire {
 
 inline constexpr std::size_t kMaxStartupSize = 10'000;  // Without the length; PostgreSQL's limit.
 inline constexpr std::size_t kMaxCancelSecretSize = 256;
+inline constexpr std::size_t kMaxNameSize = 63;  // Of a user or a database.
 
 // The packet at the front of a new connection. Views point into the stream.
 struct Opening {
@@ -59,8 +60,8 @@ struct Startup {
   Parameters parameters;
 };
 
-// Settings named in `ignored` are dropped, whatever their case; the name `options` drops all of
-// that string but the settings that PgBouncer always tracks and those in the comma list `tracked`.
+// Settings named in `ignored` are dropped, whatever their case, and the name `options` drops all
+// of that string. Those that PgBouncer always tracks, and the comma list `tracked`, are spared.
 [[nodiscard]] Result<Startup, Error> read_startup(const Opening& opening,
                                                   std::span<const std::string> ignored = {},
                                                   std::string_view tracked = {});

@@ -62,15 +62,24 @@ Authenticator::Authenticator(LoginHost& host, net::Stream& stream, Applicant app
     begin();
     return;
   }
-  work_ = host_.look_up_secret(*plan_.query, [this](FoundSecret found) {
-    on_secret(std::move(found));
+  work_ = host_.look_up_secret(*plan_.query, [this](FoundUser found) {
+    on_lookup(std::move(found));
     resume();
   });
 }
 
-void Authenticator::on_secret(FoundSecret found) {
-  if (!found) return refuse({"bouncer config error", "auth_query failed: " + found.error()});
-  plan_.secret = std::move(*found);
+void Authenticator::on_lookup(FoundUser found) {
+  if (!found) return refuse(std::move(found.error()));
+  std::optional<UserSecret>& user = *found;
+  // As in PgBouncer, the client logs in under the name that the query returns. That name's rules
+  // then hold, so an alias is no way around them.
+  if (user && user->name != applicant_.startup.user) {
+    applicant_.startup.user = std::move(user->name);
+    auto plan = plan_login(*snapshot_, applicant_);
+    if (!plan) return refuse(std::move(plan.error()));
+    plan_ = std::move(*plan);
+  }
+  if (user && plan_.query) plan_.secret = std::move(user->secret);
   begin();
 }
 

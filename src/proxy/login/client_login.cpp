@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "pgbraid/net/descriptors.h"
 #include "pgbraid/net/log.h"
 #include "pgbraid/proxy/login/authenticator.h"
 #include "pgbraid/proxy/resident.h"
@@ -77,6 +78,11 @@ bool ClientLogin::read_opening() {
   Buffer& in = stream_->in();
   if (in.view().starts_with(kTlsRecord) && !ssl_asked_ && !gss_asked_) {
     begin_tls(true);
+    return false;
+  }
+  // A driver that is told to end while it connects sends Terminate first, and expects no answer.
+  if (in.view().starts_with(wire::front::kTerminate)) {
+    drop("client close request");
     return false;
   }
   const wire::Opening opening = wire::peek_opening(in.view());
@@ -199,7 +205,12 @@ void ClientLogin::refuse(const Refusal& refusal) {
   wire::write_error(stream_->out(), wire::Severity::kFatal, {refusal.code, refusal.message});
   authenticator_.reset();
   stream_->set_handler(nullptr);
-  net::close_after_flush(std::move(stream_));
+  // Waiting for the peer to hang up would hold a descriptor for seconds.
+  if (net::descriptor_supply() == net::DescriptorSupply::kAmple) {
+    net::close_after_flush(std::move(stream_));
+  } else {
+    std::exchange(stream_, nullptr)->flush();
+  }
   state_ = State::kFailed;
 }
 

@@ -22,8 +22,8 @@ const config::HbaRule* rule_for(const config::Snapshot& snapshot, const Applican
 }
 
 std::optional<Rights> console_rights(const config::Settings& settings, const std::string& user) {
-  if (config::contains(settings.admin_users, user)) return Rights::kAdmin;
-  if (config::contains(settings.stats_users, user) ||
+  if (config::lists_user(settings.admin_users, user)) return Rights::kAdmin;
+  if (config::lists_user(settings.stats_users, user) ||
       settings.auth_type == config::AuthType::kAny) {
     return Rights::kStats;
   }

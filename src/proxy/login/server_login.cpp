@@ -1,6 +1,7 @@
 #include "pgbraid/proxy/login/server_login.h"
 
 #include "pgbraid/net/offload.h"
+#include "pgbraid/proxy/login/setup.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -51,7 +52,8 @@ void ServerLogin::try_address() {
   if (address.is_unix()) target_.ssl_mode = config::SslMode::kDisable;
   route_ = {address, target_.endpoint.host,
             target_.ssl_mode >= config::SslMode::kPrefer ? target_.tls : nullptr,
-            target_.ssl_mode >= config::SslMode::kRequire, target_.socket_options};
+            target_.ssl_mode >= config::SslMode::kRequire,
+            with_server_defaults(target_.socket_options)};
   if (route_.tls_required && !route_.tls) return finish(login_rejected("TLS is not set up"));
   version_ = target_.protocol_version;
   tls_switched_ = false;

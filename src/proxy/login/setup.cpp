@@ -56,11 +56,13 @@ net::TlsOptions toward_clients(const config::Snapshot& snapshot) {
 }
 
 net::TlsOptions toward_servers(const config::Settings& settings) {
+  const bool has_pair =
+      !settings.server_tls_cert_file.empty() && !settings.server_tls_key_file.empty();
   return {.role = net::TlsRole::kConnect,
           .verify = verification(settings.server_tls_sslmode, net::TlsVerify::kNone),
           .ca_file = settings.server_tls_ca_file,
-          .cert_file = settings.server_tls_cert_file,
-          .key_file = settings.server_tls_key_file,
+          .cert_file = has_pair ? settings.server_tls_cert_file : "",
+          .key_file = has_pair ? settings.server_tls_key_file : "",
           .protocols = settings.server_tls_protocols,
           .ciphers = settings.server_tls_ciphers,
           .tls13_ciphers = settings.server_tls13_ciphers};
@@ -87,6 +89,20 @@ Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot) {
 net::SocketOptions socket_options(const config::Settings& settings) {
   return {settings.tcp_keepalive, settings.tcp_keepcnt,      settings.tcp_keepidle,
           settings.tcp_keepintvl, settings.tcp_user_timeout, settings.tcp_socket_buffer};
+}
+
+net::SocketOptions with_server_defaults(net::SocketOptions configured) {
+  // Both ways of noticing take 45 s: long enough to ride out a brief loss of the network.
+  constexpr int kIdleSeconds = 15;
+  constexpr int kIntervalSeconds = 5;
+  constexpr int kProbes = 6;
+  constexpr std::chrono::seconds kSilenceLimit{kIdleSeconds + kProbes * kIntervalSeconds};
+  if (configured.keepalive_idle_seconds == 0) configured.keepalive_idle_seconds = kIdleSeconds;
+  if (configured.keepalive_interval_seconds == 0)
+    configured.keepalive_interval_seconds = kIntervalSeconds;
+  if (configured.keepalive_count == 0) configured.keepalive_count = kProbes;
+  if (configured.user_timeout_ms == 0) configured.silence_limit = kSilenceLimit;
+  return configured;
 }
 
 }  // namespace pgbraid::proxy

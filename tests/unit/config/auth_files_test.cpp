@@ -19,12 +19,33 @@ TEST(Userlist, ReadsEveryLine) {
   expect_holds(loaded("auth_file = u")->notes.at(0), "does not exist");
 }
 
-TEST(Userlist, ABadLineFailsTheLoad) {
-  for (const char* line : {"a hunter2", R"("a" hunter2)", R"("a" "hunter2)", R"("a" "x"hunter2")",
-                           R"("" "hunter2")", R"("a")"}) {
-    expect_refusal(load_text("[pgbouncer]\nauth_file = u", {{"u", std::string("\n") + line}}),
-                   "u:2: ");
+TEST(Userlist, ABadLineIsSkippedWithANote) {
+  for (const char* line :
+       {"a hunter2", R"("a" hunter2)", R"("a" "hunter2)", R"("" "hunter2")", R"("a")"}) {
+    const auto snapshot =
+        loaded("auth_file = u", {{"u", std::string("\n") + line + "\n\"b\" \"2\""}});
+    EXPECT_TRUE(snapshot->userlist == (NameMap<std::string>{{"b", "2"}})) << line;
+    expect_note(*snapshot, "u:2: the line is skipped");
   }
+}
+
+TEST(Userlist, TextGluedToASecretIsNoPartOfIt) {
+  const auto snapshot = loaded("auth_file = u", {{"u", R"("a" "x"hunter2")"}});
+  EXPECT_TRUE(snapshot->userlist == (NameMap<std::string>{{"a", "x"}}));
+  expect_note(*snapshot, "u:1: the secret ends");
+}
+
+TEST(Userlist, MayBeUnreadableOnlyIfTheMethodNeedsNone) {
+  const auto with_method = [](const std::string& method) {
+    Sources sources;
+    sources.read = [&](const std::string& path) -> Result<std::optional<std::string>> {
+      if (path == "u") return fail("Permission denied");
+      return "[pgbouncer]\nauth_file = u\nauth_type = " + method;
+    };
+    return load("ini", sources);
+  };
+  expect_note(*must(with_method("any")), "auth_file: Permission denied");
+  expect_refusal(with_method("md5"), "auth_file: Permission denied");
 }
 
 TEST(Hba, TheFirstMatchDecides) {
@@ -56,18 +77,45 @@ HOST all all fe80::/10 ldap ldapserver=x ldapsuffix=",dc=a b"
   EXPECT_EQ(snapshot->hba[5].ldap_options, R"(ldapserver=x ldapsuffix=",dc=a b")");
 }
 
-TEST(Hba, ALineWeCannotReadFailsTheLoad) {
+TEST(Hba, ALineWeCannotReadIsSkippedWithANote) {
   for (const char* line :
-       {"hots all all all md5", "host all all", "host all all md5", "host all +staff all reject",
-        "host ALL all all reject", "host samerole all all md5", "host all /^a all reject",
-        "host all all samenet md5", "host all all 10.0.0.0/33 md5", "host all all 10.0.0.1 md5",
-        "host all all all peer", "local all all cert", "local all all gss", "local all @none md5",
-        "hostssl all all all md5 clientcert=verify-ca", "local all all peer map=n",
-        "local \"all all md5", "local all all ldap",
+       {"hots all all all md5", "host all all", "host all all md5", "host all +staff all trust",
+        "host samerole all all md5", "host all all samenet md5", "host all all 10.0.0.0/33 md5",
+        "host all all 10.0.0.1 md5", "local all all gss", "local all all ident # not reject",
+        "local all @none md5", "hostssl all all all md5 clientcert=verify-ca",
+        "local all all peer map=n", "local \"all all md5",
         "local all all ldap ldapbindpasswd=x hunter2"}) {
     SCOPED_TRACE(line);
-    expect_refusal(with_hba(std::string("# first\n") + line), "etc/hba:2: ");
+    const auto snapshot = must(with_hba(std::string("# first\n") + line + "\nlocal all all md5"));
+    expect_note(*snapshot, "etc/hba:2: the line is skipped");
+    ASSERT_EQ(snapshot->hba.size(), 1U);
+    EXPECT_EQ(snapshot->hba[0].line, 3);
   }
+}
+
+TEST(Hba, ARejectRuleWeCannotReadFailsTheLoad) {
+  for (const char* line : {"host all +staff all reject", "host ALL all all reject",
+                           "host all /^a all REJECT", "host all all samenet reject#why",
+                           "local all @none reject", "local \"all all reject", "  reject"}) {
+    SCOPED_TRACE(line);
+    expect_refusal(with_hba(std::string("# first\n") + line), "etc/hba:2: a reject rule");
+  }
+  expect_refusal(with_hba("local all all ldap"), "etc/hba:1: ldap needs options");
+}
+
+TEST(Hba, ARuleWhoseMethodCannotWorkStillMatches) {
+  for (const char* line : {"host all all all peer", "local all all cert"}) {
+    const auto snapshot = must(with_hba(line));
+    EXPECT_EQ(snapshot->hba.size(), 1U);
+    expect_note(*snapshot, "etc/hba:1: this rule lets nobody in");
+  }
+}
+
+TEST(Ident, ALineWeCannotReadIsSkippedWithANote) {
+  const auto snapshot = loaded("auth_type = hba\nauth_hba_file = h\nauth_ident_file = i",
+                               {{"h", ""}, {"i", "m /^(.*)$ \\1\nm root ann"}});
+  EXPECT_EQ(snapshot->ident.size(), 1U);
+  expect_note(*snapshot, "i:1: the line is skipped");
 }
 
 TEST(Ident, MapsSystemUsers) {

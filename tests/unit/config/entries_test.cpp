@@ -49,7 +49,7 @@ TEST(Entries, RefusesMistakes) {
       {"a = password=x hunter2", "single quotes"},
       {"a = password=x hunter2=y", "unknown key after password"},
       {"a = postgres://u:hunter2@h/d?a=b", "URL"},
-      {"a = pool_size=5x", "whole number"},
+      {"a = pool_size=None", "whole number"},
       {"a = host=x:5432", "port="},
       {"a = host=x port=1,2", "2 ports for 1 hosts"},
       {"pgbouncer =", "reserved"},
@@ -82,6 +82,13 @@ TEST(Entries, RefusesMistakes) {
       {sharded + "shard_by=hash tenant_type=bigint\n[tenants]\n7 = group=big", "needs shard="}};
   for (const auto& [ini, error] : cases)
     expect_refusal(load_text("[pgbouncer]\n[databases]\ns0 =\ns1 =\n" + ini), error);
+}
+
+TEST(Entries, CountsAreReadAsPgBouncerReadsThem) {
+  const auto snapshot = loaded("[databases]\na = pool_size=5, min_pool_size=-2");
+  EXPECT_EQ(snapshot->database("a")->pool_size, 5);
+  EXPECT_EQ(snapshot->database("a")->min_pool_size, std::nullopt);
+  expect_note(*snapshot, R"(pgbraid.ini:3: pool_size: "5," is read as 5)");
 }
 
 TEST(Entries, UserBeatsDatabaseBeatsGlobal) {

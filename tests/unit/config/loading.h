@@ -31,6 +31,12 @@ void expect_refusal(const Result<T>& result, const std::string& part) {
   EXPECT_EQ(result.error().find("hunter2"), std::string::npos) << result.error();
 }
 
+inline void expect_note(const Snapshot& snapshot, const std::string& part) {
+  ASSERT_EQ(snapshot.notes.size(), 1U) << "expected: " << part;
+  expect_holds(snapshot.notes[0], part);
+  EXPECT_EQ(snapshot.notes[0].find("hunter2"), std::string::npos) << snapshot.notes[0];
+}
+
 struct TextPair {
   std::string given, expected;
 };

@@ -33,6 +33,12 @@ TEST(Settings, ReadsValuesAsPeopleWriteThem) {
       {"max_client_conn = 0x10", "16"},
       {"max_db_connections = -1", "0"},
       {"admin_users = a , b,", "a,b"},
+      {"default_pool_size = -5", "0"},
+      {"query_timeout = 1e30", "4294967296"},
+      {"listen_addr = a b, c", "a,b,c"},
+      {"ignore_startup_parameters = a\tB", "a,b"},
+      {"client_tls13_ciphers = <empty>", ""},
+      {"syslog_facility = unused", "unused"},
       {"ignore_startup_parameters = Options", "options"},
       {"server_reset_query = SELECT 'a:b' ; RESET ALL # x", "SELECT 'a:b' ; RESET ALL # x"},
       {"server_reset_query = " + std::string(60000, 'x'), std::string(60000, 'x')},
@@ -74,19 +80,14 @@ TEST(Settings, ErrorsNameTheLineAndTheCause) {
       {"max_client_conn = 99999999999", "whole number"},
       {"query_timeout = -1", "a time"},
       {"query_timeout = nan", "a time"},
-      {"query_timeout = 1e30", "a time"},
       {"query_timeout = 1,5", "a time"},
-      {"stats_period = 0", "at least 1s"},
+      {"stats_period = 0.5", "at least 1s"},
       {"auth_type = peer", "not one of"},
-      {"logfile = a ; b", "may be a comment"},
-      {"admin_users = a,\u00A0b", "no-break space"},
-      {"unix_socket_mode = 770", "leading 0"},
-      {"syslog_facility = x", "not one of"},
+      {"syslog_facility = x\nsyslog = 1", "not one of"},
       {"auth_type = cert", "pgbraid.ini:2: auth_type = cert needs"},
       {"auth_type = hba", "needs auth_hba_file"},
       {"client_tls_sslmode = require", "needs client_tls_cert_file"},
       {"auth_dbname = pgbouncer", "console"},
-      {"auth_dbname = x", "not in [databases]"},
       {"%include nope", "no such file"},
       {"%include pgbraid.ini", "10 deep"},
       {"auth_query = " + std::string(70000, 'x'), "longer than 65536"},
@@ -94,6 +95,31 @@ TEST(Settings, ErrorsNameTheLineAndTheCause) {
   for (const auto& [ini, error] : cases) expect_refusal(load_text("[pgbouncer]\n" + ini), error);
   expect_refusal(load_text("[databases]"), "[pgbouncer] section is missing");
   expect_refusal(load_text("a = b"), "in no section");
+}
+
+TEST(Settings, MistakesThatPgBouncerServesWithLoadWithANote) {
+  const struct {
+    std::string line, value, note;
+  } cases[] = {{"logfile = a ; b", "a ; b", "is part of the value"},
+               {"admin_users = a,\u00A0b", "a,\u00A0b", "no-break space"},
+               {"stats_users = 'a', 'b'", "'a','b'", "count as text"},
+               {"unix_socket_mode = 770", "770", "leading 0"},
+               {"stats_period = 0", "60", "log_stats = 0"},
+               {"auth_dbname = x", "x", "not in [databases]"},
+               {"server_tls_key_file = k", "k", "until server_tls_cert_file is set"},
+               {"server_tls_cert_file = c", "c", "until server_tls_key_file is set"}};
+  for (const auto& [line, value, note] : cases) {
+    const auto snapshot = loaded(line);
+    EXPECT_EQ(shown_value(*snapshot, split(line, '=')[0]), value);
+    expect_note(*snapshot, "pgbraid.ini:2: ");
+    expect_note(*snapshot, note);
+  }
+}
+
+TEST(Settings, BlanksSeparateConsoleUsersToo) {
+  const Names users = loaded("admin_users = ann bob, cy")->settings.admin_users;
+  for (const char* user : {"ann", "bob", "cy", "ann bob"}) EXPECT_TRUE(lists_user(users, user));
+  for (const char* user : {"an", "bob cy", "ANN", ""}) EXPECT_FALSE(lists_user(users, user));
 }
 
 TEST(Settings, IncludesAreTextualAndASecondHeaderResetsNothing) {

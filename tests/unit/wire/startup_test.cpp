@@ -112,8 +112,8 @@ TEST(Startup, ThePacketsOwnSettingsBeatOptions) {
   const Parameters given{{"TimeZone", "UTC"}, {"options", "-c timezone=CET -c a=1 --a=2 --b=3"}};
   EXPECT_EQ(start(given).value().parameters,
             (Parameters{{"a", "2"}, {"b", "3"}, {"TimeZone", "UTC"}}));
-  EXPECT_EQ(start(given, kProtocol30, {"TIMEZONE", "a"}).value().parameters,
-            (Parameters{{"b", "3"}}));
+  EXPECT_EQ(start(given, kProtocol30, {"TIMEZONE", "A"}).value().parameters,
+            (Parameters{{"b", "3"}, {"TimeZone", "UTC"}}));
   EXPECT_EQ(start(given, kProtocol30, {"options"}).value().parameters,
             (Parameters{{"TimeZone", "UTC"}}));
 }

@@ -35,7 +35,7 @@ class Authenticator {
   [[nodiscard]] const Refusal& refusal() const { return refusal_; }
 
  private:
-  void on_secret(FoundSecret found);
+  void on_lookup(FoundUser found);
   void begin();
   void check_certificate();
   void check_peer();

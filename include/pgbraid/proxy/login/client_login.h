@@ -11,7 +11,6 @@
 namespace pgbraid::proxy {
 
 class Authenticator;
-struct Refusal;
 
 // Takes a new connection through TLS, the startup packet and authentication, then hands it to the
 // host, just short of AuthenticationOk. Destroying it earlier closes the connection.

@@ -38,9 +38,20 @@ struct SecretQuery {
   bool operator==(const SecretQuery&) const = default;
 };
 
-// The second column of the row, with "" for NULL; nothing if there is no row. An error goes to
-// the log alone.
-using FoundSecret = Result<std::optional<std::string>>;
+// Why a client is turned away.
+struct Refusal {
+  std::string message;
+  std::string detail = {};  // For the log alone: it may tell which users exist.
+  std::string code = "08P01";
+};
+
+// A row of auth_query. The name need not be the one that was asked for.
+struct UserSecret {
+  std::string name;
+  std::string secret;  // Empty for NULL.
+};
+// Nothing if there is no such user.
+using FoundUser = Result<std::optional<UserSecret>, Refusal>;
 
 // What a ClientLogin needs from its owner. All calls come on the login's loop.
 class LoginHost {
@@ -50,7 +61,7 @@ class LoginHost {
   [[nodiscard]] virtual std::shared_ptr<const net::TlsContext> client_tls() const = 0;
   // `done` must not run before this returns, and may drop the handle.
   [[nodiscard]] virtual net::Pending look_up_secret(const SecretQuery& query,
-                                                    net::Callback<FoundSecret> done) = 0;
+                                                    net::Callback<FoundUser> done) = 0;
 
   // Exactly one of these three ends a login, never from its constructor. Each may destroy it.
   // A stream has no handler, and may hold input and output.

@@ -29,13 +29,6 @@ struct LoginPlan {
   bool operator==(const LoginPlan&) const = default;
 };
 
-// Why a client is turned away.
-struct Refusal {
-  std::string message;
-  std::string detail = {};  // For the log alone: it may tell which users exist.
-  std::string code = "08P01";
-};
-
 [[nodiscard]] Result<LoginPlan, Refusal> plan_login(const config::Snapshot& snapshot,
                                                     const Applicant& applicant);
 

@@ -19,6 +19,10 @@ struct LoginSetup {
 // the snapshot if it fails.
 [[nodiscard]] Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot);
 
+// The tcp_* settings as they are, which is how clients' sockets get them.
 [[nodiscard]] net::SocketOptions socket_options(const config::Settings& settings);
+// For a connection to a server: fills in what `configured` leaves to the system, so that a server
+// whose host or network has fallen silent is given up within a minute.
+[[nodiscard]] net::SocketOptions with_server_defaults(net::SocketOptions configured);
 
 }  // namespace pgbraid::proxy

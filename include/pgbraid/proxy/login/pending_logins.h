@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "pgbraid/net/timer.h"
+#include "pgbraid/proxy/login/client_login.h"
+
+namespace pgbraid::proxy {
+
+// Owns one worker's connections that have not logged in yet.
+//
+// They may use descriptors that nobody else needs, so there is no fixed limit for a burst of logins
+// to run into. When descriptors run short the oldest are closed. That leaves room for server
+// connections and for newcomers, and an honest login is over long before it becomes the oldest.
+class PendingLogins {
+ public:
+  explicit PendingLogins(net::Loop& loop);
+
+  void add(std::unique_ptr<ClientLogin> login);
+  void erase(const ClientLogin& login) { logins_.erase(login.id()); }
+  [[nodiscard]] std::size_t size() const { return logins_.size(); }
+
+ private:
+  struct Entry {
+    Time accepted;
+    std::unique_ptr<ClientLogin> login;
+  };
+
+  void make_room();
+  [[nodiscard]] bool oldest_must_go() const;
+
+  net::Loop& loop_;
+  std::map<std::uint64_t, Entry> logins_;  // By id, which is the order of arrival.
+  net::Timer recheck_;                     // Server connections take descriptors too.
+  Time next_warning_;
+};
+
+}  // namespace pgbraid::proxy
