@@ -3,160 +3,260 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <map>
-#include <ostream>
+#include <set>
 
+#include "check_report.h"
 #include "pgbraid/auth/secret.h"
 #include "probe.h"
 
 namespace pgbraid::app {
 namespace {
 
-// More would look like an attack in the server's log.
-constexpr std::size_t kMostUsersTried = 3;
-
-struct Remedy {
-  std::string_view sign;  // A part of libpq's error.
-  std::string_view for_file;
-  std::string_view for_url = {};  // If it differs.
-};
-
-std::string_view remedy_for(std::string_view error, bool from_url) {
-  constexpr Remedy kRemedies[] = {
-      {"translate host name", "correct host= in [databases], or this machine's DNS",
-       "correct the URL's host, or this machine's DNS"},
-      {"Connection refused", "start PostgreSQL, or correct host=, port= or its listen_addresses",
-       "start PostgreSQL, or correct the URL's host or port, or its listen_addresses"},
-      {"No such file", "start PostgreSQL, or set host= to its unix_socket_directories"},
-      {"timeout expired", "check the host, the port and any firewall on the way"},
-      {"password authentication failed", "correct the password in auth_file or [databases]",
-       "correct the password in the URL or PGPASSWORD"},
-      {"no password supplied", "give the user a password in auth_file or [databases]"},
-      {"pg_hba.conf", "let this machine and user in, in the server's pg_hba.conf"},
-      {"role \"", "create the role on the server, or correct the user's name"},
-      {"permission denied", "grant the user what the error names"},
-      {"database \"", "create the database, or correct dbname= in [databases]",
-       "create the database, or correct its name in the URL"},
-      {"does not support SSL", "turn ssl on in the server, or lower server_tls_sslmode",
-       "turn ssl on in the server, or lower the URL's sslmode"},
-      {"certificate", "check server_tls_ca_file, and that host= is the name in the certificate",
-       "check sslrootcert, and that the URL's host is the name in the certificate"},
-      {"database system is", "wait until the server has started"}};
-  for (const auto& [sign, for_file, for_url] : kRemedies) {
-    if (error.find(sign) != std::string_view::npos)
-      return from_url && !for_url.empty() ? for_url : for_file;
-  }
-  return "look in the server's log for the cause";
+// libpq needs the password itself, or to need none.
+bool is_hash(std::string_view secret) {
+  const auth::SecretKind kind = auth::kind_of(secret);
+  return kind == auth::SecretKind::kMd5 || kind == auth::SecretKind::kScram;
 }
 
+// Whether the error would be the same in every database of that server.
+bool is_about_password(std::string_view error) {
+  return error.find("password") != std::string_view::npos &&
+         error.find("database \"") == std::string_view::npos;
+}
+
+bool is_missing_database(std::string_view error) {
+  return error.find("FATAL:  database \"") != std::string_view::npos;
+}
+
+// Tries every host of every database, and on each server every user whose password is known.
+//
+// A user need not be welcome everywhere, so only a wrong password is a problem at once. Other
+// refusals count if they leave a database with no user, or in the end a user with no database.
 class Checker {
  public:
-  Checker(const config::Snapshot& snapshot, std::ostream& report)
-      : snapshot_(snapshot), report_(report) {
+  Checker(const config::Snapshot& snapshot, std::ostream& out)
+      : snapshot_(snapshot), report_(out, !snapshot.url.empty()) {
+    // With other methods an empty secret lets nobody in, or the client brings the password.
+    const bool passwordless = snapshot.settings.auth_type == config::AuthType::kTrust ||
+                              snapshot.settings.auth_type == config::AuthType::kCert;
     for (const auto& [user, secret] : snapshot.userlist) {
-      if (auth::kind_of(secret) == auth::SecretKind::kPlain) candidates_.push_back({user, secret});
+      if (secret.empty() ? passwordless : !is_hash(secret)) listed_.push_back({user, secret});
     }
-    // The console's users often have no role on the server.
-    const auto rank = [&](const Account& account) {
-      return std::pair(config::contains(snapshot.settings.admin_users, account.user) ||
-                           config::contains(snapshot.settings.stats_users, account.user),
-                       std::string_view(account.user));
-    };
-    std::sort(candidates_.begin(), candidates_.end(),
-              [&](const Account& a, const Account& b) { return rank(a) < rank(b); });
-    candidates_.resize(std::min(candidates_.size(), kMostUsersTried));
+    std::sort(listed_.begin(), listed_.end(),
+              [](const Account& a, const Account& b) { return a.user < b.user; });
   }
 
   void check(const config::Database& database) {
     for (const config::Endpoint& endpoint : database.endpoints) {
-      place_ = fmt::format("{} at {} port {}", database.name, endpoint.host, endpoint.port);
-      check(database, endpoint);
+      report_.set_subject(
+          fmt::format("{} at {} port {}", database.name, endpoint.host, endpoint.port));
+      check_host(database, endpoint);
     }
+    check_auth_query(database);
   }
-  [[nodiscard]] int problems() const { return problems_; }
+
+  // Ends the report, and gives the number of problems.
+  int finish() {
+    for (const auto& [user, cause] : refused_) {
+      if (admitted_.contains(user)) continue;
+      report_.set_subject("user " + user);
+      // The console's users often have no role, and `*` leads to databases that were not tried.
+      if (uses_console(user) || snapshot_.fallback) {
+        report_.warning(cause);
+      } else {
+        report_.problem(cause);
+      }
+    }
+    return report_.problems();
+  }
 
  private:
-  void check(const config::Database& database, const config::Endpoint& endpoint) {
-    const config::Effective rules = config::effective(snapshot_, database, database.user);
-    const std::vector<Account> accounts = accounts_for(database, rules);
-    // Many databases may share a server that takes seconds to fail.
-    const auto [server, is_new] = servers_.try_emplace({endpoint.host, endpoint.port});
+  // What is known of one host and port. Many databases may share it.
+  struct Server {
+    Result<> reached;
+    std::set<std::string>
+        settled;  // Listed users who have logged in, or whose failure is reported.
+    std::map<std::string, std::string> bad_passwords;  // Listed user to error.
+  };
+  // One database on one of its hosts.
+  struct Site {
+    const config::Database& database;
+    const config::Endpoint& endpoint;
+    Server& server;
+  };
+
+  void check_host(const config::Database& database, const config::Endpoint& endpoint) {
+    const std::vector<Account> accounts = accounts_for(database);
+    const auto [known, is_new] = servers_.try_emplace({endpoint.host, endpoint.port});
+    const Site site{database, endpoint, known->second};
     if (is_new) {
-      Probe knock(snapshot_.settings, endpoint, database.dbname,
-                  accounts.empty() ? Account() : accounts.front());
-      if (!knock.answers()) server->second = knock.connect();
+      Probe knock = probe_at(site, accounts.empty() ? Account() : accounts.front());
+      if (!knock.answers()) site.server.reached = knock.connect();
     }
-    if (!server->second) return problem(server->second.error());
+    if (!site.server.reached) return report_.problem(site.server.reached.error());
     if (accounts.empty()) {
-      return say("ok", "the server answers; no login was tried, as no plain password is stored");
+      return report_.ok("the server answers; no login was tried, as no plain password is stored");
     }
 
-    std::string first_error;
+    std::map<std::string, std::string> errors;  // By user.
     for (const Account& account : accounts) {
-      Probe probe(snapshot_.settings, endpoint, database.dbname, account);
-      const Result<> connected = probe.connect();
-      if (connected) return inspect(probe, database, rules, account.user);
-      if (first_error.empty()) first_error = connected.error();
-    }
-    problem(first_error);
-  }
-
-  // The users whom libpq can log in as: it cannot use a stored hash.
-  [[nodiscard]] std::vector<Account> accounts_for(const config::Database& database,
-                                                  const config::Effective& rules) const {
-    Account account{database.user, database.password};
-    if (account.user.empty()) account = {rules.auth_user, ""};
-    if (account.user.empty()) return candidates_;
-    const std::string* listed = snapshot_.secret(account.user);
-    if (account.password.empty() && listed != nullptr) account.password = *listed;
-    const auth::SecretKind kind = auth::kind_of(account.password);
-    if (kind == auth::SecretKind::kMd5 || kind == auth::SecretKind::kScram) return {};
-    return {account};
-  }
-
-  void inspect(Probe& probe, const config::Database& database, const config::Effective& rules,
-               const std::string& user) {
-    if (const auto ran = probe.query(database.connect_query); !ran) {
-      return problem("connect_query: " + ran.error(), "correct connect_query in [databases]");
-    }
-    if (user == rules.auth_user && rules.auth_dbname == database.name) {
-      if (const auto ran = probe.query(rules.auth_query, user.c_str()); !ran) {
-        return problem("auth_query: " + ran.error(), "correct auth_query, or let auth_user run it");
+      Probe probe = probe_at(site, account);
+      const Result<> connected = log_in(site, probe, account.user);
+      if (connected) {
+        inspect(probe, database, account.user);
+        if (database.user.empty()) check_other_users(site, probe);
+        return;
       }
+      if (is_missing_database(connected.error())) return report_.problem(connected.error());
+      errors[account.user] = connected.error();
+    }
+    std::set<std::string_view> reported;
+    for (const auto& [user, error] : errors) {
+      if (reported.insert(error).second) report_.problem(error);
+    }
+  }
+
+  // A wrong password is sent only once to a server, whose log would otherwise look like an attack.
+  Result<> log_in(const Site& site, Probe& probe, const std::string& user) {
+    if (!site.database.user.empty()) return probe.connect();
+    auto& bad_passwords = site.server.bad_passwords;
+    if (const auto bad = bad_passwords.find(user); bad != bad_passwords.end())
+      return fail(bad->second);
+    Result<> connected = probe.connect();
+    if (connected) {
+      site.server.settled.insert(user);
+      admitted_.insert(user);
+    } else if (is_about_password(connected.error())) {
+      bad_passwords[user] = connected.error();
+    }
+    return connected;
+  }
+
+  // A server answers a missing role like a wrong password, so `session` asks its catalog first.
+  void check_other_users(const Site& site, Probe& session) {
+    for (const Account& account : listed_) {
+      const std::string& user = account.user;
+      if (site.server.settled.contains(user)) continue;
+      const auto may_connect = session.query(
+          "SELECT has_database_privilege(oid, current_database(), 'CONNECT') FROM pg_roles "
+          "WHERE rolname = $1",
+          user.c_str());
+      if (may_connect && *may_connect != "t") {
+        refused_[user] = may_connect->empty() ? fmt::format("role \"{}\" does not exist", user)
+                                              : fmt::format("permission denied for database \"{}\"",
+                                                            site.database.dbname);
+        continue;
+      }
+      Probe probe = probe_at(site, account);
+      const Result<> connected = log_in(site, probe, user);
+      if (connected) {
+        report_.ok("logged in as " + user);
+      } else if (is_about_password(connected.error())) {
+        site.server.settled.insert(user);
+        report_.problem(fmt::format("user {}: {}", user, connected.error()));
+      } else {
+        refused_[user] = connected.error();
+      }
+    }
+  }
+
+  void inspect(Probe& probe, const config::Database& database, const std::string& user) {
+    if (const auto ran = probe.query(database.connect_query); !ran) {
+      return report_.problem("connect_query: " + ran.error(),
+                             "correct connect_query in [databases]");
     }
     const auto about = probe.query(
         "SELECT 'PostgreSQL ' || current_setting('server_version') || "
         "CASE WHEN pg_is_in_recovery() THEN ', a standby' ELSE '' END");
     const auto slots = probe.query("SHOW max_connections");
-    if (!about || !slots) return problem(about ? slots.error() : about.error());
-    say("ok", fmt::format("logged in as {}; {}", user, *about));
+    if (!about || !slots) return report_.problem(about ? slots.error() : about.error());
+    report_.ok(fmt::format("logged in as {}; {}", user, *about));
 
+    const config::Effective rules = config::effective(snapshot_, database, database.user);
     int most = rules.pool_size + rules.reserve_pool_size;
     if (rules.max_db_connections > 0) most = std::min(most, rules.max_db_connections);
     if (most > std::strtol(slots->c_str(), nullptr, 10)) {
-      say("warning", fmt::format("one pool may open {} connections, but the server's "
-                                 "max_connections is {}; lower pool_size",
-                                 most, *slots));
+      report_.warning(
+          fmt::format("one pool may open {} connections, but the server's max_connections is {}; "
+                      "lower pool_size",
+                      most, *slots));
     }
   }
 
-  void say(std::string_view verdict, std::string_view text) {
-    report_ << fmt::format("{:<8} {}: {}\n", verdict, place_, text) << std::flush;
+  // Runs it where and as whom a login to `database` would.
+  void check_auth_query(const config::Database& database) {
+    const config::Effective rules = config::effective(snapshot_, database, database.user);
+    if (rules.auth_user.empty() ||
+        !auth_queries_.insert({rules.auth_dbname, rules.auth_user, rules.auth_query}).second) {
+      return;
+    }
+    report_.set_subject(database.name);
+    const config::DatabasePtr named = snapshot_.database(rules.auth_dbname);
+    if (!named) {
+      return report_.problem("auth_dbname is not in [databases]", "add it, or correct the name");
+    }
+    const config::Database& home = rules.auth_dbname == database.name ? database : *named;
+    const config::Endpoint& endpoint = home.endpoints.front();
+    const auto server = servers_.find({endpoint.host, endpoint.port});
+    const Account account = account_at(home, rules.auth_user);
+    if (server != servers_.end() && !server->second.reached) return;
+    if (auth::kind_of(account.password) == auth::SecretKind::kScram) {
+      report_.warning(
+          "auth_user has only a SCRAM secret, which cannot answer a server that asks for a "
+          "password; store its plain password");
+    }
+    if (is_hash(account.password)) return;
+
+    Probe probe(snapshot_.settings, endpoint, home.dbname, account);
+    if (const Result<> connected = probe.connect(); !connected)
+      return report_.problem("auth_user: " + connected.error());
+    (void)probe.query(
+        home.connect_query);  // It may set search_path; its errors have their own line.
+    if (const auto ran = probe.query(rules.auth_query, account.user.c_str()); !ran)
+      report_.problem("auth_query: " + ran.error(), "correct auth_query, or let auth_user run it");
   }
-  void problem(std::string_view error, std::string_view remedy = {}) {
-    ++problems_;
-    say("problem", error);
-    if (remedy.empty()) remedy = remedy_for(error, !snapshot_.url.empty());
-    report_ << fmt::format("{:<8} to fix: {}\n", "", remedy);
+
+  // How the pooler logs in to `database` on behalf of `user`.
+  [[nodiscard]] Account account_at(const config::Database& database,
+                                   const std::string& user) const {
+    Account account{database.user, database.password};
+    if (account.user.empty()) account = {user, ""};
+    const std::string* listed = snapshot_.secret(account.user);
+    if (account.password.empty() && listed != nullptr) account.password = *listed;
+    return account;
+  }
+
+  // Those to try, with the likeliest first.
+  [[nodiscard]] std::vector<Account> accounts_for(const config::Database& database) const {
+    if (!database.user.empty()) {
+      const Account forced = account_at(database, database.user);
+      return is_hash(forced.password) ? std::vector<Account>() : std::vector{forced};
+    }
+    std::vector<Account> accounts = listed_;
+    std::stable_partition(accounts.begin(), accounts.end(),
+                          [&](const Account& account) { return account.user == database.dbname; });
+    return accounts;
+  }
+
+  [[nodiscard]] Probe probe_at(const Site& site, const Account& account) const {
+    return {snapshot_.settings, site.endpoint, site.database.dbname, account};
+  }
+
+  [[nodiscard]] bool uses_console(const std::string& user) const {
+    return config::lists_user(snapshot_.settings.admin_users, user) ||
+           config::lists_user(snapshot_.settings.stats_users, user);
   }
 
   const config::Snapshot& snapshot_;
-  std::ostream& report_;
-  std::vector<Account> candidates_;  // For databases that name no user.
-  std::map<std::pair<std::string, int>, Result<>> servers_;
-  std::string place_;
-  int problems_ = 0;
+  CheckReport report_;
+  std::vector<Account> listed_;  // The users of auth_file that can be tried.
+  std::map<std::pair<std::string, int>, Server> servers_;
+  std::set<std::string> admitted_;                     // Listed users who have logged in somewhere.
+  std::map<std::string, std::string> refused_;         // Listed user to the latest refusal.
+  std::set<std::array<std::string, 3>> auth_queries_;  // Those tried: database, user and text.
 };
 
 }  // namespace
@@ -170,7 +270,7 @@ int check_databases(const config::Snapshot& snapshot, std::ostream& report) {
     if (any.dbname.empty() || any.dbname == "*") any.dbname = "postgres";
     checker.check(any);
   }
-  return checker.problems();
+  return checker.finish();
 }
 
 }  // namespace pgbraid::app

@@ -1,6 +1,8 @@
 #include "probe.h"
 
-#include <sstream>
+#include <algorithm>
+
+#include "pgbraid/config/text.h"
 
 namespace pgbraid::app {
 
@@ -59,16 +61,23 @@ Result<std::string> Probe::query(const std::string& sql, const char* parameter) 
   return std::string(PQgetvalue(result.get(), 0, 0));
 }
 
+// libpq gives a line for each attempt: each address of a name, with TLS and without. The attempt
+// that got furthest has the real cause.
 std::string Probe::last_error() const {
-  std::string line;
-  std::getline(std::istringstream(PQerrorMessage(connection_.get())) >> std::ws, line);
+  const auto progress = [](std::string_view line) {
+    if (line.find("FATAL:") == std::string_view::npos) return 0;
+    return line.find("pg_hba.conf") == std::string_view::npos ? 2 : 1;
+  };
+  const auto lines = config::split(config::trim(PQerrorMessage(connection_.get())), '\n');
+  std::string_view line = *std::max_element(
+      lines.begin(), lines.end(), [&](auto a, auto b) { return progress(a) < progress(b); });
   // The report has already said which server this is.
   constexpr std::string_view kLead = "failed: ";
   const std::size_t lead = line.find(kLead);
-  if (line.starts_with("connection to server") && lead != std::string::npos) {
-    line.erase(0, lead + kLead.size());
+  if (line.starts_with("connection to server") && lead != std::string_view::npos) {
+    line.remove_prefix(lead + kLead.size());
   }
-  return line;
+  return std::string(line);
 }
 
 }  // namespace pgbraid::app
