@@ -67,6 +67,19 @@ TEST_F(Shards, AReloadMovesNobodyUntilThePauseIsComplete) {
   }
 }
 
+TEST_F(Shards, AReloadMovesNobodyWhileAPinnedClientKeepsItsServer) {
+  Pooler pooler(sharded("", "s0"));
+  Client pinned = pooler.connect(tenant_login("a"));
+  pinned.sql("SELECT pg_advisory_lock(1)");
+  pooler.console("PAUSE app");
+  pooler.options().more = sharded("", "s1").more;
+  pooler.rewrite();
+  EXPECT_PRED2(contains, console_refusal(pooler, "RELOAD"), "KILL_CLIENT");
+  pooler.console("KILL_CLIENT " +
+                 pooler.console("SHOW CLIENTS").where("tenant", "a").at(0).at("id"));
+  await("the reload", [&] { return console_refusal(pooler, "RELOAD").empty(); });
+}
+
 TEST_F(Shards, EachPauseOfAShardEndsByItsOwnName) {
   Pooler pooler(sharded(kByRange));
   const auto paused = [&] { return pooler.console("SHOW DATABASES").where("paused", "1"); };
