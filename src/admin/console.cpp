@@ -41,6 +41,7 @@ class Console::Connection final : public net::StreamHandler {
   void report(const Report& report);
   void operate(const Command& command);
   bool kill_console_client(const std::string& id_text);
+  void send_notice(const std::string& text);
   void finish(Dialogue::Reply reply);
   // Once only. The object lasts until the end of the turn.
   void close(std::string_view reason);
@@ -101,7 +102,8 @@ void Console::Connection::start(const Command& command) {
                  command.name.empty() ? "" : " '" + command.name + "'", login_.user);
   const Process& process = console_.process_;
   if (is_set) {
-    const Result<> done = process.set(command.name, command.value);
+    const Result<std::string> done = process.set(command.name, command.value);
+    if (done && !done->empty()) send_notice(*done);
     finish(done ? Dialogue::Reply() : refuse("SET failed", done.error()));
   } else if (command.kind == Command::Kind::kReload) {
     const Result<> done = process.reload();
@@ -137,7 +139,7 @@ void Console::Connection::operate(const Command& command) {
   }
   const auto answer = [this](const Result<>& result) {
     for (const std::string& notice : ticket_ ? *ticket_ : proxy::Control::Notices{})
-      wire::write_error(stream_->out(), wire::Severity::kNotice, {"00000", printable(notice)});
+      send_notice(notice);
     return reply_from(result);
   };
   ticket_ = console_.control_.perform(command.operation, command.name, then<Result<>>(answer));
@@ -154,6 +156,10 @@ bool Console::Connection::kill_console_client(const std::string& id_text) {
   wire::write_error(victim.stream_->out(), wire::Severity::kFatal, error);
   victim.close(error.message);
   return true;
+}
+
+void Console::Connection::send_notice(const std::string& text) {
+  wire::write_error(stream_->out(), wire::Severity::kNotice, {"00000", printable(text)});
 }
 
 void Console::Connection::finish(Dialogue::Reply reply) {

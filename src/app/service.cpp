@@ -51,6 +51,7 @@ admin::Process Service::console_hooks() {
               [this](const std::string& name, const std::string& value) {
                 return changer_.set(*proxy_->config(), name, value).map([](const auto& notice) {
                   if (!notice.empty()) log::warning("{}", notice);
+                  return notice;
                 });
               },
           .shutdown = [this](admin::Shutdown mode) { shut_down(mode); },

@@ -152,6 +152,27 @@ void Budget::set_limit(Cap& cap, int limit) {
   publish(cap);
 }
 
+void Budget::close_an_idle_member(const Cap& cap) {
+  const std::lock_guard lock(mutex());
+  Pool* donor = nullptr;
+  WorkerId donor_worker = 0;
+  int most_idle = 0;
+  for (Pool* pool : cap.holders_) {
+    for (WorkerId worker = 0; worker < pool->posts_.size(); ++worker) {
+      const Post& post = pool->posts_[worker];
+      const int idle = post.idle;
+      if (idle <= most_idle || post.close_one_idle || pool->staying_ <= pool->limits().min_size)
+        continue;
+      donor = pool;
+      donor_worker = worker;
+      most_idle = idle;
+    }
+  }
+  if (donor == nullptr) return;
+  donor->posts_[donor_worker].close_one_idle = true;
+  donor->wake(donor_worker);
+}
+
 void Budget::settle(const Pool& pool) {
   for (const auto& cap : pool.caps_) serve(*cap);
   for (const auto& cap : pool.caps_) publish(*cap);

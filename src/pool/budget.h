@@ -31,6 +31,8 @@ class Budget {
   static void mark_closing(Slot& slot, Time now);
   static void free(Slot& slot);
   static void set_limit(Cap& cap, int limit);
+  // Asks that of the lane with the most idle members, among the cap's pools that are over min_size.
+  static void close_an_idle_member(const Cap& cap);
 
   // These four take no lock.
   // A pool that is in line at a cap has finished a request.

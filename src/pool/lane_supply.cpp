@@ -49,6 +49,11 @@ bool Lane::retirement_due(Time now) const {
 }
 
 void Lane::retire_idle(Time now) {
+  if (post_.close_one_idle && post_.close_one_idle.exchange(false) && !idle_.empty()) {
+    Member& oldest = *idle_.front();
+    drop(oldest, now);
+    host_.close(oldest, CloseReason::kEvicted);
+  }
   if (!retirement_due(now)) return;
   generation_seen_ = pool_->generation_;
   next_ageing_ = kNever;

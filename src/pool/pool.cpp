@@ -13,7 +13,10 @@ constexpr int kParallelConnects = 4;
 }  // namespace
 
 Pool::Pool(unsigned workers, const Limits& limits, const Caps& caps)
-    : posts_(workers), nobody_(std::make_shared<Tenant>("")), limits_(limits) {
+    : posts_(workers),
+      server_cap_(caps.server.get()),
+      nobody_(std::make_shared<Tenant>("")),
+      limits_(limits) {
   for (const auto* cap : {&caps.database, &caps.user, &caps.server}) {
     if (*cap) caps_.push_back(*cap);
   }
@@ -87,6 +90,10 @@ int Pool::close_needed() const {
 std::string Pool::login_error() const {
   const std::lock_guard lock(mutex_);
   return login_error_;
+}
+
+void Pool::note_server_full() {
+  if (server_cap_ != nullptr && established_ == 0) Budget::close_an_idle_member(*server_cap_);
 }
 
 Slot Pool::try_dedicated_slot() { return Budget::acquire(*this, {.dedicated = true}).slot; }

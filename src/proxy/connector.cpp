@@ -7,6 +7,7 @@ namespace {
 
 // Whoever waits for a connection beside the pool may itself hold the one that would make room.
 constexpr Duration kSlotPatience = std::chrono::seconds(10);
+constexpr std::string_view kTooManyConnections = "53300";
 
 wire::Parameters startup_parameters(const config::Database& database, wire::Parameters own) {
   wire::Parameters all;
@@ -67,6 +68,8 @@ void Connector::on_outcome(ServerLogin::Outcome outcome) {
       shared.next_host = turn_ + tried_ + 1;
     if (++tried_ < database_->endpoints.size()) return try_host();
   }
+  if (!outcome && outcome.error().error.code == kTooManyConnections)
+    shared.pool->note_server_full();
   call_last(done_, std::move(outcome));
 }
 

@@ -4,6 +4,7 @@
 
 #include "pgbraid/net/log.h"
 #include "pgbraid/proxy/greeting.h"
+#include "pgbraid/proxy/login_query.h"
 #include "pgbraid/proxy/tunnel.h"
 #include "pgbraid/proxy/worker.h"
 
@@ -72,7 +73,7 @@ net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<F
     return fail_soon(tl::unexpected(
         Refusal{fmt::format("authentication database \"{}\" is disabled", query.database)}));
   }
-  return std::make_unique<InternalQuery>(
+  return std::make_unique<LoginQuery>(
       std::move(*target), std::vector<session::Question>{{query.text, {query.user}}},
       [done = std::move(done)](const session::Answers& answers, session::Backend* backend) mutable {
         // The client is told why no server could be had, such as a database that does not exist.

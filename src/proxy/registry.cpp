@@ -335,7 +335,11 @@ void Registry::reconnect(const SharedDatabase* database) const {
 void Registry::sweep(Time now) {
   const std::lock_guard lock(mutex_);
   const auto gone = [](const auto& slot) { return slot.second.expired(); };
-  std::erase_if(users_, gone);
+  std::erase_if(users_, [this](const auto& user) {
+    if (!user.second.expired()) return false;
+    for (const auto& [name, database] : databases_) database->forget_credentials(user.first);
+    return true;
+  });
   std::erase_if(pools_, gone);
   std::erase_if(clocks_, gone);
   std::erase_if(superseded_, [](const auto& pool) { return pool.expired(); });

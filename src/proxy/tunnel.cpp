@@ -40,7 +40,8 @@ void Tunnel::begin() {
       {"replication", identity_.replication == wire::Replication::kLogical ? "database" : "true"});
   dedicated_ = std::make_unique<Dedicated>(
       *primary, std::move(parameters),
-      [this](Dedicated::Outcome outcome) { on_connected(std::move(outcome)); });
+      [this](Dedicated::Outcome outcome) { on_connected(std::move(outcome)); },
+      Dedicated::Purpose::kClient);
 }
 
 void Tunnel::on_connected(Dedicated::Outcome outcome) {

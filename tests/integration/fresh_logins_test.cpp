@@ -144,6 +144,25 @@ TEST(FreshLogins, NameAServerThatStaysDownUnlessThePoolIsPaused) {
   EXPECT_EQ(older.read_until().rows(), "2");
 }
 
+TEST(FreshLogins, AnAuthQueryNamesAServerThatIsDown) {
+  const Port unused;
+  const Pooler pooler({.settings = {{"auth_user", "postgres"}},
+                       .userlist = "\"postgres\" \"\"\n",
+                       .server_port = unused.number()});
+  const Reply refusal = try_login(pooler);
+  EXPECT_EQ(refusal.code(), "57P03");
+  EXPECT_PRED2(contains, refusal.error(), "could not connect to server");
+}
+
+TEST(FreshLogins, TakeThePlaceOfAnotherPoolsIdleBackendOnAFullServer) {
+  Postgres server;
+  server.sql("ALTER DATABASE test CONNECTION LIMIT 2");  // The harness has one of them.
+  const Pooler pooler({.server_port = server.port()});
+  for (const char* user : {"alice", "bob"})
+    EXPECT_EQ(pooler.connect({user}).sql("SELECT current_user"), user);
+  EXPECT_PRED2(contains, server.log(), "too many connections");
+}
+
 TEST(FreshLogins, QueryTimeoutEndsTheWaitForASilentServer) {
   Relay relay(Postgres::shared().port());
   relay.arm({.kind = Fault::Kind::kBlackHole});

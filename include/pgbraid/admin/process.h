@@ -14,7 +14,8 @@ enum class Shutdown : std::uint8_t { kNow, kWaitForServers, kWaitForClients };
 struct Process {
   // All or nothing. The console passes a failure's text on as a hint.
   std::function<Result<>()> reload;
-  std::function<Result<>(const std::string& name, const std::string& value)> set;
+  // Gives a notice for the operator, or an empty text.
+  std::function<Result<std::string>(const std::string& name, const std::string& value)> set;
   // Must not destroy the console before it returns.
   std::function<void(Shutdown)> shutdown;
   // Once every stats_period, with the "stats: ..." line. Logging it is up to the callee.

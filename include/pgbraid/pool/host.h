@@ -14,7 +14,7 @@ enum class CloseReason : std::uint8_t {
   kOutdated,  // Opened before Pool::reconnect.
   kSurplus,   // The pool was made smaller.
   kVacated,   // Opened before Pool::vacate.
-  kEvicted,   // A shared cap needs its slot.
+  kEvicted,   // A shared cap, or a full server, needs its slot.
 };
 
 enum class Refusal : std::uint8_t {

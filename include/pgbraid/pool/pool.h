@@ -67,6 +67,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // What the last Lane::open_failed was given; empty once a login has succeeded.
   [[nodiscard]] std::string login_error() const;
 
+  // The server has no connection slot left. If this pool has no member, another pool of that server
+  // closes an idle one, so that the next attempt finds room.
+  void note_server_full();
+
   // A slot beside the pool's size, or an empty one if a cap is full. To wait for one instead,
   // and have an idle member evicted for it, enqueue a `dedicated` Waiter.
   [[nodiscard]] Slot try_dedicated_slot();
@@ -97,6 +101,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::vector<Post> posts_;  // One for each worker.
   std::vector<std::shared_ptr<Cap>> caps_;
+  const Cap* server_cap_;  // Among caps_, or null.
   TypicalLoad typical_load_;
   Headroom headroom_{typical_load_};
   TenantRef nobody_;  // Stands for clients without a tenant once others have one.

@@ -42,6 +42,7 @@ struct alignas(64) Post {
   std::atomic<Time> last_sent{kLongAgo};  // When the latest of them set out.
   std::atomic<Time> oldest_evictable{kNever};
   std::atomic<bool> evict = false;
+  std::atomic<bool> close_one_idle = false;  // Another pool needs its place on the server.
   std::atomic<bool> woken = false;
   std::atomic<bool> has_mail = false;
 
