@@ -29,6 +29,14 @@ groups:
           summary: "A server of {{ $labels.database }} is down or refusing connections"
           description: The pooler's log has the server's error.
 
+      - alert: PgbraidFailoverLostWrites
+        expr: increase(pgbraid_failover_losses_total[1h]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The new primary of {{ $labels.database }} lacks WAL that the last one had written"
+          description: Acknowledged commits may be lost. Keep the old primary's data, and see the pooler's log.
+
       - alert: PgbraidPinsCrowdPool
         expr: pgbraid_sv_pinned / (pgbraid_pool_size > 0) > 0.5
         for: 5m

@@ -54,6 +54,21 @@ tests:
               summary: A server of ha is down or refusing connections
               description: The pooler's log has the server's error.
 
+  - name: a failover loses writes
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_failover_losses_total{database="shop"}', values: 0 0 0 1+0x70 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: PgbraidFailoverLostWrites, exp_alerts: [] }
+      - eval_time: 3m
+        alertname: PgbraidFailoverLostWrites
+        exp_alerts:
+          - exp_labels: { severity: critical, database: shop }
+            exp_annotations:
+              summary: The new primary of shop lacks WAL that the last one had written
+              description: Acknowledged commits may be lost. Keep the old primary's data, and see the pooler's log.
+      - { eval_time: 70m, alertname: PgbraidFailoverLostWrites, exp_alerts: [] }
+
   - name: pins cannot crowd an unlimited pool
     interval: 1m
     input_series:

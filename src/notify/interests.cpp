@@ -3,15 +3,25 @@
 #include "pgbraid/sql/quote.h"
 
 namespace pgbraid::notify {
+namespace {
+
+void append_statement(std::string& statements, std::string_view verb, const std::string& channel) {
+  statements.append(verb).append(sql::quote_identifier(channel)).push_back(';');
+}
+
+}  // namespace
+
+std::string Interests::listen_to_all() const {
+  std::string statements;
+  for (const auto& [channel, workers] : workers_) append_statement(statements, "LISTEN ", channel);
+  return statements;
+}
 
 std::string Interests::apply(unsigned worker, const Change& change) {
   std::string statements;
-  const auto write = [&statements](std::string_view verb, const std::string& channel) {
-    statements.append(verb).append(sql::quote_identifier(channel)).push_back(';');
-  };
   for (const std::string& channel : change.added) {
     auto& workers = workers_[channel];
-    if (workers.empty()) write("LISTEN ", channel);
+    if (workers.empty()) append_statement(statements, "LISTEN ", channel);
     workers.insert(worker);
   }
   for (const std::string& channel : change.dropped) {
@@ -19,7 +29,7 @@ std::string Interests::apply(unsigned worker, const Change& change) {
     if (found == workers_.end() || found->second.erase(worker) == 0 || !found->second.empty())
       continue;
     workers_.erase(found);
-    write("UNLISTEN ", channel);
+    append_statement(statements, "UNLISTEN ", channel);
   }
   return statements;
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/internal_query.h"
 #include "pgbraid/proxy/worker.h"
@@ -22,6 +24,17 @@ Cache::Answer read_shard(const session::Answers& answers, const routing::ShardMa
   const auto index = shards.index_of(shard);
   if (!index) return fail(fmt::format("\"{}\" is not one of the database's shards", shard));
   return index;
+}
+
+// Goes round the users of this worker's clients of a database. Any of them may have been dropped.
+std::string user_after(const Worker& worker, const std::string& database, const std::string& user) {
+  std::set<std::string> users;
+  for (const auto& [key, account] : worker.accounts()) {
+    if (account->database->shared->name == database) users.insert(account->server_user());
+  }
+  if (users.empty()) return user;
+  const auto next = users.upper_bound(user);
+  return next == users.end() ? *users.begin() : *next;
 }
 
 }  // namespace
@@ -82,7 +95,7 @@ void Directory::listen(const Target& target, net::Task done) {
   if (layout_.config->directory_channel.empty()) return done();
   const auto* primary = target.primary();
   if (primary == nullptr) {
-    if (!listening_) on_listener_lost("");
+    if (!listening_) on_listener_lost({});
     return done();
   }
   notify::Change change;
@@ -102,6 +115,7 @@ void Directory::listen(const Target& target, net::Task done) {
 void Directory::listen_again() {
   if (!deaf_ || listening_) return;
   retry_.start(kListenRetry);
+  user_ = user_after(worker_, layout_.config->name, user_);
   if (const auto target = Target::named(worker_, layout_.config->directory_db, user_))
     listen(*target, [] {});
 }
@@ -133,7 +147,7 @@ void Directory::on_notification(const notify::NotificationRef& notification) {
 }
 
 // While the directory's server is down, the answers at hand go on serving until they are too old.
-void Directory::on_listener_lost(std::string_view /*why*/) {
+void Directory::on_listener_lost(const wire::Error& /*why*/) {
   listening_.reset();
   retry_.start(std::exchange(deaf_, true) ? kListenRetry : Duration::zero());
 }

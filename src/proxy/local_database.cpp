@@ -64,7 +64,7 @@ void LocalDatabase::on_listener_synced(std::uint64_t ticket) {
 }
 
 void LocalDatabase::on_listener_lost(const std::shared_ptr<SharedPool>& pool,
-                                     std::string_view why) {
+                                     const wire::Error& why) {
   // A new listener may already have been told of some of these channels.
   notify::Change change;
   const std::vector<notify::Subscriber*> subscribers = board.clear(change);

@@ -1,6 +1,8 @@
 #include "pgbraid/proxy/monitor.h"
 
-#include <algorithm>
+#include <fmt/format.h>
+
+#include <random>
 
 #include "pgbraid/net/log.h"
 #include "pgbraid/proxy/services.h"
@@ -14,105 +16,157 @@ using namespace std::chrono_literals;
 // After a write, a tenant's reads stay on the primary for one or two of the shorter period.
 constexpr Duration kReplicaPeriod = 50ms;
 constexpr Duration kRolePeriod = 250ms;
-// A host that is silent for this long counts as down, and is tried afresh after twice that.
-constexpr Duration kSilence = 1500ms;
+// These bound the transaction ids that a flapping standby costs, and the errors in a server's log.
+constexpr Duration kMarkerSpacing = 500ms;
+constexpr Duration kRefusedMarkerRetry = 1min;
+// Time for DROP DATABASE to take its lock, which then keeps new connections out.
+constexpr Duration kVacancy = 2s;
+// An error's text may differ each time, and a host may go on failing for ever.
+constexpr std::size_t kMostRememberedWarnings = 64;
 
-bool contested(const routing::TopologyView& view) {
-  return std::count_if(view.hosts.begin(), view.hosts.end(),
-                       [](const auto& host) { return host.role == routing::Role::kPrimary; }) > 1;
+// A sample follows at once, before other sessions can leave unflushed WAL behind this commit too.
+void flush_wal(HostProbe& primary) {
+  for (const std::string_view text : routing::kFlushWal)
+    primary.connection()->query(std::string(text));
+  primary.tick(Clock::now());
 }
 
 }  // namespace
 
-Monitor::Monitor(Worker& worker, const Target& target)
+Monitor::Monitor(Worker& worker, const Target& target, routing::PrimaryHistory history)
     : worker_(worker),
       database_(target.database().shared),
       config_(target.database().layout().config),
-      topology_(target.pools().size(), config_->replica_max_lag),
-      timer_(worker.loop(), [this] { tick(); }) {
-  for (const auto& pool : target.pools()) watches_.emplace_back(*this, pool);
+      topology_(target.pools().size(), config_->replica_max_lag, std::move(history)),
+      records_(target.pools().size()),
+      last_primary_(topology_.history().host()),
+      timer_(worker.loop(), [this] {
+        for (HostProbe& probe : probes_) probe.tick(Clock::now());
+      }) {
+  using Detail = routing::Sampler::Detail;
+  const Detail detail = config_->replica_reads ? Detail::kReplicas : Detail::kFailover;
+  for (const auto& pool : target.pools())
+    probes_.emplace_back(pool, detail, static_cast<Observer&>(*this));
   publish();  // What an earlier monitor found may be long out of date.
   timer_.repeat(config_->replica_reads ? kReplicaPeriod : kRolePeriod);
-  tick();
+  for (HostProbe& probe : probes_) probe.tick(Clock::now());
 }
 
-bool Monitor::blind_as_other_than(const std::string& user) const {
-  return watches_.front().pool->shared->user != user &&
-         std::none_of(watches_.begin(), watches_.end(),
-                      [](const Watch& watch) { return watch.complaint.empty(); });
+void Monitor::offer_user(const std::string& user) {
+  for (HostProbe& probe : probes_) probe.offer_user(user);
 }
 
-void Monitor::tick() {
-  for (Watch& watch : watches_) watch.tick(Clock::now());
-}
-
-void Monitor::Watch::tick(Time now) {
-  if (monitor.database_->killed) {
-    if (connection) on_lost("KILL has closed the connection");
-    return;
+void Monitor::vacate() {
+  for (HostProbe& probe : probes_) {
+    probe.suspend(kVacancy);
+    topology_.observe_refusal(probe.host(), {});
   }
-  if (requested) {
-    if (now - *requested >= 2 * kSilence) {
-      // Reads that hang on a replica are then sent to the primary.
-      if (std::exchange(standby, false))
-        monitor.close_servers(host(), "the replica does not answer");
-      return on_lost("it does not answer");
-    }
-    if (now - *requested >= kSilence) monitor.observe(*this, {*requested});
-    return;
-  }
-  if (!connection) {
-    if (now < retry_at) return;
-    connection = std::make_unique<SideConnection>(pool, static_cast<Owner&>(*this));
-  }
-  requested = now;
-  sample = {now};
-  connection->query(routing::kSampleQuery);
+  on_topology_changed();
 }
 
-void Monitor::Watch::on_message(const wire::Frame& message) {
-  const auto row = wire::read_data_row(message.body());
-  if (row && row->size() == 3) {
-    sample = routing::read_sample(sample.requested, (*row)[0].value_or(""), (*row)[1].value_or(""),
-                                  (*row)[2].value_or(""));
+void Monitor::on_sample(HostProbe& probe, const routing::Sample& sample) {
+  const std::size_t host = probe.host();
+  HostRecord& record = records_[host];
+  record.serves_reads = sample.in_recovery;
+  topology_.observe(host, sample);
+  renew_pools(probe, sample.in_recovery ? routing::Role::kReplica : routing::Role::kPrimary);
+  on_topology_changed();
+
+  if (!probe.position_error().empty() && !std::exchange(record.position_error_logged, true)) {
+    net::log::warning("{} does not tell its WAL position, so {}: {}", describe(host),
+                      sample.in_recovery ? "it serves no reads" : "all reads go to the primary",
+                      probe.position_error());
+  }
+  if (const std::string_view why = topology_.objection(host); !why.empty())
+    return warn(host, fmt::format("is not used: {}", why));
+  if (probe.connection() == nullptr) return;
+  if (sample.in_recovery) return check_marker(probe);
+  if (topology_.view().primary != host) return;
+  if (topology_.needs_marker() && Clock::now() >= next_marker_) return write_marker(probe);
+  if (topology_.take_flush_request()) flush_wal(probe);
+}
+
+void Monitor::on_outage(HostProbe& probe, HostProbe::Outage outage, const std::string& why) {
+  using enum HostProbe::Outage;
+  const std::size_t host = probe.host();
+  HostRecord& record = records_[host];
+  if (outage != kLate) {
+    if (record.role != routing::Role::kDown && outage == kBroken) record.warnings.clear();
+    warn(host, "is unreachable: " + why);
+  }
+  if (outage == kUnreachable || outage == kSilent) record.role = routing::Role::kDown;
+  // Reads that hang on a replica are then sent to the primary.
+  if (outage == kSilent && std::exchange(record.serves_reads, false))
+    close_servers(host, "the replica does not answer");
+  topology_.observe_down(host);
+  on_topology_changed();
+}
+
+void Monitor::on_refusal(HostProbe& probe, const routing::Refusal& refusal) {
+  warn(probe.host(), fmt::format("refuses the monitor as {}: {}", refusal.user, refusal.message));
+  topology_.observe_refusal(probe.host(), refusal);
+  on_topology_changed();
+}
+
+// When a host has returned or changed its role, the logins that it refused, and what its backends
+// reported, are out of date.
+void Monitor::renew_pools(const HostProbe& probe, routing::Role role) {
+  HostRecord& record = records_[probe.host()];
+  const routing::Role was = std::exchange(record.role, role);
+  if (was == role) return;
+  record.warnings.clear();
+  // A host that refuses the monitor might not let the pools replace the backends that they have.
+  if (was == routing::Role::kUnknown || probe.connection() == nullptr) return;
+  for (const auto& pool : worker_.shared().registry.pools(database_.get())) {
+    const bool failing = !pool->pool->login_error().empty();
+    if (pool->host == static_cast<int>(probe.host()) && (failing || was == routing::Role::kReplica))
+      pool->reconnect();
   }
 }
 
-void Monitor::Watch::on_answered() {
-  requested.reset();
-  complaint.clear();
-  standby = sample.in_recovery;
-  monitor.observe(*this, sample);
+void Monitor::write_marker(HostProbe& primary) {
+  const Time requested = Clock::now();
+  next_marker_ = requested + kMarkerSpacing;
+  auto marker = std::make_shared<routing::WalMarker>(std::random_device()());
+  primary.connection()->query(
+      marker->write_query(),
+      [this, host = primary.host(), marker, requested](const SideConnection::Answer& ids) {
+        if (ids && marker->set_ids(*ids))
+          return topology_.on_marker_written(host, marker, requested, Clock::now());
+        next_marker_ = requested + kRefusedMarkerRetry;
+        warn(host, "does not let its standbys be verified, so all reads go to the primary: " +
+                       (ids ? "txid_current() gave no number" : ids.error().message));
+      });
+  flush_wal(primary);
 }
 
-void Monitor::Watch::on_lost(const std::string& why) {
-  if (std::exchange(complaint, why) != why) {
-    const config::Endpoint& endpoint = monitor.config_->endpoints[host()];
-    net::log::warning("host {}:{} of {} is unreachable: {}", endpoint.host, endpoint.port,
-                      monitor.database_->name, why);
-  }
-  requested.reset();
-  retry_at = Clock::now() + kRolePeriod;
-  monitor.observe(*this, {Clock::now()});
-  connection.reset();
+void Monitor::check_marker(HostProbe& standby) {
+  const std::size_t host = standby.host();
+  const routing::MarkerRef marker = topology_.take_due_marker(host);
+  if (!marker) return;
+  standby.connection()->query(
+      marker->check_query(), [this, host, marker](const SideConnection::Answer& answer) {
+        if (!answer) warn(host, "could not be verified: " + answer.error().message);
+        topology_.on_marker_checked(
+            host, marker, answer && answer->size() == 1 && marker->matches(answer->front()));
+        on_topology_changed();
+      });
 }
 
-void Monitor::observe(const Watch& watch, const routing::Sample& sample) {
-  const routing::TopologyView before = topology_.view();
-  topology_.observe(watch.host(), sample);
-  const routing::TopologyView& view = topology_.view();
+void Monitor::on_topology_changed() {
   publish();
-  if (view.primary != before.primary || contested(view) != contested(before)) announce();
+  const std::pair state(topology_.view().primary, topology_.contested());
+  if (std::exchange(announced_, state) != state) announce_primary();
 
-  // Logins that it refused, and what its backends reported, belong to its former life.
-  const routing::Role was = before.hosts[watch.host()].role;
-  if (sample.reachable && was != routing::Role::kUnknown && was != view.hosts[watch.host()].role) {
-    for (const auto& pool : worker_.shared().registry.pools(database_.get())) {
-      const bool failing = !pool->pool->login_error().empty();
-      if (pool->host == watch.pool->shared->host && (failing || was == routing::Role::kReplica))
-        pool->reconnect();
-    }
-  }
+  const std::uint64_t lost = topology_.take_lost_bytes();
+  if (lost == 0) return;
+  net::log::error(
+      "{} has become the primary without the last {} bytes of WAL that its predecessor had "
+      "flushed; any commits in them are lost. Only synchronous replication prevents that",
+      describe(topology_.history().host().value()), lost);
+  stats::Counters& counters = worker_.local(database_)->counters;
+  counters.add(stats::Count::kFailoverLosses);
+  counters.add(stats::Count::kFailoverLostBytes, lost);
 }
 
 // A reload may have changed the list of hosts that the view's indexes refer to.
@@ -137,13 +191,13 @@ void Monitor::close_servers(std::size_t host, const char* why) {
   });
 }
 
-void Monitor::announce() {
+void Monitor::announce_primary() {
   const routing::TopologyView& view = topology_.view();
   if (!view.primary) {
     net::log::warning("{} has {}; its writes wait", database_->name,
-                      contested(view) ? "more than one primary" : "no primary");
+                      topology_.contested() ? "more than one primary" : "no primary");
     // Clients that keep their server would go on writing there.
-    if (contested(view) && last_primary_)
+    if (topology_.contested() && last_primary_)
       close_servers(*last_primary_, "more than one host claims to be the primary");
     return;
   }
@@ -152,6 +206,17 @@ void Monitor::announce() {
   const auto before = std::exchange(last_primary_, view.primary);
   if (before && before != view.primary)
     worker_.services().drop_listener(database_, "another host has become the primary");
+}
+
+std::string Monitor::describe(std::size_t host) const {
+  const config::Endpoint& endpoint = config_->endpoints[host];
+  return fmt::format("host {}:{} of {}", endpoint.host, endpoint.port, database_->name);
+}
+
+void Monitor::warn(std::size_t host, const std::string& what) {
+  std::set<std::string>& said = records_[host].warnings;
+  if (said.size() < kMostRememberedWarnings && said.insert(what).second)
+    net::log::warning("{} {}", describe(host), what);
 }
 
 }  // namespace pgbraid::proxy

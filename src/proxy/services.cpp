@@ -10,12 +10,34 @@ Services::Group& Services::group_of(const std::shared_ptr<SharedDatabase>& datab
   return group;
 }
 
+SharedListener& Services::listener_of(const std::shared_ptr<SharedDatabase>& database) {
+  auto& listener = group_of(database).listener;
+  if (!listener) listener = std::make_unique<SharedListener>(worker_, database);
+  return *listener;
+}
+
 void Services::request(Shared& shared, SharedListener::Request request) {
   Worker& home = *shared.workers.front();
   home.post([&home, request = std::move(request)] {
-    auto& listener = home.services().group_of(request.pool->database).listener;
-    if (!listener) listener = std::make_unique<SharedListener>(home, request.pool->database);
-    listener->serve(request);
+    home.services().listener_of(request.pool->database).serve(request);
+  });
+}
+
+void Services::note_subscriber(Shared& shared, std::shared_ptr<SharedPool> pool,
+                               std::uint64_t client, bool present) {
+  Worker& home = *shared.workers.front();
+  home.post([&home, pool = std::move(pool), client, present] {
+    home.services().listener_of(pool->database).note_subscriber(pool->user, client, present);
+  });
+}
+
+void Services::vacate(Shared& shared, std::shared_ptr<SharedDatabase> database) {
+  Worker& home = *shared.workers.front();
+  home.post([&home, database = std::move(database)] {
+    const auto found = home.services().groups_.find(database);
+    if (found == home.services().groups_.end()) return;
+    if (found->second.listener) found->second.listener->close_if_unused();
+    if (found->second.monitor) found->second.monitor->vacate();
   });
 }
 
@@ -24,17 +46,17 @@ void Services::watch_hosts(Shared& shared, std::shared_ptr<SharedDatabase> datab
   Worker& home = *shared.workers.front();
   home.post([&home, database = std::move(database), user = std::move(user)] {
     if (database->removed || !home.local(database)->layout().watches_hosts()) return;
-    auto& monitor = home.services().group_of(database).monitor;
-    // One that reaches no host may be logging in as a user who cannot.
-    if (!monitor || monitor->blind_as_other_than(user))
-      monitor = std::make_unique<Monitor>(home, Target(home, database, user));
+    Group& group = home.services().group_of(database);
+    if (group.monitor) return group.monitor->offer_user(user);
+    group.monitor = std::make_unique<Monitor>(home, Target(home, database, user), group.history);
   });
 }
 
 void Services::drop_listener(const std::shared_ptr<SharedDatabase>& database,
                              const std::string& why) {
   const auto group = groups_.find(database);
-  if (group != groups_.end() && group->second.listener) group->second.listener->on_lost(why);
+  if (group != groups_.end() && group->second.listener)
+    group->second.listener->drop({"57P01", why});
 }
 
 void Services::prune() {
@@ -44,10 +66,12 @@ void Services::prune() {
     const config::Database& is = worker_.local(database)->config();
     const bool moved =
         database->removed || was.endpoints != is.endpoints || was.dbname != is.dbname;
-    if (moved && group.listener) group.listener->on_lost("the database has been removed or moved");
+    if (moved && group.listener)
+      group.listener->drop({"57P01", "the database has been removed or moved"});
     if (was.replica_reads != is.replica_reads ||
         was.target_session_attrs != is.target_session_attrs ||
         was.replica_max_lag != is.replica_max_lag) {
+      if (group.monitor) group.history = group.monitor->history();
       group.monitor.reset();
       group.config = worker_.local(database)->layout().config;
     }

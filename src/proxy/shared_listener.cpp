@@ -1,7 +1,6 @@
 #include "pgbraid/proxy/shared_listener.h"
 
 #include "pgbraid/net/log.h"
-#include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -9,6 +8,9 @@ namespace {
 
 // Clients often stop listening only to start again.
 constexpr Duration kListenerLingers = std::chrono::seconds(1);
+// Each handover costs the server a login.
+constexpr Duration kHandoverSpacing = std::chrono::milliseconds(250);
+constexpr Duration kHandoverRetry = std::chrono::seconds(10);
 
 template <typename Task>
 void post_to_database(Worker& worker, const std::shared_ptr<SharedDatabase>& database, Task task) {
@@ -23,39 +25,58 @@ SharedListener::SharedListener(Worker& worker, std::shared_ptr<SharedDatabase> d
     : worker_(worker),
       database_(std::move(database)),
       gathered_(worker.shared().workers.size()),
-      linger_(worker.loop(),
-              [this] {
-                if (interests_.empty() && unanswered_.empty()) connection_.reset();
-              }),
-      silence_(worker.loop(), [this] { on_lost("the server did not answer in time"); }) {}
+      linger_(worker.loop(), [this] { close_if_unused(); }),
+      handover_pause_(worker.loop(), [this] { consider_handover(); }) {}
+
+SideConnection::Handlers SharedListener::handlers() {
+  return {[this](const SideConnection::Failure& failure) { on_lost(failure); },
+          [this](notify::Notification notification) {
+            if (!handover_ || handover_->passes(notification)) gather(std::move(notification));
+          }};
+}
+
+std::shared_ptr<SharedPool> SharedListener::pool_as(const std::string& role) const {
+  return worker_.shared().registry.pool(database_, role, pool_->host);
+}
 
 void SharedListener::serve(const Request& request) {
-  const std::string statements = interests_.apply(request.worker, request.change);
+  if (handover_ && handover_->freezes_channels()) return postponed_.push_back(request);
+  std::string statements = interests_.apply(request.worker, request.change);
   if (!connection_) {
-    if (interests_.empty()) return acknowledge(request.worker, request.ticket);
+    if (interests_.empty()) return acknowledge({request.worker, request.ticket});
     pool_ = request.pool;
-    connection_ =
-        std::make_unique<SideConnection>(worker_.local(pool_), static_cast<Owner&>(*this));
+    connection_ = std::make_unique<SideConnection>(worker_.local(pool_), handlers());
   }
   if (statements.empty() && request.ticket == 0) return;
-  // Even an empty query makes the server send every notification committed before it.
-  connection_->query(statements);
-  unanswered_.emplace_back(request.worker, request.ticket);
-  if (unanswered_.size() == 1) await_answer();
+  unanswered_.push_back({request.worker, request.ticket});
+  send(std::move(statements));
 }
 
-// Gives the oldest unanswered query its time.
-void SharedListener::await_answer() {
-  const Duration limit = silence_limit(worker_.settings());
-  unanswered_.empty() || limit == Duration::zero() ? silence_.stop() : silence_.start(limit);
+// Even an empty query makes the server send every notification committed before it.
+void SharedListener::send(std::string statements) {
+  connection_->query(std::move(statements),
+                     [this](const SideConnection::Answer& answer) { on_answer(answer); });
 }
 
-void SharedListener::on_message(const wire::Frame& message) {
-  auto read = notify::read_notification(message.body());
-  if (!read) return;
-  const auto notification = std::make_shared<const notify::Notification>(std::move(*read));
-  for (const unsigned worker : interests_.workers_of(notification->channel))
-    gathered_[worker].push_back(notification);
+void SharedListener::on_answer(const SideConnection::Answer& answer) {
+  if (!answer) return drop(answer.error());
+  post_gathered();
+  acknowledge(unanswered_.front());
+  unanswered_.pop_front();
+  if (interests_.empty()) linger_.start(kListenerLingers);
+  consider_handover();
+}
+
+void SharedListener::acknowledge(Ticket ticket) {
+  if (ticket.number == 0) return;
+  post_to_database(*worker_.shared().workers[ticket.worker], database_,
+                   [ticket](LocalDatabase& local) { local.on_listener_synced(ticket.number); });
+}
+
+void SharedListener::gather(notify::Notification notification) {
+  const auto shared = std::make_shared<const notify::Notification>(std::move(notification));
+  for (const unsigned worker : interests_.workers_of(shared->channel))
+    gathered_[worker].push_back(shared);
   if (std::exchange(posting_, true)) return;
   worker_.loop().defer([this, alive = std::weak_ptr(alive_)] {
     if (!alive.expired()) post_gathered();
@@ -74,33 +95,96 @@ void SharedListener::post_gathered() {
   }
 }
 
-void SharedListener::on_answered() {
-  post_gathered();
-  acknowledge(unanswered_.front().first, unanswered_.front().second);
-  unanswered_.pop_front();
-  await_answer();
-  if (interests_.empty()) linger_.start(kListenerLingers);
+// A refused login has missed nothing, so another subscriber's role may be tried.
+void SharedListener::on_lost(const SideConnection::Failure& failure) {
+  if (failure.kind != SideConnection::Failure::Kind::kRefused) return drop(failure.error);
+  refused_roles_.insert(pool_->user);
+  const auto role = roles_.best(refused_roles_);
+  if (!role) return drop(failure.error);
+  pool_ = pool_as(*role);
+  SideConnection::discard(std::exchange(
+      connection_, std::make_unique<SideConnection>(worker_.local(pool_), handlers())));
+  for (std::size_t i = 0; i < unanswered_.size(); ++i)
+    send(i == 0 ? interests_.listen_to_all() : "");
 }
 
-void SharedListener::acknowledge(unsigned worker, std::uint64_t ticket) {
-  if (ticket == 0) return;
-  post_to_database(*worker_.shared().workers[worker], database_,
-                   [ticket](LocalDatabase& local) { local.on_listener_synced(ticket); });
-}
-
-void SharedListener::on_lost(const std::string& why) {
+void SharedListener::drop(const wire::Error& why) {
   if (!connection_) return;
-  net::log::warning("lost the connection that listens on {}: {}", database_->name, why);
+  net::log::warning("lost the connection that listens on {}: {}", database_->name, why.message);
   post_gathered();
   for (const auto& worker : worker_.shared().workers) {
     post_to_database(*worker, database_, [pool = pool_, why](LocalDatabase& local) {
       local.on_listener_lost(pool, why);
     });
   }
-  for (const auto& [worker, ticket] : std::exchange(unanswered_, {})) acknowledge(worker, ticket);
+  for (const Ticket ticket : std::exchange(unanswered_, {})) acknowledge(ticket);
+  for (const Request& request : std::exchange(postponed_, {}))
+    acknowledge({request.worker, request.ticket});
   interests_ = {};
-  silence_.stop();
-  connection_.reset();
+  disconnect();
+}
+
+void SharedListener::close_if_unused() {
+  if (interests_.empty() && unanswered_.empty() && postponed_.empty()) disconnect();
+}
+
+void SharedListener::disconnect() {
+  handover_.reset();
+  handover_pause_.stop();
+  refused_roles_.clear();
+  SideConnection::discard(std::move(connection_));
+  pool_.reset();
+}
+
+void SharedListener::note_subscriber(const std::string& role, std::uint64_t client, bool present) {
+  present ? roles_.add(role, client) : roles_.remove(role, client);
+  consider_handover();
+}
+
+// With subscribers of several roles, the safest is auth_user, without which none could log in.
+std::optional<std::string> SharedListener::better_role() const {
+  const config::Effective rules =
+      config::effective(worker_.config(), *database_->layout().config, "");
+  if (!rules.auth_user.empty() && rules.auth_dbname == database_->name) {
+    if (pool_->user == rules.auth_user) return std::nullopt;
+    if (roles_.size() > 1 && !refused_roles_.contains(rules.auth_user)) return rules.auth_user;
+  }
+  return roles_.contains(pool_->user) ? std::nullopt : roles_.best(refused_roles_);
+}
+
+void SharedListener::consider_handover() {
+  if (handover_ || handover_pause_.active() || interests_.empty() || !connection_ ||
+      !connection_->logged_in() || (roles_.size() == 1 && roles_.contains(pool_->user))) {
+    return;
+  }
+  const auto role = better_role();
+  if (!role) {
+    // Once every choice has been refused, all are tried again after a longer pause.
+    if (roles_.contains(pool_->user) || refused_roles_.empty()) return;
+    refused_roles_.clear();
+    return handover_pause_.start(kHandoverRetry);
+  }
+  auto pool = pool_as(*role);
+  handover_ = std::make_unique<ListenerHandover>(
+      worker_.local(pool), *connection_, interests_,
+      [this, pool](ListenerHandover::Outcome outcome) { on_handover(pool, std::move(outcome)); });
+}
+
+void SharedListener::on_handover(const std::shared_ptr<SharedPool>& pool,
+                                 ListenerHandover::Outcome outcome) {
+  handover_.reset();
+  handover_pause_.start(kHandoverSpacing);
+  if (outcome.successor) {
+    SideConnection::discard(std::exchange(connection_, std::move(*outcome.successor)));
+    connection_->set_handlers(handlers());
+    pool_ = pool;
+  } else {
+    net::log::warning("the connection that listens on {} could not change from {} to {}: {}",
+                      database_->name, pool_->user, pool->user, outcome.successor.error());
+    refused_roles_.insert(pool->user);
+  }
+  for (notify::Notification& notification : outcome.undelivered) gather(std::move(notification));
+  for (const Request& request : std::exchange(postponed_, {})) serve(request);
 }
 
 }  // namespace pgbraid::proxy

@@ -4,6 +4,7 @@
 
 #include "pgbraid/notify/encoding.h"
 #include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -21,6 +22,7 @@ Subscriptions::~Subscriptions() {
     notify::Change change;
     feed.pool->database->board.set_channels(feed, {}, change);
     feed.pool->database->change_channels(feed.pool->shared, std::move(change), nullptr);
+    Services::note_subscriber(feed.pool->worker.shared(), feed.pool->shared, client_id_, false);
   }
 }
 
@@ -34,6 +36,8 @@ Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& po
   for (Feed& feed : feeds_) {
     if (feed.pool->database == pool->database) return feed;
   }
+  client_id_ = client_.id();
+  Services::note_subscriber(pool->worker.shared(), pool->shared, client_id_, true);
   return feeds_.emplace_back(*this, pool);
 }
 
@@ -65,8 +69,9 @@ void Subscriptions::settle(const std::shared_ptr<LocalPool>& pool, net::Task don
 void Subscriptions::sync(Feed& feed, notify::Change change, bool afresh, net::Task done) {
   feed.pool->database->change_channels(
       feed.pool->shared, std::move(change),
-      [&feed, afresh, alive = std::weak_ptr(alive_), done = std::move(done)]() mutable {
-        if (alive.expired()) return;
+      [&feed, afresh, refusals = feed.refusals, alive = std::weak_ptr(alive_),
+       done = std::move(done)]() mutable {
+        if (alive.expired() || refusals != feed.refusals) return;
         feed.synced = true;
         if (afresh) feed.keep_owed(channels_of(feed.owner.client_));
         done();
@@ -122,12 +127,17 @@ void Subscriptions::Feed::on_notification(const notify::NotificationRef& notific
   owner.check_backlog();
 }
 
-// Reconnecting quietly would hide that notifications were missed.
-void Subscriptions::Feed::on_listener_lost(std::string_view why) {
+void Subscriptions::Feed::on_listener_lost(const wire::Error& why) {
+  // A request that was waiting for the listener has not run, and its client has missed nothing.
+  if (!synced && owner.client_.parked()) {
+    ++refusals;
+    return owner.client_.refuse({why.code, "cannot listen for notifications: " + why.message});
+  }
+  // Reconnecting quietly would hide that notifications were missed.
   owner.client_.dismiss(
       {"57P01",
        fmt::format("terminating connection because its notifications can no longer be received: {}",
-                   why)});
+                   why.message)});
 }
 
 }  // namespace pgbraid::proxy

@@ -28,15 +28,22 @@ Result<Target> Target::named(Worker& worker, const std::string& database, const 
   return Target(worker, *found, user);
 }
 
+Target Target::of_host(std::shared_ptr<LocalPool> pool) {
+  Target target;
+  target.fixed_ = true;
+  target.pools_.push_back(std::move(pool));
+  return target;
+}
+
 void Target::watch_hosts() const {
   const LocalPool& first = *pools_.front();
-  if (first.shared->host != SharedPool::kAnyHost) {
+  if (chooses_host()) {
     Services::watch_hosts(first.worker.shared(), first.shared->database, first.shared->user);
   }
 }
 
 const std::shared_ptr<LocalPool>* Target::primary() const {
-  if (pools_.front()->shared->host == SharedPool::kAnyHost) return &pools_.front();
+  if (!chooses_host()) return &pools_.front();
   const auto primary = database().hosts().primary;
   return primary && *primary < pools_.size() ? &pools_[*primary] : nullptr;
 }
@@ -62,6 +69,21 @@ const std::shared_ptr<LocalPool>* Target::replica(Time last_write, const Digest*
   const bool spill =
       (*other)->lane().has_idle() && std::none_of(pools_.begin(), pools_.end(), runs_long);
   return spill ? nullptr : best;
+}
+
+std::optional<wire::Error> Target::rejection(Time since) const {
+  if (primary() != nullptr) return std::nullopt;
+  std::optional<wire::Error> found;
+  for (const routing::TopologyView::Host& host : database().hosts().hosts) {
+    if (host.role != routing::Role::kDown) return std::nullopt;
+    const auto& refusal = host.refusal;
+    // A shortage of connections may pass at any moment.
+    if (refusal && refusal->user == pools_.front()->shared->user && refusal->attempted >= since &&
+        !refusal->code.starts_with("53")) {
+      found = wire::Error{refusal->code, refusal->message};
+    }
+  }
+  return found;
 }
 
 bool Target::live() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pgbraid/proxy/connector.h"
+#include "pgbraid/proxy/services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -48,6 +49,7 @@ net::Pending vacate_database(Worker& worker, std::string_view dbname, net::Task 
   for (const Registry::DatabaseRef& database : registry.databases()) {
     if (database->layout().config->dbname != dbname) continue;
     database->catalog.note_change();  // The name may soon be another database's.
+    Services::vacate(worker.shared(), database);
     for (Registry::PoolRef& shared : registry.pools(database.get())) {
       shared->pool->vacate(Clock::now());
       vacated.push_back(std::move(shared));

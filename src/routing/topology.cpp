@@ -1,40 +1,22 @@
 #include "pgbraid/routing/topology.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace pgbraid::routing {
 namespace {
 
-// Minutes of history at several samples a second. A replica further back is not proven at all.
-constexpr std::size_t kMaxMarks = 4096;
+using Check = StandbyCheck::State;
+
+bool went_back(const Sample& before, const Sample& after) {
+  return before.position && after.position && *after.position < *before.position;
+}
+
+// A standby cannot have replayed WAL that its primary had not written at a later moment.
+bool is_ahead_of(const Sample& standby, const Sample& primary) {
+  return standby.answered <= primary.requested && went_back(standby, primary);
+}
 
 }  // namespace
-
-// When the last record ends a page, the insert position lies after the next page's header (40
-// bytes in a segment's first page, else 24), where replay never stops. So step back over it.
-const std::string_view kSampleQuery =
-    "SELECT standby, CASE WHEN standby THEN lsn"
-    " WHEN lsn % (SELECT setting::numeric FROM pg_catalog.pg_settings WHERE name = "
-    "'wal_segment_size') = 40 THEN lsn - 40"
-    " WHEN lsn % pg_catalog.current_setting('wal_block_size')::numeric = 24 THEN lsn - 24 ELSE lsn "
-    "END"
-    ", CASE WHEN NOT standby THEN pg_catalog.left("
-    "pg_catalog.pg_walfile_name(pg_catalog.pg_current_wal_insert_lsn()), 8) END"
-    " FROM (SELECT standby, CASE WHEN standby THEN pg_catalog.pg_last_wal_replay_lsn()"
-    " ELSE pg_catalog.pg_current_wal_insert_lsn() END - '0/0'::pg_catalog.pg_lsn AS lsn"
-    " FROM pg_catalog.pg_is_in_recovery() AS standby OFFSET 0) AS sample";
-
-Sample read_sample(Time requested, std::string_view in_recovery, std::string_view lsn,
-                   std::string_view timeline) {
-  Sample sample{requested};
-  std::from_chars(timeline.begin(), timeline.end(), sample.timeline, 16);
-  const auto [end, error] = std::from_chars(lsn.begin(), lsn.end(), sample.lsn);
-  sample.in_recovery = in_recovery == "t";
-  sample.reachable =
-      error == std::errc{} && end == lsn.end() && (sample.in_recovery || in_recovery == "f");
-  return sample;
-}
 
 bool TopologyView::healthy(std::size_t host, Time now) const {
   const auto& until = hosts[host].replayed_until;
@@ -46,76 +28,138 @@ bool TopologyView::can_read(std::size_t host, Time last_write, Time now) const {
   return healthy(host, now) && last_write < hosts[host].replayed_until;
 }
 
-Topology::Topology(std::size_t hosts, Duration max_lag) : progress_(hosts) {
+Topology::Topology(std::size_t hosts, Duration max_lag, PrimaryHistory history)
+    : hosts_(hosts), history_(std::move(history)) {
   view_.hosts.resize(hosts);
   view_.max_lag = max_lag;
 }
 
 void Topology::observe(std::size_t host, const Sample& sample) {
-  Progress& progress = progress_[host];
-  if (progress.latest && sample.requested < progress.latest->requested) return;
+  HostState& state = hosts_[host];
+  if (state.latest && sample.requested < state.latest->requested) return;
+  const bool continues =
+      state.answering && state.latest->in_recovery && !went_back(*state.latest, sample);
+  // The standby's previous answer is the one that is sure to predate the primary's latest sample.
+  const bool overtook = continues && state.check.state() == Check::kFollows && followed_ &&
+                        is_ahead_of(*state.latest, *followed_);
+  if (!continues || overtook) state.check = StandbyCheck(sample.requested);
+  state.latest = sample;
+  state.answering = true;
+  view_.hosts[host].role = sample.in_recovery ? Role::kReplica : Role::kPrimary;
+  view_.hosts[host].refusal.reset();
+  update_view();
+}
 
-  Role role = sample.in_recovery ? Role::kReplica : Role::kPrimary;
-  if (!sample.reachable) role = Role::kDown;
-  const bool continues = role == Role::kReplica && view_.hosts[host].role == Role::kReplica &&
-                         progress.latest && sample.lsn >= progress.latest->lsn;
-  if (!continues) {
-    progress.following = false;
-  } else if (sample.lsn > progress.latest->lsn && !marks_.empty() &&
-             progress.latest->requested >= marked_since_) {
-    progress.following = true;
-  }
-  progress.latest = sample;
-  view_.hosts[host].role = role;
+void Topology::observe_down(std::size_t host) {
+  hosts_[host].answering = false;
+  view_.hosts[host] = {Role::kDown, {}, {}};
+  update_view();
+}
 
+void Topology::observe_refusal(std::size_t host, Refusal refusal) {
+  hosts_[host].answering = false;
+  view_.hosts[host] = {Role::kDown, {}, std::move(refusal)};
+  update_view();
+}
+
+void Topology::update_view() {
   elect();
-  if (view_.primary && (view_.primary == host || view_.primary != marked_))
-    add_mark(*view_.primary);
-  for (std::size_t i = 0; i < progress_.size(); ++i) prove(i);
+  for (std::size_t host = 0; host < hosts_.size(); ++host) {
+    TopologyView::Host& shown = view_.hosts[host];
+    if (shown.refusal) shown.role = view_.primary == host ? Role::kPrimary : Role::kDown;
+    const bool follows = hosts_[host].check.state() == Check::kFollows;
+    shown.replayed_until = follows ? replayed_until(host) : std::nullopt;
+  }
+}
+
+std::vector<std::size_t> Topology::claimants() const {
+  std::vector<std::size_t> found;
+  for (std::size_t host = 0; host < hosts_.size(); ++host) {
+    if (hosts_[host].answering && !hosts_[host].latest->in_recovery) found.push_back(host);
+  }
+  return found;
 }
 
 void Topology::elect() {
   view_.primary.reset();
-  const auto count = [&](Role role) {
-    return std::count_if(view_.hosts.begin(), view_.hosts.end(),
-                         [&](const auto& host) { return host.role == role; });
-  };
-  if (count(Role::kUnknown) > 0 || count(Role::kPrimary) != 1) return;
-  for (std::size_t i = 0; i < view_.hosts.size(); ++i) {
-    const auto& latest = progress_[i].latest;
-    if (view_.hosts[i].role != Role::kPrimary || !latest || latest->timeline < timeline_) continue;
-    view_.primary = i;
-    timeline_ = latest->timeline;
+  const auto unheard = [](const auto& host) { return host.role == Role::kUnknown; };
+  const std::vector<std::size_t> claims = claimants();
+  if (std::ranges::any_of(view_.hosts, unheard) || claims.size() > 1) return;
+  if (!claims.empty() && objection(claims.front()).empty()) {
+    view_.primary = claims.front();
+    return follow(claims.front());
   }
+  const auto last = history_.host();
+  if (!last || !view_.hosts[*last].refusal) return;
+  const auto& last_answer = hosts_[*last].latest;
+  if (!last_answer ||
+      (!last_answer->in_recovery && history_.objection(*last, *last_answer).empty()))
+    view_.primary = last;
 }
 
-void Topology::add_mark(std::size_t primary) {
-  const auto& sample = progress_[primary].latest;
-  if (!sample) return;
+void Topology::follow(std::size_t primary) {
+  const Sample& sample = hosts_[primary].latest.value();
+  const bool other_wal = history_.is_new(primary, sample) || !followed_;
+  if (!other_wal && followed_->requested == sample.requested) return;
   // Positions of another primary, or of this one before it went back, prove nothing any more.
-  if (marked_ != primary || sample->lsn < marks_.back().lsn) {
-    marked_ = primary;
-    marked_since_ = sample->requested;
-    marks_.clear();
-    for (Progress& progress : progress_) progress.following = false;
+  if (other_wal || went_back(*followed_, sample)) {
+    commits_ = {};
+    for (HostState& host : hosts_) host.check = StandbyCheck(sample.requested);
   }
-  if (!marks_.empty() && marks_.back().lsn == sample->lsn) marks_.pop_back();
-  marks_.push_back({sample->requested, sample->lsn});
-  if (marks_.size() > kMaxMarks) marks_.pop_front();
+  lost_bytes_ += history_.follow(primary, sample);
+  followed_ = sample;
+  if (sample.position) commits_.add(sample);
 }
 
-void Topology::prove(std::size_t host) {
-  Progress& progress = progress_[host];
-  auto& until = view_.hosts[host].replayed_until;
-  until.reset();
-  if (view_.hosts[host].role != Role::kReplica || !progress.latest) return;
-  const auto beyond =
-      std::upper_bound(marks_.begin(), marks_.end(), progress.latest->lsn,
-                       [](std::uint64_t lsn, const Mark& mark) { return lsn < mark.lsn; });
-  if (beyond == marks_.begin()) return;
-  const Mark& reached = *std::prev(beyond);
-  if (reached.lsn == progress.latest->lsn) progress.following = true;
-  if (progress.following) until = reached.requested;
+std::string_view Topology::objection(std::size_t host) const {
+  const HostState& state = hosts_[host];
+  if (!state.answering) return "";
+  if (!state.latest->in_recovery) return history_.objection(host, *state.latest);
+  if (history_.is_other_cluster(*state.latest))
+    return "it belongs to another cluster than the primary";
+  return state.check.state() == Check::kDiverged ? "it does not replay the primary's WAL" : "";
+}
+
+bool Topology::is_candidate_replica(std::size_t host) const {
+  const HostState& state = hosts_[host];
+  return state.answering && state.latest->in_recovery && state.latest->position &&
+         objection(host).empty();
+}
+
+std::optional<Time> Topology::replayed_until(std::size_t host) const {
+  if (!is_candidate_replica(host)) return std::nullopt;
+  return commits_.replayed_until(*hosts_[host].latest->position);
+}
+
+bool Topology::needs_marker() const {
+  if (!view_.primary || !followed_ || !followed_->position) return false;
+  for (std::size_t host = 0; host < hosts_.size(); ++host) {
+    if (is_candidate_replica(host) && hosts_[host].check.state() == Check::kNeedsMarker)
+      return true;
+  }
+  return false;
+}
+
+void Topology::on_marker_written(std::size_t host, const MarkerRef& marker, Time requested,
+                                 Time written) {
+  if (view_.primary != host) return;
+  for (HostState& state : hosts_) state.check.offer(marker, requested, written);
+}
+
+MarkerRef Topology::take_due_marker(std::size_t host) {
+  return hosts_[host].check.take_due_marker(replayed_until(host));
+}
+
+void Topology::on_marker_checked(std::size_t host, const MarkerRef& marker, bool found) {
+  hosts_[host].check.conclude(marker, found);
+  update_view();
+}
+
+bool Topology::take_flush_request() {
+  for (std::size_t host = 0; host < hosts_.size(); ++host) {
+    if (is_candidate_replica(host)) return commits_.take_flush_request();
+  }
+  return false;
 }
 
 }  // namespace pgbraid::routing

@@ -12,6 +12,7 @@
 
 #include "pgbraid/base/buffer.h"
 #include "pgbraid/base/name_table.h"
+#include "pgbraid/wire/messages.h"
 
 namespace pgbraid::notify {
 
@@ -41,7 +42,7 @@ class Subscriber {
   // It must call owe() if it wants the notification, and may not change any subscription.
   virtual void on_notification(const NotificationRef& notification) = 0;
   // The connection that listened for it is gone, so it may have missed something.
-  virtual void on_listener_lost(std::string_view why) = 0;
+  virtual void on_listener_lost(const wire::Error& why) = 0;
 
  protected:
   ~Subscriber() = default;

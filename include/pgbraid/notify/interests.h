@@ -12,6 +12,8 @@ class Interests {
  public:
   // The LISTEN and UNLISTEN statements that the change calls for, as one text; perhaps empty.
   [[nodiscard]] std::string apply(unsigned worker, const Change& change);
+  // The LISTEN statements that a new connection needs.
+  [[nodiscard]] std::string listen_to_all() const;
   [[nodiscard]] const std::set<unsigned>& workers_of(std::string_view channel) const;
   [[nodiscard]] bool empty() const { return workers_.empty(); }
 

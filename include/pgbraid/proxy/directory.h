@@ -31,14 +31,14 @@ class Directory final : private notify::Subscriber {
   void listen(const Target& target, net::Task done);
   void listen_again();
   void on_notification(const notify::NotificationRef& notification) override;
-  void on_listener_lost(std::string_view why) override;
+  void on_listener_lost(const wire::Error& why) override;
 
   Worker& worker_;
   Layout layout_;
   NameTable<routing::DirectoryCache::Hit> recent_;
   NameTable<net::Pending> asking_;  // An entry is null while the listener is being awaited.
   std::shared_ptr<LocalPool> listening_;
-  std::string user_;  // Who asked last.
+  std::string user_;  // Who asked last, or was last tried as the listener.
   // Notifications may have been missed. Once it listens again, every answer is dropped.
   bool deaf_ = false;
   net::Timer retry_;

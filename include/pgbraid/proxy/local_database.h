@@ -46,7 +46,7 @@ class LocalDatabase {
   void change_channels(const std::shared_ptr<SharedPool>& pool, notify::Change change,
                        net::Task done);
   void on_listener_synced(std::uint64_t ticket);
-  void on_listener_lost(const std::shared_ptr<SharedPool>& pool, std::string_view why);
+  void on_listener_lost(const std::shared_ptr<SharedPool>& pool, const wire::Error& why);
 
  private:
   Worker& worker_;

@@ -3,54 +3,62 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
+#include <vector>
 
 #include "pgbraid/net/timer.h"
-#include "pgbraid/proxy/side_connection.h"
+#include "pgbraid/proxy/host_probe.h"
 #include "pgbraid/proxy/target.h"
 
 namespace pgbraid::proxy {
 
 // Asks each host of a database, over and over, whether it is the primary and how far its WAL has
 // got, and tells every worker. Each host has a connection for it, which a full pool cannot delay.
-class Monitor {
+class Monitor final : private HostProbe::Observer {
  public:
-  Monitor(Worker& worker, const Target& target);
+  // `history` is that of an earlier monitor of the same hosts, if there was one.
+  Monitor(Worker& worker, const Target& target, routing::PrimaryHistory history);
 
-  // Whether it logs in as someone other than `user`, and has reached no host that way.
-  [[nodiscard]] bool blind_as_other_than(const std::string& user) const;
+  [[nodiscard]] const routing::PrimaryHistory& history() const { return topology_.history(); }
+  // Names a user to try on the hosts that are refusing the monitor.
+  void offer_user(const std::string& user);
+  // Leaves the database for a moment, so that it can be dropped or copied. The primary stays.
+  void vacate();
 
  private:
-  struct Watch final : SideConnection::Owner {
-    Watch(Monitor& owner, std::shared_ptr<LocalPool> host_pool)
-        : monitor(owner), pool(std::move(host_pool)) {}
-    [[nodiscard]] std::size_t host() const { return static_cast<std::size_t>(pool->shared->host); }
-    void tick(Time now);
-    void on_message(const wire::Frame& message) override;
-    void on_answered() override;
-    void on_lost(const std::string& why) override;
-
-    Monitor& monitor;
-    std::shared_ptr<LocalPool> pool;
-    std::unique_ptr<SideConnection> connection;
-    std::optional<Time> requested;  // While a question is out.
-    routing::Sample sample;
-    bool standby = false;  // When it last answered.
-    Time retry_at;
-    std::string complaint;  // The last one logged.
+  struct HostRecord {
+    // As of its last sample or failed login. A connection that merely broke leaves it as it was.
+    routing::Role role = routing::Role::kUnknown;
+    bool serves_reads = false;       // It was a standby when it last answered.
+    std::set<std::string> warnings;  // Logged since its role changed or its connection broke.
+    bool position_error_logged = false;
   };
 
-  void tick();
-  void observe(const Watch& watch, const routing::Sample& sample);
+  void on_sample(HostProbe& probe, const routing::Sample& sample) override;
+  void on_outage(HostProbe& probe, HostProbe::Outage outage, const std::string& why) override;
+  void on_refusal(HostProbe& probe, const routing::Refusal& refusal) override;
+
+  void renew_pools(const HostProbe& probe, routing::Role role);
+  void write_marker(HostProbe& primary);
+  void check_marker(HostProbe& standby);
+  void on_topology_changed();
   void publish();
+  void announce_primary();
   void close_servers(std::size_t host, const char* why);
-  void announce();
+  [[nodiscard]] std::string describe(std::size_t host) const;
+  // Logs what is wrong with a host, unless that has been said already.
+  void warn(std::size_t host, const std::string& what);
 
   Worker& worker_;
   std::shared_ptr<SharedDatabase> database_;
   config::DatabasePtr config_;
   routing::Topology topology_;
+  std::vector<HostRecord> records_;
+  std::pair<std::optional<std::size_t>, bool> announced_;  // The primary, and whether contested.
   std::optional<std::size_t> last_primary_;
-  std::list<Watch> watches_;
+  Time next_marker_;
+  std::list<HostProbe> probes_;
   net::Timer timer_;
 };
 

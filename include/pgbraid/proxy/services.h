@@ -15,10 +15,15 @@ class Services {
  public:
   explicit Services(Worker& worker) : worker_(worker) {}
 
-  // Both may be called on any worker's thread.
+  // These may be called on any worker's thread.
   static void request(Shared& shared, SharedListener::Request request);
   static void watch_hosts(Shared& shared, std::shared_ptr<SharedDatabase> database,
                           std::string user);
+  // A client of this pool has begun, or ceased, to rely on its database's listener.
+  static void note_subscriber(Shared& shared, std::shared_ptr<SharedPool> pool,
+                              std::uint64_t client, bool present);
+  // Closes the connections that would only stand in the way of dropping or copying the database.
+  static void vacate(Shared& shared, std::shared_ptr<SharedDatabase> database);
 
   // The database's listener, if it has one, is on a server that no longer counts.
   void drop_listener(const std::shared_ptr<SharedDatabase>& database, const std::string& why);
@@ -30,9 +35,11 @@ class Services {
     config::DatabasePtr config;
     std::unique_ptr<SharedListener> listener;
     std::unique_ptr<Monitor> monitor;
+    routing::PrimaryHistory history;  // Left by the last monitor for the next.
   };
 
   Group& group_of(const std::shared_ptr<SharedDatabase>& database);
+  SharedListener& listener_of(const std::shared_ptr<SharedDatabase>& database);
 
   Worker& worker_;
   std::map<std::shared_ptr<SharedDatabase>, Group> groups_;

@@ -2,17 +2,25 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "pgbraid/net/timer.h"
 #include "pgbraid/notify/interests.h"
+#include "pgbraid/notify/subscriber_roles.h"
+#include "pgbraid/proxy/listener_handover.h"
 #include "pgbraid/proxy/side_connection.h"
 
 namespace pgbraid::proxy {
 
 // The one connection that listens for all of a database's subscribers, open while there are any.
 // Notifications and acknowledgements reach each worker through its mailbox, and so in order.
-class SharedListener final : private SideConnection::Owner {
+//
+// It logs in as its first subscriber does, and moves to another role when that one is no longer a
+// safe choice, so that revoking one role does not disconnect the others' listeners.
+class SharedListener {
  public:
   struct Request {
     std::shared_ptr<SharedPool> pool;
@@ -24,26 +32,47 @@ class SharedListener final : private SideConnection::Owner {
   SharedListener(Worker& worker, std::shared_ptr<SharedDatabase> database);
 
   void serve(const Request& request);
+  void note_subscriber(const std::string& role, std::uint64_t client, bool present);
   // Disconnects, and tells the subscribers.
-  void on_lost(const std::string& why) override;
+  void drop(const wire::Error& why);
+  void close_if_unused();
 
  private:
-  void on_message(const wire::Frame& message) override;
-  void on_answered() override;
-  void acknowledge(unsigned worker, std::uint64_t ticket);
+  struct Ticket {
+    unsigned worker;
+    std::uint64_t number;
+  };
+
+  [[nodiscard]] SideConnection::Handlers handlers();
+  [[nodiscard]] std::shared_ptr<SharedPool> pool_as(const std::string& role) const;
+  void disconnect();
+  void send(std::string statements);
+  void on_answer(const SideConnection::Answer& answer);
+  void on_lost(const SideConnection::Failure& failure);
+  void acknowledge(Ticket ticket);
+
+  void gather(notify::Notification notification);
   void post_gathered();
-  void await_answer();
+
+  [[nodiscard]] std::optional<std::string> better_role() const;
+  void consider_handover();
+  void on_handover(const std::shared_ptr<SharedPool>& pool, ListenerHandover::Outcome outcome);
 
   Worker& worker_;
   std::shared_ptr<SharedDatabase> database_;
-  std::shared_ptr<SharedPool> pool_;
+  std::shared_ptr<SharedPool> pool_;  // As which the connection logs in.
   std::unique_ptr<SideConnection> connection_;
   notify::Interests interests_;
-  std::deque<std::pair<unsigned, std::uint64_t>> unanswered_;   // Worker and ticket.
+  std::deque<Ticket> unanswered_;                               // One for each query sent.
   std::vector<std::vector<notify::NotificationRef>> gathered_;  // By worker, during one turn.
   bool posting_ = false;
   net::Timer linger_;
-  net::Timer silence_;
+
+  notify::SubscriberRoles roles_;
+  std::set<std::string> refused_roles_;
+  std::unique_ptr<ListenerHandover> handover_;
+  std::vector<Request> postponed_;  // While a handover freezes the channels.
+  net::Timer handover_pause_;       // No handover begins while it runs.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 

@@ -36,11 +36,12 @@ class Subscriptions {
     Feed(Subscriptions& all, std::shared_ptr<LocalPool> source)
         : owner(all), pool(std::move(source)) {}
     void on_notification(const notify::NotificationRef& notification) override;
-    void on_listener_lost(std::string_view why) override;
+    void on_listener_lost(const wire::Error& why) override;
 
     Subscriptions& owner;
     std::shared_ptr<LocalPool> pool;
     bool synced = false;
+    unsigned refusals = 0;  // Each voids the acknowledgements that were awaited.
   };
 
   Feed& feed_of(const std::shared_ptr<LocalPool>& pool);
@@ -51,6 +52,7 @@ class Subscriptions {
   void dismiss_later(wire::Error error);
 
   Client& client_;
+  std::uint64_t client_id_ = 0;  // For the destructor, by when the client is partly destroyed.
   net::Stream& stream_;
   std::list<Feed> feeds_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();

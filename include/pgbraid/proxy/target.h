@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ class Target {
   // Fails if there is no such database.
   [[nodiscard]] static Result<Target> named(Worker& worker, const std::string& database,
                                             const std::string& user);
+  // Leads to this pool alone, whatever the role of its host.
+  [[nodiscard]] static Target of_host(std::shared_ptr<LocalPool> pool);
 
   [[nodiscard]] LocalDatabase& database() const { return *pools_.front()->database; }
   [[nodiscard]] const std::vector<std::shared_ptr<LocalPool>>& pools() const { return pools_; }
@@ -30,7 +33,18 @@ class Target {
   // Whether the last attempt to reach its primary worked.
   [[nodiscard]] bool live() const;
 
+  // Why no primary can be found, if no host answers and one has rejected this user in a login that
+  // began after `since`. Waiting would not help then.
+  [[nodiscard]] std::optional<wire::Error> rejection(Time since) const;
+
  private:
+  Target() = default;
+
+  [[nodiscard]] bool chooses_host() const {
+    return !fixed_ && pools_.front()->shared->host != SharedPool::kAnyHost;
+  }
+
+  bool fixed_ = false;
   std::vector<std::shared_ptr<LocalPool>> pools_;
 };
 

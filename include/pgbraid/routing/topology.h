@@ -2,32 +2,27 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "pgbraid/base/clock.h"
+#include "pgbraid/routing/commit_positions.h"
+#include "pgbraid/routing/primary_history.h"
+#include "pgbraid/routing/standby_check.h"
 
 namespace pgbraid::routing {
 
-// Returns one row: in recovery (t or f), a WAL position as a decimal number, and on a primary its
-// timeline in hex. There the position is the end of the last record inserted, which covers
-// asynchronous commits too.
-extern const std::string_view kSampleQuery;
-
-struct Sample {
-  Time requested;          // Read before the query was sent.
-  bool reachable = false;  // False for an error or a timeout too.
-  bool in_recovery = false;
-  std::uint64_t lsn = 0;
-  std::uint32_t timeline = 0;
-};
-// From the columns of kSampleQuery. Unreachable if they make no sense.
-[[nodiscard]] Sample read_sample(Time requested, std::string_view in_recovery, std::string_view lsn,
-                                 std::string_view timeline = {});
-
 enum class Role : std::uint8_t { kUnknown, kDown, kPrimary, kReplica };
+
+// A host that is running has turned the monitor away.
+struct Refusal {
+  Time attempted;
+  std::string user;
+  std::string code;  // SQLSTATE.
+  std::string message;
+};
 
 // What is known of a database's hosts. A plain value: give each worker a copy.
 struct TopologyView {
@@ -35,6 +30,7 @@ struct TopologyView {
     Role role = Role::kUnknown;
     // A replica has replayed every write that was acknowledged before this time.
     std::optional<Time> replayed_until;
+    std::optional<Refusal> refusal;  // Until the host answers again, or is found to be down.
   };
   std::vector<Host> hosts;  // In the order of Database::endpoints.
   // Nothing until every host has answered or failed once, and while none or several claim it.
@@ -48,42 +44,57 @@ struct TopologyView {
 };
 
 // Turns periodic samples of each host into a view. Not thread-safe.
-//
-// A primary sampled at time T at position L had acknowledged nothing beyond L before T, so a
-// replica that has reached L has everything acknowledged before T.
 class Topology {
  public:
-  Topology(std::size_t hosts, Duration max_lag);
+  Topology(std::size_t hosts, Duration max_lag, PrimaryHistory history = {});
 
-  // A sample older than the host's latest is ignored. When a connection to a replica breaks,
-  // report it as unreachable at once: after a restart it may be further back than it was.
+  // A sample that was requested before the host's latest is ignored.
   void observe(std::size_t host, const Sample& sample);
+  // Call it at once when a connection breaks, too: after a restart a standby may be further back
+  // than it was, or follow another server.
+  void observe_down(std::size_t host);
+  // The host is running, and its role cannot be read. If it was the primary, it stays so until
+  // another host can take its place.
+  void observe_refusal(std::size_t host, Refusal refusal);
+
   [[nodiscard]] const TopologyView& view() const { return view_; }
+  [[nodiscard]] const PrimaryHistory& history() const { return history_; }
+  // Whether several hosts claim to be the primary.
+  [[nodiscard]] bool contested() const { return claimants().size() > 1; }
+  // Why the host is not used in the role that it claims; empty if nothing speaks against it.
+  [[nodiscard]] std::string_view objection(std::size_t host) const;
+  // The bytes of WAL that changes of primary have lost since the last call.
+  [[nodiscard]] std::uint64_t take_lost_bytes() { return std::exchange(lost_bytes_, 0); }
+
+  // No standby serves reads until it has shown a WalMarker. See StandbyCheck for these four.
+  [[nodiscard]] bool needs_marker() const;
+  void on_marker_written(std::size_t host, const MarkerRef& marker, Time requested, Time written);
+  [[nodiscard]] MarkerRef take_due_marker(std::size_t host);
+  void on_marker_checked(std::size_t host, const MarkerRef& marker, bool found);
+  // Whether the primary should run kFlushWal, for the sake of a standby.
+  [[nodiscard]] bool take_flush_request();
 
  private:
-  struct Mark {
-    Time requested;
-    std::uint64_t lsn;
-  };
-  struct Progress {
+  struct HostState {
     std::optional<Sample> latest;
-    // Seen to replay the current primary's WAL. A standby stranded on an older timeline has
-    // positions that look comparable and are not.
-    bool following = false;
+    bool answering = false;  // `latest` still holds.
+    StandbyCheck check;
   };
 
+  [[nodiscard]] std::vector<std::size_t> claimants() const;
+  // Whether the host is a standby that reports a position and may follow the primary.
+  [[nodiscard]] bool is_candidate_replica(std::size_t host) const;
+  [[nodiscard]] std::optional<Time> replayed_until(std::size_t host) const;
   void elect();
-  void add_mark(std::size_t primary);
-  void prove(std::size_t host);
+  void follow(std::size_t primary);
+  void update_view();
 
   TopologyView view_;
-  std::vector<Progress> progress_;
-  std::optional<std::size_t> marked_;  // The host whose WAL marks_ describes.
-  // The latest that a primary was elected on. One that is still on an earlier timeline lacks
-  // writes that have been acknowledged since, even if no other host answers.
-  std::uint32_t timeline_ = 0;
-  Time marked_since_;
-  std::deque<Mark> marks_;  // Ascending in time and position; not empty once marked_ is set.
+  std::vector<HostState> hosts_;
+  PrimaryHistory history_;
+  std::optional<Sample> followed_;  // The last sample that follow() took.
+  CommitPositions commits_;
+  std::uint64_t lost_bytes_ = 0;
 };
 
 }  // namespace pgbraid::routing

@@ -36,6 +36,8 @@ enum class Count : std::uint8_t {
   kNotifications,
   kReplicaReads,
   kReplicaRetries,
+  kFailoverLosses,
+  kFailoverLostBytes,
   kServerConnects,
   kServerConnectFailures,
   kEnd,

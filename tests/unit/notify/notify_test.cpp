@@ -11,7 +11,7 @@ using Names = std::vector<std::string>;
 
 struct Ear final : Subscriber {
   void on_notification(const NotificationRef& notification) override { owe(notification); }
-  void on_listener_lost(std::string_view /*why*/) override {}
+  void on_listener_lost(const wire::Error& /*why*/) override {}
 
   std::string take(const Channels& channels) {
     std::string payloads;

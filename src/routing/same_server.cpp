@@ -1,0 +1,22 @@
+#include "pgbraid/routing/same_server.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace pgbraid::routing {
+namespace {
+
+std::string canonical_host(const config::Endpoint& endpoint) {
+  std::string host = endpoint.host;
+  std::ranges::transform(host, host.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (host.ends_with('.')) host.pop_back();
+  return endpoint.is_unix() || host == "127.0.0.1" || host == "::1" ? "localhost" : host;
+}
+
+}  // namespace
+
+bool may_be_same_server(const config::Endpoint& one, const config::Endpoint& other) {
+  return one.port == other.port && canonical_host(one) == canonical_host(other);
+}
+
+}  // namespace pgbraid::routing
