@@ -6,6 +6,7 @@
 
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/internal_query.h"
+#include "pgbraid/proxy/side_connection.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -95,7 +96,7 @@ void Directory::listen(const Target& target, net::Task done) {
   if (layout_.config->directory_channel.empty()) return done();
   const auto* primary = target.primary();
   if (primary == nullptr) {
-    if (!listening_) on_listener_lost({});
+    if (!listening_) on_listener_lost({"08006", "no host is known to be the primary"});
     return done();
   }
   notify::Change change;
@@ -115,6 +116,7 @@ void Directory::listen(const Target& target, net::Task done) {
 void Directory::listen_again() {
   if (!deaf_ || listening_) return;
   retry_.start(kListenRetry);
+  if (refused_) layout_.directory->expire_all();
   user_ = user_after(worker_, layout_.config->name, user_);
   if (const auto target = Target::named(worker_, layout_.config->directory_db, user_))
     listen(*target, [] {});
@@ -147,9 +149,12 @@ void Directory::on_notification(const notify::NotificationRef& notification) {
 }
 
 // While the directory's server is down, the answers at hand go on serving until they are too old.
-void Directory::on_listener_lost(const wire::Error& /*why*/) {
+// While it only refuses the listener, they last until the next attempt.
+void Directory::on_listener_lost(const wire::Error& why) {
   listening_.reset();
-  retry_.start(std::exchange(deaf_, true) ? kListenRetry : Duration::zero());
+  refused_ = !SideConnection::is_outage(why);
+  const bool was_deaf = std::exchange(deaf_, true);
+  if (!was_deaf || !retry_.active()) retry_.start(was_deaf ? kListenRetry : Duration::zero());
 }
 
 }  // namespace pgbraid::proxy

@@ -60,6 +60,7 @@ void SharedListener::send(std::string statements) {
 
 void SharedListener::on_answer(const SideConnection::Answer& answer) {
   if (!answer) return drop(answer.error());
+  last_complaint_.clear();
   post_gathered();
   acknowledge(unanswered_.front());
   unanswered_.pop_front();
@@ -110,7 +111,8 @@ void SharedListener::on_lost(const SideConnection::Failure& failure) {
 
 void SharedListener::drop(const wire::Error& why) {
   if (!connection_) return;
-  net::log::warning("lost the connection that listens on {}: {}", database_->name, why.message);
+  if (std::exchange(last_complaint_, why.message) != why.message)
+    net::log::warning("lost the connection that listens on {}: {}", database_->name, why.message);
   post_gathered();
   for (const auto& worker : worker_.shared().workers) {
     post_to_database(*worker, database_, [pool = pool_, why](LocalDatabase& local) {

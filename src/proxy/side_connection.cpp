@@ -49,7 +49,7 @@ Duration side_silence_limit(const config::Settings& settings) {
 
 SideConnection::Failure failed_login(wire::Error error) {
   using Kind = SideConnection::Failure::Kind;
-  const bool no_server = error.code == "08006" || error.code.starts_with("57P0");
+  const bool no_server = SideConnection::is_outage(error);
   return {no_server ? Kind::kUnreachable : Kind::kRefused, std::move(error)};
 }
 
@@ -59,8 +59,10 @@ SideConnection::SideConnection(const std::shared_ptr<LocalPool>& pool, Handlers 
     : worker_(pool->worker),
       handlers_(std::move(handlers)),
       // SQL_ASCII asks for no conversion, and one that failed would end the connection.
-      dedicated_(pool, {{"client_encoding", "SQL_ASCII"}, {"application_name", "pgbraid"}},
-                 [this](Dedicated::Outcome outcome) { on_connected(std::move(outcome)); }),
+      dedicated_(
+          std::in_place, pool,
+          wire::Parameters{{"client_encoding", "SQL_ASCII"}, {"application_name", "pgbraid"}},
+          [this](Dedicated::Outcome outcome) { on_connected(std::move(outcome)); }),
       awaited_since_(Clock::now()),
       liveness_timer_(worker_.loop(), [this] { check_liveness(); }) {
   liveness_timer_.repeat(kSidePingPeriod);
@@ -123,7 +125,9 @@ void SideConnection::check_liveness() {
 }
 
 void SideConnection::report_loss(const Failure& failure) {
-  if (!std::exchange(ended_, true)) handlers_.on_lost(failure);
+  if (std::exchange(ended_, true)) return;
+  dedicated_.reset();  // The owner may need the slot at once, for the next connection.
+  handlers_.on_lost(failure);
 }
 
 void SideConnection::on_input() {

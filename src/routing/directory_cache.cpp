@@ -50,10 +50,17 @@ void DirectoryCache::invalidate(std::string_view tenant) {
 }
 
 void DirectoryCache::invalidate_all() {
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto& flight : flights_) flight.second.stale = true;
+  }
+  expire_all();
+}
+
+void DirectoryCache::expire_all() {
   const std::lock_guard lock(mutex_);
   by_use_.clear();
   entries_.clear();
-  for (auto& flight : flights_) flight.second.stale = true;
   generation_.fetch_add(1, std::memory_order_release);
 }
 

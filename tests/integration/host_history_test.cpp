@@ -270,6 +270,15 @@ TEST_F(HostHistory, ARefusedMonitorIsNoDeadPrimaryAndHidesNoPromotion) {
   EXPECT_TRUE(writes_to(client, *b_));
 }
 
+TEST_F(HostHistory, AFailoverIsFollowedUnderACapWithNoRoomForEveryMonitor) {
+  Pooler pooler(over({&a_, b_.get()}, "target_session_attrs=primary max_db_connections=2"));
+  Client client = pooler.connect();
+  EXPECT_TRUE(writes_to(client, a_));
+  a_.stop();
+  b_->promote();
+  EXPECT_TRUE(writes_to(client, *b_));
+}
+
 TEST_F(HostHistory, TheMonitorOutlivesTheRoleThatOpenedIt) {
   Pooler pooler(following({&a_, b_.get()}));
   pooler.connect({"alice"}).sql("SELECT 1");

@@ -131,5 +131,18 @@ TEST_F(Shards, TheDirectorysListenerOutlivesTheRoleThatOpenedIt) {
   directory.sql("ALTER ROLE alice LOGIN");
 }
 
+TEST_F(Shards, ADirectoryWhoseListenerIsRefusedStillNoticesAMove) {
+  Postgres& directory = *servers[0];
+  directory.sql("INSERT INTO homes VALUES ('a', 's1')");
+  PoolerOptions options = with_directory("directory_ttl=3600");
+  options.settings = {{"max_db_connections", "1"}};
+  Pooler pooler(options);
+  Client client = pooler.connect(app_);
+  EXPECT_EQ(home(client, "a"), "s1");
+  EXPECT_EQ(directory.backends(kIsListener), 0);
+  directory.sql("UPDATE homes SET shard = 's0'");
+  await_home(client, "a", "s0");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

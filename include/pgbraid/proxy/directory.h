@@ -41,6 +41,8 @@ class Directory final : private notify::Subscriber {
   std::string user_;  // Who asked last, or was last tried as the listener.
   // Notifications may have been missed. Once it listens again, every answer is dropped.
   bool deaf_ = false;
+  // The listener cannot connect to a server that is up, where tenants may be moving unheard.
+  bool refused_ = false;
   net::Timer retry_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };

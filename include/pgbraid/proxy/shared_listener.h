@@ -67,6 +67,7 @@ class SharedListener {
   std::vector<std::vector<notify::NotificationRef>> gathered_;  // By worker, during one turn.
   bool posting_ = false;
   net::Timer linger_;
+  std::string last_complaint_;  // Logged since a connection last answered.
 
   notify::SubscriberRoles roles_;
   std::set<std::string> refused_roles_;

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,11 @@ class SideConnection final : private net::StreamHandler, private session::Audien
     Kind kind;
     wire::Error error;
   };
+  // Whether an error says that the server is not there to be reached.
+  [[nodiscard]] static bool is_outage(const wire::Error& error) {
+    return error.code == "08006" || error.code.starts_with("57P0");
+  }
+
   // The first column of each row that a query returned; NULL is empty.
   using Answer = Result<std::vector<std::string>, wire::Error>;
 
@@ -50,7 +56,7 @@ class SideConnection final : private net::StreamHandler, private session::Audien
   void set_handlers(Handlers handlers) { handlers_ = std::move(handlers); }
   void query(std::string text, net::Callback<Answer> done = nullptr);
 
-  [[nodiscard]] bool has_slot() const { return dedicated_.has_slot(); }
+  [[nodiscard]] bool has_slot() const { return dedicated_ && dedicated_->has_slot(); }
   [[nodiscard]] bool logged_in() const { return stream_ != nullptr; }
 
  private:
@@ -71,7 +77,7 @@ class SideConnection final : private net::StreamHandler, private session::Audien
 
   Worker& worker_;
   Handlers handlers_;
-  Dedicated dedicated_;
+  std::optional<Dedicated> dedicated_;  // Until the connection is lost.
   std::unique_ptr<net::Stream> stream_;
   session::Backend backend_;
   std::deque<Query> unanswered_;

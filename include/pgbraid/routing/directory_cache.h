@@ -60,6 +60,8 @@ class DirectoryCache {
   void invalidate(std::string_view tenant);
   // Also call this whenever notifications may have been missed.
   void invalidate_all();
+  // Drops the stored answers, as if they had aged. Lookups that are under way still count.
+  void expire_all();
 
   [[nodiscard]] std::size_t size() const;
 
