@@ -8,7 +8,7 @@ namespace {
 constexpr Duration kProbeRetry = std::chrono::milliseconds(200);
 // A host that is silent for this long counts as down, and is tried afresh after twice that.
 constexpr Duration kHostSilence = std::chrono::milliseconds(1500);
-constexpr std::string_view kTooManyConnections = "53300";
+constexpr std::string_view kNoSlotState = "53300";
 
 routing::Sampler::Answer only_value(const SideConnection::Answer& answer) {
   if (answer) return answer->empty() ? "" : answer->front();
@@ -98,7 +98,7 @@ void HostProbe::check_overdue(Time now) {
   if (!connection_->has_slot()) {
     awaited_since_ = now;
     if (!refused_ && now - attempted_ >= kProbeRetry)
-      on_refusal({std::string(kTooManyConnections), "the pooler's limits leave it no connection"});
+      on_refusal({std::string(kNoSlotState), "the pooler's limits leave it no connection"});
     return;
   }
   const Duration waited = now - *awaited_since_;
@@ -157,7 +157,7 @@ void HostProbe::sample_through_pools(Time now) {
   if (now < refused_->next_sample) return;
   refused_->next_sample = now + kProbeRetry / 2;
   // A cap that has no slot to set aside for the monitor may still have one for the pool.
-  refused_->sampler.request(pool_, refused_->refusal.code == kTooManyConnections);
+  refused_->sampler.request(pool_, refused_->refusal.code == kNoSlotState);
 }
 
 }  // namespace pgbraid::proxy
