@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "pgbraid/net/log.h"
 #include "pgbraid/net/resolver.h"
@@ -19,6 +20,22 @@ Result<Listeners> adopt_passed(int count) {
     listeners.push_back(std::move(*listener));
   }
   return listeners;
+}
+
+bool is_wildcard(const net::Address& address) {
+  const auto ip = address.ip();
+  return !ip.empty() && std::all_of(ip.begin(), ip.end(), [](auto byte) { return byte == 0; });
+}
+
+// In a list such as `*, localhost` the wildcard takes the port, and serves the other address too.
+void drop_covered_addresses(std::vector<net::Address>& addresses) {
+  std::set<int> covered_families;
+  for (const net::Address& address : addresses) {
+    if (is_wildcard(address)) covered_families.insert(address.family());
+  }
+  std::erase_if(addresses, [&](const net::Address& address) {
+    return !is_wildcard(address) && covered_families.contains(address.family());
+  });
 }
 
 // The unix socket comes first, so that it is there once the port answers.
@@ -39,6 +56,7 @@ Result<std::vector<net::Address>> listen_addresses(const config::Settings& setti
         addresses.push_back(address);
     }
   }
+  drop_covered_addresses(addresses);
   return addresses;
 }
 

@@ -26,7 +26,7 @@ std::vector<Stringprep_profile> mapping_and_checks() {
 // libidn has the tables of Unicode 3.2, in which Corrigendum 4 later corrected five ideographs.
 std::string with_corrected_ideographs(const char* text) {
   return absl::StrReplaceAll(text, {{"\U0002F868", "\u36FC"},
-                                    {"\U0002F874", "\u5F33"},
+                                    {"\U0002F874", "\u5F53"},
                                     {"\U0002F91F", "\U000243AB"},
                                     {"\U0002F95F", "\u7AEE"},
                                     {"\U0002F9BF", "\u45D7"}});

@@ -85,7 +85,9 @@ bool may_be_reject_rule(std::string_view line) {
 class HbaNameReader {
  public:
   enum class Kind : std::uint8_t { kDatabases, kUsers };
-  HbaNameReader(Kind kind, const Sources& sources) : kind_(kind), sources_(sources) {}
+  // `doubts` gains a sentence for each name that PostgreSQL would read as something else.
+  HbaNameReader(Kind kind, const Sources& sources, Names& doubts)
+      : kind_(kind), sources_(sources), doubts_(doubts) {}
 
   Result<HbaNames> read(const HbaField& field, const std::string& path) {
     if (auto added = add_all(field, path, 0); !added) return fail(added.error());
@@ -120,31 +122,33 @@ class HbaNameReader {
                          [](const Line&, const std::string& cause) { return fail(cause); });
   }
 
-  // A token that PostgreSQL reads as a pattern must not pass as a name: a reject rule would miss.
   Result<> add(const HbaToken& token) {
     const std::string word = token.quoted() ? "" : lower(token.text);
     const bool databases = kind_ == Kind::kDatabases;
-    if (token.text.starts_with('/') || word.starts_with('+') ||
-        (databases && (word == "samerole" || word == "samegroup"))) {
+    if (word.starts_with('+') || (databases && (word == "samerole" || word == "samegroup"))) {
       return fail(fmt::format("{} is not supported: list the names, or put them in an @file",
                               shown(token.text)));
     }
     bool* keyword = word == "all" ? &out_.all : nullptr;
     if (databases && word == "sameuser") keyword = &out_.sameuser;
     if (databases && word == "replication") keyword = &out_.replication;
-    if (keyword == nullptr) {
-      out_.names.push_back(token.text);
-    } else if (word != token.text) {
-      return fail(
-          fmt::format("write {} for the keyword, or {} in quotes for a name", word, token.text));
-    } else {
+    if (keyword != nullptr && word == token.text) {
       *keyword = true;
+      return {};
     }
+    if (keyword != nullptr) {
+      doubts_.push_back(
+          fmt::format("write {} for the keyword, or {} in quotes for a name", word, token.text));
+    } else if (token.text.starts_with('/')) {
+      doubts_.push_back(fmt::format("{} is a name, not a regular expression", shown(token.text)));
+    }
+    out_.names.push_back(token.text);
     return {};
   }
 
   Kind kind_;
   const Sources& sources_;
+  Names& doubts_;
   HbaNames out_;
   std::set<std::string> seen_;
 };
@@ -215,16 +219,17 @@ Result<> read_hba_options(HbaFields fields, HbaRule& rule) {
 }
 
 Result<> read_hba_rule(HbaFields fields, const std::string& path, const Sources& sources,
-                       HbaRule& rule) {
+                       HbaRule& rule, Names& doubts) {
   const auto type = take_single(fields, "type").and_then([](const std::string& word) {
     return read_word(word, kRuleTypes);
   });
   if (!type) return fail(type.error());
   rule.type = static_cast<HbaRule::Type>(*type);
   if (fields.size() < 2) return fail("expected a database and a user after the type");
-  auto databases = HbaNameReader(HbaNameReader::Kind::kDatabases, sources).read(fields[0], path);
+  auto databases =
+      HbaNameReader(HbaNameReader::Kind::kDatabases, sources, doubts).read(fields[0], path);
   if (!databases) return fail(databases.error());
-  auto users = HbaNameReader(HbaNameReader::Kind::kUsers, sources).read(fields[1], path);
+  auto users = HbaNameReader(HbaNameReader::Kind::kUsers, sources, doubts).read(fields[1], path);
   if (!users) return fail(users.error());
   rule.databases = std::move(*databases);
   rule.users = std::move(*users);
@@ -260,15 +265,21 @@ Result<IdentLine> read_ident_line(HbaFields fields) {
 Result<std::vector<HbaRule>> read_hba(const std::string& path, std::string_view text,
                                       const Sources& sources, Names& notes) {
   std::vector<HbaRule> rules;
-  const auto add = [&](HbaFields fields, int line) {
+  const auto add = [&](HbaFields fields, int line) -> Result<> {
     HbaRule rule;
     rule.line = line;
-    return read_hba_rule(fields, path, sources, rule).map([&] {
-      rules.push_back(std::move(rule));
-    });
+    Names doubts;
+    if (auto read = read_hba_rule(fields, path, sources, rule, doubts); !read) return read;
+    for (const std::string& doubt : doubts) {
+      if (rule.method == AuthType::kReject) return fail(doubt);
+      notes.push_back(fmt::format("{}: {}", place(path, line), doubt));
+    }
+    rules.push_back(std::move(rule));
+    return {};
   };
   const auto skip = [&](const Line& line, const std::string& cause) -> Result<> {
-    if (may_be_reject_rule(line.text)) return fail("a reject rule cannot be skipped: " + cause);
+    if (may_be_reject_rule(line.text))
+      return fail("a reject rule would miss its clients: " + cause);
     notes.push_back(skipped_line(path, line.number, cause));
     return {};
   };

@@ -207,7 +207,7 @@ constexpr SettingKey kTlsSettings[] = {
      "Certificate chain, in PEM, that is shown to clients."},
     {"client_tls_key_file", &Settings::client_tls_key_file, "", "Private key of that certificate."},
     {"client_tls_ca_file", &Settings::client_tls_ca_file, "",
-     "Authorities that vouch for clients' certificates. Empty: the system's."},
+     "Authorities that vouch for clients' certificates. Checking them needs this."},
     {"client_tls_protocols", &Settings::client_tls_protocols, "secure",
      "TLS versions allowed with clients: a list of `tlsv1.2` and `tlsv1.3`, or `secure` for both."},
     {"client_tls_ciphers", &Settings::client_tls_ciphers, "default",

@@ -6,12 +6,14 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace pgbraid::net {
 
 void SilenceWatch::start(Loop& loop) {
   constexpr int kChecksWithinLimit = 10;
   since_ = Clock::now();
+  attempts_ = 0;
   timer_.emplace(loop, [this] { check(); });
   timer_->repeat(limit_ / kChecksWithinLimit);
 }
@@ -29,12 +31,11 @@ void SilenceWatch::check() {
       getsockopt(fd_, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
     return stop();
   }
-  // Probes of a closed window can be minutes apart, so the time since the last answer proves
-  // nothing alone. A single attempt may still be on its way.
-  const bool unanswered = std::max(info.tcpi_retransmits, info.tcpi_probes) > 1;
-  const Duration silence = std::min<Duration>(std::chrono::milliseconds(info.tcpi_last_ack_recv),
-                                              Clock::now() - *since_);
-  if (!unanswered || silence < limit_) return;
+  // The kernel zeroes these counts when data is acknowledged, or a probe of a closed window is
+  // answered. A single attempt proves nothing, as its answer may be on the way.
+  const int attempts = std::max(info.tcpi_retransmits, info.tcpi_probes);
+  if (attempts < std::exchange(attempts_, attempts) || attempts == 0) since_ = Clock::now();
+  if (attempts < 2 || Clock::now() - *since_ < limit_) return;
   stop();
   silent_();
 }

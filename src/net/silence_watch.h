@@ -14,7 +14,7 @@ namespace pgbraid::net {
 // whether its retransmissions and window probes are being answered. An idle socket has no timer.
 class SilenceWatch {
  public:
-  // `silent` is called once output has gone unanswered for `limit`, or up to a tenth longer.
+  // `silent` is called once output has gone unanswered for `limit`, give or take a tenth.
   SilenceWatch(int fd, Duration limit, Task silent)
       : fd_(fd), limit_(limit), silent_(std::move(silent)) {}
 
@@ -32,7 +32,9 @@ class SilenceWatch {
   int fd_;
   Duration limit_;
   Task silent_;
-  std::optional<Time> since_;  // When the watch began; nothing while no output is outstanding.
+  // When the peer was last known to answer; nothing while no output is outstanding.
+  std::optional<Time> since_;
+  int attempts_ = 0;  // Unanswered transmissions in a row, at the latest check.
   std::optional<Timer> timer_;
 };
 

@@ -86,16 +86,19 @@ Result<Rows> split_rows(std::string_view text) {
   return rows;
 }
 
-// A header is a row with a word in the place of its size, above the first tenant. Titles may
+// Tells a column's name from what stands in for a size that is missing or mistyped.
+bool is_column_name(const std::string& cell) {
+  static const std::regex kNoName(R"(.*\d.*|[-#?].*|n/?a|nan|null|none|inf(inity)?|)");
+  return !matches(config::lower(cell), kNoName);
+}
+
+// The first row with two cells is a header if its second is a name and tenants follow. Titles may
 // precede it. A list of keys alone cannot be told from one with a header.
 Rows::const_iterator after_headings(const Rows& rows) {
-  const auto has_number = [](const Row& row) {
-    return row.has_size() && row.cells[1].find_first_of("0123456789") == 0;
-  };
-  const auto first = std::find_if(rows.begin(), rows.end(), has_number);
-  const bool has_header = first != rows.end() && first != rows.begin() && (first - 1)->has_size() &&
-                          std::none_of(rows.begin(), first - 1, std::mem_fn(&Row::has_size));
-  return has_header ? first : rows.begin();
+  const auto header = std::find_if(rows.begin(), rows.end(), std::mem_fn(&Row::has_size));
+  const bool found =
+      header != rows.end() && header + 1 != rows.end() && is_column_name(header->cells[1]);
+  return found ? header + 1 : rows.begin();
 }
 
 enum class DecimalMark : std::uint8_t { kPoint, kComma };

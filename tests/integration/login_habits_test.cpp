@@ -49,7 +49,8 @@ TEST(Lookups, MayRenameTheUserButNotPastItsRules) {
 TEST(Habits, ScramSecretsAndUnusualPasswordsReachTheServer) {
   Postgres server({.hba = "host all app,alice,bob 127.0.0.1/32 scram-sha-256"});
   const std::string secret = set_password(server, "app", "right");
-  const Parameters unusual = {{"alice", "e\u0341"}, {"bob", "x\u2135\U0002F9BF"}};
+  const Parameters unusual = {{"alice", "e\u0341"},
+                              {"bob", "x\u2135\U0002F868\U0002F874\U0002F91F\U0002F95F\U0002F9BF"}};
   for (const auto& [user, password] : unusual) set_password(server, user, password);
   const Pooler pooler(
       {.settings = {{"auth_type", "scram-sha-256"}},
@@ -152,6 +153,22 @@ TEST(PendingLogins, LeaveDescriptorsForClientsAndServers) {
     for (int count = 0; count < 4; ++count) holders.push_back(hold_backend(pooler));
     EXPECT_EQ(early.sql("SELECT 1"), "1");
   }
+}
+
+TEST(PendingLogins, OneThatIsUnderWayOutlastsSilentOnes) {
+  Pooler pooler(
+      {.settings = {{"auth_type", "plain"}}, .userlist = userlist_of({{"app", "right"}})});
+  const rlimit few{200, 200};
+  ASSERT_EQ(prlimit(pooler.process().pid(), RLIMIT_NOFILE, &few, nullptr), 0);
+  auto slow = Client::unstarted(pooler.port());
+  slow.start();
+  std::list<Socket> strangers;
+  for (int count = 0; count < 200; ++count)
+    strangers.emplace_back(Socket::connect(pooler.port())).send(std::string(1, '\0'));
+  pooler.await_log("closing the oldest connections");
+  slow.send(msg::frame('p', std::string("right") + '\0'));
+  slow.read_until();
+  EXPECT_EQ(slow.sql("SELECT 1"), "1");
 }
 
 TEST(Check, TriesEveryUserAndNamesTheCause) {

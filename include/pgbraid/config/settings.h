@@ -94,7 +94,7 @@ struct Settings {
   Duration idle_transaction_timeout{}, transaction_timeout{};
   Duration suspend_timeout{}, cancel_wait_timeout{}, query_wait_notify{};
 
-  // An empty CA file means the system's trust store.
+  // For servers, an empty CA file means the system's trust store.
   SslMode client_tls_sslmode{}, server_tls_sslmode{};
   std::string client_tls_ca_file, client_tls_cert_file, client_tls_key_file;
   std::string client_tls_protocols, client_tls_ciphers, client_tls13_ciphers;

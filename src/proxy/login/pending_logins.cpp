@@ -1,5 +1,7 @@
 #include "pgbraid/proxy/login/pending_logins.h"
 
+#include <algorithm>
+
 #include "pgbraid/net/descriptors.h"
 #include "pgbraid/net/log.h"
 
@@ -10,6 +12,7 @@ namespace {
 constexpr std::size_t kLoginsAlwaysKept = 4;
 // While descriptors are low but not critical, only logins of this age are closed.
 constexpr auto kStalledLoginAge = std::chrono::seconds(5);
+constexpr std::size_t kMostLoginsSearched = 256;
 constexpr auto kDescriptorCheckPeriod = std::chrono::milliseconds(100);
 constexpr auto kEvictionWarningGap = std::chrono::seconds(5);
 
@@ -24,17 +27,26 @@ void PendingLogins::add(std::unique_ptr<ClientLogin> login) {
   make_room();
 }
 
-bool PendingLogins::oldest_must_go() const {
-  if (logins_.size() <= kLoginsAlwaysKept) return false;
+PendingLogins::Entries::const_iterator PendingLogins::next_to_close() const {
+  if (logins_.size() <= kLoginsAlwaysKept) return logins_.end();
   const net::DescriptorSupply supply = net::descriptor_supply();
-  const bool stalled = loop_.now() - logins_.begin()->second.accepted >= kStalledLoginAge;
-  return supply == net::DescriptorSupply::kCritical ||
-         (supply == net::DescriptorSupply::kLow && stalled);
+  if (supply == net::DescriptorSupply::kAmple) return logins_.end();
+  const auto oldest = logins_.begin();
+  if (loop_.now() - oldest->second.accepted >= kStalledLoginAge) return oldest;
+  if (supply == net::DescriptorSupply::kLow) return logins_.end();
+
+  // One that has not even named its user goes first, if it is among the older half.
+  auto candidate = oldest;
+  for (std::size_t left = std::min(logins_.size() / 2, kMostLoginsSearched); left > 0; --left) {
+    if (candidate->second.login->user().empty()) return candidate;
+    ++candidate;
+  }
+  return oldest;
 }
 
 void PendingLogins::make_room() {
-  while (oldest_must_go()) {
-    logins_.erase(logins_.begin());
+  for (auto doomed = next_to_close(); doomed != logins_.end(); doomed = next_to_close()) {
+    logins_.erase(doomed);
     if (loop_.now() < next_warning_) continue;
     next_warning_ = loop_.now() + kEvictionWarningGap;
     net::log::warning(

@@ -55,5 +55,15 @@ TEST(Listeners, OpenEachAddressOnceOrSayWhyNot) {
   EXPECT_TRUE(open_listeners(settings).error().ends_with("Address already in use"));
 }
 
+TEST(Listeners, AWildcardStandsForTheAddressesBesideIt) {
+  config::Settings settings = config::default_settings();
+  settings.unix_socket_dir = "";
+  settings.listen_port = 0;
+  settings.listen_addr = {"127.0.0.1", "0.0.0.0"};
+  const Listeners listeners = open_listeners(settings).value();
+  ASSERT_EQ(listeners.size(), 1U);
+  EXPECT_EQ(listeners.front()->address().host(), "0.0.0.0");
+}
+
 }  // namespace
 }  // namespace pgbraid::app

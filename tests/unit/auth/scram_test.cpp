@@ -94,7 +94,7 @@ TEST(Derivation, PreparesPasswordsAsPostgresDoes) {
       {"\u00aa\a", "\u00aa\a"}, {"\xe9t\xe9", "\xe9t\xe9"},
       {"a\xf0", "a\xf0"},       {"\u00aa\U0001F600", "\u00aa\U0001F600"},
       {"e\u0341", "e\u0341"},   {"a\u2135", "a\u05d0"},
-      {"\U0002F874", "\u5f33"},
+      {"\U0002F874", "\u5f53"},
   };
   for (const auto& [password, prepared] : cases) EXPECT_EQ(saslprep(password), prepared);
 }

@@ -103,6 +103,17 @@ TEST(Hba, ARejectRuleWeCannotReadFailsTheLoad) {
   expect_refusal(with_hba("local all all ldap"), "etc/hba:1: ldap needs options");
 }
 
+TEST(Hba, APatternIsANameAndTheRestOfItsListHolds) {
+  for (const char* line : {"local all ann,/^a peer", "local ALL,shop all peer"}) {
+    const auto snapshot = must(with_hba(line));
+    expect_note(*snapshot, "etc/hba:1: ");
+    EXPECT_NE(match_hba(snapshot->hba, {ConnectionFacts::Transport::kUnix, "", "shop", "ann"}),
+              nullptr);
+    EXPECT_EQ(match_hba(snapshot->hba, {ConnectionFacts::Transport::kUnix, "", "other", "abe"}),
+              nullptr);
+  }
+}
+
 TEST(Hba, ARuleWhoseMethodCannotWorkStillMatches) {
   for (const char* line : {"host all all all peer", "local all all cert"}) {
     const auto snapshot = must(with_hba(line));

@@ -41,6 +41,7 @@ TEST(PlanList, RefusesWhatCouldBeMisread) {
                                     {"acme;1.5\nbolt;2,5", "list:2: expected a size"},
                                     {"acme,1\nbolt,-1", "list:2: expected a size"},
                                     {"acme\nbolt,1", "every line"},
+                                    {"acme,N/A\nbolt,1", "list:1: expected a size"},
                                     {"acme,1\n,2", "the key is empty"},
                                     {"\"acme\"x,1", "closing quote"},
                                     {",\n;", "empty"}};

@@ -28,12 +28,15 @@ class PendingLogins {
     std::unique_ptr<ClientLogin> login;
   };
 
+  using Entries = std::map<std::uint64_t, Entry>;  // By id, which is the order of arrival.
+
   void make_room();
-  [[nodiscard]] bool oldest_must_go() const;
+  // The end, if none must be closed.
+  [[nodiscard]] Entries::const_iterator next_to_close() const;
 
   net::Loop& loop_;
-  std::map<std::uint64_t, Entry> logins_;  // By id, which is the order of arrival.
-  net::Timer recheck_;                     // Server connections take descriptors too.
+  Entries logins_;
+  net::Timer recheck_;  // Server connections take descriptors too.
   Time next_warning_;
 };
 
