@@ -189,17 +189,17 @@ TEST(Effect, ADatabaseHasItsOwnLifetimeAndAnEmptyPoolIsForgotten) {
       wait_until([&] { return pooler.console("SHOW POOLS").where("database", "test").empty(); }));
 }
 
-TEST(Effect, ARejectedLoginIsRetriedOnlyAfterThePause) {
+TEST(Effect, ARejectedLoginIsRetriedOnlyAfterThePauseOrForANewClient) {
   const Relay relay(Postgres::shared().port());
-  Pooler pooler({.settings = {{"server_login_retry", "600"}},
-                 .database = "dbname=absent",
-                 .server_port = relay.port()});
-  for (int i = 0; i < 3; ++i) EXPECT_PRED2(contains, login_refusal(pooler), "absent");
-  EXPECT_EQ(relay.connections_accepted(), 1);
-  pooler.options().settings["server_login_retry"] = "0.01";
+  Pooler pooler({.settings = {{"server_login_retry", "600"}}, .server_port = relay.port()});
+  std::array clients{pooler.connect(), pooler.connect(), pooler.connect()};
+  const int before = relay.connections_accepted();
+  pooler.options().database = "dbname=absent";
   pooler.reload();
-  await("retries",
-        [&] { return !login_refusal(pooler).empty() && relay.connections_accepted() > 2; });
+  for (Client& client : clients) EXPECT_PRED2(contains, client.query("SELECT 1").error(), "absent");
+  EXPECT_EQ(relay.connections_accepted(), before + 1);
+  EXPECT_PRED2(contains, login_refusal(pooler), "absent");
+  EXPECT_EQ(relay.connections_accepted(), before + 2);
 }
 
 TEST(Effect, SuspendDropsAClientThatStaysBusy) {
