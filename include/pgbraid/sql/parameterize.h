@@ -15,8 +15,9 @@ struct Parameterized {
   std::vector<std::string_view> values;  // In text format; they point into the original.
 };
 
-// Replaces each small integer and plain string that is the whole right side of a comparison. There
-// a parameter of the literal's own type, or of none, means just what the literal does.
+// Replaces each small integer and plain string that is the whole right side of a comparison in a
+// FROM or WHERE clause. There a parameter of the literal's own type, or of none, means just what
+// the literal does.
 void parameterize(std::string_view text, Dialect dialect, Parameterized& out);
 
 // Whether anything is computed from a parameter, as in 100 / $1 or lower($1). That may fail while a

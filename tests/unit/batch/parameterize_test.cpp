@@ -26,6 +26,23 @@ TEST(Parameterize, LeavesWhateverAParameterWouldChange) {
   }
 }
 
+TEST(Parameterize, ReplacesOnlyWhereTheServerMatchesNoExpressions) {
+  Parameterized out;
+  const std::pair<const char*, std::size_t> cases[] = {
+      {"SELECT (a > 1) FROM t GROUP BY ROLLUP (a > 1)", 0},
+      {"SELECT count(*) FILTER (WHERE a = 1) FROM t HAVING (a = 1) ORDER BY (a = 1)", 0},
+      {"SELECT (SELECT b FROM u WHERE a = 1)", 0},
+      {"SELECT 1 AS where, t.from, a IS DISTINCT FROM b, (a = 1)", 0},
+      {"SELECT 1 FROM t WHERE a = 1and b", 0},
+      {"SELECT 1 FROM t JOIN u ON (a = 1) WHERE b IN (SELECT c FROM v WHERE d = 2) AND e = 3", 3},
+      {"WITH w AS (SELECT 1 FROM t WHERE a = 1) SELECT (b = 2) FROM w", 1},
+  };
+  for (const auto& [text, count] : cases) {
+    parameterize(text, {}, out);
+    EXPECT_EQ(out.values.size(), count) << text;
+  }
+}
+
 TEST(Parameters, AreComputedWithUnlessOnlyComparedOrCounted) {
   for (const char* text : {"SELECT 1", "a = $1 AND b <> $2 ORDER BY 1 LIMIT $3 OFFSET $4",
                            "a IN ($1, $2) OR b = ANY($3)", "a = $1::int;"})
