@@ -61,8 +61,7 @@ bool may_ride(const session::Request& request, const catalog::Verdict& verdict,
     const Duration timeout = session::timeout_of(which, settings, defaults);
     return timeout == Duration::zero() || timeout >= kLeastClientTimeout;
   };
-  return settings.conduct().read_committed.value_or(
-             defaults.values().conduct().read_committed.value_or(false)) &&
+  return session::is_read_committed(settings, defaults) &&
          roomy(&session::Conduct::statement_timeout);
 }
 
@@ -94,6 +93,7 @@ void Batch::open(const session::Client& first) {
   const session::SettingsRef base = residue.dirty ? first.settings : residue.settings;
   prefix_pending_ = session::write_prefix(backend_, {base}, *context_);
   settings_ = residue.settings.get();
+  backend_.residue.batched = true;
   backend_.run(Own::kBeginReadOnly, Receiver::kPrefix);
   backend_.run(Own::kLimitBatch, Receiver::kPrefix, {kLockTimeout, kStatementTimeout});
 }

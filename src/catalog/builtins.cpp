@@ -47,6 +47,13 @@ constexpr std::string_view kOwnTransactionBuiltins =
     "pg_table_size pg_tablespace_* pg_terminate_backend pg_total_relation_size pg_try_advisory_* "
     "pg_xact_* setseed setval txid_*";
 
+// A standby refuses these.
+constexpr std::string_view kPrimaryOnlyBuiltins =
+    "pg_current_wal_* pg_current_xact_id txid_current pg_notify nextval setval";
+// On a standby a sequence runs up to 32 ahead, and a lock keeps out none of the primary's clients.
+constexpr std::string_view kWrongOnStandbyBuiltins =
+    "pg_sequence_last_value pg_advisory_xact_* pg_try_advisory_xact_*";
+
 bool is_listed(std::string_view function, std::string_view list) {
   while (!list.empty()) {
     const std::string_view entry = list.substr(0, list.find(' '));
@@ -66,6 +73,9 @@ Reach builtin_reach(std::string_view function) {
   if (!is_listed(function, kPureBuiltins)) {
     reach.traits =
         is_listed(function, kOwnTransactionBuiltins) ? trait::kOwnTransaction : trait::kOpaque;
+    if (is_listed(function, kPrimaryOnlyBuiltins)) reach.traits |= trait::kPrimaryOnly;
+    if (is_listed(function, kWrongOnStandbyBuiltins))
+      reach.traits |= trait::kPrimaryOnly | trait::kWrongOnStandby;
   }
   return reach;
 }

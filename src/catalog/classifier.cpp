@@ -19,6 +19,10 @@ constexpr sql::Effects kLastingEffects =
     sql::effect::kCursors | sql::effect::kListen | sql::effect::kPrepared | sql::effect::kSeed |
     sql::effect::kImmovable | sql::effect::kReleases;
 
+// What a standby refuses, or what would have to stay there.
+constexpr sql::Effects kPrimaryOnlyEffects =
+    ~(sql::effect::kLocalSettings | sql::effect::kSettings);
+
 bool needs_relation(sql::Uses uses) {
   // A WITH query hides a relation of its name from reads only.
   const bool hidden = (uses & sql::use::kWithQuery) != 0 && (uses & sql::use::kWrite) == 0;
@@ -91,6 +95,8 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   verdict.effects = reach.effects;
   verdict.reached_settings = std::move(reach.settings);
   verdict.reaches_hidden_setting = has(trait::kHiddenSetting);
+  verdict.primary_only = has(trait::kPrimaryOnly) || (reach.effects & kPrimaryOnlyEffects) != 0;
+  verdict.wrong_on_standby = has(trait::kWrongOnStandby);
   verdict.names_missing =
       picture != nullptr && (references.incomplete || lacks_names(references, picture->graph()));
   // The picture never shows temporary objects, though it may show others of the same name.
@@ -116,6 +122,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
       std::none_of(references.names.begin(), references.names.end(),
                    [](const auto& entry) { return needs_data(entry.first, entry.second); });
   if (dependent && !current) {
+    verdict.was_standby_safe = verdict.standby_safe;
     verdict.kind = Class::kUnknown;
     verdict.runs_code = true;
     verdict.batchable = verdict.standby_safe = false;

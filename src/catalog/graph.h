@@ -39,6 +39,8 @@ inline constexpr Traits kUserFunction = 1U << 6;
 inline constexpr Traits kHiddenSetting = 1U << 7;  // Assigns a setting that we cannot name.
 inline constexpr Traits kRowSecurity = 1U << 8;
 inline constexpr Traits kPartitions = 1U << 9;
+// A standby would not refuse it, but would give another answer than its primary.
+inline constexpr Traits kWrongOnStandby = 1U << 10;
 }  // namespace trait
 
 // An upper bound on what using something can do.

@@ -51,6 +51,7 @@ struct PictureBuilder::Draft {
     node.exists = Graph::Exists::kRelation;
     if (sort == "foreign") node.reach.traits |= trait::kOpaque;
     if (!sort.empty()) node.reach.traits |= trait::kPrimaryOnly;
+    if (sort == "sequence" || sort == "cached") node.reach.traits |= trait::kWrongOnStandby;
     if (sort == "cached") {
       node.reach.traits |= trait::kCachedSequence;
       graph.caches_sequences = true;

@@ -83,7 +83,8 @@ constexpr std::string_view kNames = R"(
 SELECT DISTINCT 'n', relname::text, 'relation', CASE
   WHEN relkind = 'f' THEN 'foreign'
   WHEN seqcache > 1 THEN 'cached'
-  WHEN relkind = 'S' OR relpersistence = 'u' THEN 'unreplicated' END, NULL
+  WHEN relkind = 'S' THEN 'sequence'
+  WHEN relpersistence = 'u' THEN 'unlogged' END, NULL
 FROM pg_class LEFT JOIN pg_sequence ON seqrelid = oid
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND relpersistence <> 't'
 UNION ALL

@@ -1,6 +1,7 @@
 #include "pgbraid/proxy/client.h"
 
 #include "pgbraid/proxy/server.h"
+#include "pgbraid/proxy/vacate.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -27,8 +28,15 @@ Client::Client(Admitted admitted, std::shared_ptr<LocalPool> pool, session::Clie
       request_start_(self_.connected) {
   self_.stream->set_handler(this);
   self_.head.set_application_name(session_.report->value(session::kApplicationName));
+  // A login trigger runs after the startup parameters have been applied.
+  if (const session::Defaults& defaults = *pool_->defaults; defaults.base_from_triggers()) {
+    std::vector<std::string_view> overridden;
+    for (const session::Setting& setting : defaults.base().all()) {
+      if (!session::is_identity(setting.name)) overridden.push_back(setting.name);
+    }
+    session_.settings = session_.settings->without(overridden);
+  }
   enter(State::kLobby);
-  watch_timeouts();
 }
 
 void Client::enter(State state) {
@@ -37,6 +45,7 @@ void Client::enter(State state) {
   const bool served = state_ == State::kLinked || state_ == State::kBatched || session_.pins != 0;
   const Shown unless_waiting = served ? Shown::kActive : Shown::kIdle;
   self_.head.set_state(waiting() ? Shown::kWaiting : unless_waiting);
+  watch_timeouts();
 }
 
 bool Client::over_budget(std::size_t held) {
@@ -58,10 +67,12 @@ void Client::on_drained() {
   proceed();
 }
 
-// What a client sent before its Terminate still runs, as it would directly.
+// What a client sent before its Terminate still runs, as it would directly. Without a Terminate,
+// only a write that the server already has is left to finish.
 void Client::on_closed(std::string_view /*reason*/) {
   hung_up_ = true;
-  const bool finishing = state_ == State::kLinked && !server_->link().running();
+  if (server_ != nullptr && state_ != State::kBatched) server_->stay.reply_size = 0;
+  const bool finishing = state_ == State::kLinked;
   if (finishing || says_goodbye(self_.stream->in().view())) return on_drained();
   close("client unexpected eof", nullptr);
 }
@@ -76,6 +87,7 @@ void Client::close(std::string_view why, const wire::Error* error) {
           : std::optional(*error);
   leave_queue();
   enter(State::kGone);
+  worker().deadlines().move(id(), next_check_, Deadlines::kNone);
   if (Server* server = std::exchange(server_, nullptr))
     server->desert(session_.mode, session_.pins);
   subscriptions_.reset();
@@ -106,6 +118,14 @@ void Client::count_request(wire::Status status) {
   resent_ = false;
 }
 
+// A pause holds back the next request of a pinned client too, but lets the client leave.
+bool Client::held_by_pause() const {
+  if (state_ != State::kLobby || server_ == nullptr) return false;
+  const std::string_view input = self_.stream->in().view();
+  return !input.empty() && input.front() != wire::front::kTerminate &&
+         pool_->shared->pool->holds_pinned(tenant.get());
+}
+
 bool Client::serve_lobby() {
   using Next = session::Lobby::Outcome::Next;
   net::Stream& stream = *self_.stream;
@@ -115,7 +135,13 @@ bool Client::serve_lobby() {
     return false;
   }
   if (stream.pending_output() >= kMostUnread || worker().shared().suspended) return false;
-  if (!resent_) request_start_ = worker().now();
+  if (!resent_ && !(held_by_pause() && excused_until_ >= request_start_))
+    request_start_ = worker().now();
+  if (held_by_pause()) {
+    excuse_pauses(worker().now());
+    watch_timeouts();
+    return false;
+  }
   if (server_ != nullptr) {
     pool_->lane().pin(*server_, false, worker().now());
     if (!account().plain()) router().resume(account(), session_);
@@ -124,11 +150,10 @@ bool Client::serve_lobby() {
   }
 
   const bool by_setting = account().tenant_source() == TenantSource::kSetting;
-  const session::Latitude latitude{!pool_->lane().has_idle(),
-                                   by_setting || pool_->database->config().replica_reads,
-                                   by_setting && account().database->config().sharded()};
+  const session::Latitude latitude{
+      !pool_->lane().has_idle(), by_setting || pool_->database->config().replica_reads,
+      by_setting && account().database->config().sharded(), pool_->defaults->base_from_triggers()};
   const std::size_t unread = in.size();
-  const wire::Status before = session_.status;
   Buffer answer;
   session::Lobby::Outcome found = lobby_.serve(in, answer, session_, pool_->context, latitude);
   pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
@@ -136,7 +161,7 @@ bool Client::serve_lobby() {
   switch (found.next) {
     case Next::kAnswered:
       if (found.request.runs()) count_request(session_.status);
-      if (session_.status != before) watch_timeouts();
+      watch_timeouts();
       if (session_.status == wire::Status::kIdle) deliver_notifications();
       return true;
     case Next::kNeedBackend:
@@ -170,13 +195,20 @@ bool Client::serve_link() {
   session::Link& link = server_->link();
   Buffer& in = self_.stream->in();
   server_->throttle(self_.stream->pending_output() >= kMostUnread);
-  if (!in.empty() && !link.running() && server_->stay.granted != worker().now())
+  if (!in.empty() && !link.running() && server_->stay.granted != worker().now()) {
     request_start_ = worker().now();
+    watch_timeouts();
+  }
+  if (server_->stay.replica && move_to_primary()) return true;
   // A suspension lets a request that has begun run to its end.
   if (!worker().shared().suspended || !link.quiet()) {
     const std::size_t unread = in.size();
     server_->feed(in);
     pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
+  }
+  if (hung_up_ && link.running() && !link.may_commit() && !says_goodbye(in.view())) {
+    close("client unexpected eof", nullptr);
+    return false;
   }
   switch (link.phase()) {
     case Phase::kOver:
@@ -223,6 +255,14 @@ void Client::end_visit() {
   if (const auto shape = std::exchange(server.stay.shape, {})) {
     pool_->history.ran_alone(*shape, now - server.stay.granted, server.stay.reply_size, now);
   }
+  // The operator has asked for a reset after every transaction, which is to free just these.
+  constexpr session::Pins kResettable =
+      session::pin::kLocks | session::pin::kTemp | session::pin::kCursors;
+  const config::Settings& settings = worker().settings();
+  if ((session_.pins & ~kResettable) == 0 && settings.server_reset_query_always &&
+      !settings.server_reset_query.empty()) {
+    session_.pins = 0;
+  }
   enter(State::kLobby);
   if (session_.pins == 0) {
     server_ = nullptr;
@@ -236,7 +276,6 @@ void Client::end_visit() {
     server.throttle(false);
     pool_->lane().pin(server, session::evictable(session_.pins), now);
   }
-  watch_timeouts();
   deliver_notifications();
 }
 
@@ -256,6 +295,25 @@ void Client::retry_on_primary() {
   session_.report = server_->stay.held.rewind(self_.stream->in());
   server_->stay.shape.reset();
   resent_ = true;
+}
+
+// Takes a READ ONLY transaction off its replica if the next request needs the primary, and the
+// transaction can be begun again there. Returns whether it did.
+bool Client::move_to_primary() {
+  const session::Link& link = server_->link();
+  const std::string_view input = self_.stream->in().view();
+  if (input.empty() || link.phase() != Phase::kServing || !link.quiet() || link.may_have_portal() ||
+      session_.pins != 0 || server_->backend().status != wire::Status::kInTransaction ||
+      !session::look_ahead(input, {}, nullptr, session_, pool_->context, nullptr).primary_only) {
+    return false;
+  }
+  auto transaction = server_->stay.transaction.take();
+  if (!transaction) return false;
+  session_.own().deferred = std::move(*transaction);
+  std::exchange(server_, nullptr)->desert(session_.mode, 0);
+  resent_ = true;
+  enter(State::kLobby);
+  return true;
 }
 
 void Client::on_server_lost(const session::Breakdown& breakdown, bool mid_row) {
@@ -290,8 +348,10 @@ void Client::send(std::string_view bytes) {
 }
 
 // Whatever must be true by the time the client knows of a commit is done here.
-void Client::on_ready(wire::Status status, sql::Effects effects) {
+void Client::on_ready(const session::Ready& ready) {
+  const auto& [status, failed, effects] = ready;
   count_request(status);
+  watch_timeouts();
   pool_->database->counters.add(Count::kBytesSent, wire::kHeaderSize + 1);
   if (const session::Report& report = server_->backend().report; !report.same_as(*session_.report))
     self_.head.set_application_name(report.value(session::kApplicationName));
@@ -299,14 +359,21 @@ void Client::on_ready(wire::Status status, sql::Effects effects) {
   stay.statement_deadline = Time::max();
   SharedDatabase& database = *pool_->shared->database;
   if ((effects & sql::effect::kDdl) != 0) database.catalog.note_change();
-  if (!account().plain()) router().note_reply(visit());
+  if (!account().plain()) {
+    router().note_reply(visit());
+    router().note_ready(ready, session_);
+  }
   if (status != wire::Status::kIdle) return;
-  if (!account().plain()) router().note_idle(session_);
   if (tenant && !std::exchange(stay.counted, false)) tenant->count_transaction();
   if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
   // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
   if (subscriptions_ && (effects & (sql::effect::kListen | sql::effect::kReleases)) == 0)
     subscriptions_->write();
+}
+
+// The server gives other sessions a few seconds to leave, so the statement need not wait here.
+void Client::vacate_database(const std::string& dbname) {
+  server_->stay.vacating = proxy::vacate_database(worker(), dbname, [] {});
 }
 
 bool Client::busy() const {

@@ -3,6 +3,7 @@
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
+#include "pgbraid/session/backend_fit.h"
 
 namespace pgbraid::proxy {
 
@@ -16,6 +17,7 @@ std::optional<batch::Pipeline> Client::find_pipeline(const session::Lobby::Outco
 
 // Returns false if the read is better off alone.
 bool Client::lead_batch(Server& server) {
+  if (!session::can_take_settings(server.backend(), *session_.settings, id())) return false;
   pool::Lane& lane = pool_->lane();
   pool::Waiter* next = lane.take_companion();
   if (next == nullptr && worker().settings().batch_reads != config::BatchReads::kAlways)

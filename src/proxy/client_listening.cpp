@@ -49,6 +49,15 @@ std::int32_t Client::shown_pid(std::int32_t sender) const {
   return state_ == State::kLinked && server_->pid() == sender ? self_.key.pid() : sender;
 }
 
+void Client::send_notification(std::string_view body) {
+  auto notification = notify::read_notification(body);
+  if (!notification) return;
+  notification->pid = shown_pid(notification->pid);
+  Buffer message;
+  notify::write_notification(message, *notification);
+  send(message.view());
+}
+
 // Notifications wait while a transaction is open, and while the client is not reading.
 void Client::deliver_notifications() {
   if (subscriptions_ && state_ != State::kLinked && session_.status == wire::Status::kIdle &&

@@ -3,6 +3,7 @@
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
+#include "pgbraid/session/backend_fit.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -11,7 +12,9 @@ using Choice = Router::Choice;
 
 // A shorter wait is not worth a cancel to make statement_timeout exact.
 constexpr Duration kNoticeableWait = std::chrono::milliseconds(20);
-constexpr std::string_view kTempBuffers = "temp_buffers";
+// How long Parses alone wait for a server: while every one is kept by a client, and at most.
+constexpr Duration kParsePatience = std::chrono::milliseconds(50);
+constexpr Duration kLongestParseWait = std::chrono::seconds(1);
 
 // Under which the pool's history knows a visit. A transaction is known by its first statement.
 std::optional<Digest> visit_shape(const session::Lobby::Outcome& found,
@@ -45,11 +48,33 @@ void Client::seek_server(session::Lobby::Outcome& found) {
   pool::Member* member = batchable ? nullptr : pool_->lane().try_acquire(*this, now);
   if (member == nullptr) {
     enter(State::kQueued);
+    if (session_.mode != session::Mode::kSession && !found.request.runs())
+      check_timeouts_by(now + kParsePatience);
     return pool_->lane().enqueue(*this, now);
   }
   auto& server = static_cast<Server&>(*member);
   server.take(now);
-  if (accepts(server)) attach(server, found);
+  if (accepts(server, found)) attach(server, found);
+}
+
+// A client that prepares a statement may be waiting for the reply on the very thread that drives
+// the transactions which hold every server, as pgbench does. Then no server will ever come free.
+Time Client::parse_deadline() const {
+  const pool::Pool& shared = *pool_->shared->pool;
+  if (session_.mode == session::Mode::kSession || session_.status == wire::Status::kFailed ||
+      shared.paused() || shared.in_use() == 0 || shared.unreachable()) {
+    return Time::max();
+  }
+  const bool stuck = std::ranges::all_of(
+      pool_->servers(), [](const auto& server) { return server.first->kept_by_client(); });
+  return std::max(request_start_, excused_until_) + (stuck ? kParsePatience : kLongestParseWait);
+}
+
+void Client::answer_parses() {
+  leave_queue();
+  enter(State::kLobby);
+  lobby_.trust_parses();
+  proceed();
 }
 
 // Sets `pool_`. Returns false if the request has been refused or parked instead.
@@ -80,13 +105,12 @@ bool Client::route(session::Lobby::Outcome& found) {
 }
 
 void Client::park() {
+  awaits_primary_ = std::ranges::any_of(
+      account().targets(), [](const Target& target) { return target.primary() == nullptr; });
   enter(State::kParked);
-  worker().watch_timeouts(id());
 }
 
 void Client::plan_wait(const session::Lobby::Outcome& found, Time now) {
-  const Duration timeout = session_timeout(&session::Conduct::statement_timeout);
-  deadline = timeout > Duration::zero() ? request_start_ + timeout : pool::kNever;
   const auto pipeline = find_pipeline(found);
   const auto shape = visit_shape(found, pipeline, session_);
   const auto forecast = shape ? pool_->history.forecast(*shape, now) : batch::History::Forecast{};
@@ -112,18 +136,16 @@ void Client::on_granted(Server& server) {
   }
   if (batchable && lead_batch(server)) return;
   enter(State::kLobby);
-  if (accepts(server)) attach(server, reread());
+  if (const auto found = reread(); accepts(server, found)) attach(server, found);
   proceed();
 }
 
 // If not, the server is disposed of, and the client is back in the lobby or gone.
-bool Client::accepts(Server& server) {
+bool Client::accepts(Server& server, const session::Lobby::Outcome& found) {
   const session::Backend& backend = server.backend();
-  // Once a backend has used a temp table, that setting cannot be changed on it.
-  if (backend.residue.used_temp &&
-      (session_.settings->find(kTempBuffers) != nullptr ||
-       self_.stream->in().view().substr(0, 1024).find(kTempBuffers) != std::string_view::npos)) {
-    server.close("a client needs to set temp_buffers");
+  if (!session::can_serve(backend, session_, self_.stream->in().view(), found.verdict,
+                          pool_->context)) {
+    server.close("a client needs settings that only a new connection can take");
     resent_ = true;
     return false;
   }
@@ -150,13 +172,17 @@ void Client::attach(Server& server, const session::Lobby::Outcome& found) {
   stay.counted = true;
   stay.replica = to_replica_;
   stay.statement_deadline = Time::max();
-  // Each statement of a longer text has a timeout of its own.
-  if (deadline != pool::kNever && now - request_start_ >= kNoticeableWait && lone != nullptr &&
-      lone->analysis.commands.size() == 1) {
-    stay.statement_deadline = deadline;
-    worker().watch_timeouts(id());
+  if (now - request_start_ >= kNoticeableWait) {
+    excuse_pauses(now);
+    const Duration timeout = session_timeout(&session::Conduct::statement_timeout);
+    // Each statement of a longer text has a timeout of its own.
+    if (timeout > Duration::zero() && lone != nullptr && lone->analysis.commands.size() == 1) {
+      stay.statement_deadline = std::max(request_start_, excused_until_) + timeout;
+      check_timeouts_by(stay.statement_deadline);
+    }
   }
   if (to_replica_) {
+    stay.transaction.begin(session_, *server.backend().defaults);
     pool_->database->counters.add(stats::Count::kReplicaReads);
     if (lone != nullptr && lone->standby_safe && session_.status == wire::Status::kIdle) {
       stay.held.begin(self_.stream->in().view().substr(0, found.request.size), session_.report);
@@ -174,7 +200,15 @@ std::optional<wire::Error> Client::objection(const catalog::Verdict& verdict,
                        "locks, channels or held cursors",
                        "Run the statement outside the transaction."};
   }
-  return router().objection(visit(), verdict, arguments);
+  if (server_->stay.replica && verdict.wrong_on_standby && !verdict.runs_code) {
+    return wire::Error{"25006",
+                       "this READ ONLY transaction runs on a replica, whose sequences and advisory "
+                       "locks are not the primary's",
+                       "Make this the transaction's first statement, or leave out READ ONLY."};
+  }
+  auto error = router().objection(visit(), verdict, arguments);
+  if (server_->stay.replica && !error) server_->stay.transaction.note(verdict, arguments);
+  return error;
 }
 
 void Client::leave_queue() {
@@ -190,6 +224,7 @@ bool Client::waits_in_place() const {
 
 void Client::reroute() {
   if (!waiting()) return;
+  excuse_pauses(worker().now());
   leave_queue();
   enter(State::kLobby);
   pool_->refresh(worker().now());

@@ -46,7 +46,7 @@ std::string_view tenant_named(const Account& account, std::string_view value,
   if (account.tenant_source() != TenantSource::kSetting || value.empty())
     return account.fixed_tenant();
   const std::string& setting = account.database->config().tenant_from;
-  if (setting == session::kSearchPath && value != session::WatchedValue::kComputed) {
+  if (setting == session::kSearchPath && session::SettingTracker::is_known(value)) {
     const auto schemas = sql::split_identifier_list(value);
     scratch = schemas ? first_own_schema(*schemas) : "";
     value = scratch == "$user" ? account.server_user() : scratch;
@@ -58,7 +58,7 @@ std::string_view tenant_named(const Account& account, std::string_view value,
 const pool::TenantRef& queue_of(const Account& account, std::string_view tenant) {
   static const pool::TenantRef kNobody;
   pool::TenantCache* tenants = account.database->tenants();
-  if (tenant.empty() || tenant == session::WatchedValue::kComputed || tenants == nullptr)
+  if (tenant.empty() || !session::SettingTracker::is_known(tenant) || tenants == nullptr)
     return kNobody;
   const auto key = config::TenantKey::parse(account.database->config().tenant_type, tenant);
   return tenants->find(key ? key->text() : tenant);
@@ -67,8 +67,15 @@ const pool::TenantRef& queue_of(const Account& account, std::string_view tenant)
 Home home_of(const Account& account, const session::Client& client, std::string_view tenant) {
   const Layout& layout = account.database->layout();
   if (tenant.empty()) return {};
+  const bool needed =
+      layout.shards || (layout.config->tenant_required && account.fixed_tenant().empty());
+  if (tenant == session::SettingTracker::kUnknown && needed) {
+    return nowhere(
+        fmt::format("the value of {} is not known after a rollback or an error: set it again",
+                    layout.config->tenant_from));
+  }
   if (!layout.shards) return {Home::Found::kYes};
-  if (tenant == session::WatchedValue::kComputed) {
+  if (tenant == session::SettingTracker::kComputed) {
     return nowhere(
         fmt::format("{} is computed on the server, so its shard is not known: give a literal or "
                     "a bound value, in a statement of its own",

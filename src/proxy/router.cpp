@@ -73,8 +73,8 @@ Router::Choice choose_host(const Account& account, const Target& target,
 
 std::string Router::tenant(const Account& account) const {
   std::string scratch;
-  const std::string_view name = tenant_named(account, setting_.current, scratch);
-  if (name == session::WatchedValue::kComputed) return "";
+  const std::string_view name = tenant_named(account, setting_.value(), scratch);
+  if (!session::SettingTracker::is_known(name)) return "";
   const auto key = config::TenantKey::parse(account.database->config().tenant_type, name);
   return std::string(key ? key->text() : name);
 }
@@ -89,13 +89,12 @@ Router::Choice Router::choose(const Account& account, const Petition& petition,
   // which a RESET or a failed SET returns, and cannot begin on just any shard.
   const bool for_good = client.mode == session::Mode::kSession && entry.sharded();
   const bool may_rename =
-      account.tenant_source() == TenantSource::kSetting && (!for_good || setting_.current.empty());
-  session::SettingWatch watch(entry.tenant_from, client, setting_);
+      account.tenant_source() == TenantSource::kSetting && (!for_good || setting_.value().empty());
   const session::Outlook outlook =
       session::look_ahead(petition.input, petition.found.request, petition.found.verdict, client,
-                          petition.last_pool.context, may_rename ? &watch : nullptr);
+                          petition.last_pool.context, may_rename ? &setting_ : nullptr);
   std::string scratch;
-  const std::string_view name = tenant_named(account, setting_.current, scratch);
+  const std::string_view name = tenant_named(account, setting_.value(), scratch);
   if (const pool::TenantRef& found = queue_of(account, name); waiter.tenant != found)
     waiter.tenant = found;
 
@@ -135,7 +134,7 @@ bool Router::still_fits(const Visit& visit) const {
   if (!host_fits || !account.database->layout().shards) return host_fits;
   if (!placed_) return &any_live(account, visit.pool) == target;
   std::string scratch;
-  return home_of(account, visit.client, tenant_named(account, setting_.current, scratch))
+  return home_of(account, visit.client, tenant_named(account, setting_.value(), scratch))
       .is(account, visit.pool);
 }
 

@@ -32,14 +32,14 @@ bool keeps_server(const session::Client& client) {
 // EXECUTE does what its statement does, which may be one of the `prepared` earlier in the text.
 // Returns whether that may change the watched setting.
 bool follow_execute(const Router::Visit& visit, const NameTable<std::string_view>& prepared,
-                    const std::string& name, session::SettingWatch& watch) {
+                    const std::string& name, session::SettingTracker& tracker) {
   session::Context& context = visit.pool.context;
   const sql::Dialect dialect = visit.client.report->dialect();
-  const auto follow = [&watch](const catalog::Verdict& run) {
-    bool changed = watch.apply_reached(run);
+  const auto follow = [&tracker](const catalog::Verdict& run) {
+    bool changed = tracker.apply_reached(run);
     session::Arguments unknown;
     for (const sql::Command& command : run.analysis.commands)
-      changed |= watch.apply(command, unknown);
+      changed |= tracker.apply(command, unknown);
     return changed;
   };
   if (const auto body = prepared.find(name); body != prepared.end()) {
@@ -47,7 +47,7 @@ bool follow_execute(const Router::Visit& visit, const NameTable<std::string_view
     return follow(context.classify(classified, body->second, dialect));
   }
   const session::StatementRef& statement = visit.client.statement(name);
-  return statement && follow(context.classify(*statement, dialect));
+  return statement && follow(context.classify(*statement));
 }
 
 bool has_writes_of(const Router::Visit& visit, const pool::TenantRef& tenant) {
@@ -75,7 +75,7 @@ void Router::resume(const Account& account, const session::Client& client) {
   read_only_ = client.status != wire::Status::kIdle && client.belongings &&
                client.belongings->deferred.read_only;
   if (account.tenant_source() == TenantSource::kSetting)
-    session::SettingWatch(account.database->config().tenant_from, client, setting_).read_state();
+    setting_.read_state(account.database->config().tenant_from, client);
 }
 
 std::uint32_t Router::rules_version(const Account& account) {
@@ -94,12 +94,19 @@ void Router::note_reply(const Visit& visit) const {
     clock->record(known ? std::string_view(acting_->name()) : "", Clock::now());
 }
 
-void Router::note_idle(const session::Client& client) {
-  guests_.clear();
-  if (client.mode != session::Mode::kSession) return;
-  // Its one visit goes on, and nothing reads its settings back.
-  setting_.end_transaction(true);
+void Router::note_out_of_order() {
+  setting_.lose_order();
   vouched_ = read_only_ = false;
+}
+
+void Router::note_ready(const session::Ready& ready, const session::Client& client) {
+  const bool idle = ready.status == wire::Status::kIdle;
+  if (idle) guests_.clear();
+  // The state of a pooled client that is idle is read afresh for its next visit.
+  if (idle && client.mode != session::Mode::kSession) return;
+  setting_.on_ready(ready.status, ready.failed);
+  if (idle || ready.failed) vouched_ = read_only_ = false;
+  if (!idle) return;
   wrote_ = Wrote::kNothing;
 }
 
@@ -110,6 +117,9 @@ std::optional<wire::Error> Router::objection(const Visit& visit, const catalog::
     if (verdict.table_free) return std::nullopt;
     auto error = vouch(visit);  // A FunctionCall.
     wrote_ = std::max(wrote_, Wrote::kForActing);
+    const bool may_assign = verdict.kind == catalog::Class::kUnknown &&
+                            visit.account.tenant_source() == TenantSource::kSetting;
+    if (may_assign && !error && setting_.apply_unseen()) vouched_ = false;
     return error;
   }
   const bool ordinary = commands.size() == 1 && may_touch_rows(commands.front().verb) &&
@@ -119,7 +129,7 @@ std::optional<wire::Error> Router::objection(const Visit& visit, const catalog::
   if (ordinary) return follow(visit, verdict, arguments);
 
   // No part of a refused text runs. The copy keeps its memory from one statement to the next.
-  thread_local session::WatchedValue before;
+  thread_local session::SettingTracker before;
   before = setting_;
   auto error = follow(visit, verdict, arguments);
   if (error) {
@@ -132,15 +142,14 @@ std::optional<wire::Error> Router::objection(const Visit& visit, const catalog::
 std::optional<wire::Error> Router::follow(const Visit& visit, const catalog::Verdict& verdict,
                                           session::Arguments& arguments) {
   const bool watching = visit.account.tenant_source() == TenantSource::kSetting;
-  session::SettingWatch watch(visit.account.database->config().tenant_from, visit.client, setting_);
   NameTable<std::string_view> prepared;
   bool in_transaction = visit.client.status != wire::Status::kIdle || wrote_ != Wrote::kNothing;
   for (const sql::Command& command : verdict.analysis.commands) {
     const Verb verb = command.verb;
-    if (watching && watch.apply(command, arguments)) {
+    if (watching && setting_.apply(command, arguments)) {
       vouched_ = false;
       const bool stuck = in_transaction || keeps_server(visit.client);
-      if (stuck && !leaves_transaction(verb)) {
+      if (stuck && !sql::may_undo_settings(verb)) {
         if (auto error = check_place(visit, false)) return error;
       }
     }
@@ -148,18 +157,21 @@ std::optional<wire::Error> Router::follow(const Visit& visit, const catalog::Ver
       in_transaction = verb == Verb::kBegin || verb == Verb::kChain;
       read_only_ = command.read_only;
     }
+    // The transaction may have become READ ONLY only after the savepoint.
+    read_only_ = read_only_ && verb != Verb::kRollbackTo;
     for (const sql::Assignment& assignment : command.assignments) {
       read_only_ = read_only_ && assignment.name.kind == sql::Operand::Kind::kLiteral &&
                    assignment.name.text != "transaction_read_only";
     }
     if (verb == Verb::kPrepare) prepared[command.name] = command.body;
-    if (watching && verb == Verb::kExecute && follow_execute(visit, prepared, command.name, watch))
+    if (watching && verb == Verb::kExecute &&
+        follow_execute(visit, prepared, command.name, setting_))
       vouched_ = false;
     if (!may_touch_rows(verb) || (verdict.table_free && verb != Verb::kExecute)) {
       read_only_ = read_only_ && verb != Verb::kOther;  // Such as SET TRANSACTION READ WRITE.
       continue;
     }
-    if (watching && watch.apply_reached(verdict)) vouched_ = false;
+    if (watching && setting_.apply_reached(verdict)) vouched_ = false;
     if (auto error = vouch(visit)) return error;
     note_writes(command, verdict);
     in_transaction = true;
@@ -171,7 +183,9 @@ void Router::note_writes(const sql::Command& command, const catalog::Verdict& ve
   constexpr sql::Effects kAdvances = sql::effect::kNextval | sql::effect::kCachedNextval;
   const bool seen_through = !verdict.runs_code && verdict.kind != catalog::Class::kUnknown &&
                             (verdict.effects & kAdvances) == 0;
-  if (command.verb != Verb::kRead || (!seen_through && !read_only_))
+  // Before PostgreSQL 16, a READ ONLY transaction can write large objects.
+  if (command.verb != Verb::kRead || (!seen_through && !read_only_) ||
+      (verdict.effects & sql::effect::kWritesLargeObject) != 0)
     wrote_ = std::max(wrote_, Wrote::kForActing);
 }
 
@@ -179,7 +193,7 @@ void Router::note_writes(const sql::Command& command, const catalog::Verdict& ve
 std::optional<wire::Error> Router::check_place(const Visit& visit, bool needs_rows) {
   const Account& account = visit.account;
   std::string scratch;
-  const std::string_view name = tenant_named(account, setting_.current, scratch);
+  const std::string_view name = tenant_named(account, setting_.value(), scratch);
   const Home home = home_of(account, visit.client, name);
   if (home.found == Home::Found::kNoTenant && !needs_rows) return std::nullopt;
   if (auto error = homelessness(account, home)) return error;
@@ -203,7 +217,7 @@ std::optional<wire::Error> Router::vouch(const Visit& visit) {
   const std::uint32_t rules = rules_version(visit.account);
   std::string scratch;
   const pool::TenantRef& tenant =
-      queue_of(visit.account, tenant_named(visit.account, setting_.current, scratch));
+      queue_of(visit.account, tenant_named(visit.account, setting_.value(), scratch));
   // The replica was chosen for one moment, and for one tenant or, with none, for all.
   const bool unproven = visit.client.pins != 0 || (visit.queued_as && tenant != visit.queued_as);
   if (visit.replica && unproven && !has_writes_of(visit, tenant)) {

@@ -5,6 +5,7 @@
 #include "pgbraid/net/log.h"
 #include "pgbraid/proxy/client.h"
 #include "pgbraid/proxy/worker.h"
+#include "pgbraid/session/backend_fit.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -14,6 +15,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMostUnwritten = std::size_t{256} << 10;
 // A batch's own timeouts end it long before this, unless the server has fallen silent.
 constexpr Duration kBatchLimit = 30s;
+constexpr Duration kDefaultSilenceLimit = 45s;
 // How long a closing connection keeps its slot while the backend exits.
 constexpr Duration kExitPatience = 3s;
 
@@ -39,6 +41,10 @@ void Server::take(Time now) {
   // Its last users' statements were judged by a picture that has since proved wrong.
   const std::uint64_t changes = pool_->shared->database->catalog.changes();
   if (std::exchange(catalog_changes_, changes) != changes) backend_.residue.dirty = true;
+}
+
+bool Server::fits(const session::Settings& settings) const {
+  return session::can_take_settings(backend_, settings);
 }
 
 void Server::attach(Client& client) {
@@ -143,7 +149,7 @@ void Server::arm(Duration delay) {
 }
 
 Duration silence_limit(const config::Settings& settings) {
-  if (settings.query_timeout == Duration::zero()) return Duration::zero();
+  if (settings.query_timeout == Duration::zero()) return kDefaultSilenceLimit;
   return settings.query_timeout + settings.server_connect_timeout;
 }
 
@@ -153,8 +159,7 @@ void Server::on_timer() {
     return break_down({"the server did not answer in time"});
   batch_overdue_ = true;
   pool_->history.note_stall(pool_->worker.now());
-  const Duration limit = silence_limit(pool_->worker.settings());
-  arm(limit > Duration::zero() ? std::min(limit, kBatchLimit) : kBatchLimit);
+  arm(std::min(silence_limit(pool_->worker.settings()), kBatchLimit));
   batch_.give_up(stats::Count::kFallbackTimeout);
 }
 
@@ -243,6 +248,7 @@ void Server::finish_closing() {
 }
 
 void Server::depart() {
+  stay.vacating.reset();
   timer_.reset();
   session_.stream->detach();
 }

@@ -20,6 +20,15 @@ void build_picture(SharedDatabase& database, const CatalogWatch::Look& look,
     net::log::warning("could not read the catalog of {}: {}", database.name, built.error());
 }
 
+// Equal for a primary and its standbys, and different after a reload that names other servers, or
+// once the database has been dropped and made again.
+Digest identify_database(const config::Database& entry, const session::Defaults& defaults) {
+  Digest identity = digest(defaults.database_oid());
+  for (const config::Endpoint& endpoint : entry.endpoints)
+    identity = chain(identity, fmt::format("{}:{}", endpoint.host, endpoint.port));
+  return identity;
+}
+
 // PostgreSQL 13 does not report its role, so it is asked at set-up and at each look at the catalog.
 // Behind a database whose hosts are watched, clients see one server, and it takes writes.
 void note_standby(const SharedPool& pool, bool standby, session::Report& report) {
@@ -61,6 +70,7 @@ void Server::on_set_up(const session::Answers& answers) {
   }
   auto defaults = std::make_shared<const session::Defaults>(*answers);
   note_standby(*pool_->shared, defaults->standby(), backend_.report);
+  backend_.database = identify_database(pool_->database->config(), *defaults);
   backend_.defaults = pool_->shared->note_backend(backend_.report, std::move(defaults));
   pool_->defaults = backend_.defaults;
   // An empty query shows how much of any statement's time is the network's.
@@ -129,8 +139,7 @@ void Server::check() {
 void Server::run_errand(net::Callback<session::Answers> done, Duration timeout) {
   use_ = Use::kErrand;
   errand_done_ = std::move(done);
-  if (timeout == Duration::zero()) timeout = silence_limit(pool_->worker.settings());
-  if (timeout > Duration::zero()) arm(timeout);
+  arm(timeout > Duration::zero() ? timeout : silence_limit(pool_->worker.settings()));
   flush();
 }
 

@@ -10,7 +10,6 @@
 namespace pgbraid::proxy {
 namespace {
 
-constexpr Duration kTimeoutCheckPeriod = std::chrono::milliseconds(25);
 constexpr Duration kSweepPeriod = std::chrono::seconds(1);
 
 }  // namespace
@@ -22,7 +21,10 @@ Worker::Worker(Shared& shared, unsigned index, std::shared_ptr<const Setup> setu
       reception_(std::make_unique<Reception>(*this)),
       services_(std::make_unique<Services>(*this)),
       tick_timer_(loop_, [this] { tick(); }),
-      timeout_timer_(loop_, [this] { check_timeouts(); }),
+      deadlines_(loop_,
+                 [this](std::uint64_t id) {
+                   if (Client* due = client(id)) due->check_timeouts(now());
+                 }),
       sweep_timer_(loop_, [this] { sweep(); }) {}
 
 Worker::~Worker() = default;
@@ -66,7 +68,7 @@ void Worker::close_everything() {
   due_.clear();
   loop_.set_turn_hook([] {});
   tick_timer_.stop();
-  timeout_timer_.stop();
+  deadlines_.stop();
   sweep_timer_.stop();
   loop_.defer([this] {
     pools_.clear();
@@ -191,19 +193,6 @@ void Worker::tick_at(Time deadline) {
 void Worker::tick() {
   next_tick_ = Time::max();
   for (const auto& [shared, pool] : pools_) pool->tick(now());
-}
-
-void Worker::watch_timeouts(std::uint64_t client) {
-  if (timed_.empty()) timeout_timer_.repeat(kTimeoutCheckPeriod);
-  timed_.insert(client);
-}
-
-void Worker::check_timeouts() {
-  for (const std::uint64_t id : std::vector(timed_.begin(), timed_.end())) {
-    Client* found = client(id);
-    if (found == nullptr || !found->check_timeouts(now())) timed_.erase(id);
-  }
-  if (timed_.empty()) timeout_timer_.stop();
 }
 
 void Worker::sweep() {

@@ -16,7 +16,7 @@ Receiver quietly(Receiver receiver) {
 void Backend::prepare_own(Own statement, Receiver receiver) {
   const auto index = static_cast<std::uint32_t>(statement);
   if (own_ready_[index]) return;
-  own_ready_[index] = true;
+  own_ready_[index] = own_made_[index] = true;
   close_statement(name_of(statement), {.receiver = receiver});
   wire::write_parse(outbox, name_of(statement), text_of(statement));
   ledger.push({Kind::kParse, receiver, Duty::kOwnParse, index});
@@ -37,6 +37,21 @@ void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
   ledger.push({Kind::kBind, quiet});
   wire::write_execute(outbox, "");
   ledger.push({Kind::kExecute, receiver, duty, index});
+}
+
+// These are utility statements: they need no planning, so they are done within any timeout, and
+// they take no snapshot.
+void Backend::suspend_timeouts(Receiver receiver) {
+  run(Own::kSuspendStatementTimeout, receiver);
+  if (defaults->access(kTransactionTimeout) == Access::kAnyone)
+    run(Own::kSuspendTransactionTimeout, receiver);
+}
+
+void Backend::note_temp_use(const std::optional<std::string>& assigned) {
+  const std::string_view held = residue.settings->value(kTempBuffers)
+                                    .value_or(defaults->values().value(kTempBuffers).value_or(""));
+  const std::string_view value = assigned ? *assigned : held;
+  residue.fixed_temp_buffers = accepts_temp_buffers(value) ? value : std::string_view();
 }
 
 void Backend::run_once(std::string_view text, Entry execute) {
@@ -90,7 +105,7 @@ std::string Backend::prepare_copy(const StatementRef& statement, Digest environm
                     {.receiver = quiet, .duty = Duty::kCloseCopy, .tag = *unwanted});
   }
   std::string name = copy_name(id);
-  wire::write_parse(outbox, name, statement->text, statement->types);
+  wire::write_parse(outbox, name, statement->text, statement->types_on(database));
   parse.kind = Kind::kParse;
   ledger.push(std::move(parse));
   describe(statement, name, quiet, id);
@@ -103,10 +118,27 @@ void Backend::describe(const StatementRef& statement, std::string_view name, Rec
   ledger.push({Kind::kDescribeStatement, receiver, Duty::kDescribe, copy, statement});
 }
 
-void Backend::forget_statements() {
+void Backend::close_pooler_statements(Receiver receiver) {
+  for (std::size_t index = 0; index < own_made_.size(); ++index) {
+    if (own_made_[index]) close_statement(name_of(static_cast<Own>(index)), {.receiver = receiver});
+  }
+  for (std::size_t slot = 0; residue.batched && slot < kBatchStatements; ++slot)
+    close_statement(batch_statement_name(slot), {.receiver = receiver});
+  while (const auto copy = copies.take_unwanted(0))
+    close_statement(copy_name(*copy), {.receiver = receiver});
+  forget_pooler_statements();
+}
+
+void Backend::forget_pooler_statements() {
   copies.forget();
-  residue.literals.clear();
+  own_made_.reset();
+  residue.batched = false;
   doubt_own_statements();
+}
+
+void Backend::forget_statements() {
+  forget_pooler_statements();
+  residue.literals.clear();
 }
 
 void Backend::forget_sequences() {

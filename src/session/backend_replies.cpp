@@ -114,7 +114,7 @@ void Backend::conclude(const wire::Frame& reply, bool failed, Audience& audience
     }
     skipped_.clear();
   } else if (entry.duty == Duty::kDescribe &&
-             !entry.statement->describe(parameter_description_, reply.body())) {
+             !entry.statement->describe(parameter_description_, reply.body(), database)) {
     fate = Fate::kChangedShape;
   }
   if (entry.duty != Duty::kNone) settle(entry, fate);

@@ -36,12 +36,12 @@ Digest parse_key(std::string_view text, std::string_view types, const Settings& 
 const catalog::Verdict& Context::classify(Classified& memo, std::string_view text,
                                           sql::Dialect dialect) {
   const std::uint64_t stamp = picture ? 2 * picture->version() + (picture_current ? 1 : 0) : 0;
-  if (!memo.verdict || memo.picture != stamp) {
+  if (!memo.verdict || memo.picture != stamp || memo.dialect != dialect) {
     const std::size_t limit = options.max_query_statements;
     memo = {limit > 0 && sql::has_more_statements(text, dialect, limit)
                 ? unread_verdict()
                 : classifier->classify(text, dialect, picture.get(), picture_current),
-            stamp};
+            stamp, dialect};
     picture_doubted |= memo.verdict->names_missing;
   }
   return *memo.verdict;
@@ -64,13 +64,14 @@ StatementRef Context::make_statement(std::string_view name, std::string_view tex
     statement = std::move(spare_statements_.back());
     spare_statements_.pop_back();
     statement->shape = Statement::Shape::kUndescribed;
+    statement->exact_types.clear();
   } else {
     statement = std::make_shared<Statement>();
     statement->name = significant(name);
     if (!name.empty()) statement->parse_key = parse_key(text, types, *client.settings);
-    if (!name.empty() && text.find('\'') != std::string_view::npos)
-      statement->parsed_under = client.report;
   }
+  if (statement->parsed_under != client.report) statement->parsed_under = client.report;
+  statement->dialect = client.report->dialect();
   statement->text = text;
   statement->types = types;
   statement->serial = name.empty() ? ++client.unnamed_serial : next_serial();

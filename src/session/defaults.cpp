@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "pgbraid/catalog/queries.h"
+#include "pgbraid/session/own_sql.h"
 
 namespace pgbraid::session {
 namespace {
@@ -20,6 +21,21 @@ FROM (SELECT name, context, source OPERATOR(pg_catalog.=) 'session' FROM pg_cata
       UNION ALL VALUES ('role', 'user', true), ('session_authorization', 'user', true)
       UNION ALL SELECT n, NULL, true FROM pg_catalog.unnest(pg_catalog.string_to_array($2, ' ')) n
       {}) s (name, context, changed))";
+
+constexpr std::string_view kHasLoginTrigger =
+    "EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent OPERATOR(pg_catalog.=) 'login' "
+    "AND evtenabled OPERATOR(pg_catalog.<>) 'D')";
+
+// The place of each answer.
+enum Answer : std::uint8_t {
+  kIsolationSet,
+  kShownTimeout,
+  kTimeoutSuspended,
+  kSettingRows,
+  kSessionFacts,
+  kLoginFingerprint,
+  kStatementNames,  // Asked only after a connect_query.
+};
 
 std::string from_hex(std::string_view hex) {
   std::string bytes(hex.size() / 2, '\0');
@@ -38,17 +54,25 @@ Access access_named(std::string_view context) {
   return context == "superuser" ? Access::kSuperuser : Access::kNobody;
 }
 
-std::vector<Question> Defaults::questions(const std::string& names, bool after_connect_query) {
-  // Functions that connect_query calls may set further names.
-  const std::string reached = after_connect_query
-                                  ? fmt::format("UNION ALL SELECT name, NULL, true FROM ({}) r",
-                                                catalog::recent_settings_query())
-                                  : "UNION ALL SELECT $1, NULL, false";
+std::vector<Question> Defaults::questions(const std::string& names, bool after_connect_query,
+                                          bool may_have_login_trigger) {
+  // Login triggers, and functions that connect_query calls, may set further names.
+  const std::string reached =
+      after_connect_query || may_have_login_trigger
+          ? fmt::format("UNION ALL SELECT name, NULL, true FROM ({}) r WHERE {}",
+                        catalog::recent_settings_query(),
+                        after_connect_query ? "true" : kHasLoginTrigger)
+          : "UNION ALL SELECT $1, NULL, false";
+  // The role's own isolation level and timeout could make these wait or fail.
   std::vector<Question> questions{
+      {std::string(text_of(Own::kProbe))},
+      {std::string(text_of(Own::kShowStatementTimeout))},
+      {std::string(text_of(Own::kSuspendStatementTimeout))},
       {fmt::format(kSettingsQuery, reached), {"", names}},
-      {"SELECT r.rolsuper, pg_catalog.pg_is_in_recovery() "
-       "FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
-       "JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid"},
+      {fmt::format("SELECT r.rolsuper, pg_catalog.pg_is_in_recovery(), a.datid, {} "
+                   "FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
+                   "JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid",
+                   may_have_login_trigger ? kHasLoginTrigger : "false")},
       {std::string(catalog::login_defaults_query())}};
   if (after_connect_query)
     questions.push_back({"SELECT name FROM pg_catalog.pg_prepared_statements"});
@@ -56,27 +80,33 @@ std::vector<Question> Defaults::questions(const std::string& names, bool after_c
 }
 
 Defaults::Defaults(const RowSets& answers) {
-  const bool after_connect_query = answers.size() > 3;
+  const bool after_connect_query = answers.size() > kStatementNames;
+  for (const wire::Row& row : answers.at(kSessionFacts)) {
+    if (row.size() != 4) continue;
+    superuser_ = row[0] == "t";
+    standby_ = row[1] == "t";
+    database_oid_ = row[2].value_or("");
+    base_from_triggers_ = row[3] == "t" && !after_connect_query;
+  }
   std::vector<Setting> values;
   std::vector<Setting> base;
-  for (const wire::Row& row : answers.at(0)) {
+  for (const wire::Row& row : answers.at(kSettingRows)) {
     if (row.size() != 4 || !row[1]) continue;
-    const Setting setting{lower_case(row[0].value_or("")), from_hex(row[1].value_or(""))};
+    Setting setting{lower_case(row[0].value_or("")), from_hex(row[1].value_or(""))};
+    if (setting.name == kStatementTimeout) setting.value = sole_value(answers[kShownTimeout]);
     if (row[2]) access_.emplace(setting.name, access_named(row[2].value_or("")));
     if (access(setting.name) == Access::kNobody) continue;
-    if (after_connect_query && row[3] == "t") base.push_back(setting);
+    if ((after_connect_query || base_from_triggers_) && row[3] == "t") {
+      base.push_back(setting);
+      has_privileged_base_ |= access(setting.name) == Access::kSuperuser && !superuser_;
+    }
     values.push_back(setting);
   }
   values_ = Settings::make(std::move(values));
   base_ = Settings::make(std::move(base));
-  for (const wire::Row& row : answers.at(1)) {
-    if (row.size() != 2) continue;
-    superuser_ = row[0] == "t";
-    standby_ = row[1] == "t";
-  }
-  fingerprint_ = sole_value(answers.at(2));
+  fingerprint_ = sole_value(answers.at(kLoginFingerprint));
   if (!after_connect_query) return;
-  for (const wire::Row& row : answers[3]) {
+  for (const wire::Row& row : answers[kStatementNames]) {
     if (!row.empty()) statements_.push_back(row[0].value_or(""));
   }
 }

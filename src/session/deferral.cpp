@@ -11,7 +11,6 @@ namespace pgbraid::session {
 namespace {
 
 constexpr std::int32_t kTextOid = 25;
-constexpr std::size_t kMostDeferredLocals = 32;
 constexpr std::size_t kLongestDeferredBegin = 256;
 
 // What a statement answers: a tag, and for set_config one row of one column.
@@ -100,7 +99,7 @@ std::optional<std::string_view> set_for_session(const Setting& setting, Client& 
 
 std::optional<std::string_view> set_for_transaction(Setting setting, Client& client) {
   auto& locals = client.own().deferred.locals;
-  if (locals.size() >= kMostDeferredLocals) return std::nullopt;
+  if (locals.size() >= Deferred::kMostLocals) return std::nullopt;
   return locals.emplace_back(std::move(setting)).value;
 }
 
@@ -130,7 +129,11 @@ std::optional<Reply> assign(const Request& request, const sql::Command& command,
 
 std::optional<Reply> defer_begin(const sql::Command& command, Client& client, Context& context,
                                  Latitude latitude) {
-  const bool wanted = latitude.awaits_tenant || (latitude.no_backend_free && command.plain);
+  // Where temporary tables are in use, a SET of temp_buffers may follow, which not every backend
+  // takes.
+  const bool worthwhile =
+      latitude.no_backend_free || context.lore->uses_temp.load(std::memory_order_relaxed);
+  const bool wanted = latitude.awaits_tenant || (worthwhile && command.plain);
   // A standby refuses some modes.
   const bool sure =
       command.plain || (command.well_formed && (command.read_only || !client.report->standby()));
@@ -204,7 +207,8 @@ std::optional<Reply> reply_to(const Request& request, const sql::Command& comman
   }
   // On a backend it would drop the copies that other clients use.
   if (command.verb == Verb::kDiscardAll && idle && !client.listens() &&
-      client.settings->id() == client.baseline->id() && request.has_text()) {
+      !latitude.has_login_settings && client.settings->id() == client.baseline->id() &&
+      request.has_text()) {
     client.belongings.reset();
     ++client.visits;  // What it left on its last backend is no longer its own.
     return Reply{"DISCARD ALL"};

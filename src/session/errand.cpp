@@ -5,16 +5,16 @@
 #include "pgbraid/session/replay.h"
 
 namespace pgbraid::session {
-namespace {
-
-// A prefix runs under the last client's statement_timeout, so a shorter one could fail it.
-constexpr Duration kShortestSafeTimeout = std::chrono::milliseconds(500);
-
-}  // namespace
+namespace {}  // namespace
 
 void Errand::ask(const std::vector<Question>& questions, const SettingsRef& settings,
                  Context& context) {
   write_prefix(backend_, {settings}, context);
+  if (!questions.empty()) {
+    // The role's default may be SERIALIZABLE READ ONLY DEFERRABLE, which would wait.
+    backend_.run(Own::kProbe, Receiver::kPrefix);
+    backend_.suspend_timeouts(Receiver::kPrefix);
+  }
   write_questions(questions);
 }
 
@@ -49,7 +49,8 @@ void Errand::set_up(std::string_view connect_query, Context& context) {
       for (const sql::Assignment& assignment : command.assignments) add(assignment.name.text);
     }
   }
-  write_questions(Defaults::questions(names, !connect_query.empty()));
+  write_questions(Defaults::questions(names, !connect_query.empty(),
+                                      backend_.report.value("server_version") >= "17"));
 }
 
 void Errand::roll_back() {

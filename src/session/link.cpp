@@ -32,7 +32,8 @@ void Link::abandon() {
     Residue& residue = backend_.residue;
     residue.dirty = true;
     residue.known_values.reset();
-    residue.used_temp |= traces_.unknown || traces_.has(sql::effect::kTemp);
+    if (traces_.unknown || traces_.has(sql::effect::kTemp))
+      backend_.note_temp_use(traces_.temp_buffers);
     backend_.spoilt |= !quiet() || progress_.prefix_pending ||
                        traces_.has(sql::effect::kSeed | sql::effect::kImmovable) ||
                        (pooled() && traces_.ran_code && traces_.has(sql::effect::kPrepared));
@@ -76,7 +77,7 @@ void Link::on_reply(const Entry* entry, const wire::Frame& reply) {
   if (phase_ == Phase::kFailed) return;
   if (reply.type == kNotificationResponse) {
     // Otherwise the shared listener has it too.
-    if (!pooled()) host_->send(reply.bytes);
+    if (!pooled()) host_->send_notification(reply.body());
     return;
   }
   if (entry == nullptr) return host_->send(reply.bytes);
@@ -87,6 +88,8 @@ void Link::on_reply(const Entry* entry, const wire::Frame& reply) {
       return error ? pass_on_error(*entry, reply) : pass_on(*entry, reply);
     case Receiver::kBehalf:
       if (error) pass_on_error(*entry, reply);
+      if (entry->duty == Duty::kShowSetting && reply.type == kDataRow)
+        traces_.literal_settings.on_row(*entry, reply.body(), client_->report);
       return;
     case Receiver::kPrefix:
       if (error) {
@@ -98,7 +101,7 @@ void Link::on_reply(const Entry* entry, const wire::Frame& reply) {
     case Receiver::kPooler:
       return probe_.on_reply(*entry, reply);
     case Receiver::kNobody:
-      if (reply.type == kNoticeResponse) sequences_.on_notice(reply.body());
+      if (entry->duty == Duty::kSequences) sequences_.on_reply(scene(), reply);
       return;
   }
 }
@@ -107,6 +110,7 @@ void Link::pass_on(const Entry& entry, const wire::Frame& reply) {
   using namespace wire::back;
   if (reply.type == kReadyForQuery) return;  // See on_ready_for_client().
   bool shown = !answer_.muted;
+  progress_.may_have_portal |= reply.type == kPortalSuspended;
   if (reply.type == kCommandComplete) {
     progress_.parked_syncs = 0;
     if (entry.duty == Duty::kScript) {
@@ -125,6 +129,7 @@ void Link::pass_on(const Entry& entry, const wire::Frame& reply) {
 }
 
 void Link::pass_on_error(const Entry& entry, const wire::Frame& reply) {
+  answer_.failed = true;
   // The server ignores a Sync only while it reads. If it never did, each is answered.
   if (!has_context(reply.body())) progress_.owed_syncs += progress_.parked_syncs;
   progress_.parked_syncs = 0;
@@ -175,14 +180,12 @@ void Link::on_fate(Entry& entry, Fate fate) {
       }
       break;
     case Duty::kName:
-      if (!done) {
+      if (!done)
         client_->put((entry.statement ? entry.statement : entry.previous)->name, entry.previous);
-      } else if (entry.statement && pooled()) {
-        context_->lore->note_parsed(entry.statement->parse_key);
-      }
       break;
     case Duty::kDescribe:
       if (done) entry.statement->described_in = context_->picture_version();
+      if (done && entry.tag != 0) context_->lore->note_parsed(entry.statement->parse_key);
       if (fate != Fate::kChangedShape || entry.receiver != Receiver::kBehalf) break;
       if (head_.check == Check::kAwaited) head_.check = Check::kFailed;
       if (answer_.lone_read && !std::exchange(answer_.muted, true)) {
@@ -196,14 +199,16 @@ void Link::on_fate(Entry& entry, Fate fate) {
 
 void Link::on_ready_for_client() {
   const wire::Status status = backend_.status;
-  answer_ = {};
+  const bool failed = std::exchange(answer_, {}).failed;
   if (status != wire::Status::kIdle && client_->mode == Mode::kStatement) {
     fail({"08P01", "transaction blocks not allowed in statement pooling mode"});
     return;
   }
   client_->status = status;
   if (status == wire::Status::kIdle && backend_.at_rest() && !portals_.empty()) portals_.clear();
-  host_->on_ready(status, traces_.effects);
+  if (progress_.unanswered == 0) progress_.may_commit = false;
+  traces_.literal_settings.on_ready(progress_.unanswered == 0 && !group_.extended);
+  host_->on_ready({status, failed, traces_.effects});
   if (!backend_.report.same_as(*client_->report)) {
     auto news = write_news(host_->output(), *client_->report, backend_.report);
     for (Report::Item& item : news) {
@@ -255,6 +260,7 @@ void Link::advance() {
     if (needs_probe()) return ask(false);
     conclude();
   } else if (phase_ == Phase::kProbing) {
+    if (sequences_.must_ask_again()) return sequences_.ask(scene());
     if (Probe::needed(scene()) && probe_.absorb(scene()) == Probe::Verdict::kAskAgain)
       return ask(true);
     conclude();

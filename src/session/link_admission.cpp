@@ -44,6 +44,7 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
                                 std::to_string(context_->options.max_query_statements) + ")"},
                   simple);
   }
+  check_execute_order(!progress_.awaits_execute);
   if (terms_.guarded && !std::exchange(head_.vetted, true)) {
     if (auto objection = host_->objection(verdict, arguments))
       return refuse(std::move(*objection), simple);
@@ -52,6 +53,14 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
   if (is_ordinary(verdict)) return std::nullopt;
   if (auto error = over_limit(verdict)) return refuse(std::move(*error), simple);
 
+  if ((verdict.effects & sql::effect::kReadsChannels) != 0 && client_->listens() &&
+      !progress_.shows_channels) {
+    context_->lore->reads_channels = true;
+    return refuse(
+        {"40001", "this transaction's server connection does not hold the session's channels",
+         "Try again: later transactions will."},
+        simple);
+  }
   Ledger& ledger = backend_.ledger;
   if (SequenceKeeper::must_discard(scene(), verdict)) {
     // An Execute may stand ahead of a simple query only inside a transaction block.
@@ -62,10 +71,15 @@ std::optional<Link::Step> Link::admit(const catalog::Verdict& verdict, Arguments
   if (!listener_synced(verdict)) return Step::kWait;
   if (!names_statements(verdict)) return std::nullopt;
 
-  // A Parse takes the snapshot that BEGIN ISOLATION LEVEL must precede, so it gets its own Sync.
-  const bool apart = simple && verdict.analysis.commands.front().verb == sql::Verb::kBegin &&
-                     group_.statements == 0;
   if (ledger.has_doubtful_changes()) return Step::kWait;
+  // What is placed ahead of a simple query gets its own Sync in two cases. A Parse takes the
+  // snapshot that BEGIN ISOLATION LEVEL must precede; and outside a block, PostgreSQL 18 leaves the
+  // transaction of an Execute open.
+  const bool resets = simple && executes_under_other_settings(scene(), verdict);
+  if (resets && ledger.awaits_ready()) return Step::kWait;
+  const bool apart = simple && group_.statements == 0 &&
+                     (verdict.analysis.commands.front().verb == sql::Verb::kBegin ||
+                      (resets && backend_.status == wire::Status::kIdle && !group_.opens));
   if (!head_.mirrored) {
     const bool unverified = head_.check != Check::kFailed && place_executed(scene(), verdict);
     if (const auto step = await_check(unverified, simple)) return step;
@@ -156,12 +170,16 @@ Link::Step Link::refuse(wire::Error error, bool simple) {
 }
 
 void Link::note_statement(const catalog::Verdict& verdict, Arguments& arguments) {
+  const bool seen_through = !verdict.runs_code || verdict.kind == catalog::Class::kUnknown;
+  group_.writes |= !seen_through || sole_verb(verdict) != sql::Verb::kRead;
+  if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
+  traces_.literal_settings.note(verdict, arguments);
+  if (!verdict.analysis.needs_unused_database.empty())
+    host_->vacate_database(verdict.analysis.needs_unused_database);
   if (!pooled()) {
     traces_.effects |= verdict.effects;
     return;
   }
-  if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
-
   const auto note = [this](const catalog::Verdict& run, Arguments& values) {
     traces_.note(run, values, *client_, *context_);
     environment_.note(run, values, *context_);
@@ -180,10 +198,12 @@ void Link::note_statement(const catalog::Verdict& verdict, Arguments& arguments)
     Arguments unknown;
     if (const auto body = bodies.find(command.name); body != bodies.end()) {
       Classified classified;
-      note(context_->classify(classified, body->second, backend_.report.dialect()), unknown);
+      note(context_->classify(classified, body->second, scene().dialect()), unknown);
     }
     if (const StatementRef& statement = client_->statement(command.name)) {
-      note(context_->classify(*statement, backend_.report.dialect()), unknown);
+      note(context_->classify(*statement), unknown);
+      // A value of a declared type may pass through a domain's check.
+      traces_.ran_code |= !statement->exact_types.empty();
     }
   }
 }
@@ -191,6 +211,8 @@ void Link::note_statement(const catalog::Verdict& verdict, Arguments& arguments)
 // What the text does to the transaction and to the protocol, as it starts to run.
 void Link::note_commands(const catalog::Verdict& verdict) {
   using sql::Verb;
+  Arguments unknown;
+  traces_.literal_settings.note(verdict, unknown);
   for (const sql::Command& command : verdict.analysis.commands) {
     ++group_.statements;
     group_.opens |= command.verb == Verb::kBegin || command.verb == Verb::kChain;

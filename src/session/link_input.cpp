@@ -215,9 +215,11 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
                     sole_verb(*first) != sql::Verb::kBegin;
   answer_.lone_read = lone && request.runs() && first->standby_safe;
 
-  const bool show_channels = first != nullptr &&
-                             (first->effects & sql::effect::kReadsChannels) != 0 && pooled() &&
-                             client_->listens();
+  const bool reads_channels =
+      first != nullptr && (first->effects & sql::effect::kReadsChannels) != 0;
+  const bool show_channels = pooled() && client_->listens() &&
+                             (reads_channels || (!lone && context_->lore->reads_channels));
+  progress_.shows_channels = show_channels;
   if (show_channels) traces_.effects |= sql::effect::kListen;  // The probe then unlistens.
   const Arrival arrival{client_->settings,
                         {client_->id, ++client_->visits},
@@ -227,8 +229,11 @@ void Link::start(const wire::Frame& frame, std::string_view input) {
   progress_.prefix_pending = write_prefix(backend_, arrival, *context_);
   progress_.prefix_end = backend_.ledger.count();
   if (deferred) write_deferred(first);
-  // A session must not find the last user's unnamed statement, nor anyone our unnamed portal.
-  if (!pooled()) backend_.close_statement("", {.receiver = Receiver::kBehalf});
+  // A session must find no statement but its own, and nobody may find our unnamed portal.
+  if (!pooled()) {
+    backend_.close_statement("", {.receiver = Receiver::kBehalf});
+    backend_.close_pooler_statements(Receiver::kBehalf);
+  }
   if (deferred && !request.runs()) {
     wire::write_close(backend_.outbox, wire::Target::kPortal, "");
     backend_.ledger.push({Kind::kClose, Receiver::kBehalf});
@@ -260,6 +265,8 @@ void Link::write_deferred(const catalog::Verdict* first) {
       backend_.run_once(set_statement(local.name, value, true), {.receiver = Receiver::kBehalf});
     }
     traces_.note_local(local.name, *client_, *context_);
+    traces_.note_value(local.name, {sql::Operand::Kind::kLiteral, value});
+    traces_.literal_settings.note_assigned(local.name);
     environment_.note_setting(local.name, {sql::Operand::Kind::kLiteral, value}, *context_);
   }
   deferred.begin.clear();

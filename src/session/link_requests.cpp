@@ -28,6 +28,14 @@ bool needs_attention(const catalog::Verdict& verdict) {
          !verdict.analysis.commands.front().assignments.empty();
 }
 
+// Whether executing it changes settings, or what a rollback would do to them.
+bool steers_settings(const catalog::Verdict& verdict) {
+  const sql::Verb verb = sole_verb(verdict);
+  return sql::may_undo_settings(verb) || verb == sql::Verb::kSavepoint ||
+         verb == sql::Verb::kResetAll || verb == sql::Verb::kDiscardAll ||
+         verb == sql::Verb::kSet || verb == sql::Verb::kSetConfig;
+}
+
 bool has_bound_assignment(const catalog::Verdict& verdict) {
   const auto& commands = verdict.analysis.commands;
   return commands.size() == 1 && !commands.front().assignments.empty();
@@ -57,7 +65,8 @@ Link::Step Link::take_query(const wire::Frame& frame) {
   const auto text = read_query(frame.body());
   if (!text) return fail(malformed(frame.type));
   if (!context_->options.simple_queries) return fail({"08P01", "PQexec disallowed"});
-  const catalog::Verdict& verdict = context_->classify(first_, *text, backend_.report.dialect());
+  if (awaits_literal_settings(*text)) return Step::kWait;
+  const catalog::Verdict& verdict = context_->classify(first_, *text, scene().dialect());
   Arguments arguments;
   if (const auto step = admit(verdict, arguments, true)) return *step;
 
@@ -113,6 +122,22 @@ Link::Step Link::take_function_call(const wire::Frame& frame) {
   return Step::kForwarded;
 }
 
+// Whether the text must wait until the settings under which the server will read it are known.
+bool Link::awaits_literal_settings(std::string_view text) {
+  LiteralSettings& settings = traces_.literal_settings;
+  if (settings.known() || (!pooled() && !terms_.guarded) || !depends_on_literal_settings(text))
+    return false;
+  // A ReadyForQuery that is due brings the values with it.
+  if (!backend_.ledger.awaits_ready()) settings.ask(backend_);
+  return true;
+}
+
+// The host judges a statement at its Bind, on the assumption that its Execute comes next.
+void Link::check_execute_order(bool in_order) {
+  progress_.awaits_execute = false;
+  if (!in_order && terms_.guarded) host_->on_out_of_order();
+}
+
 // An EXECUTE takes its columns from the statement that it names, when it is parsed or described.
 std::optional<Link::Step> Link::place_target(const catalog::Verdict& verdict) {
   if (!pooled() || sole_verb(verdict) != sql::Verb::kExecute) return std::nullopt;
@@ -125,8 +150,8 @@ Link::Step Link::take_parse(const wire::Frame& frame) {
   if (!parse) return fail(malformed(frame.type));
   const bool named = !parse->name.empty();
   if (named && backend_.ledger.has_doubtful_changes()) return Step::kWait;
-  const catalog::Verdict& verdict =
-      context_->classify(first_, parse->text, backend_.report.dialect());
+  if (awaits_literal_settings(parse->text)) return Step::kWait;
+  const catalog::Verdict& verdict = context_->classify(first_, parse->text, scene().dialect());
   if (const auto step = place_target(verdict)) return *step;
   const StatementRef previous = named ? client_->statement(parse->name) : nullptr;
   if (named && !previous && pooled()) {
@@ -137,6 +162,10 @@ Link::Step Link::take_parse(const wire::Frame& frame) {
   StatementRef statement =
       context_->make_statement(parse->name, parse->text, parse->types, *client_);
   statement->classified = std::exchange(first_, {});
+  if (traces_.literal_settings.changed()) {
+    statement->parsed_under = traces_.literal_settings.in_force(client_->report);
+    statement->dialect = scene().dialect();
+  }
   if (!named) {
     backend_.residue.unnamed = statement->serial;
     group_.unnamed = statement;
@@ -176,10 +205,9 @@ std::optional<Link::Step> Link::place(const StatementRef& statement, std::string
     mirror_existence(scene(), name);
     return std::nullopt;
   }
-  const catalog::Verdict& verdict = context_->classify(*statement, backend_.report.dialect());
+  const catalog::Verdict& verdict = context_->classify(*statement);
   // The settings that it would put back for a moment must be known.
-  if (backend_.ledger.awaits_ready() && !statement->drift(*client_->report).empty())
-    return Step::kWait;
+  if (awaits_literal_settings(statement->text)) return Step::kWait;
   Placed where = place_statement(scene(), statement, environment_.key_for(verdict));
   placed = std::move(where.name);
   return await_check(where.unverified && !(answer_.lone_read && progress_.unanswered == 0), false);
@@ -194,8 +222,7 @@ Link::Step Link::take_bind(const wire::Frame& frame) {
   const StatementRef* found = look_up(bind->statement);
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
-  const catalog::Verdict* verdict =
-      statement ? &context_->classify(*statement, backend_.report.dialect()) : nullptr;
+  const catalog::Verdict* verdict = statement ? &context_->classify(*statement) : nullptr;
   Arguments arguments(bind->rest, statement ? std::string_view(statement->types) : "");
   std::optional<std::string> rewritten;
   if (verdict != nullptr) {
@@ -211,7 +238,7 @@ Link::Step Link::take_bind(const wire::Frame& frame) {
   const std::uint32_t stand_in = rewritten ? backend_.copies.fresh_id() : 0;
   if (rewritten) {
     name = copy_name(stand_in);
-    wire::write_parse(backend_.outbox, name, *rewritten, statement->types);
+    wire::write_parse(backend_.outbox, name, *rewritten, statement->types_on(backend_.database));
     backend_.ledger.push({Kind::kParse, Receiver::kBehalf});
   } else if (const auto step = place(statement, bind->statement, name)) {
     return *step;
@@ -229,11 +256,13 @@ Link::Step Link::take_bind(const wire::Frame& frame) {
   if (!bind->statement.empty() && pooled()) context_->counters->add(stats::Count::kBinds);
 
   group_.bound = true;
+  progress_.may_have_portal |= !bind->portal.empty();
   if (verdict != nullptr) {
     note_statement(*verdict, arguments);
     traces_.ran_code |= has_user_type(statement->types);
   }
   const bool attended = verdict != nullptr && needs_attention(*verdict);
+  progress_.awaits_execute = attended && steers_settings(*verdict);
   if (bind->portal.empty()) {
     unnamed_portal_ = attended ? statement->classified.verdict : nullptr;
   } else if (attended) {
@@ -254,7 +283,7 @@ Link::Step Link::take_describe(const wire::Frame& frame) {
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
   if (statement) {
-    const catalog::Verdict& verdict = context_->classify(*statement, backend_.report.dialect());
+    const catalog::Verdict& verdict = context_->classify(*statement);
     if (const auto step = place_target(verdict)) return *step;
   }
   std::string name;
@@ -277,6 +306,7 @@ Link::Step Link::take_execute(const wire::Frame& frame) {
     const auto portal = portals_.find(significant(execute->portal));
     verdict = portal == portals_.end() ? nullptr : portal->second;
   }
+  check_execute_order(progress_.awaits_execute == (verdict && steers_settings(*verdict)));
   if (verdict) {
     note_commands(*verdict);
   } else {
@@ -335,6 +365,9 @@ Link::Step Link::take_sync() {
 // The client's Sync, Query or FunctionCall has just been sent.
 void Link::end_group() {
   const Group group = std::exchange(group_, {});
+  if (progress_.awaits_execute) check_execute_order(false);
+  const bool in_block = group.opens || backend_.status != wire::Status::kIdle;
+  progress_.may_commit |= group.writes && (group.closes || !in_block);
   const bool alone = ++progress_.unanswered == 1;
   if (progress_.hold == Hold::kNextMessage || terms_.lockstep) progress_.hold = Hold::kNextGroup;
   if (!pooled()) return;

@@ -34,6 +34,17 @@ bool ends_transaction(const catalog::Verdict& verdict) {
 
 }  // namespace
 
+bool only_prepares(std::string_view input) {
+  using namespace wire::front;
+  wire::Frame frame = wire::peek_frame(input);
+  if (frame.type != kParse) return false;
+  while (frame.whole() && (frame.type == kParse || frame.type == kClose)) {
+    input.remove_prefix(frame.size);
+    frame = wire::peek_frame(input);
+  }
+  return frame.whole() && (frame.type == kSync || frame.type == kFlush);
+}
+
 Lobby::Outcome Lobby::serve(Buffer& in, Buffer& out, Client& client, Context& context,
                             Latitude latitude) {
   if (body_left_ > 0) {
@@ -56,6 +67,7 @@ Lobby::Outcome Lobby::serve(Buffer& in, Buffer& out, Client& client, Context& co
     return {Next::kAnswered};
   }
 
+  trusts_parses_ = false;
   Outcome outcome{Next::kNeedBackend};
   if (client.mode == Mode::kSession) return outcome;
   const Request& request = outcome.request = read_request(in.view());
@@ -93,10 +105,12 @@ bool Lobby::answer_message(const wire::Frame& frame, Buffer& out, Client& client
   const bool unrouted = latitude.awaits_tenant && client.status == wire::Status::kInTransaction;
   switch (frame.type) {
     case kSync:
-      skipping_ = false;
+      skipping_ = trusts_parses_ = false;
       wire::write_ready(out, client.status);
       return true;
     case kFlush:
+      trusts_parses_ = false;
+      return true;
     case kCopyData:
     case kCopyDone:
     case kCopyFail:
@@ -111,12 +125,13 @@ bool Lobby::answer_message(const wire::Frame& frame, Buffer& out, Client& client
       return true;
     }
     case kParse: {
-      const auto parse = unrouted ? read_parse(frame.body()) : std::nullopt;
+      const auto parse = unrouted || trusts_parses_ ? read_parse(frame.body()) : std::nullopt;
       if (!parse || !has_room_for(*parse, client, context.options)) return false;
       StatementRef statement =
           context.make_statement(parse->name, parse->text, parse->types, client);
-      context.classify(*statement, client.report->dialect());
-      if (!describe_deferrable(*statement, nullptr)) return false;
+      context.classify(*statement);
+      if (!trusts_parses_ && !describe_deferrable(*statement, nullptr)) return false;
+      if (trusts_parses_) context.counters->add(stats::Count::kLocalParses);
       parse->name.empty() ? context.replace_unnamed(client, statement)
                           : client.put(parse->name, statement);
       wire::write_empty(out, wire::back::kParseComplete);

@@ -11,14 +11,37 @@ bool parse_as_itself(const Scene& scene, const StatementRef& statement) {
   Backend& backend = scene.backend;
   const bool named = !statement->name.empty();
   if (named) backend.close_statement(statement->name, {.receiver = Receiver::kBehalf});
-  wire::write_parse(backend.outbox, statement->name, statement->text, statement->types);
+  wire::write_parse(backend.outbox, statement->name, statement->text,
+                    statement->types_on(backend.database));
   backend.ledger.push(
       {Kind::kParse, Receiver::kBehalf, named ? Duty::kLiteral : Duty::kNone, 0, statement});
   (named ? backend.residue.literals[statement->name] : backend.residue.unnamed) = statement->serial;
   scene.context.counters->add(stats::Count::kServerParses);
-  if (!statement->has_fixed_rows()) return false;
+  if (!statement->needs_check_on(backend.database)) return false;
   backend.describe(statement, statement->name, Receiver::kBehalf);
   return true;
+}
+
+const Report& report_in_force(const Scene& scene) {
+  return *scene.traces.literal_settings.in_force(scene.client.report);
+}
+
+// A statement's literals mean what they did at its first Parse. So the settings that have changed
+// since, its `drift`, come back for as long as `parse` takes.
+template <typename Parse>
+auto under_old_settings(const Scene& scene, const std::vector<Report::Item>& drift, Parse parse) {
+  const auto set = [&scene](std::string_view setting, std::string_view value) {
+    scene.backend.run_once(set_statement(setting, value, true), {.receiver = Receiver::kBehalf});
+  };
+  for (const auto& [setting, value] : drift) set(setting, value);
+  auto result = parse();
+  for (const auto& [setting, value] : drift) set(setting, report_in_force(scene).value(setting));
+  return result;
+}
+
+bool parse_as_at_first(const Scene& scene, const StatementRef& statement) {
+  return under_old_settings(scene, statement->drift(report_in_force(scene)),
+                            [&] { return parse_as_itself(scene, statement); });
 }
 
 bool stands_as_itself(const Backend& backend, const Statement& statement) {
@@ -33,23 +56,19 @@ Placed place_statement(const Scene& scene, const StatementRef& statement, Digest
   Backend& backend = scene.backend;
   if (statement->name.empty() || statement->from_sql) {
     return {statement->name,
-            !stands_as_itself(backend, *statement) && parse_as_itself(scene, statement)};
+            !stands_as_itself(backend, *statement) && parse_as_at_first(scene, statement)};
   }
-  // Its literals mean what they did at its Parse, so those settings come back for a moment.
-  const std::vector<Report::Item> drift = statement->drift(*scene.client.report);
+  const std::vector<Report::Item> drift = statement->drift(report_in_force(scene));
   for (const auto& [setting, value] : drift)
     environment = chain(chain(environment, setting), value);
   if (const std::string* name = backend.copies.find(*statement, environment)) return {*name};
 
-  const auto set = [&backend](std::string_view setting, std::string_view value) {
-    backend.run_once(set_statement(setting, value, true), {.receiver = Receiver::kBehalf});
-  };
-  for (const auto& [setting, value] : drift) set(setting, value);
   scene.context.counters->add(stats::Count::kServerParses);
-  std::string name = backend.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
-                                          scene.context.options.max_copies);
-  for (const auto& [setting, value] : drift) set(setting, scene.client.report->value(setting));
-  return {std::move(name), statement->has_fixed_rows()};
+  std::string name = under_old_settings(scene, drift, [&] {
+    return backend.prepare_copy(statement, environment, {.receiver = Receiver::kBehalf},
+                                scene.context.options.max_copies);
+  });
+  return {std::move(name), statement->needs_check_on(backend.database)};
 }
 
 void mirror_existence(const Scene& scene, std::string_view name) {
@@ -81,14 +100,24 @@ bool place_executed(const Scene& scene, const catalog::Verdict& verdict) {
     if (!statement) {
       mirror_existence(scene, command.name);
     } else if (!stands_as_itself(scene.backend, *statement)) {
-      scene.context.classify(*statement, scene.backend.report.dialect());
+      scene.context.classify(*statement);
       // EXECUTE describes its own rows, so only a change in the catalog is worth a round trip.
       const std::uint64_t picture = scene.context.picture_version();
-      unverified |=
-          parse_as_itself(scene, statement) && (picture == 0 || picture != statement->described_in);
+      unverified |= parse_as_at_first(scene, statement) &&
+                    (picture == 0 || picture != statement->described_in);
     }
   }
   return unverified;
+}
+
+bool executes_under_other_settings(const Scene& scene, const catalog::Verdict& verdict) {
+  return std::ranges::any_of(verdict.analysis.commands, [&scene](const sql::Command& command) {
+    if (command.verb != sql::Verb::kExecute) return false;
+    const StatementRef& statement = scene.client.statement(command.name);
+    if (!statement) return false;
+    scene.context.classify(*statement);
+    return !statement->drift(report_in_force(scene)).empty();
+  });
 }
 
 void place_mentioned(const Scene& scene, std::string_view text) {
@@ -101,7 +130,7 @@ void place_mentioned(const Scene& scene, std::string_view text) {
     const StatementRef& statement =
         scene.client.statement(rest.substr(0, rest.find_first_of(" ('\"$;\n")));
     if (statement && statement->from_sql && !stands_as_itself(scene.backend, *statement)) {
-      scene.context.classify(*statement, scene.backend.report.dialect());
+      scene.context.classify(*statement);
       parse_as_itself(scene, statement);
     }
   }

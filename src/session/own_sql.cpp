@@ -50,6 +50,15 @@ std::string build_text(Own statement) {
       return "COMMIT";
     case Own::kProbe:
       return "SET transaction_isolation = 'read committed'";
+    case Own::kShowStatementTimeout:
+      return "SHOW statement_timeout";
+    case Own::kSuspendStatementTimeout:
+      return "SET LOCAL statement_timeout TO '0'";
+    case Own::kSuspendTransactionTimeout:
+      return "SET LOCAL transaction_timeout TO '0'";
+    case Own::kLimitSequenceRead:
+      return "SELECT WHERE pg_catalog.set_config('lock_timeout', '1', true) IS NULL "
+             "OR pg_catalog.set_config('exit_on_error', 'off', true) IS NULL";
     case Own::kSet:
       return set_config_sql(false);
     case Own::kSetLocal:

@@ -13,6 +13,14 @@ bool may_release(const Traces& traces) {
          traces.has(effect::kReleases | effect::kTemp | effect::kLocks | effect::kCursors);
 }
 
+// Whether the session may have a statement_timeout that the light questions could run into.
+bool may_have_statement_timeout(const Scene& scene) {
+  const Duration timeout = timeout_of(&Conduct::statement_timeout, *scene.backend.residue.settings,
+                                      *scene.backend.defaults);
+  return scene.traces.find(kStatementTimeout) != nullptr ||
+         (timeout > Duration::zero() && timeout < kShortestSafeTimeout);
+}
+
 // A pinned client keeps its backend whatever else is there, so the costly questions can wait.
 bool is_thorough(const Scene& scene) {
   const Traces& traces = scene.traces;
@@ -40,6 +48,7 @@ void Probe::ask(const Scene& scene, bool again) {
   const Traces& traces = scene.traces;
   Backend& backend = scene.backend;
   again_ = again;
+  attempts_ = again ? attempts_ + 1 : 1;
   thorough_ = again || is_thorough(scene);
   failed_ = false;
   found_pins_ = 0;
@@ -83,7 +92,8 @@ void Probe::ask(const Scene& scene, bool again) {
   // Each of these fails if its table has been dropped, so each stands alone.
   for (const StatementRef& statement : traces.undescribed) {
     if (scene.client.statement(statement->name) != statement) continue;
-    scene.context.classify(*statement, backend.report.dialect());
+    scene.context.classify(*statement);
+    backend.suspend_timeouts(Receiver::kNobody);
     backend.describe(statement, statement->name, Receiver::kNobody);
     backend.sync(Receiver::kNobody);
   }
@@ -95,9 +105,14 @@ void Probe::ask_settings(const Scene& scene) {
   const Settings& before = *scene.backend.residue.settings;
   // The last two are read before the heavy questions, for which they are turned off.
   constexpr std::string_view kJit = "jit";
-  static constexpr std::array kFixed{kRole, kSessionAuthorization, kSearchPath, kStatementTimeout,
+  static constexpr std::array kFixed{kRole, kSessionAuthorization, kSearchPath, kTransactionTimeout,
                                      kJit};
   const std::span always(kFixed.data(), thorough_ ? kFixed.size() : 3);
+  const bool untimed = thorough_ || may_have_statement_timeout(scene);
+  if (untimed) {
+    scene.backend.run(Own::kShowStatementTimeout, Receiver::kPooler);
+    scene.backend.run(Own::kSuspendStatementTimeout, Receiver::kPooler);
+  }
   names_.clear();
   const auto add = [this](std::string_view name) { names_.append(name).push_back(' '); };
   const auto add_other = [&](std::string_view name) {
@@ -105,6 +120,7 @@ void Probe::ask_settings(const Scene& scene) {
     const Access access = defaults.access(name);
     const bool readable = access == Access::kUnlisted ? is_custom(name) : access != Access::kNobody;
     if (readable && name.find(' ') == std::string_view::npos &&
+        !(untimed && name == kStatementTimeout) &&
         std::find(always.begin(), always.end(), name) == always.end()) {
       add(name);
     }
@@ -122,7 +138,7 @@ void Probe::ask_settings(const Scene& scene) {
   scene.backend.run(Own::kReadSettings, Receiver::kPooler, {names_});
 
   if (!thorough_) return;
-  scene.backend.run(Own::kSetLocal, Receiver::kPooler, {kStatementTimeout, "0"});
+  scene.backend.suspend_timeouts(Receiver::kPooler);
   scene.backend.run(Own::kSetLocal, Receiver::kPooler, {kJit, "off"});
   scene.backend.run(Own::kReadListedSettings, Receiver::kPooler);
   if (scene.traces.unknown || again_) {
@@ -163,6 +179,9 @@ void Probe::take_row(Own question, wire::Reader& row) {
       }
       break;
     }
+    case Own::kShowStatementTimeout:
+      readings_.push_back({std::string(kStatementTimeout), std::string(text())});
+      break;
     case Own::kReadListedSettings: {
       Listed& listed = listed_[lower_case(text())];
       listed.value = row.value();
@@ -193,7 +212,7 @@ Probe::Verdict Probe::absorb(const Scene& scene) {
   Client& client = scene.client;
   Residue& residue = scene.backend.residue;
   if (failed_) {
-    if (!again_) return Verdict::kAskAgain;
+    if (attempts_ < kMostAttempts) return Verdict::kAskAgain;
     client.pins |= pin::kUnread;
     residue.dirty = true;
     return Verdict::kSettled;
@@ -202,7 +221,11 @@ Probe::Verdict Probe::absorb(const Scene& scene) {
   absorb_settings(scene);
   if (asked_channels_) absorb_channels(scene);
   if ((asked_pins_ & pin::kPrepared) != 0) absorb_statements(scene);
-  residue.used_temp |= (found_pins_ & pin::kTemp) != 0 || scene.traces.has(effect::kTemp);
+  if ((found_pins_ & pin::kTemp) != 0 || scene.traces.has(effect::kTemp)) {
+    scene.backend.note_temp_use(scene.traces.temp_buffers);
+    if ((found_pins_ & pin::kTemp) != 0 || scene.traces.has(effect::kSaysTemp))
+      scene.context.lore->uses_temp = true;
+  }
   residue.dirty |= found_pins_ != 0;
   if (!scene.context.options.pin_temp_objects) found_pins_ &= static_cast<Pins>(~pin::kTemp);
   const Pins answered = asked_pins_ | pin::kSetting | pin::kHugeSetting | pin::kUnread;

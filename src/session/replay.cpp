@@ -50,8 +50,13 @@ class SettingsChange {
   }
 
   void change(std::string_view name) {
-    if (local_ && !is_custom(name) && (name == kApplicationName || name.ends_with("_timeout")))
+    // A batch has timeouts of its own, and its reads use no temporary table.
+    if (local_ && !is_custom(name) && (name == kTempBuffers || name.ends_with("_timeout"))) return;
+    if (backend_.defaults->is_privileged_base(name) && !to_.value(name)) {
+      backend_.spoilt =
+          true;  // It lacks a setting that it was given at login, and serves no client.
       return;
+    }
     // Anyone may set most settings. One that is not listed may be an extension's, for superusers.
     const Access access = backend_.defaults->access(name);
     if (is_identity(name) || access == Access::kSuperuser ||
@@ -146,6 +151,7 @@ bool write_prefix(Backend& backend, const Arrival& arrival, Context& context) {
   backend.run(Own::kBeginReadCommitted, Receiver::kPrefix);
   if (close_literals) close_strange_literals(backend, arrival.client);
   if (scrub) {
+    backend.suspend_timeouts(Receiver::kPrefix);  // Dropping temporary tables may take long.
     write_scrub(backend);
     residue.dirty = false;
     context.counters->add(Count::kScrubs);

@@ -190,7 +190,7 @@ const catalog::Verdict* classify(const Request& request, Classified& memo, const
   const sql::Dialect dialect = client.report->dialect();
   if (request.has_text()) return &context.classify(memo, request.parse.text, dialect);
   const StatementRef& statement = client.statement(request.parse.name);
-  return statement && !statement->from_sql ? &context.classify(*statement, dialect) : nullptr;
+  return statement && !statement->from_sql ? &context.classify(*statement) : nullptr;
 }
 
 void note_answered(const Request& request, const Classified& memo, Client& client,

@@ -35,6 +35,8 @@ void add_prepared(const sql::Command& command, const Scene& scene) {
   StatementRef statement =
       scene.context.make_statement(command.name, padding + command.body, "", scene.client);
   statement->from_sql = true;
+  // What an earlier command of the same text has set has not been reported yet.
+  if (!scene.traces.literal_settings.known()) statement->parsed_under.reset();
   statement->described_in = scene.context.picture_version();
   scene.backend.residue.literals[command.name] = statement->serial;
   if (scene.client.mode != Mode::kSession) scene.traces.undescribed.push_back(statement);
@@ -57,7 +59,7 @@ void apply_command(const sql::Command& command, const Scene& scene) {
     backend.forget_statements();
   }
   if (discards_all || command.verb == Verb::kDiscardSequences) {
-    scene.client.own().sequences.clear();
+    scene.client.own().sequences = {};
     backend.forget_sequences();
   }
   if (discards_all && scene.client.listens()) {
@@ -82,7 +84,7 @@ bool Script::changes_statements(const catalog::Verdict& verdict) {
 
 std::vector<std::string> Script::follow_ups(const sql::Command& command, const Scene& scene) {
   if (!unlistens(command, scene)) {
-    return restorations(command, *scene.client.baseline, scene.backend.defaults->base());
+    return restorations(command, *scene.client.baseline, scene.backend.defaults->reset_base());
   }
   auto& unlistened = scene.traces.unlistened;
   unlistened.push_back(command.verb == Verb::kUnlisten ? command.name : "");
@@ -94,7 +96,7 @@ std::string Script::begin_query(VerdictRef verdict, std::string_view text, const
   steps_.clear();
   next_ = 0;
   // A verdict serves every text of its shape, so the offsets are found afresh.
-  const auto commands = sql::analyze(text, scene.backend.report.dialect()).commands;
+  const auto commands = sql::analyze(text, scene.dialect()).commands;
   std::string spliced;
   std::size_t copied = 0;
   for (std::size_t i = 0; i < commands.size(); ++i) {

@@ -1,5 +1,7 @@
 #include "pgbraid/session/sequence_keeper.h"
 
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 
 namespace pgbraid::session {
@@ -18,6 +20,13 @@ bool may_advance(const catalog::Verdict& verdict) {
 
 bool reads_values(const catalog::Verdict& verdict) {
   return (verdict.effects & sql::effect::kLastval) != 0;
+}
+
+// Whether the text's verdict would show it if the command advanced or discarded a sequence.
+bool shows_all_it_does(const sql::Command& command) {
+  using sql::Verb;
+  return command.verb != Verb::kOther && command.verb != Verb::kExecute &&
+         command.verb != Verb::kDiscardSequences && command.verb != Verb::kDiscardAll;
 }
 
 // Whether the backend has values other than the client's latest.
@@ -57,18 +66,19 @@ bool SequenceKeeper::must_discard(const Scene& scene, const catalog::Verdict& ve
 std::optional<std::string> SequenceKeeper::rewrite(const Scene& scene, std::string_view text,
                                                    const catalog::Verdict& verdict) const {
   const auto& own = scene.client.belongings;
-  if (verdict.analysis.sequence_reads.empty() || !own || own->sequences.empty() || advanced_ ||
-      (verdict.effects & sql::effect::kNextval) != 0) {
+  if (verdict.analysis.sequence_reads.empty() || !own || own->sequences.values.empty() ||
+      advanced_ || (verdict.effects & sql::effect::kNextval) != 0) {
     return std::nullopt;
   }
-  // The text of a view or a function that is being defined must stay as it was written.
-  const auto runs_now = [](const sql::Command& command) {
-    return command.verb == sql::Verb::kRead || command.verb == sql::Verb::kWrite;
-  };
+  // No command may change the values ahead of a call. Of names that the picture lacks, only a lone
+  // read is taken not to.
   const auto& commands = verdict.analysis.commands;
-  if (!std::all_of(commands.begin(), commands.end(), runs_now)) return std::nullopt;
-  const auto analysis = sql::analyze(text, scene.backend.report.dialect());
-  return with_saved_values(text, analysis.sequence_reads, own->sequences);
+  const bool strange =
+      verdict.kind == catalog::Class::kUnknown && (verdict.names_missing || !scene.context.picture);
+  if (strange && sole_verb(verdict) != sql::Verb::kRead) return std::nullopt;
+  if (commands.size() > 1 && !std::ranges::all_of(commands, shows_all_it_does)) return std::nullopt;
+  const auto analysis = sql::analyze(text, scene.dialect());
+  return with_saved_values(text, analysis.sequence_reads, own->sequences, scene.backend.database);
 }
 
 void SequenceKeeper::note(const Scene& scene, const catalog::Verdict& verdict) {
@@ -94,7 +104,21 @@ void SequenceKeeper::note(const Scene& scene, const catalog::Verdict& verdict) {
   marked_ = true;
 }
 
+// Only PL/pgSQL can try currval() without an error in the server's log. A role that may not use
+// that language has its lastval() read, which a statement that drew a value has surely set.
 void SequenceKeeper::ask(const Scene& scene) {
+  Backend& backend = scene.backend;
+  question_ = scene.context.lore->lacks_plpgsql ? Question::kLastvalAlone : Question::kBlock;
+  backend.run(Own::kProbe, Receiver::kNobody);
+  backend.suspend_timeouts(Receiver::kNobody);
+  backend.run(Own::kLimitSequenceRead, Receiver::kNobody);
+  backend.run_once(
+      question_ == Question::kBlock ? choose_block(scene) : "SELECT pg_catalog.lastval()",
+      {.receiver = Receiver::kNobody, .duty = Duty::kSequences});
+  backend.sync(Receiver::kNobody);
+}
+
+std::string SequenceKeeper::choose_block(const Scene& scene) {
   Context& context = scene.context;
   Traces& traces = scene.traces;
   traces.advancers = chain(traces.advancers, context.environment(*scene.client.settings));
@@ -110,26 +134,45 @@ void SequenceKeeper::ask(const Scene& scene) {
     if (context.lore->reads_currval) scan = sequences.empty() ? kFullScan : kTrialScan;
   }
   scanned_ = sequences.empty() && scan > 0;
-  scene.backend.query(read_sequences_sql(sequences, scan, traces.unknown),
-                      {.receiver = Receiver::kNobody});
+  return read_sequences_sql(sequences, scan, traces.unknown);
 }
 
-void SequenceKeeper::on_notice(std::string_view body) {
-  if (auto values = parse_sequence_notice(wire::read_error(body).message))
-    answer_ = std::move(values);
+void SequenceKeeper::on_reply(const Scene& scene, const wire::Frame& reply) {
+  if (reply.type == wire::back::kNoticeResponse) {
+    if (auto report = parse_sequence_notice(wire::read_error(reply.body()).message))
+      answer_ = std::move(report);
+  } else if (reply.type == wire::back::kDataRow) {
+    wire::Reader row(reply.body());
+    row.uint16();
+    std::int64_t value = 0;
+    if (absl::SimpleAtoi(std::string(row.value().value_or("")), &value))
+      answer_ = SequenceReport{{{kLastvalKey, value}}};
+  } else if (reply.type == wire::back::kErrorResponse && question_ == Question::kBlock) {
+    // The language is forbidden, or has been dropped.
+    const std::string code = wire::read_error(reply.body()).code;
+    if (code != "42501" && code != "42704") return;
+    scene.context.lore->lacks_plpgsql = true;
+    question_ = Question::kRefused;
+  }
 }
 
 void SequenceKeeper::absorb(const Scene& scene) {
   if (!marked_) return;
+  Residue& residue = scene.backend.residue;
+  SavedSequences& saved = scene.client.own().sequences;
+  residue.holds_cached_values |=
+      answer_ && answer_->values.erase(kCachesKey) > 0 && !answer_->values.empty();
+  // A value that may have changed, and was not read, must not be given out again.
+  const bool whole = answer_ && question_ == Question::kBlock;
+  if (advanced_ && (!whole || saved.database != scene.backend.database)) saved = {};
   if (answer_) {
-    // With no picture to say which sequence it was, any of the database's may have been advanced.
-    const bool caches = answer_->erase(kCachesKey) > 0;
-    scene.backend.residue.holds_cached_values |= caches && !answer_->empty();
-    keep(scene, *answer_);
-  } else if (advanced_) {
-    scene.client.own().sequences.clear();  // They may be out of date.
+    saved.database = scene.backend.database;
+    for (const std::uint32_t key : answer_->unread) saved.values.erase(key);
+    keep(scene, answer_->values);
   }
-  scene.backend.residue.known_values = std::move(answer_);
+  residue.known_values.reset();
+  if (answer_ && std::ranges::count(answer_->unread, kLastvalKey) == 0)
+    residue.known_values = std::move(answer_->values);
   begin();
 }
 
@@ -157,18 +200,19 @@ void SequenceKeeper::keep(const Scene& scene, const SequenceValues& values) cons
   // Something has moved that was not looked at, or has given the number that another had given.
   const bool repeated = found != values.end() && scene.traces.has(sql::effect::kNextval);
   if (drew ? drawn_from == kLastvalKey : fresh.empty() && (called_ || repeated)) {
-    own.sequences.clear();
+    own.sequences = {.database = scene.backend.database};
     scene.context.sequences_of.erase(scene.traces.advancers);
   }
-  for (const auto& [key, value] : fresh) own.sequences[key] = value;
+  SequenceValues& saved = own.sequences.values;
+  for (const auto& [key, value] : fresh) saved[key] = value;
   if (!drew) {
     // setval changes lastval if it is given the sequence that was last drawn from.
-    if (const auto set = fresh.find(own.last_sequence); set != fresh.end())
-      own.sequences[kLastvalKey] = set->second;
+    if (const auto set = fresh.find(own.sequences.last_sequence); set != fresh.end())
+      saved[kLastvalKey] = set->second;
     return;
   }
-  own.sequences[kLastvalKey] = found->second;
-  own.last_sequence = drawn_from;
+  saved[kLastvalKey] = found->second;
+  own.sequences.last_sequence = drawn_from;
 
   Context& context = scene.context;
   own.sequence_saves = std::min<std::uint8_t>(own.sequence_saves + 1, kTrialSavesPerClient);

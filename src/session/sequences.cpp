@@ -1,5 +1,6 @@
 #include "pgbraid/session/sequences.h"
 
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include <sstream>
@@ -12,8 +13,9 @@ std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int sca
                                bool ask_caches) {
   const auto attempt = [](std::string_view key, std::string_view call) {
     return fmt::format(
-        "BEGIN r := pg_catalog.concat_ws(' ', r, {}, pg_catalog.{}); "
-        "EXCEPTION WHEN OTHERS THEN END; ",
+        "BEGIN r := pg_catalog.concat_ws(' ', r, {0}, pg_catalog.{1}); "
+        "EXCEPTION WHEN object_not_in_prerequisite_state THEN "
+        "WHEN OTHERS THEN r := pg_catalog.concat_ws(' ', r, {0}, '?'); END; ",
         key, call);
   };
   std::string body = attempt(std::to_string(kLastvalKey), "lastval()");
@@ -27,49 +29,81 @@ std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int sca
         kCachesKey);
   }
   if (scan > 0) {
+    // Each call holds a lock to the end, so the scan keeps to a quarter of the server's lock table.
+    // A sequence that a migration has locked is reported as unread without a try.
     body += fmt::format(
-        "FOR s IN SELECT seqrelid FROM pg_catalog.pg_sequence LIMIT {} LOOP {}END LOOP; ", scan,
-        attempt("s", "currval(s)"));
+        "FOR s, busy IN SELECT seqrelid, seqrelid OPERATOR(pg_catalog.=) ANY (ARRAY("
+        "SELECT relation FROM pg_catalog.pg_locks WHERE mode OPERATOR(pg_catalog.=) ANY "
+        "('{{ShareRowExclusiveLock,AccessExclusiveLock}}'))) FROM pg_catalog.pg_sequence "
+        "LIMIT LEAST({}, pg_catalog.current_setting('max_locks_per_transaction')::pg_catalog.int8 "
+        "OPERATOR(pg_catalog.*) pg_catalog.current_setting('max_connections')::pg_catalog.int8 "
+        "OPERATOR(pg_catalog./) 4) LOOP "
+        "IF busy THEN r := pg_catalog.concat_ws(' ', r, s, '?'); CONTINUE; END IF; {}END LOOP; ",
+        scan, attempt("s", "currval(s)"));
   }
   return fmt::format(
-      "DO $$DECLARE r pg_catalog.text := '{}'; s pg_catalog.oid; BEGIN {}RAISE INFO '%', r; END$$",
+      "DO $$DECLARE r pg_catalog.text := '{}'; s pg_catalog.oid; busy pg_catalog.bool; BEGIN "
+      "{}RAISE INFO '%', r; END$$",
       own_prefix(), body);
 }
 
-std::optional<SequenceValues> parse_sequence_notice(std::string_view message) {
+std::optional<SequenceReport> parse_sequence_notice(std::string_view message) {
   if (!message.starts_with(own_prefix())) return std::nullopt;
   std::istringstream pairs{std::string(message.substr(own_prefix().size()))};
-  SequenceValues values;
+  SequenceReport report;
   std::uint32_t key = 0;
-  std::int64_t value = 0;
-  while (pairs >> key >> value) values[key] = value;
-  return values;
+  std::string value;
+  while (pairs >> key >> value) {
+    std::int64_t number = 0;
+    if (absl::SimpleAtoi(value, &number)) {
+      report.values[key] = number;
+    } else {
+      report.unread.push_back(key);
+    }
+  }
+  return report;
 }
 
+// A call becomes CAST(CASE ... ELSE the call END AS int8). The grammar takes that wherever it takes
+// a call, FROM included, and the column and the FROM item still get the function's name. A saved
+// value counts only while the session may use its sequence; otherwise the call raises the error.
 std::string with_saved_values(std::string_view text, std::span<const sql::SequenceRead> reads,
-                              const SequenceValues& saved) {
+                              const SavedSequences& saved, Digest database) {
+  const auto usable = [](std::uint32_t oid) {
+    return fmt::format("pg_catalog.has_sequence_privilege({}::pg_catalog.oid, 'USAGE, SELECT')",
+                       oid);
+  };
+  // On another shard the OIDs mean nothing, but lastval() is still what the client last drew.
+  const bool same_database = saved.database == database;
   std::string currval_arms;
-  for (const auto& [oid, value] : saved) {
-    if (oid != kLastvalKey) currval_arms += fmt::format("WHEN {} THEN {} ", oid, value);
+  for (const auto& [oid, value] : saved.values) {
+    if (oid != kLastvalKey && same_database)
+      currval_arms +=
+          fmt::format("WHEN {} THEN CASE WHEN {} THEN {} END ", oid, usable(oid), value);
   }
-  const auto lastval = saved.find(kLastvalKey);
+  const auto lastval = saved.values.find(kLastvalKey);
 
-  // A scalar subquery takes its column's name, as the call would.
   std::string rewritten;
   std::size_t copied = 0;
   for (const sql::SequenceRead& read : reads) {
-    const bool known = read.argument.empty() ? lastval != saved.end() : !currval_arms.empty();
+    const bool known =
+        read.argument.empty() ? lastval != saved.values.end() : !currval_arms.empty();
     if (!known || read.begin < copied) continue;
     rewritten += text.substr(copied, read.begin - copied);
     copied = read.end;
+    std::string condition = "true";
+    std::string value;
     if (read.argument.empty()) {
-      rewritten += fmt::format("(SELECT ({})::pg_catalog.int8 AS lastval)", lastval->second);
+      if (same_database && saved.last_sequence != 0) condition = usable(saved.last_sequence);
+      value = std::to_string(lastval->second);
     } else {
-      rewritten += fmt::format(
-          "(SELECT CASE (({0}\n)::pg_catalog.regclass)::pg_catalog.oid::pg_catalog.int8 {1}"
-          "ELSE pg_catalog.currval({0}\n) END AS currval)",
-          read.argument, currval_arms);
+      value =
+          fmt::format("CASE (({}\n)::pg_catalog.regclass)::pg_catalog.oid::pg_catalog.int8 {}END",
+                      read.argument, currval_arms);
+      condition = value + " IS NOT NULL";
     }
+    rewritten += fmt::format(" CAST(CASE WHEN {} THEN {} ELSE {} END AS pg_catalog.int8)",
+                             condition, value, text.substr(read.begin, read.end - read.begin));
   }
   return rewritten += text.substr(copied);
 }

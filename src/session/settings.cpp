@@ -27,9 +27,10 @@ std::optional<Duration> parse_timeout(std::optional<std::string_view> text) {
 }  // namespace
 
 bool shapes_statements(std::string_view name) {
-  constexpr std::array<std::string_view, 4> kHarmless{kApplicationName, "client_min_messages",
-                                                      "extra_float_digits", "synchronous_commit"};
-  return std::find(kHarmless.begin(), kHarmless.end(), name) == kHarmless.end() &&
+  constexpr std::array<std::string_view, 3> kHarmless{kApplicationName, "client_min_messages",
+                                                      "synchronous_commit"};
+  return !is_custom(name) &&
+         std::find(kHarmless.begin(), kHarmless.end(), name) == kHarmless.end() &&
          !name.ends_with("_timeout") && !name.starts_with("default_transaction_") &&
          !name.starts_with("transaction_");
 }
@@ -53,9 +54,7 @@ Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings
     const Digest name = digest(setting.name);
     const Digest both = setting.value ? chain(name, *setting.value) : name;
     id_ = chain(id_, both);
-    if (!setting.value || !(is_custom(setting.name) || shapes_statements(setting.name))) continue;
-    custom_environment_ = chain(custom_environment_, both);
-    if (!is_custom(setting.name)) environment_ = chain(environment_, both);
+    if (setting.value && shapes_statements(setting.name)) environment_ = chain(environment_, both);
   }
   conduct_ = {parse_timeout(value(kStatementTimeout)), parse_timeout(value(kLockTimeout)),
               parse_timeout(value(kIdleSessionTimeout)),

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "pgbraid/session/literal_settings.h"
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::session {
@@ -10,8 +11,9 @@ namespace {
 // Types from this OID up are a database's own, and have other OIDs on other shards.
 bool is_built_in_type(std::int32_t oid) { return oid >= 0 && oid < 16384; }
 
-// What the server compares to decide that a cached plan has changed its result type.
-Digest digest_columns(std::string_view row_description) {
+// What the server compares to decide that a cached plan has changed its result type. With
+// `portable`, all user-defined types count as one.
+Digest digest_columns(std::string_view row_description, bool portable) {
   wire::Reader reader(row_description);
   Digest columns;
   for (int left = reader.uint16(); left > 0 && reader.ok(); --left) {
@@ -21,10 +23,20 @@ Digest digest_columns(std::string_view row_description) {
     reader.uint16();
     const auto modifier = static_cast<std::uint32_t>(reader.int32());
     reader.uint16();
-    const Digest typing{is_built_in_type(type) ? static_cast<std::uint64_t>(type) : 0, modifier};
+    const bool counts = !portable || is_built_in_type(type);
+    const Digest typing{counts ? static_cast<std::uint32_t>(type) : 0, modifier};
     columns = chain(chain(columns, name), typing);
   }
   return columns;
+}
+
+// `declared` with the built-in types among `inferred` filled in.
+std::string with_built_in_types(std::string declared, std::string_view inferred) {
+  declared.resize(inferred.size() / 4 * 4, '\0');
+  for (std::size_t at = 0; at < declared.size(); at += 4) {
+    if (is_built_in_type(wire::read_int32(&inferred[at]))) declared.replace(at, 4, inferred, at, 4);
+  }
+  return declared;
 }
 
 // A statement that names a cursor or another statement means something else to each client.
@@ -35,21 +47,28 @@ bool is_shareable(const catalog::Verdict& verdict) {
 
 }  // namespace
 
-bool Statement::describe(std::string_view parameters, std::string_view row) {
+bool Statement::describe(std::string_view parameters, std::string_view row, Digest database) {
   // What FETCH returns depends on the cursor at the time, and the server does not mind that.
   const bool fixed = !row.empty() && sole_verb(*classified.verdict) != sql::Verb::kOther;
   const Shape found = fixed ? Shape::kRows : Shape::kNoRows;
-  const Digest found_columns = fixed ? digest_columns(row) : Digest{};
-  if (shape != Shape::kUndescribed) return shape == found && columns == found_columns;
-
-  shape = found;
-  columns = found_columns;
+  const auto found_columns = [&](bool portable) {
+    return fixed ? digest_columns(row, portable) : Digest{};
+  };
   const std::string_view inferred = parameters.substr(std::min<std::size_t>(2, parameters.size()));
-  types.resize(inferred.size() / 4 * 4, '\0');
-  for (std::size_t at = 0; at < types.size(); at += 4) {
-    if (is_built_in_type(wire::read_int32(&inferred[at]))) types.replace(at, 4, inferred, at, 4);
+  if (shape != Shape::kUndescribed) {
+    if (shape != found) return false;
+    if (database == described_on) return columns == found_columns(false);
+    // A parameter that had a user's type must not have been given a built-in one here.
+    return portable_columns == found_columns(true) && with_built_in_types(types, inferred) == types;
   }
-  identity = chain(chain(digest(text), types), columns);
+  shape = found;
+  described_on = database;
+  columns = found_columns(false);
+  portable_columns = found_columns(true);
+  types = with_built_in_types(std::move(types), inferred);
+  exact_types = types == inferred ? std::string_view() : inferred;
+  identity = chain(chain(digest(text), inferred), columns);
+  if (!exact_types.empty() || columns != portable_columns) identity = chain(identity, database);
   if (!is_shareable(*classified.verdict)) identity = chain(identity, Digest{serial, 0});
   return true;
 }
@@ -59,11 +78,11 @@ std::vector<Report::Item> Statement::drift(const Report& present) const {
   if (!parsed_under || parsed_under->same_as(present)) return old;
   const sql::Verb verb = sole_verb(*classified.verdict);
   if (verb != sql::Verb::kRead && verb != sql::Verb::kWrite) return old;
-  for (const std::string_view setting : {"TimeZone", "DateStyle", "IntervalStyle",
-                                         "standard_conforming_strings", "client_encoding"}) {
+  for (const std::string_view setting : kLiteralSettings) {
     const std::string_view value = parsed_under->value(setting);
     if (value != present.value(setting)) old.emplace_back(setting, value);
   }
+  if (!old.empty() && !depends_on_literal_settings(text)) old.clear();
   return old;
 }
 

@@ -16,7 +16,10 @@ void Traces::note(const catalog::Verdict& verdict, Arguments& arguments, const C
   unknown |= verdict.kind == catalog::Class::kUnknown || has(sql::effect::kDdl);
   strange |=
       verdict.kind == catalog::Class::kUnknown && (verdict.names_missing || !context.picture);
-  for (const std::string& name : verdict.reached_settings) watch(name);
+  for (const std::string& name : verdict.reached_settings) {
+    watch(name);
+    note_value(name, {});
+  }
 
   for (const sql::Command& command : verdict.analysis.commands) {
     wrote |= command.verb == sql::Verb::kWrite || command.verb == sql::Verb::kCopyIn;
@@ -31,6 +34,7 @@ void Traces::note(const catalog::Verdict& verdict, Arguments& arguments, const C
       const std::string lower = folded ? std::string() : lower_case(named.text);
       const std::string_view name = folded ? named.text : lower;
       if (name == "seed") effects |= sql::effect::kSeed;
+      if (name == kTempBuffers) note_value(kTempBuffers, arguments.resolve(assignment.value));
       if (assignment.local) {
         note_local(name, client, context);
       } else if (arguments.resolve(assignment.value).kind == sql::Operand::Kind::kDefault) {
@@ -40,6 +44,12 @@ void Traces::note(const catalog::Verdict& verdict, Arguments& arguments, const C
       }
     }
   }
+}
+
+void Traces::note_value(std::string_view name, Arguments::Known value) {
+  if (name != kTempBuffers) return;
+  const bool sole = value.literal() && (!temp_buffers || temp_buffers == value.text);
+  temp_buffers = sole ? value.text : std::string_view();
 }
 
 void Traces::note_local(std::string_view name, const Client& client, const Context& context) {
@@ -75,6 +85,8 @@ void Traces::clear() {
   reported.clear();
   unlistened.clear();
   undescribed.clear();
+  literal_settings = {};
+  temp_buffers.reset();
 }
 
 std::string unlisten_marker(std::size_t number) {
@@ -87,9 +99,7 @@ void Environment::note(const catalog::Verdict& verdict, Arguments& arguments,
   if ((verdict.effects & sql::effect::kAnySetting) != 0) lose_track();
   for (const std::string& name : verdict.reached_settings) note_setting(name, {}, context);
   for (const sql::Command& command : verdict.analysis.commands) {
-    const bool undoes = command.verb == Verb::kCommit || command.verb == Verb::kRollback ||
-                        command.verb == Verb::kChain || command.verb == Verb::kRollbackTo;
-    if ((undoes && changed_) || command.verb == Verb::kResetAll ||
+    if ((sql::may_undo_settings(command.verb) && changed_) || command.verb == Verb::kResetAll ||
         command.verb == Verb::kDiscardAll) {
       lose_track();
     }
@@ -110,7 +120,7 @@ void Environment::note(const catalog::Verdict& verdict, Arguments& arguments,
 
 void Environment::note_setting(std::string_view name, Arguments::Known value,
                                const Context& context) {
-  if (is_custom(name) ? !context.folds_settings() : !shapes_statements(name)) return;
+  if (!context.folds_settings() && !shapes_statements(name)) return;
   if (!value.literal()) return lose_track();
   key_ = chain(chain(key_, name), value.text);
   changed_ = true;

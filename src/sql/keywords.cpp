@@ -47,6 +47,9 @@ constexpr std::pair<Effects, std::string_view> kCallEffects[] = {
     {effect::kSeed, "setseed"},
     {effect::kNextval, "nextval setval"},
     {effect::kLastval, "lastval currval"},
+    {effect::kWritesLargeObject,
+     "lo_creat lo_create lo_from_bytea lo_import lo_put lo_truncate lo_truncate64 lo_unlink "
+     "lowrite"},
     // A replication slot may be a temporary one, which lasts as long as the session.
     {effect::kImmovable,
      "dblink_connect dblink_connect_u pg_backup_start pg_start_backup "

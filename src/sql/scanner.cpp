@@ -66,10 +66,12 @@ void Scanner::open() {
 
 void Scanner::close() {
   if (!calls_.empty() && calls_.back().level == frames_.size()) {
-    if (const OpenCall& call = calls_.back(); !call.assigns) {
+    if (const OpenCall& call = calls_.back(); call.function != Function::kSetConfig) {
       SequenceRead& read = reading_.analysis.sequence_reads[call.index];
       read.argument = cursor_.since(call.argument);
-      read.end = cursor_.offset() + 1;
+      // With other arguments it is a user's function or a mistake, and keeps its empty range.
+      if (call.function == (read.argument.empty() ? Function::kLastval : Function::kCurrval))
+        read.end = cursor_.offset() + 1;
       in_sequence_read_ = false;
     }
     calls_.pop_back();
@@ -86,9 +88,12 @@ void Scanner::comma() {
   } else if (clause == Clause::kWith) {
     frames_.back().expect = Expect::kWithQuery;
   }
-  if (!calls_.empty() && calls_.back().level == frames_.size() && calls_.back().assigns) {
+  if (calls_.empty() || calls_.back().level != frames_.size()) return;
+  if (calls_.back().function == Function::kSetConfig) {
     ++calls_.back().argument;
     on_argument();
+  } else {
+    calls_.back().function = Function::kOverload;
   }
 }
 
@@ -208,7 +213,7 @@ void Scanner::on_into() {
   if (!temp && context_ == Context::kStored) return;
   writes_ = true;
   reading_.references.opaque = true;
-  reading_.analysis.effects |= effect::kTemp | (temp ? 0 : effect::kDdl);
+  reading_.analysis.effects |= effect::kTemp | (temp ? effect::kSaysTemp : effect::kDdl);
 }
 
 Scanner::Name Scanner::take_dotted_name() {
@@ -256,7 +261,7 @@ void Scanner::on_name(bool may_be_syntax) {
   // The alias of a function in FROM stands for a value of any type.
   if (expect == Expect::kRelation) reading_.references.scalar_fields = true;
   open();
-  on_call(name);
+  if (!alias) on_call(name);
 }
 
 // The cursor is at the first argument.
@@ -266,7 +271,7 @@ void Scanner::on_call(const Name& name) {
   analysis.effects |= effects;
   if (name.last == "set_config") {
     analysis.literal_bound = true;
-    calls_.push_back({true, frames_.size(), command_.assignments.size()});
+    calls_.push_back({Function::kSetConfig, frames_.size(), command_.assignments.size()});
     command_.assignments.emplace_back();
     on_argument();
   } else if (name.last == "current_setting") {
@@ -278,7 +283,8 @@ void Scanner::on_call(const Name& name) {
              !in_sequence_read_) {
     analysis.literal_bound = true;
     in_sequence_read_ = true;
-    calls_.push_back({false, frames_.size(), analysis.sequence_reads.size(), cursor_.offset()});
+    calls_.push_back({name.last == "lastval" ? Function::kLastval : Function::kCurrval,
+                      frames_.size(), analysis.sequence_reads.size(), cursor_.offset()});
     analysis.sequence_reads.push_back({name.begin, name.begin});
   }
 }
@@ -296,6 +302,7 @@ void Scanner::on_argument() {
     assignment.local = is_true_argument(cursor_);
     // What is not certainly local may still turn out to be.
     if (!cursor_.token().is("false")) reading_.analysis.effects |= effect::kLocalSettings;
+    assignment.may_be_local = !assignment.local && !is_false_argument(cursor_);
   }
 }
 

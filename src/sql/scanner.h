@@ -42,9 +42,12 @@ class Scanner {
     bool using_joins = false;  // So does the next USING, as in DELETE and MERGE.
   };
 
+  // kOverload is a user's function called lastval or currval.
+  enum class Function : std::uint8_t { kSetConfig, kLastval, kCurrval, kOverload };
+
   // A call whose arguments matter, and whose closing parenthesis is still to come.
   struct OpenCall {
-    bool assigns = false;      // set_config; otherwise lastval or currval.
+    Function function = Function::kSetConfig;
     std::size_t level = 0;     // frames_.size() inside it.
     std::size_t index = 0;     // Into the assignments, or the sequence reads.
     std::size_t argument = 0;  // Which one is being read; for a sequence read, where it starts.

@@ -289,6 +289,8 @@ Operand text_argument(Cursor cursor) { return take_text_argument(cursor); }
 
 bool is_true_argument(Cursor cursor) { return take_flag_argument(cursor) == Flag::kTrue; }
 
+bool is_false_argument(Cursor cursor) { return take_flag_argument(cursor) == Flag::kFalse; }
+
 void match_set_config(Cursor cursor, Command& command) {
   if (!cursor.take("select")) return;
   std::string column;

@@ -13,6 +13,7 @@ Effects read_reset(Cursor& cursor, Command& command);
 // The argument of a call that starts at `cursor`, if it is nothing but a literal or a parameter.
 [[nodiscard]] Operand text_argument(Cursor cursor);
 [[nodiscard]] bool is_true_argument(Cursor cursor);
+[[nodiscard]] bool is_false_argument(Cursor cursor);
 
 // Fills in the verb, name and `plain` if the statement at `cursor` is a Verb::kSetConfig.
 void match_set_config(Cursor cursor, Command& command);

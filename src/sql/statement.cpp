@@ -45,7 +45,8 @@ class StatementReader {
         {"set", &StatementReader::set},
         {"reset", &StatementReader::reset},
         {"show", &StatementReader::show},
-        {"savepoint release fetch move checkpoint", nullptr},
+        {"savepoint", &StatementReader::savepoint},
+        {"release fetch move checkpoint", nullptr},
         {"discard", &StatementReader::discard},
         {"prepare", &StatementReader::prepare},
         {"execute", &StatementReader::execute},
@@ -135,12 +136,19 @@ class StatementReader {
     cursor_.take_any("work transaction");
     if (cursor_.take("to")) {
       command_.verb = Verb::kRollbackTo;
+      if (cursor_.peek().is_name()) cursor_.take("savepoint");
+      command_.name = cursor_.take_name();
     } else if (cursor_.take("and chain")) {
       command_.verb = Verb::kChain;
     } else {
       command_.verb = commits ? Verb::kCommit : Verb::kRollback;
       command_.plain = cursor_.at_end();
     }
+  }
+
+  void savepoint() {
+    command_.verb = Verb::kSavepoint;
+    command_.name = cursor_.take_name();
   }
 
   void set() {
@@ -297,6 +305,7 @@ class StatementReader {
     const bool creates = began_with("create");
     const bool alters = began_with("alter");
     reading_.references.opaque = true;
+    if (cursor_.token().is("database")) note_unused_database(creates, alters);
     if (cursor_.at_any("role user group database tablespace system")) {
       for (; alters && !cursor_.at_end(); cursor_.advance()) {
         if (cursor_.at_any("set reset")) add(effect::kLoginDefaults);
@@ -307,7 +316,7 @@ class StatementReader {
     cursor_.take_any("global local");
     const bool temp = cursor_.take_any("temp temporary") || names_one_temp_object(creates);
     // Any object lands in pg_temp if search_path starts with it, and any DROP can cascade there.
-    add((alters ? 0 : effect::kTemp) | (temp ? 0 : effect::kDdl));
+    add((alters ? 0 : effect::kTemp) | (temp ? effect::kSaysTemp : effect::kDdl));
     if (creates && cursor_.at_any("function procedure") && !cursor_.in_code()) return routine();
     cursor_.take("unlogged");
     if (creates && cursor_.token().is("table") && !cursor_.in_code()) {
@@ -319,6 +328,23 @@ class StatementReader {
       }
     }
     utility();
+  }
+
+  // The cursor is at DATABASE, and stays there.
+  void note_unused_database(bool creates, bool alters) {
+    Cursor ahead = cursor_;
+    ahead.advance();
+    ahead.take("if exists");
+    std::string name = ahead.take_name();
+    if (alters && !ahead.take("rename to") && !ahead.take("set tablespace")) return;
+    if (creates) {
+      while (!ahead.at_end() && !ahead.take("template")) ahead.advance();
+      ahead.take('=');
+      const bool named = !ahead.at_end() && !ahead.token().is("default");
+      name = named ? decode(ahead.token(), ahead.dialect()).text : "template1";
+      reading_.analysis.literal_bound = true;
+    }
+    reading_.analysis.needs_unused_database = std::move(name);
   }
 
   [[nodiscard]] bool names_one_temp_object(bool creates) const {

@@ -19,7 +19,10 @@ std::string take_messages(std::string_view input) {
 struct Sink final : session::LinkHost, batch::Rider {
   Buffer& output() override { return out; }
   void send(std::string_view bytes) override { out.append(bytes); }
-  void on_ready(wire::Status /*status*/, sql::Effects /*effects*/) override {}
+  void send_notification(std::string_view /*body*/) override {}
+  void on_ready(const session::Ready& /*ready*/) override {}
+  void vacate_database(const std::string& /*dbname*/) override {}
+  void on_out_of_order() override {}
   void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {}
   std::optional<wire::Error> objection(const catalog::Verdict& /*verdict*/,
                                        session::Arguments& /*arguments*/) override {
@@ -112,9 +115,9 @@ void client_messages(std::string_view input) {
   World world({{fuzzed, neighbour}, choice, 1 + choice / 3 % 2, 1000});
 
   session::Client client = TestContext::client(1);
-  session::WatchedValue tenant;
-  session::SettingWatch watch("app.a", client, tenant);
-  (void)session::look_ahead(fuzzed.raw, {}, nullptr, client, world.context, &watch);
+  session::SettingTracker tenant;
+  tenant.read_state("app.a", client);
+  (void)session::look_ahead(fuzzed.raw, {}, nullptr, client, world.context, &tenant);
   try {
     world.run();
   } catch (const std::runtime_error& error) {
@@ -134,7 +137,7 @@ void server_messages(std::string_view input) {
   if (choice % 8 == 6) return tamper_with_batch(backend, client, context, input);
 
   session::Errand errand(backend);
-  errand.ask(std::vector<session::Question>(4, {"SELECT 11 FROM t"}), client.settings, context);
+  errand.ask(std::vector<session::Question>(7, {"SELECT 11 FROM t"}), client.settings, context);
   tamper(backend, input, [&errand](Buffer& in) { return errand.hear(in) && !errand.done(); });
   if (const auto answers = errand.take_answers()) (void)session::Defaults(*answers);
 }

@@ -1,4 +1,6 @@
 // Reads of many clients that travel together must look as if each had gone alone.
+#include <sstream>
+
 #include "harness/crowd.h"
 #include "harness/relay.h"
 #include "integration/batching_support.h"
@@ -282,6 +284,39 @@ TEST_F(Batching, CustomSettingsNamedLikeTimeoutsAreEachClientsOwn) {
   pooler.await_pools("cl_waiting", 3);
   holder.sql("COMMIT");
   for (int i = 0; i < 3; ++i) EXPECT_EQ(clients[i].read_until().rows(), std::to_string(i));
+}
+
+TEST_F(Batching, LiteralsThatTheServerMatchesOrRefusesAreLeft) {
+  const std::string rollup =
+      "SELECT i > 5, i, count(*) FROM other WHERE i > 5 GROUP BY ROLLUP (i > 5, i) ORDER BY 1, 2, "
+      "3";
+  learn(rollup);
+  learn("SELECT i FROM other WHERE i = 7 and true");
+  expect_direct_replies(
+      {msg::query(rollup), msg::query("SELECT i FROM other WHERE i = 7and true")});
+}
+
+TEST(BatchLog, EachReadIsLoggedUnderItsOwnApplicationName) {
+  const auto logged_as = [](const std::string& name) {
+    return Login{"postgres", "test", {{"application_name", name}, {"log_statement", "all"}}};
+  };
+  Postgres logging({.settings = "log_line_prefix = '<%a> '\n"});
+  logging.setup("CREATE TABLE salaries AS SELECT 1 AS i");
+  PoolerOptions options = pool_of(1, {{"batch_reads", "always"}});
+  options.server_port = logging.port();
+  Pooler own(options);
+  auto writer = own.connect(logged_as("writer"));
+  auto reader = own.connect(logged_as("reader"));
+  await("batched reads", [&] {
+    writer.sql("UPDATE salaries SET i = 1");
+    reader.sql("TABLE salaries");
+    return own.metric("pgbraid_batched_reads_total") >= 3;
+  });
+  std::istringstream log(logging.log());
+  for (std::string line; std::getline(log, line);)
+    EXPECT_TRUE(!contains(line, "TABLE salaries") || contains(line, "CREATE") ||
+                line.starts_with("<reader>"))
+        << line;
 }
 
 }  // namespace

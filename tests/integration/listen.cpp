@@ -128,5 +128,16 @@ TEST(Listen, SubscriberThatStopsReadingIsCutOff) {
   EXPECT_TRUE(stuck.read_until().closed());
 }
 
+TEST(Listen, ChannelsAreNeverListedWrongly) {
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.sql("LISTEN jobs");
+  client.sql("BEGIN; SELECT 1");
+  EXPECT_EQ(client.query("SELECT pg_listening_channels()").code(), "40001");
+  client.sql("ROLLBACK");
+  client.sql("BEGIN; SELECT 1");
+  EXPECT_EQ(client.sql("SELECT pg_listening_channels(); COMMIT"), "jobs");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

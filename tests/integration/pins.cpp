@@ -109,34 +109,6 @@ TEST(Pins, SeedDoesNotReachTheNextClient) {
   EXPECT_NE(pooler.connect().sql("SELECT random()"), seeded);
 }
 
-SCENARIO(Sequences, LastvalAndCurrvalAreTheClientsOwn) {
-  given("CREATE TABLE t (i serial)");
-  a.sql("INSERT INTO t DEFAULT VALUES");
-  b.sql("SELECT lastval()").fails("55000");
-  b.sql("SELECT currval('t_i_seq')").fails("55000");
-  b.sql("INSERT INTO t DEFAULT VALUES");
-  a.sql("SELECT lastval()").gives("1");
-  b.extended("SELECT lastval()").gives("2");
-  a.sql("SELECT currval('t_i_seq')").gives("1");
-}
-
-SCENARIO(Sequences, LastvalOutlivesARollback) {
-  given("CREATE SEQUENCE s");
-  a.sql("BEGIN; SELECT nextval('s'); ROLLBACK");
-  b.sql("SELECT nextval('s')").gives("2");
-  a.sql("SELECT lastval()").gives("1");
-}
-
-TEST(Sequences, HandOverKeepsCachedValues) {
-  Postgres::shared().setup("CREATE SEQUENCE s CACHE 50");
-  Pooler pooler(pool_of(1));
-  std::string values;
-  for (int i = 0; i < 3; ++i) {
-    values += pooler.connect().sql("SET work_mem = '9MB'; SELECT nextval('s')");
-  }
-  EXPECT_EQ(values, "123");
-}
-
 TEST(Pins, ReserveOpensAtOnceWhenPinsFillThePool) {
   Pooler pooler(pool_of(1, {{"reserve_pool_size", "1"}, {"reserve_pool_timeout", "100"}}));
   auto pinned = pooler.connect();
@@ -176,16 +148,6 @@ TEST(Pins, WaitersEvictATempTableButNeverALock) {
   EXPECT_PRED2(contains, refused.read_until().error(), "pin");
   EXPECT_EQ(only_holder.sql("SELECT pg_advisory_unlock(2)"), "t");
   EXPECT_EQ(mixed.metric("pgbraid_pin_evictions_total"), 1);
-}
-
-SCENARIO(Sequences, SetvalChangesLastvalOnlyForTheSequenceLastDrawnFrom) {
-  given("CREATE SEQUENCE s; CREATE SEQUENCE other START 10");
-  a.sql("SELECT nextval('other')");
-  a.sql("SELECT nextval('s')");
-  a.sql("SELECT setval('s', 99)");
-  a.sql("SELECT lastval(), currval('s'), currval('other')").gives("99|99|10");
-  a.sql("SELECT setval('other', 50)");
-  a.sql("SELECT lastval(), currval('other')").gives("99|50");
 }
 
 }  // namespace

@@ -168,5 +168,25 @@ TEST(Protocol, VersionIsNegotiatedOnceBeforeAuthentication) {
   EXPECT_EQ(future.sql("SELECT 1"), "1");
 }
 
+TEST(Protocol, WritesJustBeforeALeavingClientRun) {
+  Postgres& server = Postgres::shared();
+  server.setup("CREATE TABLE t (i int)");
+  const std::string insert = msg::query("INSERT INTO t SELECT 1 FROM pg_sleep(0.05)");
+  for (const auto* mode : {"transaction", "session"}) {
+    Pooler pooler(pool_of(1, {{"pool_mode", mode}}));
+    for (const auto& [last_words, rows] :
+         {std::pair(insert + insert + msg::frame('X'), "2"), std::pair(insert, "1")}) {
+      server.sql("DELETE FROM t");
+      {
+        auto client = pooler.connect();
+        client.sql("SELECT pg_advisory_lock(1)");
+        client.sql("SELECT repeat('x', 300000)");
+        client.send(last_words);
+      }
+      server.await_rows("SELECT count(*) FROM t", rows);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace pgbraid::test

@@ -139,7 +139,9 @@ TEST_F(Replicas, ATransactionCannotChangeToATenantThatItsReplicaLacks) {
   EXPECT_EQ(client.query(kRead).code(), "40001");
 
   // Nor does a client that has become pinned there read on past a write.
-  run_lines(client, "ROLLBACK\nBEGIN READ ONLY\nTABLE counter\nSELECT setseed(0)\nCOMMIT");
+  run_lines(client,
+            "ROLLBACK\nBEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ\nTABLE counter\nSELECT "
+            "setseed(0)\nCOMMIT");
   join(pooler, "a").sql(kWrite);
   EXPECT_EQ(client.query(kRead).code(), "40001");
 }

@@ -88,5 +88,30 @@ TEST(Timeouts, TimeInTheQueueDoesNotShortenLaterStatementsOfAText) {
   EXPECT_EQ(client.read_until().code(), "");
 }
 
+TEST(Timeouts, ClientIdleTimeoutEndsAClientThatKeepsItsBackend) {
+  for (const auto* mode : {"transaction", "session"}) {
+    Pooler pooler(pool_of(1, {{"client_idle_timeout", "0.3"}, {"pool_mode", mode}}));
+    auto client = pooler.connect();
+    client.sql("SELECT pg_advisory_lock(1)");
+    EXPECT_PRED2(contains, client.read_until().error(), "client_idle_timeout") << mode;
+  }
+}
+
+// The witness has a query_wait_timeout, which does count that time, and so shows that it has
+// passed.
+TEST(Timeouts, TimeInAPauseCountsOnlyAsWaiting) {
+  PoolerOptions options = pool_of(2, {{"query_timeout", "0.5"}, {"transaction_timeout", "0.5"}});
+  options.more = "[users]\nalice = query_wait_timeout=0.8\n";
+  Pooler pooler(options);
+  auto client = pooler.connect();
+  auto witness = pooler.connect({"alice"});
+  client.sql("SET statement_timeout = 500");
+  pooler.console("PAUSE test");
+  client.send(msg::query("SELECT pg_sleep(0.05)"));
+  EXPECT_PRED2(contains, witness.query("SELECT 1").error(), "query_wait_timeout");
+  pooler.console("RESUME test");
+  EXPECT_EQ(client.read_until().error(), "");
+}
+
 }  // namespace
 }  // namespace pgbraid::test

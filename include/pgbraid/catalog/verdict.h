@@ -41,10 +41,16 @@ struct Verdict {
   bool reads_partitions = false;
   // Inert reads only, which a standby would accept and answer alike.
   bool standby_safe = false;
+  // It is seen to reach something that a standby would refuse, keep, or answer differently.
+  bool primary_only = false;
+  // The last of those: a standby would give a wrong answer and no error.
+  bool wrong_on_standby = false;
   // Names no user's relation, sequence or function, so any shard would answer it.
   bool table_free = false;
   // kUnknown because it names a relation or function that the picture lacks.
   bool names_missing = false;
+  // kUnknown only because the picture is old, and a standby would answer it if that still holds.
+  bool was_standby_safe = false;
 };
 
 }  // namespace pgbraid::catalog

@@ -5,6 +5,7 @@
 
 #include "pgbraid/batch/batch.h"
 #include "pgbraid/proxy/admitted.h"
+#include "pgbraid/proxy/deadlines.h"
 #include "pgbraid/proxy/resident.h"
 #include "pgbraid/proxy/router.h"
 #include "pgbraid/proxy/subscriptions.h"
@@ -51,8 +52,9 @@ class Client final : public Resident,
   void reroute();
   // If it is waiting for a server, its request fails with this error.
   void refuse(const wire::Error& error);
-  // Returns false once no timeout can apply to it.
-  bool check_timeouts(Time now);
+  // Acts on a timeout that has run out, and asks to be called again when the next one will.
+  void check_timeouts(Time now);
+  // Has them checked shortly, if any can apply. Call it whenever what the client is doing changes.
   void watch_timeouts();
 
   // From its server.
@@ -103,9 +105,14 @@ class Client final : public Resident,
   void end_visit();
   void fail_visit();
   void retry_on_primary();
+  [[nodiscard]] bool move_to_primary();
+  [[nodiscard]] bool held_by_pause() const;
   [[nodiscard]] Buffer& output() override;
   void send(std::string_view bytes) override;
-  void on_ready(wire::Status status, sql::Effects effects) override;
+  void send_notification(std::string_view body) override;
+  void on_ready(const session::Ready& ready) override;
+  void vacate_database(const std::string& dbname) override;
+  void on_out_of_order() override { router().note_out_of_order(); }
 
   // client_queue.cpp: getting a server.
   void seek_server(session::Lobby::Outcome& found);
@@ -117,7 +124,9 @@ class Client final : public Resident,
   void on_granted(Server& server) override;
   void on_refused(pool::Refusal why) override;
   void on_long_wait() override;
-  [[nodiscard]] bool accepts(Server& server);
+  [[nodiscard]] bool accepts(Server& server, const session::Lobby::Outcome& found);
+  [[nodiscard]] Time parse_deadline() const;
+  void answer_parses();
   void attach(Server& server, const session::Lobby::Outcome& found);
   [[nodiscard]] session::Lobby::Outcome reread();
   [[nodiscard]] std::optional<wire::Error> objection(const catalog::Verdict& verdict,
@@ -139,6 +148,8 @@ class Client final : public Resident,
   [[nodiscard]] bool has_timeouts() const;
   [[nodiscard]] session::Timeouts timeouts() const;
   [[nodiscard]] session::Activity activity(Time now) const;
+  void excuse_pauses(Time now);
+  void check_timeouts_by(Time time);
 
   Admitted self_;
   std::shared_ptr<LocalPool> pool_;  // Where its request is, or its last one was.
@@ -149,10 +160,13 @@ class Client final : public Resident,
   std::unique_ptr<Subscriptions> subscriptions_;
   Time request_start_;      // While a request is under way; else when the last one ended.
   Time transaction_start_;  // Zero outside a transaction.
+  Time excused_until_;      // The end of the last pause or failover that kept it waiting.
+  Time next_check_ = Deadlines::kNone;
   Duration cost_{};         // What its read would add to a batch.
   std::uint16_t seat_ = 0;  // In the batch.
   State state_ = State::kLobby;
   bool hung_up_ = false;
+  bool awaits_primary_ = false;  // Why it is parked, if it is.
   bool resent_ = false;  // The request at the front has been tried already: no batch, no replica.
   bool to_replica_ = false;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pgbraid/proxy/home.h"
+#include "pgbraid/session/link.h"
 #include "pgbraid/session/lobby.h"
 #include "pgbraid/session/outlook.h"
 
@@ -64,8 +65,10 @@ class Router {
                                                      session::Arguments& arguments);
   // Call it before the client gets a reply that may tell it of a commit.
   void note_reply(const Visit& visit) const;
-  // The server has reported that it is idle.
-  void note_idle(const session::Client& client);
+  // The server has finished a request.
+  void note_ready(const session::Ready& ready, const session::Client& client);
+  // The statements that objection() has seen may not have run in that order.
+  void note_out_of_order();
 
  private:
   enum class Wrote : std::uint8_t { kNothing, kForActing, kForAnyone };
@@ -80,8 +83,8 @@ class Router {
   [[nodiscard]] static std::uint32_t rules_version(const Account& account);
   void note_writes(const sql::Command& command, const catalog::Verdict& verdict);
 
-  session::WatchedValue setting_;  // The one that names the tenant.
-  pool::TenantRef acting_;         // The last tenant found to belong on the server; may be null.
+  session::SettingTracker setting_;  // The one that names the tenant.
+  pool::TenantRef acting_;           // The last tenant found to belong on the server; may be null.
   std::vector<pool::Guest> guests_;
   std::uint32_t rules_ = 0;        // The version of [tenants] by which `acting_` was found.
   Wrote wrote_ = Wrote::kNothing;  // In this visit.

@@ -10,6 +10,7 @@
 #include "pgbraid/proxy/login/cancel_sender.h"
 #include "pgbraid/session/errand.h"
 #include "pgbraid/session/link.h"
+#include "pgbraid/session/movable_transaction.h"
 #include "pgbraid/stats/snapshot.h"
 
 namespace pgbraid::proxy {
@@ -25,6 +26,8 @@ struct Stay {
   bool replica = false;
   bool counted = false;  // The grant has counted the transaction that ends next for its tenant.
   HeldRead held;
+  session::MovableTransaction transaction;  // Kept only on a replica.
+  net::Pending vacating;
 };
 
 // One pooled server connection: it hands the server's bytes to whoever is using it, and makes it
@@ -48,6 +51,12 @@ class Server final : public pool::Member, private net::StreamHandler {
   [[nodiscard]] bool cancelling() const { return !cancels_.empty(); }
   [[nodiscard]] int cancels() const { return static_cast<int>(cancels_.size()); }
   [[nodiscard]] bool serves_clients() const { return use_ == Use::kClient || use_ == Use::kBatch; }
+  // Whether it will come free only after its client has sent something more.
+  [[nodiscard]] bool kept_by_client() const {
+    return use_ == Use::kClient && (backend_.status != wire::Status::kIdle || !link_.running());
+  }
+  // Whether it can be given these settings for a query of the pooler's.
+  [[nodiscard]] bool fits(const session::Settings& settings) const;
   void describe(stats::ConnectionRow& row, Time now) const;
 
   // The lane has handed it to a borrower, who goes on with one of the next three groups.
@@ -147,8 +156,8 @@ class Server final : public pool::Member, private net::StreamHandler {
   bool batch_overdue_ = false;
 };
 
-// How long the pooler's own work may go unanswered; zero for no limit. No client's timeout covers
-// that work, and it may take longer than a query.
+// How long the pooler's own work may go unanswered. No client's timeout covers that work, and it
+// may take longer than a query.
 [[nodiscard]] Duration silence_limit(const config::Settings& settings);
 
 }  // namespace pgbraid::proxy

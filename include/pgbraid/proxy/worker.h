@@ -10,6 +10,7 @@
 
 #include "pgbraid/net/timer.h"
 #include "pgbraid/proxy/account.h"
+#include "pgbraid/proxy/deadlines.h"
 #include "pgbraid/proxy/resident.h"
 #include "pgbraid/proxy/shared.h"
 
@@ -72,8 +73,8 @@ class Worker {
   // Has every client that waits in the wrong place, or in none, choose its pool again.
   void reroute();
 
-  // Calls Client::check_timeouts from now on, until that returns false.
-  void watch_timeouts(std::uint64_t client);
+  // Each calls Client::check_timeouts.
+  [[nodiscard]] Deadlines& deadlines() { return deadlines_; }
   // The pool is dispatched at the end of this turn, or at `deadline`.
   void dispatch_soon(LocalPool& pool) { due_.push_back(&pool); }
   void tick_at(Time deadline);
@@ -85,7 +86,6 @@ class Worker {
   void close_everything();
 
   void tick();
-  void check_timeouts();
   void sweep();
   void keep_warm();
 
@@ -107,10 +107,9 @@ class Worker {
 
   std::vector<LocalPool*> due_;
   std::vector<LocalPool*> dispatching_;
-  absl::flat_hash_set<std::uint64_t> timed_;
   Time next_tick_ = Time::max();
   net::Timer tick_timer_;
-  net::Timer timeout_timer_;
+  Deadlines deadlines_;
   net::Timer sweep_timer_;
 };
 

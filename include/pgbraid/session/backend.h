@@ -42,10 +42,13 @@ struct Breakdown {
 struct Residue {
   Visit last_visit;
   SettingsRef settings = Settings::none();  // Beyond the pool's base.
-  bool base_lost = false;                   // connect_query's settings need putting back.
+  bool base_lost = false;                   // The settings of Defaults::base() need putting back.
+  bool batched = false;                     // It may hold the statements that batches keep.
   bool dirty = false;                       // Unseen code has run since the last scrub.
   bool unexamined = false;  // A thorough probe was put off while the client was pinned.
-  bool used_temp = false;
+  // Once a temporary table has been used, the server refuses any other value of temp_buffers.
+  // Nothing before that; empty if it is not known which value that is.
+  std::optional<std::string> fixed_temp_buffers;
   std::optional<Digest> plans;  // The environment under which functions may have cached plans.
   std::uint64_t unnamed = 0;    // The serial of the last client's unnamed statement, if it is here.
   // Statements that may exist under a client's own name, and the serial of each that is sure to.
@@ -71,6 +74,7 @@ class Backend {
   Residue residue;
   Report report;
   DefaultsRef defaults;
+  Digest database;  // Equal for backends on which an OID stands for the same object.
   wire::Status status = wire::Status::kIdle;  // As of the last ReadyForQuery.
   bool spoilt = false;                        // To be closed, not handed to another client.
 
@@ -83,6 +87,16 @@ class Backend {
     return ledger.empty() && !ledger.open() && status == wire::Status::kIdle;
   }
 
+  // Whether it can be given this value of temp_buffers.
+  [[nodiscard]] bool accepts_temp_buffers(std::string_view value) const {
+    const auto& fixed = residue.fixed_temp_buffers;
+    return !fixed || (!fixed->empty() && *fixed == value);
+  }
+  // A visit may have used a temporary table. `assigned` is its Traces::temp_buffers.
+  void note_temp_use(const std::optional<std::string>& assigned);
+
+  // Turns off, until the open transaction ends, the timeouts that are meant for clients' work.
+  void suspend_timeouts(Receiver receiver);
   // Runs one of the pooler's statements in the unnamed portal. Its Execute has `statement` as tag.
   void run(Own statement, Receiver receiver, Values values = {}, Duty duty = Duty::kNone);
   // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
@@ -99,6 +113,8 @@ class Backend {
   void describe(const StatementRef& statement, std::string_view name, Receiver receiver,
                 std::uint32_t copy = 0);
 
+  // Closes every statement that the pooler has prepared here, for itself or as a copy.
+  void close_pooler_statements(Receiver receiver);
   // The server has dropped every prepared statement.
   void forget_statements();
   // The server has run DISCARD ALL.
@@ -114,12 +130,14 @@ class Backend {
 
  private:
   void prepare_own(Own statement, Receiver receiver);
+  void forget_pooler_statements();
   std::size_t take_rows(std::string_view bytes);
   Result<void, Breakdown> take_reply(const wire::Frame& reply, Audience& audience);
   void conclude(const wire::Frame& reply, bool failed, Audience& audience);
   void settle(const Entry& entry, Fate fate);
 
   std::bitset<static_cast<std::size_t>(Own::kEnd)> own_ready_;
+  std::bitset<static_cast<std::size_t>(Own::kEnd)> own_made_;  // Those that may exist.
   std::uint64_t wipes_ = 0;
   std::size_t row_left_ = 0;
   std::string parameter_description_;  // Of the Describe being answered.

@@ -46,6 +46,8 @@ struct Visit {
 
 // A transaction that the pooler has acknowledged and no server has seen yet.
 struct Deferred {
+  static constexpr std::size_t kMostLocals = 32;
+
   std::string begin;  // Its BEGIN, if that names any transaction mode.
   bool read_only = false;
   std::vector<Setting> locals;
@@ -57,9 +59,8 @@ struct Belongings {
   std::size_t statement_bytes = 0;     // Of their texts.
   std::set<std::string, std::less<>> channels;
   Deferred deferred;
-  SequenceValues sequences;
+  SavedSequences sequences;
   std::uint64_t sequence_visit = 0;  // The last that may have advanced a sequence.
-  std::uint32_t last_sequence = 0;   // The OID that lastval() is of, if that is known.
   std::uint8_t sequence_saves = 0;
 };
 

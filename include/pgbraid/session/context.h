@@ -35,7 +35,10 @@ class SharedLore {
 
   std::atomic<bool> reads_lastval{false};  // Or currval.
   std::atomic<bool> reads_currval{false};
-  std::atomic<int> sequence_saves{0};  // Stops counting once past the trial.
+  std::atomic<int> sequence_saves{0};       // Stops counting once past the trial.
+  std::atomic<bool> lacks_plpgsql{false};   // The server has refused to run a DO block.
+  std::atomic<bool> reads_channels{false};  // A client has called pg_listening_channels().
+  std::atomic<bool> uses_temp{false};       // A client may have used a temporary table.
 
  private:
   mutable std::mutex mutex_;
@@ -69,8 +72,8 @@ struct Context {
   }
   // Classifies `text` unless `memo` holds its verdict under the present picture.
   const catalog::Verdict& classify(Classified& memo, std::string_view text, sql::Dialect dialect);
-  const catalog::Verdict& classify(Statement& statement, sql::Dialect dialect) {
-    return classify(statement.classified, statement.text, dialect);
+  const catalog::Verdict& classify(Statement& statement) {
+    return classify(statement.classified, statement.text, statement.dialect);
   }
 
   [[nodiscard]] bool folds_settings() const { return !picture || picture->folds_settings(); }

@@ -16,12 +16,16 @@ enum class Access : std::uint8_t { kNobody, kSuperuser, kAnyone, kUnlisted };
 
 [[nodiscard]] Access access_named(std::string_view context);
 
-// What a pool's backends look like once logged in and through connect_query. Immutable.
+// The pooler's light statements could run into a shorter statement_timeout.
+inline constexpr Duration kShortestSafeTimeout = std::chrono::milliseconds(500);
+
+// What a pool's backends look like once through their login triggers and connect_query. Immutable.
 class Defaults {
  public:
   // `names` lists the custom names that connect_query is seen to set, with blanks between them.
   [[nodiscard]] static std::vector<Question> questions(const std::string& names,
-                                                       bool after_connect_query);
+                                                       bool after_connect_query,
+                                                       bool may_have_login_trigger);
   Defaults() = default;  // Of a server that has not been seen.
   explicit Defaults(const RowSets& answers);
   [[nodiscard]] bool same_as(const Defaults& other) const {
@@ -30,13 +34,26 @@ class Defaults {
   }
 
   [[nodiscard]] const Settings& values() const { return *values_; }
-  // What connect_query has set. A scrub or a RESET undoes it, so both put it back.
+  // What login triggers and connect_query have set. A scrub undoes it, and then puts it back.
   [[nodiscard]] const Settings& base() const { return *base_; }
+  // Whether login triggers alone made the base. A client's RESET undoes their work for good, as it
+  // would directly, and they override its startup parameters.
+  [[nodiscard]] bool base_from_triggers() const { return base_from_triggers_; }
+  // What is put back after a client's RESET.
+  [[nodiscard]] const Settings& reset_base() const {
+    return base_from_triggers_ ? *Settings::none() : *base_;
+  }
+  // Whether the base has this setting, or any, that the login role is not allowed to put back.
+  [[nodiscard]] bool is_privileged_base(std::string_view name) const {
+    return has_privileged_base_ && access(name) == Access::kSuperuser && base_->value(name);
+  }
+  [[nodiscard]] bool has_privileged_base() const { return has_privileged_base_; }
   [[nodiscard]] Access access(std::string_view name) const;
   // Whether connect_query has prepared a statement of this name.
   [[nodiscard]] bool prepares(std::string_view name) const;
   // What catalog::login_defaults_query() answered.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  [[nodiscard]] const std::string& database_oid() const { return database_oid_; }
   [[nodiscard]] bool superuser() const { return superuser_; }
   // When the questions were asked. A backend's Report follows a promotion.
   [[nodiscard]] bool standby() const { return standby_; }
@@ -47,6 +64,9 @@ class Defaults {
   NameTable<Access> access_;
   std::vector<std::string> statements_;
   std::string fingerprint_;
+  std::string database_oid_;
+  bool base_from_triggers_ = false;
+  bool has_privileged_base_ = false;
   bool superuser_ = false;
   bool standby_ = false;
 };
@@ -57,6 +77,11 @@ using DefaultsRef = std::shared_ptr<const Defaults>;
                                          const Settings& settings, const Defaults& defaults) {
   return (settings.conduct().*which)
       .value_or((defaults.values().conduct().*which).value_or(Duration::zero()));
+}
+
+[[nodiscard]] inline bool is_read_committed(const Settings& settings, const Defaults& defaults) {
+  return settings.conduct().read_committed.value_or(
+      defaults.values().conduct().read_committed.value_or(false));
 }
 
 }  // namespace pgbraid::session

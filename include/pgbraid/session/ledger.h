@@ -32,14 +32,16 @@ enum class Receiver : std::uint8_t {
 // What must be committed or undone once the entry's fate is known.
 enum class Duty : std::uint8_t {
   kNone,
-  kOwnParse,   // `tag` is the Own statement being prepared.
-  kCloseCopy,  // `tag` is the copy being closed.
-  kDescribe,   // Of `statement`. `tag` is the copy that this confirms, or 0.
-  kLiteral,    // `statement` is being prepared under its own name.
-  kName,       // The client's table now has `statement` (or nothing) in place of `previous`.
-  kUnnamed,    // `statement` (or nothing) becomes the client's unnamed statement.
-  kScript,     // Its CommandComplete messages advance the link's script.
-  kRefusal,    // It is meant to fail; the client gets the pooler's error instead.
+  kOwnParse,     // `tag` is the Own statement being prepared.
+  kCloseCopy,    // `tag` is the copy being closed.
+  kDescribe,     // Of `statement`. `tag` is the copy that this confirms, or 0.
+  kLiteral,      // `statement` is being prepared under its own name.
+  kName,         // The client's table now has `statement` (or nothing) in place of `previous`.
+  kUnnamed,      // `statement` (or nothing) becomes the client's unnamed statement.
+  kScript,       // Its CommandComplete messages advance the link's script.
+  kRefusal,      // It is meant to fail; the client gets the pooler's error instead.
+  kShowSetting,  // Its row is the value of the setting numbered `tag` in kLiteralSettings.
+  kSequences,    // It reads the session's sequence values.
   kEndPrefix,
 };
 

@@ -9,14 +9,28 @@
 
 namespace pgbraid::session {
 
+// The end of one of the client's requests.
+struct Ready {
+  wire::Status status = wire::Status::kIdle;
+  bool failed = false;       // It met an error, so some of its statements may not have run.
+  sql::Effects effects = 0;  // Of the visit so far.
+};
+
 // What a link needs from the connection that it serves.
 class LinkHost {
  public:
   [[nodiscard]] virtual Buffer& output() = 0;
   // Like output().append(), for what may be large.
   virtual void send(std::string_view bytes) = 0;
-  // A ReadyForQuery is about to be written, or withheld. `effects` covers the visit so far.
-  virtual void on_ready(wire::Status status, sql::Effects effects) = 0;
+  // In session mode: the body of a NotificationResponse from the client's own backend.
+  virtual void send_notification(std::string_view body) = 0;
+  // A ReadyForQuery is about to be written, or withheld.
+  virtual void on_ready(const Ready& ready) = 0;
+  // A statement is being sent that fails while any session is connected to this database.
+  virtual void vacate_database(const std::string& dbname) = 0;
+  // A statement that objection() has seen, and that changes settings or the transaction's state, is
+  // not being executed straight after its Bind. It may run later, or never.
+  virtual void on_out_of_order() = 0;
   // Subscribe the client to these channels for the time being, wait until the shared listener has
   // caught up, then call Link::listener_ready(). With `afresh`, drop what was gathered for
   // channels that the client does not have yet.
@@ -73,6 +87,12 @@ class Link final : public Audience {
     return progress_.unanswered > 0 || (phase_ == Phase::kServing && !backend_.ledger.empty());
   }
   [[nodiscard]] bool owes_ready() const { return progress_.unanswered > 0; }
+  // Whether a whole request is running that may commit a write with no more input.
+  [[nodiscard]] bool may_commit() const {
+    return progress_.may_commit && !backend_.ledger.open() && progress_.copy == Copy::kNone;
+  }
+  // Whether the client may have a portal to come back to.
+  [[nodiscard]] bool may_have_portal() const { return progress_.may_have_portal; }
   // Whether the server awaits nothing but the client's next request.
   [[nodiscard]] bool quiet() const {
     return backend_.ledger.empty() && !backend_.ledger.open() && body_left_ == 0;
@@ -104,6 +124,10 @@ class Link final : public Audience {
     bool prefix_pending = false;
     bool withheld = false;  // The last ReadyForQuery has yet to be written.
     bool listen_committed = false;
+    bool shows_channels = false;  // The backend listens on the client's channels.
+    bool may_commit = false;
+    bool may_have_portal = false;
+    bool awaits_execute = false;  // The last portal bound changes settings or the transaction.
     Hold hold = Hold::kNone;
     Copy copy = Copy::kNone;
     std::size_t groups = 0;
@@ -126,6 +150,7 @@ class Link final : public Audience {
     bool lone_read = false;  // They are to one inert read, so they can be withheld.
     bool muted = false;      // The client has had an error, and hears no more of them.
     bool timed_out = false;
+    bool failed = false;
   };
   // What has been sent since the client's last Sync or simple query.
   struct Group {
@@ -134,6 +159,7 @@ class Link final : public Audience {
     bool executed = false;  // Outside a transaction block.
     bool opens = false;     // It may leave a transaction open.
     bool closes = false;    // It has a COMMIT or ROLLBACK.
+    bool writes = false;    // It has something other than a read that is seen through.
     bool stateful = false;
     bool unpredictable = false;
     int statements = 0;
@@ -170,6 +196,8 @@ class Link final : public Audience {
   [[nodiscard]] Entry simple_entry(Kind kind);
   void end_group();
   [[nodiscard]] const StatementRef* look_up(std::string_view name);
+  [[nodiscard]] bool awaits_literal_settings(std::string_view text);
+  void check_execute_order(bool in_order);
   std::optional<Step> place_target(const catalog::Verdict& verdict);
   std::optional<Step> place(const StatementRef& statement, std::string_view name,
                             std::string& placed);

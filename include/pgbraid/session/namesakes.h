@@ -22,6 +22,10 @@ struct Placed {
 void mirror_existence(const Scene& scene, std::string_view name);
 // The statements that the text executes. Returns whether any is unverified.
 [[nodiscard]] bool place_executed(const Scene& scene, const catalog::Verdict& verdict);
+// Whether placing those statements would change settings for a moment, by messages of its own.
+[[nodiscard]] bool executes_under_other_settings(const Scene& scene,
+                                                 const catalog::Verdict& verdict);
+
 // The statements that follow the word EXECUTE anywhere in the text, as code may run its strings.
 void place_mentioned(const Scene& scene, std::string_view text);
 // The names that the text prepares or deallocates.

@@ -14,12 +14,16 @@ enum class Own : std::uint8_t {
   kBeginReadCommitted,
   kBeginReadOnly,
   kCommit,
-  kProbe,         // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
-  kSet,           // $1 name, $2 value or NULL for the default.
-  kSetLocal,      // Likewise.
-  kLimitBatch,    // $1 lock_timeout, $2 statement_timeout.
-  kFindRelation,  // $1 a quoted name; the OID that it stands for, or NULL.
-  kReadClock,     // A row of the transaction's start, and the time now.
+  kProbe,  // Starts a probe: makes a transaction without BEGIN READ COMMITTED.
+  kShowStatementTimeout,
+  kSuspendStatementTimeout,    // Until the transaction ends.
+  kSuspendTransactionTimeout,  // Likewise. PostgreSQL 17 and later.
+  kLimitSequenceRead,          // Likewise: waits for no lock, and survives an error.
+  kSet,                        // $1 name, $2 value or NULL for the default.
+  kSetLocal,                   // Likewise.
+  kLimitBatch,                 // $1 lock_timeout, $2 statement_timeout.
+  kFindRelation,               // $1 a quoted name; the OID that it stands for, or NULL.
+  kReadClock,                  // A row of the transaction's start, and the time now.
   kCloseAll,
   kResetAuthorization,
   kResetRole,

@@ -14,6 +14,11 @@ struct Scene {
   Backend& backend;
   Context& context;
   Traces& traces;
+
+  // In which the server will read a text that is sent now.
+  [[nodiscard]] sql::Dialect dialect() const {
+    return traces.literal_settings.in_force(client.report)->dialect();
+  }
 };
 
 // Asks a backend that is outside any transaction what is now true of the session, and makes the
@@ -48,6 +53,10 @@ class Probe {
   void absorb_channels(const Scene& scene);
   void absorb_statements(const Scene& scene);
 
+  // A client's short statement_timeout can cancel even the probe's first statement.
+  static constexpr int kMostAttempts = 4;
+
+  int attempts_ = 0;
   bool again_ = false;
   bool thorough_ = false;
   bool failed_ = false;

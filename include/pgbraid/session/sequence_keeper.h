@@ -29,19 +29,27 @@ class SequenceKeeper {
 
   [[nodiscard]] bool wants_to_ask(const Scene& scene) const { return advanced_ && saves(scene); }
   void ask(const Scene& scene);
-  void on_notice(std::string_view body);
+  // Takes the replies to the entry with Duty::kSequences.
+  void on_reply(const Scene& scene, const wire::Frame& reply);
+  // The server would not run the question, so ask() must be called once more.
+  [[nodiscard]] bool must_ask_again() const { return question_ == Question::kRefused; }
   // At the end of the visit, whether or not anything was asked.
   void absorb(const Scene& scene);
 
  private:
+  enum class Question : std::uint8_t { kNone, kBlock, kRefused, kLastvalAlone };
+
   [[nodiscard]] static bool saves(const Scene& scene);
+  [[nodiscard]] std::string choose_block(const Scene& scene);
   void keep(const Scene& scene, const SequenceValues& values) const;
+
+  Question question_ = Question::kNone;
 
   bool marked_ = false;
   bool advanced_ = false;  // Seen to, where `marked_` only says that it cannot be ruled out.
   bool called_ = false;    // A text itself says nextval or setval.
   bool scanned_ = false;
-  std::optional<SequenceValues> answer_;
+  std::optional<SequenceReport> answer_;
 };
 
 }  // namespace pgbraid::session

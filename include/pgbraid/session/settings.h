@@ -19,6 +19,8 @@ inline constexpr std::string_view kApplicationName = "application_name";
 inline constexpr std::string_view kStatementTimeout = "statement_timeout";
 inline constexpr std::string_view kLockTimeout = "lock_timeout";
 inline constexpr std::string_view kIdleSessionTimeout = "idle_session_timeout";
+inline constexpr std::string_view kTransactionTimeout = "transaction_timeout";
+inline constexpr std::string_view kTempBuffers = "temp_buffers";
 
 // A longer value stays on its backend and pins the client, so that it costs the pooler no memory.
 inline constexpr std::size_t kLongestMovableValue = std::size_t{256} << 10;
@@ -60,9 +62,10 @@ class Settings {
 
   // Equal ids mean equal settings.
   [[nodiscard]] Digest id() const { return id_; }
-  // Equal for settings under which a statement is parsed and planned alike.
-  [[nodiscard]] Digest environment(bool with_custom) const {
-    return with_custom ? custom_environment_ : environment_;
+  // Equal for settings under which a statement is parsed and planned alike. With `any_may_fold`,
+  // the value of any setting may end up in a plan, through an IMMUTABLE function that reads it.
+  [[nodiscard]] Digest environment(bool any_may_fold) const {
+    return any_may_fold ? id_ : environment_;
   }
   [[nodiscard]] const Conduct& conduct() const { return conduct_; }
 
@@ -70,7 +73,6 @@ class Settings {
   std::vector<Setting> settings_;
   Digest id_;
   Digest environment_;
-  Digest custom_environment_;
   Conduct conduct_;
 };
 
@@ -80,7 +82,8 @@ class Settings {
 [[nodiscard]] inline bool is_identity(std::string_view name) {
   return name == kRole || name == kSessionAuthorization;
 }
-// Whether a built-in setting may change how a statement is parsed or planned.
+// Whether a setting may change how a statement is parsed or planned, with no help from a user's
+// function.
 [[nodiscard]] bool shapes_statements(std::string_view name);
 [[nodiscard]] std::string lower_case(std::string_view name);
 

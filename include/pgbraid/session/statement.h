@@ -17,6 +17,7 @@ using VerdictRef = std::shared_ptr<const catalog::Verdict>;
 struct Classified {
   VerdictRef verdict;
   std::uint64_t picture = 0;
+  sql::Dialect dialect = {};
 };
 
 // A prepared statement as its client knows it. Backends hold copies of it under other names.
@@ -26,27 +27,43 @@ struct Statement {
 
   std::string name;
   std::string text;
-  // Parameter type OIDs as on the wire: those declared, and once described, those inferred too.
+  // Parameter type OIDs as on the wire: those declared, and once described, the built-in ones among
+  // those inferred. They hold in every database.
   std::string types;
+  // The same with the inferred types that users have defined; empty if there are none. Such a type
+  // has another OID in another database, such as a second shard.
+  std::string exact_types;
+  Digest described_on;  // The Backend::database that described it.
   // Named: from next_serial(), so a copy made before the statement has a lower one.
   // Unnamed: counts the client's own.
   std::uint64_t serial = 0;
   bool from_sql = false;
   Shape shape = Shape::kUndescribed;
   Digest columns;                  // kRows: the names and types of the result's columns.
+  Digest portable_columns;         // The same, with all user-defined types alike.
   Digest identity;                 // Once described: equal for statements that may share a copy.
   std::uint64_t described_in = 0;  // The picture's version when the shape was last confirmed.
   Digest parse_key;                // Named: under which the success of its Parse is remembered.
   Classified classified;
-  ReportRef parsed_under;  // Named, and with literals: their meaning was fixed under these values.
+  sql::Dialect dialect;    // In which the server read the text.
+  ReportRef parsed_under;  // The values that fixed its literals' meaning; null if not known.
 
   // Those of the values that fixed its literals' meaning which are not the present ones.
   [[nodiscard]] std::vector<Report::Item> drift(const Report& present) const;
+
+  // The parameter types to parse it with in that database.
+  [[nodiscard]] std::string_view types_on(Digest database) const {
+    return exact_types.empty() || database != described_on ? types : exact_types;
+  }
+
   // Takes the bodies of ParameterDescription and RowDescription (empty for NoData). Returns false,
-  // changing nothing, if the client has been told of other columns.
-  [[nodiscard]] bool describe(std::string_view parameters, std::string_view row);
-  // Whether a client may hold a description of rows that a fresh Parse could contradict.
-  [[nodiscard]] bool has_fixed_rows() const { return shape == Shape::kRows; }
+  // changing nothing, if they contradict what the client may have been told.
+  [[nodiscard]] bool describe(std::string_view parameters, std::string_view row, Digest database);
+
+  // Whether a fresh Parse in that database could contradict the client's description of it.
+  [[nodiscard]] bool needs_check_on(Digest database) const {
+    return shape == Shape::kRows || (!exact_types.empty() && database != described_on);
+  }
 };
 using StatementRef = std::shared_ptr<Statement>;
 

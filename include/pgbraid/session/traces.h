@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "pgbraid/session/literal_settings.h"
 #include "pgbraid/session/request.h"
 
 namespace pgbraid::session {
@@ -25,6 +26,9 @@ struct Traces {
   std::vector<Report::Item> reported;     // What the server has announced as changed.
   std::vector<std::string> unlistened;    // By marker number; an empty name is UNLISTEN *.
   std::vector<StatementRef> undescribed;  // Made by SQL PREPARE.
+  LiteralSettings literal_settings;
+  // What a statement has assigned to temp_buffers; empty if that is not one known value.
+  std::optional<std::string> temp_buffers;
   std::size_t listens = 0;
   bool wrote = false;
   Digest advancers;  // The shapes that may have advanced a sequence.
@@ -33,6 +37,8 @@ struct Traces {
   void note(const catalog::Verdict& verdict, Arguments& arguments, const Client& client,
             const Context& context);
   void note_local(std::string_view name, const Client& client, const Context& context);
+  // Notes the value of one assignment, whether it is local or not.
+  void note_value(std::string_view name, Arguments::Known value);
   Watch& watch(std::string_view name);
   [[nodiscard]] const Watch* find(std::string_view name) const;
   [[nodiscard]] bool has(sql::Effects any) const { return (effects & any) != 0; }

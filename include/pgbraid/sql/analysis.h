@@ -44,7 +44,9 @@ inline constexpr Effects kLoginDefaults = 1U << 15;  // ALTER ROLE, DATABASE or 
 // Only lets go: pg_advisory_unlock*, CLOSE, UNLISTEN, DISCARD TEMP. These set no bit above, as they
 // do nothing to a session that holds nothing.
 inline constexpr Effects kReleases = 1U << 16;
-inline constexpr Effects kReadsChannels = 1U << 17;  // pg_listening_channels.
+inline constexpr Effects kReadsChannels = 1U << 17;      // pg_listening_channels.
+inline constexpr Effects kWritesLargeObject = 1U << 18;  // As lo_put does, even in a SELECT.
+inline constexpr Effects kSaysTemp = 1U << 19;           // kTemp, where the text itself says TEMP.
 }  // namespace effect
 
 // An argument whose value may be known before the statement runs.
@@ -62,7 +64,8 @@ struct Operand {
 struct Assignment {
   Operand name;
   Operand value;
-  bool local = false;  // Certainly for this transaction alone.
+  bool local = false;         // Certainly for this transaction alone.
+  bool may_be_local = false;  // Only the server knows whether it is.
 };
 
 enum class Verb : std::uint8_t {
@@ -88,14 +91,21 @@ enum class Verb : std::uint8_t {
   kUnlisten,
   kUnlistenAll,
   kCopyIn,  // COPY FROM STDIN.
+  kSavepoint,
 };
+
+// Whether the statement ends a transaction or part of one, and so may put settings back.
+[[nodiscard]] constexpr bool may_undo_settings(Verb verb) {
+  return verb == Verb::kCommit || verb == Verb::kRollback || verb == Verb::kChain ||
+         verb == Verb::kRollbackTo;
+}
 
 // One statement of a text. Empty statements are left out, so the server's nth CommandComplete
 // belongs to the nth command.
 struct Command {
   Verb verb = Verb::kOther;
-  // The prepared statement or channel, cut to 63 bytes. For kBegin, the tag the server answers
-  // with. For kSetConfig with one call, the result column's name.
+  // The prepared statement, savepoint or channel, cut to 63 bytes. For kBegin, the tag the server
+  // answers with. For kSetConfig with one call, the result column's name.
   std::string name;
   // kBegin: no transaction mode is given. kSetConfig: exactly one call. kCommit, kRollback,
   // kDeallocate and kDiscardAll: nothing else follows, and it is no PREPARE TRANSACTION.
@@ -126,6 +136,8 @@ struct Analysis {
   std::vector<Command> commands;
   Effects effects = 0;
   std::vector<SequenceRead> sequence_reads;
+  // A database that the text drops, renames, moves or copies, which no session may then be using.
+  std::string needs_unused_database;
   // Whether any of this depends on the text's literals or offsets, and so does not hold for other
   // texts of the same shape.
   bool literal_bound = false;

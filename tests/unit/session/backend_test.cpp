@@ -44,8 +44,8 @@ std::string take_runs(Backend& backend) {
 
 Statement described(std::string text) {
   Statement statement{.text = std::move(text), .serial = next_serial()};
-  TestContext().classify(statement, {});
-  EXPECT_TRUE(statement.describe("", ""));
+  TestContext().classify(statement);
+  EXPECT_TRUE(statement.describe("", "", {}));
   return statement;
 }
 

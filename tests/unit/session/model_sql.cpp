@@ -71,7 +71,7 @@ void Model::check_syntax(std::string_view text) {
   for (int own = 0; own < static_cast<int>(Own::kEnd); ++own) {
     if (text == text_of(static_cast<Own>(own))) return;
   }
-  if (!text.starts_with("DO $$DECLARE")) throw Failure{"42601"};
+  if (!text.starts_with("DO $$DECLARE") && !text.starts_with("SHOW ")) throw Failure{"42601"};
 }
 
 const Values& Model::defaults() {
@@ -158,6 +158,7 @@ std::string Model::run(const std::string& text, Portal& portal) {
     now_.writes.push_back(show(words[4]));
     return "INSERT 0 1";
   }
+  if (words[0] == "SHOW") portal.rows = {{setting(words[1])}};
   if (words[0] != "SELECT") return run_utility(text);
   if (text.starts_with("SELECT set_config(")) {
     assign(words[2], words[3], words[4] == "true");

@@ -93,12 +93,13 @@ TestContext::TestContext() {
 
 const DefaultsRef& TestContext::defaults() {
   static const DefaultsRef kDefaults = [] {
-    RowSets answers(3);
+    RowSets answers(6);
+    answers[1].push_back({Model::defaults().at("statement_timeout")});
     for (const auto& [name, value] : Model::defaults()) {
       constexpr std::string_view kDigits = "0123456789abcdef";
       std::string hex;
       for (const unsigned char byte : value) hex += {kDigits[byte >> 4], kDigits[byte & 15]};
-      answers[0].push_back({name, hex, "user", "f"});
+      answers[3].push_back({name, hex, "user", "f"});
     }
     return std::make_shared<const Defaults>(answers);
   }();

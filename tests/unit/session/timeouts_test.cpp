@@ -24,7 +24,8 @@ TEST(Timeouts, EachAppliesToItsOwnActivityAlone) {
       {&Timeouts::idle_transaction, Doing::kNothing, true, "idle transaction timeout"},
       {&Timeouts::idle_transaction, Doing::kRunning, true, ""},
       {&Timeouts::idle_client, Doing::kNothing, false, "client_idle_timeout"},
-      {&Timeouts::idle_client, Doing::kHoldingServer, false, ""},
+      {&Timeouts::idle_client, Doing::kHoldingServer, false, "client_idle_timeout"},
+      {&Timeouts::idle_client, Doing::kHoldingServer, true, ""},
       {&Timeouts::own_idle_transaction, Doing::kHoldingServer, true, ""},
       {&Timeouts::own_idle_session, Doing::kNothing, true, ""},
   };
@@ -36,6 +37,17 @@ TEST(Timeouts, EachAppliesToItsOwnActivityAlone) {
     EXPECT_EQ(error ? error->message : "", one.message) << &one - cases;
     EXPECT_FALSE(overdue({one.doing, one.in_transaction, kLimit / 2, kLimit / 2}, timeouts));
   }
+}
+
+TEST(Timeouts, TheNextIsKnownAheadAndAPauseDelaysAllButTheWait) {
+  using namespace std::chrono_literals;
+  const Timeouts timeouts{.query = 30s, .wait = 120s, .own_statement = 5s};
+  EXPECT_EQ(time_left({}, timeouts), std::nullopt);
+  Activity parked{.doing = Activity::Doing::kParked, .request_age = 2s};
+  EXPECT_EQ(time_left(parked, timeouts), 3s);
+  parked.request_age = parked.request_excused = 119s;
+  EXPECT_FALSE(overdue(parked, timeouts) || statement_overdue(parked, timeouts));
+  EXPECT_EQ(time_left(parked, timeouts), 1s);
 }
 
 }  // namespace

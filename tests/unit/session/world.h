@@ -66,7 +66,10 @@ class World {
 
     Buffer& output() override { return out; }
     void send(std::string_view bytes) override { out.append(bytes); }
-    void on_ready(wire::Status /*status*/, sql::Effects /*effects*/) override {}
+    void send_notification(std::string_view /*body*/) override {}
+    void on_ready(const session::Ready& /*ready*/) override {}
+    void vacate_database(const std::string& /*dbname*/) override {}
+    void on_out_of_order() override {}
     void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {
       awaits_listener = true;
     }

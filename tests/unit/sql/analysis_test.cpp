@@ -28,7 +28,8 @@ std::string describe(const Analysis& analysis) {
                                     "prepare",      "execute",
                                     "deallocate",   "deallocate-all",
                                     "listen",       "unlisten",
-                                    "unlisten-all", "copy-in"};
+                                    "unlisten-all", "copy-in",
+                                    "savepoint"};
   std::string out;
   for (const Command& command : analysis.commands) {
     out += kVerbs[static_cast<int>(command.verb)];
@@ -77,7 +78,7 @@ TEST(Analysis, NamesVerbsAndEffects) {
       {"SELECT t.as, insert INTO x FROM t", "write; temp ddl"},
       {"SELECT 1 INTO LOCAL TEMP x", "write; temp"},
       {"start transaction; ROLLBACK WORK TO s; END AND CHAIN; ABORT AND NO CHAIN",
-       "begin START TRANSACTION;rollback-to;chain;rollback;"},
+       "begin START TRANSACTION;rollback-to s;chain;rollback;"},
       {"PREPARE TRANSACTION 'x'; COMMIT PREPARED 'x'", "commit;other;"},
       {"PREPARE \"P\" AS SELECT setseed(0)", "prepare P; prepared"},
       {"EXPLAIN (ANALYZE) EXECUTE p(nextval('s'))", "execute p; nextval"},

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string_view>
+
+#include "pgbraid/session/backend.h"
+#include "pgbraid/session/request.h"
+
+namespace pgbraid::session {
+
+// The settings that decide where a text's literals end, and what they mean.
+inline constexpr std::array<std::string_view, 5> kLiteralSettings{
+    "TimeZone", "DateStyle", "IntervalStyle", "standard_conforming_strings", "client_encoding"};
+
+// Whether the text could be read differently under other values of those settings.
+[[nodiscard]] bool depends_on_literal_settings(std::string_view text);
+
+// Knows the values of kLiteralSettings in the middle of a pipeline.
+//
+// The server reports these settings, but since PostgreSQL 14 only with ReadyForQuery. So once a
+// statement may have changed one, the server is asked before the next text that depends on them.
+class LiteralSettings {
+ public:
+  // Takes note of a statement that is being sent.
+  void note(const catalog::Verdict& verdict, Arguments& arguments);
+  void note_assigned(std::string_view name);
+
+  // Whether any statement of this visit may have changed one of the settings.
+  [[nodiscard]] bool changed() const { return changed_; }
+  // Whether in_force() holds for a message that is sent now.
+  [[nodiscard]] bool known() const { return state_ == State::kKnown; }
+  // The values, given what the client was told with its last ReadyForQuery.
+  [[nodiscard]] const ReportRef& in_force(const ReportRef& reported) const {
+    return shown_ ? shown_ : reported;
+  }
+
+  // Sends the questions, unless they are on their way. Their entries have Duty::kShowSetting.
+  void ask(Backend& backend);
+  void on_row(const Entry& entry, std::string_view body, const ReportRef& reported);
+  // The server has sent ReadyForQuery. With `caught_up`, nothing was sent behind the request.
+  void on_ready(bool caught_up);
+
+ private:
+  enum class State : std::uint8_t { kKnown, kInDoubt, kAsked };
+
+  State state_ = State::kKnown;
+  bool changed_ = false;
+  ReportRef shown_;  // The server's answers, until its next ReadyForQuery.
+};
+
+}  // namespace pgbraid::session

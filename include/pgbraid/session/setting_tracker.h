@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pgbraid/session/request.h"
+
+namespace pgbraid::session {
+
+// Follows one setting of a session, such as the one that names its tenant, through statements that
+// are about to be sent. No value is an empty string.
+//
+// Invariant: if the statements seen since the last ReadyForQuery all succeed, value() is what the
+// server has after them, or is one of the two marks below. If one fails, the server runs none of
+// the rest, and on_ready() allows for every place where it may have stopped.
+class SettingTracker {
+ public:
+  // These stand for values that only the server knows. No real value has a zero byte.
+  static constexpr std::string_view kComputed{"\0c", 2};  // A statement has given it some value.
+  static constexpr std::string_view kUnknown{"\0u", 2};   // It may also have none.
+  [[nodiscard]] static bool is_known(std::string_view value) { return !value.starts_with('\0'); }
+
+  [[nodiscard]] const std::string& value() const { return now_.current; }
+
+  // Starts again from what the client has, the SET LOCALs of a deferred transaction included.
+  void read_state(std::string_view name, const Client& client);
+
+  // Each of these returns whether the value may have changed.
+  bool apply(const sql::Command& command, Arguments& arguments);
+  // Allows for the functions and triggers that the text reaches.
+  bool apply_reached(const catalog::Verdict& verdict);
+  // Allows for code that may assign any setting.
+  bool apply_unseen() { return assign(kComputed, false); }
+
+  // The server has finished a request.
+  void on_ready(wire::Status status, bool failed);
+  // The statements seen in this transaction may have run in another order, or not at all.
+  void lose_order();
+
+ private:
+  struct Values {
+    std::string current;
+    std::string after_commit;
+  };
+  // RELEASE is not followed, and a SAVEPOINT may have failed, so one record covers every savepoint
+  // that has had the name. The last of a full list covers all the remaining names.
+  struct Savepoint {
+    std::string name;
+    Values values;
+  };
+
+  bool assign(std::string_view value, bool local);
+  bool end_transaction(sql::Verb verb);
+  void settle(std::string_view value);
+  void add_savepoint(const std::string& name);
+  bool roll_back_to(const std::string& name);
+  [[nodiscard]] Savepoint* find_savepoint(const std::string& name);
+  // Whether assigning that other setting clears the tracked one.
+  [[nodiscard]] bool cleared_by(std::string_view other) const;
+
+  std::string name_;
+  std::string startup_;  // What RESET gives it.
+  Values now_;
+  std::string after_rollback_;
+  std::string any_rollback_;  // Covers each value of `after_rollback_` in this request.
+  std::string any_value_;     // Covers each value since the server was last idle.
+  std::vector<Savepoint> savepoints_;
+  bool aborted_ = false;
+};
+
+}  // namespace pgbraid::session

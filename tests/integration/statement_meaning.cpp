@@ -1,0 +1,124 @@
+// A prepared statement means the same on every backend: its types, its literals and its plan.
+#include "harness/harness.h"
+#include "harness/scenario.h"
+
+namespace pgbraid::test {
+namespace {
+
+SCENARIO(Meaning, DeclaredUserTypesAreKept) {
+  given(
+      "CREATE TYPE level AS ENUM ('low', 'high'); CREATE DOMAIN positive AS int CHECK (VALUE > 0);"
+      "CREATE TABLE t (n int)");
+  a.sql("PREPARE lower(level) AS SELECT $1 < 'high'");
+  a.sql("PREPARE store(positive) AS INSERT INTO t VALUES ($1)");
+  b.sql("TABLE t");
+  a.sql("EXECUTE lower('low')").gives("t");
+  a.sql("EXECUTE store(-5)").fails("23514");
+  a.run("store", {"-5"}).fails("23514");
+}
+
+SCENARIO(Meaning, InferredUserTypesOutliveAMigration) {
+  given("CREATE DOMAIN cents AS int; CREATE TABLE t (amount cents)");
+  const std::string insert = "INSERT INTO t VALUES ($1)";
+  a.send(msg::parse("s", insert) + msg::describe("s") + msg::sync());
+  c.send(msg::parse("", insert) + msg::describe("") + msg::sync());
+  b.sql("ALTER TABLE t ALTER amount TYPE real");
+  b.prepare("s", insert);
+  a.send(msg::bind("s", {msg::int32(42)}, "", 1) + msg::execute() + msg::sync());
+  c.send(msg::bind("", {msg::int32(43)}, "", 1) + msg::execute() + msg::sync());
+  b.run("s", {"0.5"});
+  b.sql("SELECT amount FROM t ORDER BY 1").gives("0.5,42,43");
+}
+
+SCENARIO(Meaning, AResultThatChangesToAnotherUserTypeIsRefused) {
+  given("CREATE TYPE one AS ENUM ('x'); CREATE TYPE two AS (n int); CREATE TABLE t (v one)");
+  a.send(msg::parse("s", "SELECT v FROM t") + msg::describe("s") + msg::sync());
+  b.sql("ALTER TABLE t ALTER v TYPE two USING NULL");
+  b.prepare("s", "SELECT v FROM t");
+  a.run("s").fails("0A000");
+}
+
+SCENARIO(Meaning, FloatDigitsFoldedIntoAPlanAreNotShared) {
+  a.sql("SET extra_float_digits = -12");
+  b.prepare("s", "SELECT pi()::text");
+  a.prepare("s", "SELECT pi()::text");
+  a.run("s").gives("3.14");
+  b.run("s").gives("3.141592653589793");
+}
+
+SCENARIO(Meaning, AnySettingThatAnImmutableFunctionFoldsIsNotShared) {
+  given(
+      "CREATE FUNCTION who() RETURNS text IMMUTABLE LANGUAGE sql AS "
+      "$$SELECT current_setting('application_name')$$");
+  a.sql("SET application_name = first");
+  b.sql("SET application_name = second");
+  b.prepare("s", "SELECT who()");
+  a.prepare("s", "SELECT who()");
+  a.run("s").gives("first");
+  b.run("s").gives("second");
+}
+
+constexpr const char* kHiddenAssignment =
+    R"(SELECT 'it\'s', set_config($$app.secret$$, $$mine$$, false), 'it\'s')";
+constexpr const char* kShowSecret = "SELECT coalesce(current_setting('app.secret', true), '')";
+
+TEST(Meaning, ATextIsReadUnderTheSettingsThatItsPipelineHasMade) {
+  using namespace msg;
+  const std::string hidden = extended(kHiddenAssignment);
+  const std::string set = "SET standard_conforming_strings = off";
+  const std::string local = "SET LOCAL standard_conforming_strings = off";
+  for (const std::string& pipeline :
+       {extended(set) + hidden + msg::sync(),
+        extended("SELECT set_config($1, $2, false)", {"Standard_Conforming_Strings", "off"}) +
+            hidden + msg::sync(),
+        query("BEGIN; " + local) + hidden + msg::sync() + query("COMMIT")}) {
+    Scenario s;
+    s.a.sql("SET escape_string_warning = off");
+    s.a.send(pipeline);
+    s.b.sql(kShowSecret).gives("");
+    s.a.sql(kShowSecret).gives("mine");
+    s.compare();
+  }
+}
+
+SCENARIO(Meaning, ATextIsReadInItsClientsDialectAndNotTheBackends) {
+  a.sql("SET standard_conforming_strings = off; SET escape_string_warning = off");
+  b.sql("SELECT 1");
+  a.send(msg::extended("SELECT 1") + msg::extended(kHiddenAssignment) + msg::sync());
+  b.sql(kShowSecret).gives("");
+  a.sql(kShowSecret).gives("mine");
+}
+
+SCENARIO(Meaning, LiteralsKeepTheTimeZoneOfTheirParse) {
+  const std::string noon = "SELECT extract(epoch FROM '1970-01-01 12:00'::timestamptz)::int";
+  a.sql("SET TimeZone = 'UTC'");
+  a.send(msg::extended("SET TimeZone = 'Etc/GMT-2'") + msg::parse("piped", noon) + msg::sync());
+  a.sql("PREPARE typed AS " + noon);
+  a.sql("SET TimeZone = 'Etc/GMT-3'");
+  b.sql("SELECT 1");
+  a.run("piped").gives("36000");
+  a.sql("EXECUTE typed").gives("36000");
+  a.sql("SHOW TimeZone").gives("Etc/GMT-3");
+}
+
+// The client waits for each reply, as it would on the thread that also drives the holder.
+TEST(FirstParse, IsAnsweredWhileEveryBackendIsInATransaction) {
+  using namespace msg;
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  auto holder = hold_backend(pooler);
+  EXPECT_EQ(client.exchange(parse("one", "SELECT 1") + msg::sync()).types(), "1Z");
+  client.send(parse("two", "SELECT 2") + flush());
+  EXPECT_EQ(client.read_until('1').types(), "1");
+  client.sql("BEGIN");
+  EXPECT_EQ(client
+                .exchange(parse("bad", "SELEC") + msg::close("none") + parse("", "SELECT 3") +
+                          msg::sync())
+                .text(),
+            "1\n3\n1\nZ T\n");
+  holder.sql("COMMIT");
+  EXPECT_EQ(client.exchange(run("") + run("one") + run("two") + msg::sync()).rows(), "3,1,2");
+  EXPECT_EQ(client.exchange(run("bad") + msg::sync()).code(), "42601");
+}
+}  // namespace
+}  // namespace pgbraid::test
