@@ -17,6 +17,7 @@ DescriptorSupply descriptor_supply() {
   constexpr std::uint64_t kOtherDescriptors = 48;
   const std::uint64_t limit = descriptor_limit();
   const std::uint64_t used = Socket::open_count() + kOtherDescriptors;
+  if (used > limit - limit / 32) return DescriptorSupply::kNearlyGone;
   if (used > limit - limit / 16) return DescriptorSupply::kCritical;
   return used > limit - limit / 4 ? DescriptorSupply::kLow : DescriptorSupply::kAmple;
 }

@@ -11,6 +11,7 @@
 #include <charconv>
 
 #include "open_poll.h"
+#include "pgbraid/net/descriptors.h"
 #include "pgbraid/net/log.h"
 
 namespace pgbraid::net {
@@ -18,6 +19,8 @@ namespace {
 
 constexpr int kAcceptsPerTurn = 64;
 constexpr auto kAcceptRest = std::chrono::milliseconds(100);
+constexpr auto kDescriptorPoll = std::chrono::milliseconds(1);
+constexpr auto kLongestDescriptorWait = std::chrono::milliseconds(20);
 constexpr auto kAcceptWarningGap = std::chrono::seconds(5);
 
 bool is_socket_file(const Address& address) {
@@ -139,26 +142,50 @@ void Listener::watch() {
     auto* self = static_cast<Listener*>(poll->data);
     // On an error libuv has stopped watching.
     if (status < 0) self->rest_->start(kAcceptRest);
-    self->accept_some(kAcceptsPerTurn);
+    self->on_readable();
   });
 }
 
-void Listener::accept_some(int most) {
-  for (int count = 0; count < most; ++count) {
-    sockaddr_storage native{};
-    socklen_t size = sizeof native;
-    auto* peer = reinterpret_cast<sockaddr*>(&native);
-    const int fd = accept4(socket_.fd(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-      if (errno == ECONNABORTED || errno == EINTR) continue;
-      if (errno != EAGAIN) shed(errno);
-      return;
-    }
-    Socket socket(fd, Address::from_native(peer, size));
-    // Options fail only on a connection that is already dead, which its first read will show.
-    (void)socket.apply(options_, address_.family());
-    accepted_(std::move(socket));
+void Listener::rest(Duration time) {
+  uv_poll_stop(poll_.get());
+  rest_->start(time);
+}
+
+void Listener::on_readable() {
+  for (int count = 0; count < kAcceptsPerTurn; ++count) {
+    if (must_wait_for_descriptors()) return rest(kDescriptorPoll);
+    if (!accept_one()) return;
   }
+}
+
+// The threads that take the connections free descriptors by closing older ones, and accepting must
+// not outrun them. The wait is bounded, as there may be nothing for them to close.
+bool Listener::must_wait_for_descriptors() {
+  return loop_->now() - last_accept_ < kLongestDescriptorWait &&
+         descriptor_supply() == DescriptorSupply::kNearlyGone;
+}
+
+void Listener::accept_some(int most) {
+  while (most-- > 0 && accept_one()) {
+  }
+}
+
+bool Listener::accept_one() {
+  sockaddr_storage native{};
+  socklen_t size = sizeof native;
+  auto* peer = reinterpret_cast<sockaddr*>(&native);
+  const int fd = accept4(socket_.fd(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  if (fd < 0) {
+    if (errno == ECONNABORTED || errno == EINTR) return true;
+    if (errno != EAGAIN) shed(errno);
+    return false;
+  }
+  last_accept_ = loop_->now();
+  Socket socket(fd, Address::from_native(peer, size));
+  // Options fail only on a connection that is already dead, which its first read will show.
+  (void)socket.apply(options_, address_.family());
+  accepted_(std::move(socket));
+  return true;
 }
 
 void Listener::shed(int error) {
@@ -172,8 +199,7 @@ void Listener::shed(int error) {
     spare_ = spare_descriptor();
     if (spare_.fd() >= 0) return;
   }
-  uv_poll_stop(poll_.get());
-  rest_->start(kAcceptRest);
+  rest(kAcceptRest);
 }
 
 }  // namespace pgbraid::net

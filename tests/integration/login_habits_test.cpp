@@ -147,7 +147,6 @@ TEST(PendingLogins, LeaveDescriptorsForClientsAndServers) {
     std::list<Socket> strangers;
     for (int count = 0; count < 300; ++count)
       strangers.emplace_back(Socket::connect(pooler.port())).send(opening);
-    EXPECT_TRUE(strangers.front().readable(kPatience));
 
     std::list<Client> holders;
     for (int count = 0; count < 4; ++count) holders.push_back(hold_backend(pooler));

@@ -10,8 +10,9 @@ namespace pgbraid::net {
 // How many descriptors are left, as a share of the limit.
 enum class DescriptorSupply : std::uint8_t {
   kAmple,
-  kLow,       // Less than a quarter.
-  kCritical,  // Less than a sixteenth.
+  kLow,         // Less than a quarter.
+  kCritical,    // Less than a sixteenth.
+  kNearlyGone,  // Less than half of that.
 };
 
 // An estimate from the number of open sockets. It costs one system call, on any thread.

@@ -46,6 +46,11 @@ class Listener {
 
  private:
   void watch();
+  void on_readable();
+  // False if no more can be accepted for now.
+  bool accept_one();
+  [[nodiscard]] bool must_wait_for_descriptors();
+  void rest(Duration time);
   void shed(int error);
 
   Socket socket_;
@@ -55,6 +60,7 @@ class Listener {
   bool owns_file_ = false;
   Loop* loop_ = nullptr;
   Time next_warning_;
+  Time last_accept_;
   Callback<Socket> accepted_;
   Handle<uv_poll_s> poll_;
   std::unique_ptr<Timer> rest_;

@@ -17,9 +17,12 @@ namespace pgbraid::proxy {
 class PendingLogins {
  public:
   explicit PendingLogins(net::Loop& loop);
+  PendingLogins(const PendingLogins&) = delete;
+  PendingLogins& operator=(const PendingLogins&) = delete;
+  ~PendingLogins();
 
   void add(std::unique_ptr<ClientLogin> login);
-  void erase(const ClientLogin& login) { logins_.erase(login.id()); }
+  void erase(const ClientLogin& login);
   [[nodiscard]] std::size_t size() const { return logins_.size(); }
 
  private:
