@@ -9,6 +9,7 @@
 #include <set>
 
 #include "check_report.h"
+#include "hash_probe.h"
 #include "pgbraid/auth/secret.h"
 #include "probe.h"
 
@@ -23,15 +24,26 @@ bool is_hash(std::string_view secret) {
 
 // Whether the error would be the same in every database of that server.
 bool is_about_password(std::string_view error) {
-  return error.find("password") != std::string_view::npos &&
-         error.find("database \"") == std::string_view::npos;
+  const auto says = [error](std::string_view part) { return error.find(part) != error.npos; };
+  return (says("password") || says("SCRAM secret")) && !says("database \"");
+}
+
+// Whether clients may send the password itself, which the pooler then uses in place of a hash.
+bool learns_passwords(const config::Snapshot& snapshot) {
+  const auto sends = [](config::AuthType method) {
+    using enum config::AuthType;
+    return method == kPlain || method == kPam || method == kLdap;
+  };
+  return sends(snapshot.settings.auth_type) ||
+         std::any_of(snapshot.hba.begin(), snapshot.hba.end(),
+                     [&](const config::HbaRule& rule) { return sends(rule.method); });
 }
 
 bool is_missing_database(std::string_view error) {
-  return error.find("FATAL:  database \"") != std::string_view::npos;
+  return error.starts_with("FATAL:  database \"") || error.starts_with("database \"");
 }
 
-// Tries every host of every database, and on each server every user whose password is known.
+// Tries every host of every database, and on each server every user whose secret is stored.
 //
 // A user need not be welcome everywhere, so only a wrong password is a problem at once. Other
 // refusals count if they leave a database with no user, or in the end a user with no database.
@@ -44,6 +56,7 @@ class Checker {
                               snapshot.settings.auth_type == config::AuthType::kCert;
     for (const auto& [user, secret] : snapshot.userlist) {
       if (secret.empty() ? passwordless : !is_hash(secret)) listed_.push_back({user, secret});
+      if (is_hash(secret) && !learns_passwords(snapshot)) hashed_.emplace(user, secret);
     }
     std::sort(listed_.begin(), listed_.end(),
               [](const Account& a, const Account& b) { return a.user < b.user; });
@@ -64,7 +77,7 @@ class Checker {
       if (admitted_.contains(user)) continue;
       report_.set_subject("user " + user);
       // The console's users often have no role, and `*` leads to databases that were not tried.
-      if (uses_console(user) || snapshot_.fallback) {
+      if (uses_console(user) || (snapshot_.fallback && !is_about_password(cause))) {
         report_.warning(cause);
       } else {
         report_.problem(cause);
@@ -77,6 +90,7 @@ class Checker {
   // What is known of one host and port. Many databases may share it.
   struct Server {
     Result<> reached;
+    bool accepts_a_hash = false;
     std::set<std::string>
         settled;  // Listed users who have logged in, or whose failure is reported.
     std::map<std::string, std::string> bad_passwords;  // Listed user to error.
@@ -97,8 +111,10 @@ class Checker {
       if (!knock.answers()) site.server.reached = knock.connect();
     }
     if (!site.server.reached) return report_.problem(site.server.reached.error());
+    const Result<bool> has_hashed_user = check_hashed_users(site);
+    if (!has_hashed_user) return report_.problem(has_hashed_user.error());
     if (accounts.empty()) {
-      return report_.ok("the server answers; no login was tried, as no plain password is stored");
+      return report_.ok("the server answers; no query was tried, as no plain password is stored");
     }
 
     std::map<std::string, std::string> errors;  // By user.
@@ -115,8 +131,38 @@ class Checker {
     }
     std::set<std::string_view> reported;
     for (const auto& [user, error] : errors) {
-      if (reported.insert(error).second) report_.problem(error);
+      if (*has_hashed_user) {
+        refused_[user] = error;
+      } else if (reported.insert(error).second) {
+        report_.problem(error);
+      }
     }
+  }
+
+  // Says whether the server has accepted one of them. An error holds for the whole database.
+  Result<bool> check_hashed_users(const Site& site) {
+    const auto probe = [&](const Account& account) {
+      return probe_with_hash(snapshot_, site.endpoint, site.database.dbname, account)
+          .map([&](const std::string& found) { report_.ok(found); });
+    };
+    if (!site.database.user.empty()) {
+      const Account forced = account_at(site.database, site.database.user);
+      if (!is_hash(forced.password) || learns_passwords(snapshot_)) return false;
+      return probe(forced).map([] { return true; });
+    }
+    for (const auto& [user, secret] : hashed_) {
+      if (site.server.settled.contains(user)) continue;
+      const Result<> tried = probe({user, secret});
+      if (!tried && is_missing_database(tried.error())) return fail(tried.error());
+      if (tried || is_about_password(tried.error())) site.server.settled.insert(user);
+      if (tried) {
+        admitted_.insert(user);
+        site.server.accepts_a_hash = true;
+      } else {
+        refused_[user] = tried.error();
+      }
+    }
+    return site.server.accepts_a_hash;
   }
 
   // A wrong password is sent only once to a server, whose log would otherwise look like an attack.
@@ -252,7 +298,8 @@ class Checker {
 
   const config::Snapshot& snapshot_;
   CheckReport report_;
-  std::vector<Account> listed_;  // The users of auth_file that can be tried.
+  std::vector<Account> listed_;                // The users of auth_file that libpq can log in as.
+  std::map<std::string, std::string> hashed_;  // Its other users, and their secrets.
   std::map<std::pair<std::string, int>, Server> servers_;
   std::set<std::string> admitted_;                     // Listed users who have logged in somewhere.
   std::map<std::string, std::string> refused_;         // Listed user to the latest refusal.

@@ -94,6 +94,8 @@ Result<Step> Responder::continue_scram(std::string_view message, Buffer& out) {
     }
     derivation_ = {credentials_.password, std::move(salt), iterations};
     keys = cached_keys(derivation_);
+  } else if (keys->client_key.empty()) {
+    return fail(std::string(kSameSecretWithoutKey));
   }
   state_ = State::kKeys;
   return keys ? on_keys(*keys, out) : Step::kKeys;

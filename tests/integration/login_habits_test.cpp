@@ -198,5 +198,30 @@ TEST(Check, TriesEveryUserAndNamesTheCause) {
   }
 }
 
+TEST(Check, TriesStoredHashesToo) {
+  Postgres server({.hba = "host all alice,bob 127.0.0.1/32 md5"});
+  const std::string md5 = set_password(server, "alice", "right", "md5");
+  const std::string stale = set_password(server, "bob", "old");
+  const std::string scram = set_password(server, "bob", "right");
+  const Launch launch;
+  launch.configure(fmt::format("[databases]\ntest = host=127.0.0.1 port={}", server.port()));
+  const std::string other_md5 = "md5" + std::string(32, '0');
+  const std::tuple<Parameters, int, const char*> cases[] = {
+      {{{"alice", md5}}, 0, "logged in as alice"},
+      {{{"bob", scram}, {"app", stale}}, 0, "the same SCRAM secret for bob"},
+      {{{"alice", other_md5}, {"bob", scram}}, 1, "password authentication failed"},
+      {{{"alice", md5}, {"bob", stale}},
+       1,
+       "user bob: server login failed: the server holds another"},
+      {{{"bob", other_md5}}, 1, "wrong password type"}};
+  for (const auto& [secrets, expected, says] : cases) {
+    write_file(launch.directory / "users", userlist_of(secrets));
+    const auto [status, report] = run(launch.command({"check"}));
+    EXPECT_EQ(status, expected) << report;
+    EXPECT_PRED2(contains, report, says);
+  }
+  EXPECT_FALSE(contains(server.log(), "authentication failed for user \"bob\""));
+}
+
 }  // namespace
 }  // namespace pgbraid::test

@@ -13,6 +13,11 @@
 
 namespace pgbraid::auth {
 
+// The error for credentials that have a SCRAM verifier and no key, once the server has shown that
+// verifier's salt. No proof is sent, so this compares secrets without a failed login.
+inline constexpr std::string_view kSameSecretWithoutKey =
+    "the server holds the same SCRAM secret, but its key is not known";
+
 // Answers a server's Authentication messages, up to AuthenticationOk.
 //
 // Invariant: a server gets one exchange. Once SCRAM has begun, only the server's own proof leads

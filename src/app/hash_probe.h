@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "probe.h"
+
+namespace pgbraid::app {
+
+// Tries an account whose stored secret is an MD5 hash or a SCRAM secret, which libpq cannot use,
+// with the pooler's own login. Gives what was found, or why the pooler could not log in.
+//
+// A SCRAM secret logs in only with a client's key, so it is just compared with the server's.
+[[nodiscard]] Result<std::string> probe_with_hash(const config::Snapshot& snapshot,
+                                                  const config::Endpoint& endpoint,
+                                                  const std::string& dbname,
+                                                  const Account& account);
+
+}  // namespace pgbraid::app
