@@ -21,7 +21,7 @@ pgbraid_module(auth ABOVE wire USES OpenSSL::Crypto PkgConfig::idn PkgConfig::pa
 pgbraid_module(session ABOVE wire catalog stats)
 pgbraid_module(batch ABOVE session)
 pgbraid_module(notify ABOVE wire sql)
-pgbraid_module(pool ABOVE base)
+pgbraid_module(pool ABOVE base USES Boost::headers)
 pgbraid_module(routing ABOVE config USES absl::strings)
 pgbraid_module(net ABOVE base USES absl::any_invocable PkgConfig::uv OpenSSL::SSL spdlog::spdlog Threads::Threads)
 pgbraid_module(proxy ABOVE auth batch notify pool routing net)

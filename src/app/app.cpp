@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <exception>
 #include <iostream>
 
 #include "advice.h"
@@ -105,7 +106,19 @@ int exit_status(const Result<>& outcome) {
   return outcome ? 0 : 1;
 }
 
+// A daemon has no stderr, so the reason for an uncaught exception must reach its log.
+[[noreturn]] void log_and_abort() {
+  try {
+    if (const auto thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    net::log::write(net::log::Level::kFatal, error.what());
+    net::log::flush();
+  }
+  std::abort();
+}
+
 int serve_and_log(const Invocation& invocation) {
+  std::set_terminate(log_and_abort);
   Result<> served;
   try {
     served = serve(invocation);

@@ -124,6 +124,8 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
     {"server_connects_total", "Servers opened.", kCounter, kCounted<Count::kServerConnects>},
     {"server_connect_failures_total", "Failed attempts to open a server.", kCounter,
      kCounted<Count::kServerConnectFailures>},
+    {"assertion_failures_total", "Connections closed because of a bug in pgbraid.", kCounter,
+     kCounted<Count::kAssertionFailures>},
 };
 
 inline constexpr std::pair<std::string_view, Count> kFallbackCauses[] = {

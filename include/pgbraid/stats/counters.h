@@ -40,6 +40,7 @@ enum class Count : std::uint8_t {
   kFailoverLostBytes,
   kServerConnects,
   kServerConnectFailures,
+  kAssertionFailures,
   kEnd,
 };
 
