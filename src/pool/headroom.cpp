@@ -6,6 +6,10 @@ namespace pgbraid::pool {
 namespace {
 
 constexpr Duration kLately = std::chrono::milliseconds(50);
+// A stream that has gone on for kStreamSeen of a wait may pause for kStreamBreak, as it does on a
+// busy machine. Long work that took the last member then would not soon give it back.
+constexpr Duration kStreamSeen = std::chrono::milliseconds(10);
+constexpr Duration kStreamBreak = std::chrono::milliseconds(250);
 constexpr Duration kLongestInterval = std::chrono::seconds(1);
 // Shared records are rewritten only when this stale, which keeps their cache lines shared.
 constexpr Duration kStale = std::chrono::milliseconds(5);
@@ -22,14 +26,17 @@ void Headroom::Arrivals::note(Time now) {
   const Time before = last_;
   if (before >= now - kStale) return;
   last_ = now;
+  if (before > now - kLately) last_in_stream_ = now;
   if (before < now - kLongestInterval) return;
   // Random arrivals often leave a gap of a few times the last one.
   const Time until = now + std::min(4 * (now - before), kLongestInterval);
   if (until > expected_until_.load()) expected_until_ = until;
 }
 
-bool Headroom::Arrivals::expected(bool heavy_work_moves, Time now) const {
-  return last() > now - kLately || (heavy_work_moves && now < expected_until_.load());
+bool Headroom::Arrivals::expected(bool heavy_work_moves, Time since, Time now) const {
+  return last() > now - kLately ||
+         last_in_stream_.load() > std::max(since + kStreamSeen, now - kStreamBreak) ||
+         (heavy_work_moves && now < expected_until_.load());
 }
 
 bool Headroom::loud(const Tenant& tenant, Time now) {
@@ -63,18 +70,20 @@ void Headroom::observe(const Waiter& waiter, const Tenant* tenant, Time now) {
   seen.arrivals.note(now);
 }
 
-Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, Time now) {
+Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, Time since,
+                                  Time now) {
   const bool moving = moves(long_running ? Gate::kLong : Gate::kLoud, now);
-  const bool near_short = long_running && short_work_.expected(moving, now);
+  const bool near_short = long_running && short_work_.expected(moving, since, now);
   if (tenant == nullptr) return {long_running ? Gate::kLong : Gate::kNone, near_short};
   // A burst takes members before it has used any time.
   const int active = tenant->active();
   if (size > 0 && active >= std::max(2, size / 2))
     tenant->raise_mark(now + typical_.loud_lead(kLoudMark) + kBurstCredit);
   const bool is_loud = loud(*tenant, now);
-  const bool near_quiet = is_loud && std::ranges::any_of(quiet_, [&](const Sighting& seen) {
-                            return seen.tenant != tenant && seen.arrivals.expected(moving, now);
-                          });
+  const bool near_quiet =
+      is_loud && std::ranges::any_of(quiet_, [&](const Sighting& seen) {
+        return seen.tenant != tenant && seen.arrivals.expected(moving, since, now);
+      });
   if (long_running) return {Gate::kLong, near_short || near_quiet};
   return {is_loud || active > 0 ? Gate::kLoud : Gate::kNone, near_quiet};
 }

@@ -65,7 +65,7 @@ Member* Lane::try_acquire(Waiter& waiter, Time now) {
     if (tenant && tenant->rate_limited()) return nullptr;
     Headroom& headroom = pool_->headroom_;
     const int size = unpinned_capacity();
-    const auto verdict = headroom.judge(waiter.long_running, tenant.get(), size, now);
+    const auto verdict = headroom.judge(waiter.long_running, tenant.get(), size, now, now);
     counted = verdict.counted;
     if (!headroom.enter(counted, verdict.guarded ? size : 0)) return nullptr;
     if (tenant && !tenant->take_permit()) {

@@ -130,14 +130,14 @@ Lane::Candidates Lane::candidates(Time now) {
   for (const Kind kind : kAllKinds) {
     Flow* flow = queue_.next(kind, now);
     if (flow == nullptr) continue;
+    const Time since = flow->waiters.front()->since_;
     Headroom::Verdict verdict;
     if (flow->tenant || kind == Kind::kLong) {
-      verdict =
-          pool_->headroom_.judge(kind == Kind::kLong, flow->tenant.get(), unpinned_capacity(), now);
+      verdict = pool_->headroom_.judge(kind == Kind::kLong, flow->tenant.get(), unpinned_capacity(),
+                                       since, now);
     }
     const Gate gate = verdict.guarded ? verdict.counted : Gate::kNone;
-    const Candidate found = {flow->rank, flow->waiters.front()->since_, gate, verdict.counted,
-                             flow};
+    const Candidate found = {flow->rank, since, gate, verdict.counted, flow};
     if (found.before(all[index(gate)])) all[index(gate)] = found;
   }
   // Behind a gate, most waiters will not go soon.

@@ -7,19 +7,23 @@
 namespace pgbraid::pool {
 namespace {
 
-constexpr Duration kSamplePeriod = Tenant::kMemory / 2;
+// A period lasts until it has enough tenants, within these bounds.
+constexpr Duration kShortestPeriod = Tenant::kMemory / 2;
+constexpr Duration kLongestPeriod = 4 * Tenant::kMemory;
 constexpr std::size_t kLeastSamples = 8;
 constexpr std::size_t kMostSamples = 1024;
 
 }  // namespace
 
 void TypicalLoad::observe(Tenant& tenant, Time now) {
-  if (tenant.sampled_at_.load(std::memory_order_relaxed) > now - kSamplePeriod) return;
+  const bool sampled = tenant.sampled_at_.load(std::memory_order_relaxed) >= period_start_.load();
+  if (sampled && now < period_end_.load()) return;
   tenant.sampled_at_.store(now, std::memory_order_relaxed);
   const std::lock_guard lock(mutex_);
-  if (now >= period_end_) end_period(now);
-  if (samples_.size() < kMostSamples)
-    samples_.push_back({tenant.load(now), tenant.usual_step(), tenant.weight()});
+  if (now >= period_end_.load()) end_period(now);
+  if (samples_.size() == kMostSamples) return;
+  samples_.push_back({tenant.load(now), tenant.usual_step(), tenant.weight()});
+  if (samples_.size() == kLeastSamples) period_end_ = period_start_.load() + kShortestPeriod;
 }
 
 void TypicalLoad::end_period(Time now) {
@@ -31,21 +35,24 @@ void TypicalLoad::end_period(Time now) {
   const bool had_band = band_.has_value();
   band_.reset();
   light_ = Duration{};
-  if (samples_.size() >= kLeastSamples && now < period_end_ + Tenant::kMemory) {
+  if (samples_.size() >= kLeastSamples && now < period_end_.load() + kLongestPeriod) {
     const double median = quantile(&Sample::load, 5);
     // A tenant's estimate of its step starts from zero, so most estimates may be too low.
     const double step = quantile(&Sample::step, 7);
     // Transactions that arrive at random give a load whose deviation is about this over four.
     const double chance = 3 * std::sqrt(median * step);
-    band_ = {Tenant::lead_of(std::max(median - chance, median / 8)), Tenant::lead_of(median),
+    // Tenants that work in bursts are mostly sampled at their lowest, so this looks higher up.
+    const double tiny = std::min(quantile(&Sample::load, 8) / 8, median);
+    band_ = {Tenant::lead_of(std::max(median - chance, tiny)), Tenant::lead_of(median),
              Tenant::lead_of(median + chance + 4 * step), quantile(&Sample::weight, 5)};
-    light_ = std::min(band_->low, Tenant::lead_of(median / 4));
+    light_ = std::min(band_->low, Tenant::lead_of(std::max(median / 4, tiny)));
   }
   median_ = band_.value_or(Band{}).median;
   high_ = band_.value_or(Band{}).high;
   if (had_band || band_) ++version_;
   samples_.clear();
-  period_end_ = now + kSamplePeriod;
+  period_start_ = now;
+  period_end_ = now + kLongestPeriod;
 }
 
 std::optional<TypicalLoad::Band> TypicalLoad::band() const {

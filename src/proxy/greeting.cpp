@@ -148,7 +148,7 @@ void Greeting::proceed() {
     // A standby may have been promoted, which it says only when next asked something.
     auto known = pool.welcome(parameters_->id());
     if (!known || known->report->standby()) continue;
-    if (check.current(now) || check.overdue(now) || !(*primary)->lane().has_idle()) {
+    if (check.current(self_.connected) || check.overdue(now) || !(*primary)->lane().has_idle()) {
       shard_ += tried;
       return finish(std::move(*known));
     }
@@ -166,8 +166,11 @@ bool Greeting::awaits_checks() {
       pool::Pool& pool = *local->shared->pool;
       LoginCheck& check = local->shared->login_check;
       if (pool.established() == 0) continue;
-      if (check.request(now)) pool.wake_all();
-      if (!check.current(now) && !check.overdue(now) && (check.running() || pool.idle() > 0))
+      // The login that asks waits too, or its first query would find the backend taken.
+      const bool asked = check.request(self_.connected);
+      if (asked) pool.wake_all();
+      if ((asked || !check.current(self_.connected)) && !check.overdue(now) &&
+          (check.running() || pool.idle() > 0))
         awaited = &check;
     }
   }
@@ -183,7 +186,7 @@ void Greeting::await_check(LoginCheck& check) {
     });
   };
   check.await(wake);
-  if (check.current(worker.now())) wake();  // Another worker has just finished it.
+  if (!check.pending()) wake();  // Another worker has just finished it.
 }
 
 // The server is the judge, and words the refusal. Clients that are already connected keep the

@@ -40,6 +40,10 @@ void InternalQuery::enqueue() {
 }
 
 void InternalQuery::on_granted(Server& server) {
+  if (settings_ && !server.fits(*settings_)) {
+    server.close("a login needs a setting that this server can no longer take");
+    return pool_->lane().requeue(*this, pool_->worker.now());
+  }
   timer_.stop();
   server_ = &server;
   if (settings_)

@@ -29,24 +29,22 @@ std::vector<session::Question> check_questions(bool with_database) {
   return questions;
 }
 
-LoginCheck::Finding read_finding(const session::RowSets& answers) {
-  const bool allowed = std::all_of(answers.begin() + 1, answers.end(), [](const auto& rows) {
-    return session::sole_value(rows) == "t";
-  });
-  return allowed ? LoginCheck::Finding::kUnchanged : LoginCheck::Finding::kRightInDoubt;
+bool allows_login(const session::RowSets& answers) {
+  return std::all_of(answers.begin() + 1, answers.end(),
+                     [](const auto& rows) { return session::sole_value(rows) == "t"; });
 }
 
 }  // namespace
 
-bool LoginCheck::current(Time now) const { return found_at_.load() > now - kFindingLasts; }
+bool LoginCheck::current(Time arrival) const { return found_at_.load() > arrival - kFindingLasts; }
 
 bool LoginCheck::overdue(Time now) const {
   return running() && started_at_.load() <= now - kCheckPatience;
 }
 
-bool LoginCheck::request(Time now) {
+bool LoginCheck::request(Time arrival) {
   State idle = State::kIdle;
-  return found_at_.load() <= now - kCheckAhead &&
+  return found_at_.load() <= arrival - kCheckAhead &&
          state_.compare_exchange_strong(idle, State::kRequested);
 }
 
@@ -60,17 +58,32 @@ void LoginCheck::start(LocalPool& pool, Time now) {
   }
   server->take(now);
   server->ask(check_questions(may_read_pg_database_), session::Settings::none(),
-              [this, &pool, server, now](const session::Answers& answers) {
-                const bool retry =
-                    !answers && (server->standing() == pool::Member::Standing::kGone ||
-                                 (answers.error().code == kInsufficientPrivilege &&
-                                  may_read_pg_database_.exchange(false)));
-                const bool same = answers && session::sole_value(answers->front()) ==
-                                                 server->backend().defaults->fingerprint();
-                if (!retry && !same && !pool.lane().close_needed(*server)) pool.shared->reconnect();
-                state_ = retry ? State::kRequested : State::kIdle;
-                record(same ? read_finding(*answers) : Finding::kNone, now);
+              [this, &pool, server](const session::Answers& answers) {
+                on_answers(pool, *server, answers);
               });
+}
+
+void LoginCheck::on_answers(LocalPool& pool, Server& server, const session::Answers& answers) {
+  State next = State::kIdle;
+  if (answers &&
+      session::sole_value(answers->front()) == server.backend().defaults->fingerprint()) {
+    right_in_doubt_ = !allows_login(*answers);
+    found_at_ = started_at_.load();
+  } else if (server.standing() == pool::Member::Standing::kGone ||
+             (!answers && answers.error().code == kInsufficientPrivilege &&
+              may_read_pg_database_.exchange(false))) {
+    next = State::kRequested;  // On another backend, or with one question fewer.
+  } else if (!pool.lane().close_needed(server)) {
+    pool.shared->reconnect();
+  }
+  state_ = next;
+  tell_waiting();
+}
+
+void LoginCheck::note_new_backend(Time now) {
+  note_accepted();
+  found_at_ = now;
+  tell_waiting();
 }
 
 void LoginCheck::await(net::Task then) {
@@ -78,11 +91,7 @@ void LoginCheck::await(net::Task then) {
   waiting_.push_back(std::move(then));
 }
 
-void LoginCheck::record(Finding finding, Time asked) {
-  if (finding != Finding::kNone) {
-    right_in_doubt_ = finding == Finding::kRightInDoubt;
-    found_at_ = asked;
-  }
+void LoginCheck::tell_waiting() {
   std::unique_lock lock(mutex_);
   std::vector<net::Task> waiting = std::exchange(waiting_, {});
   lock.unlock();

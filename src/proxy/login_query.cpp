@@ -16,7 +16,7 @@ std::optional<wire::Error> login_obstacle(const Target& target, Time arrival) {
   const LocalPool& first = *target.pools().front();
   if (first.shared->pool->paused()) return std::nullopt;
   const auto* primary = target.primary();
-  if (primary == nullptr) return std::nullopt;  // REJ
+  if (primary == nullptr) return target.rejection(arrival);
   const pool::Pool& pool = *(*primary)->shared->pool;
   if (pool.connects().rejected_since(arrival)) return unpack(pool.login_error());
   const bool follows_failover = first.shared->host != SharedPool::kAnyHost;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pgbraid/routing/same_server.h"
+
 namespace pgbraid::proxy {
 namespace {
 
@@ -33,7 +35,8 @@ int user_cap(const config::Snapshot& config, const std::string& name) {
 bool share_rows(const config::Database& one, const config::Database& other) {
   return one.dbname == other.dbname &&
          std::find_first_of(one.endpoints.begin(), one.endpoints.end(), other.endpoints.begin(),
-                            other.endpoints.end()) != one.endpoints.end();
+                            other.endpoints.end(),
+                            routing::may_be_same_server) != one.endpoints.end();
 }
 
 std::string clock_key(const config::Database& database) {

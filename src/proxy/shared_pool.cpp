@@ -49,7 +49,7 @@ session::DefaultsRef SharedPool::note_backend(const session::Report& report,
     }
   }
   if (changed && pool->established() > 0) pool->reconnect();
-  login_check.record(LoginCheck::Finding::kUnchanged, Clock::now());
+  login_check.note_new_backend(Clock::now());
   return defaults;
 }
 

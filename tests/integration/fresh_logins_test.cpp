@@ -57,7 +57,6 @@ TEST(FreshLogins, AreRefusedOnceTheRightIsLostWhileOlderClientsGoOn) {
   const Pooler pooler({.server_port = server.port()});
   const Login alice{"alice"};
   Client older = pooler.connect(alice);
-  server.sql("SELECT 1");
   const std::pair<const char*, const char*> changes[] = {
       {"ALTER ROLE alice NOLOGIN", "ALTER ROLE alice LOGIN"},
       {"REVOKE CONNECT ON DATABASE test FROM PUBLIC", "GRANT CONNECT ON DATABASE test TO PUBLIC"}};
@@ -142,6 +141,11 @@ TEST(FreshLogins, NameAServerThatStaysDownUnlessThePoolIsPaused) {
   pooler.console("RESUME");
   EXPECT_EQ(try_login(pooler).error(), "");
   EXPECT_EQ(older.read_until().rows(), "2");
+}
+
+TEST(FreshLogins, FailWhenAWatchedHostRejectsThem) {
+  const Pooler pooler({.database = "target_session_attrs=primary dbname=absent"});
+  EXPECT_EQ(try_login(pooler).code(), "3D000");
 }
 
 TEST(FreshLogins, AnAuthQueryNamesAServerThatIsDown) {

@@ -11,7 +11,8 @@ namespace pgbraid::pool {
 // Keeps a pool's last few members from loud tenants while quiet ones are coming, and from long work
 // while short work is. "Coming" means within the last 50 ms. Work that comes at longer intervals,
 // of up to a second, counts only while the heavy work keeps finishing on the other members, so a
-// request is never left standing beside an unused member.
+// request is never left standing beside an unused member. A request that has already given way to a
+// steady stream of light work also sits out a brief break in that stream.
 //
 // Shared by all workers without a lock; its records of who came may miss a racing write, which the
 // next request repairs.
@@ -28,7 +29,8 @@ class Headroom {
   void observe(const Waiter& waiter, const Tenant* tenant, Time now);
   // Notes the end of a request that was counted in `gate`.
   void note_finished(Gate gate, Time now);
-  [[nodiscard]] Verdict judge(bool long_running, Tenant* tenant, int size, Time now);
+  // `since` is when the request began to wait.
+  [[nodiscard]] Verdict judge(bool long_running, Tenant* tenant, int size, Time since, Time now);
 
   [[nodiscard]] bool has_room(Gate gate, int size) const;
   // With a `size` of zero it always succeeds.
@@ -41,10 +43,11 @@ class Headroom {
    public:
     void note(Time now);
     [[nodiscard]] Time last() const { return last_; }
-    [[nodiscard]] bool expected(bool heavy_work_moves, Time now) const;
+    [[nodiscard]] bool expected(bool heavy_work_moves, Time since, Time now) const;
 
    private:
     std::atomic<Time> last_{kLongAgo};
+    std::atomic<Time> last_in_stream_{kLongAgo};  // The last that came right after another.
     std::atomic<Time> expected_until_{kLongAgo};
   };
   struct Sighting {

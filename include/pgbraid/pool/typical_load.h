@@ -47,6 +47,8 @@ class TypicalLoad {
   void end_period(Time now);
 
   std::atomic<std::uint64_t> version_ = 0;
+  std::atomic<Time> period_start_{kLongAgo};
+  std::atomic<Time> period_end_{kLongAgo};
   // Copies of the band's figures, which are zero while there is none.
   std::atomic<Duration> light_{};
   std::atomic<Duration> median_{};
@@ -55,7 +57,6 @@ class TypicalLoad {
   mutable std::mutex mutex_;  // Guards the rest.
   std::optional<Band> band_;
   std::vector<Sample> samples_;
-  Time period_end_ = kLongAgo;
 };
 
 }  // namespace pgbraid::pool

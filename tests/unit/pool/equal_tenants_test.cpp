@@ -34,8 +34,12 @@ TEST(ManyTenants, EqualOnesWaitLittleLongerThanInOneQueue) {
     Duration work;
     unsigned workers;
   };
-  for (const auto [tenants, work, workers] :
-       {Case{1000, 10ms, 1}, {1000, 4ms, 4}, {1000, 50ms, 1}, {100, 10ms, 1}, {20, 10ms, 1}}) {
+  for (const auto [tenants, work, workers] : {Case{1000, 10ms, 1},
+                                              {1000, 4ms, 4},
+                                              {1000, 50ms, 1},
+                                              {100, 10ms, 1},
+                                              {100, 100ms, 1},
+                                              {20, 10ms, 1}}) {
     EXPECT_LE(tail_among(tenants, work, workers).count(),
               tail_among(0, work, workers).count() * 3 / 2)
         << tenants << " tenants, " << work / 1ms << " ms";
@@ -51,7 +55,10 @@ TEST(ManyTenants, AQuietOneGoesAheadOfManyLoudOnes) {
     world.run(2s);
     quiet.waits.clear();
     world.run(2s);
-    EXPECT_LT(quiet.percentile(0.99), 2ms) << work / 1ms;
+    // The others wait for nine transactions. It waits only if one of them, after a long wait, has
+    // counted as quiet too.
+    EXPECT_LT(quiet.percentile(0.8), 1ms) << work / 1ms;
+    EXPECT_LE(quiet.percentile(1), work) << work / 1ms;
   }
 }
 

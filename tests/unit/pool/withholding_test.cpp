@@ -27,6 +27,20 @@ TEST(Withholding, EndsSoonWhenLightWorkComesOnceOrSeldom) {
   }
 }
 
+TEST(Withholding, OutlastsABriefBreakInAStreamThatTheWaiterHasSeen) {
+  World world;
+  Site& site = world.site({.size = 4});
+  Crowd& dashboard = world.crowd(site, 1, {});
+  world.run(20ms);
+  Crowd& reports = world.crowd(site, 4, {.work = 1min, .long_running = true});
+  world.run(100ms);
+  dashboard.script.requests = 0;
+  world.run(200ms);
+  EXPECT_EQ(reports.holding, 3);
+  world.run(70ms);
+  EXPECT_EQ(reports.holding, 4);
+}
+
 TEST(Withholding, ProtectsAnOccasionalTenantWhileTheLoudOneKeepsMoving) {
   World world(2);
   Site& site = world.site({.size = 10});
