@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "pgbraid/admin/text.h"
+#include "pgbraid/base/text.h"
 #include "pgbraid/config/snapshot.h"
 
 namespace pgbraid::admin {
@@ -33,22 +34,6 @@ using Tokens = std::span<const Token>;
 
 bool is_word_character(char c) {
   return absl::ascii_isalnum(static_cast<unsigned char>(c)) || c == '_' || c == '.' || c == '-';
-}
-
-// Removes a quoted string from the front of `text`. A doubled quote stands for itself.
-std::optional<std::string> take_quoted(std::string_view& text) {
-  const char quote = text[0];
-  std::string result;
-  for (std::size_t i = 1; i < text.size(); ++i) {
-    const bool at_quote = text[i] == quote;
-    if (at_quote) ++i;
-    if (at_quote && (i == text.size() || text[i] != quote)) {
-      text.remove_prefix(i);
-      return result;
-    }
-    result += text[i];
-  }
-  return std::nullopt;
 }
 
 std::optional<std::vector<Token>> tokenize(std::string_view text) {

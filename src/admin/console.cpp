@@ -1,13 +1,13 @@
 #include "pgbraid/admin/console.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 #include <vector>
 
 #include "pgbraid/admin/dialogue.h"
 #include "pgbraid/admin/text.h"
 #include "pgbraid/base/hash.h"
+#include "pgbraid/base/text.h"
 #include "pgbraid/config/snapshot.h"
 #include "pgbraid/net/log.h"
 #include "pgbraid/proxy/resident.h"
@@ -146,10 +146,7 @@ void Console::Connection::operate(const Command& command) {
 }
 
 bool Console::Connection::kill_console_client(const std::string& id_text) {
-  std::uint64_t id = 0;
-  const char* const end = id_text.data() + id_text.size();
-  if (std::from_chars(id_text.data(), end, id).ptr != end) return false;
-  const auto found = console_.connections_.find(id);
+  const auto found = console_.connections_.find(parse_integer<std::uint64_t>(id_text).value_or(0));
   if (found == console_.connections_.end()) return false;
   Connection& victim = *found->second;
   const wire::Error error = refuse("admin forced disconnect").value();

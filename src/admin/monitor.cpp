@@ -17,12 +17,11 @@ void sort_rows(Rows& rows, Key key) {
   std::sort(rows.begin(), rows.end(), [&](auto& a, auto& b) { return key(a) < key(b); });
 }
 
-// Rows are large, so this moves each only once, and none if they are in order.
+// Rows are large, so their ids are sorted and then each row is moved once.
 void sort_by_id(std::vector<stats::ConnectionRow>& rows) {
   std::vector<std::pair<std::uint64_t, stats::ConnectionRow*>> order;
   order.reserve(rows.size());
   for (stats::ConnectionRow& row : rows) order.emplace_back(row.id, &row);
-  if (std::is_sorted(order.begin(), order.end())) return;
   std::sort(order.begin(), order.end());
   std::vector<stats::ConnectionRow> sorted;
   sorted.reserve(rows.size());

@@ -28,7 +28,7 @@ bool is_readable_file(const std::string& path) {
 
 Result<std::string> SettingChanger::set(const config::Snapshot& running, const std::string& name,
                                         const std::string& value) {
-  const std::string setting = config::lower(name);
+  const std::string setting = lower(name);
   const auto other_half = other_half_of(setting);
   const auto held = other_half ? held_.find(*other_half) : held_.end();
 

@@ -32,14 +32,6 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
 }
 
-std::string lower(std::string_view text) {
-  std::string out(text);
-  for (char& c : out) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return out;
-}
-
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   for (;;) {
@@ -53,22 +45,6 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 std::string shown(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, kLongestShown),
                      text.size() > kLongestShown ? "..." : "");
-}
-
-std::optional<std::string> take_quoted(std::string_view& in) {
-  const char quote = in.front();
-  std::string out;
-  for (std::size_t i = 1; i < in.size(); ++i) {
-    if (in[i] == quote) {
-      ++i;
-      if (i == in.size() || in[i] != quote) {
-        in.remove_prefix(i);
-        return out;
-      }
-    }
-    out += in[i];
-  }
-  return std::nullopt;
 }
 
 std::string suggestion(std::string_view name, const std::vector<std::string_view>& candidates) {

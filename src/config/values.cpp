@@ -106,15 +106,14 @@ Result<> read_value(std::string_view text, Bounds bounds, int& out) {
     base = digits[1] == 'x' || digits[1] == 'X' ? 16 : 8;
     if (base == 16) digits.remove_prefix(2);
   }
-  int number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
-  if (bounds.min < 0) number = std::max(number, 0);
-  if (error != std::errc{} || end != digits.end() || number < bounds.min || number > bounds.max) {
+  auto number = parse_integer<int>(digits, base);
+  if (number && bounds.min < 0) number = std::max(*number, 0);
+  if (!number || *number < bounds.min || *number > bounds.max) {
     return expected_value(fmt::format("a whole number from {} to {}{}", std::max(bounds.min, 0),
                                       bounds.max, base == 8 ? " (a leading 0 means octal)" : ""),
                           text);
   }
-  out = number;
+  out = *number;
   return {};
 }
 

@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 
 #include "open_poll.h"
+#include "pgbraid/base/text.h"
 #include "pgbraid/net/descriptors.h"
 #include "pgbraid/net/log.h"
 
@@ -44,12 +44,7 @@ Result<> remove_stale_socket(const Address& address) {
 }
 
 Result<gid_t> group_id(const std::string& name) {
-  gid_t id = 0;
-  const char* end = name.data() + name.size();
-  if (const auto read = std::from_chars(name.data(), end, id);
-      read.ptr == end && read.ec == std::errc()) {
-    return id;
-  }
+  if (const auto id = parse_integer<gid_t>(name)) return *id;
   if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
   return fail(fmt::format("group \"{}\" does not exist", name));
 }

@@ -124,7 +124,7 @@ class Outlet final : public spdlog::sinks::sink {
       ident_ = to.options.syslog_ident;
       openlog(ident_.c_str(), LOG_PID, to.facility);
     }
-    syslog(to.facility | kPriorities[static_cast<int>(level)], "%s", escaped(text, false).c_str());
+    syslog(to.facility | kPriorities[static_cast<int>(level)], "%s", escaped(text).c_str());
   }
 
   std::mutex mutex_;

@@ -1,39 +1,34 @@
 #include "log_line.h"
 
-#include <openssl/asn1.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <boost/locale/utf.hpp>
 #include <ctime>
+#include <nlohmann/json.hpp>
 
 namespace pgbraid::net::log {
 
-std::string escaped(std::string_view text, bool json) {
-  const auto plain = [json](char c) {
-    return c >= ' ' && c <= '~' && !(json && (c == '"' || c == '\\'));
-  };
-  if (std::all_of(text.begin(), text.end(), plain)) return std::string(text);
+std::string escaped(std::string_view text) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string out;
-  out.reserve(text.size());
   while (!text.empty()) {
-    const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
-    unsigned long code = 0;
-    const int size = UTF8_getc(bytes, static_cast<int>(text.size()), &code);
-    if (size <= 0 || code > 0x10ffff) {
-      out += json ? "\\ufffd" : fmt::format("\\x{:02x}", bytes[0]);
-      text.remove_prefix(1);
-      continue;
-    }
-    if (code == '\n') {
+    const char* next = text.begin();
+    const auto code = boost::locale::utf::utf_traits<char>::decode(next, text.end());
+    if (!boost::locale::utf::is_valid_codepoint(code)) {
+      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      next = text.begin() + 1;
+    } else if (code == '\n') {
       out += "\\n";
-    } else if (code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029) {
+    } else if (code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029 ||
+               code == 0xfffd) {
       out += fmt::format("\\u{:04x}", code);
     } else {
-      if (json && (code == '"' || code == '\\')) out += '\\';
-      out += text.substr(0, size);
+      out.append(text.begin(), next);
     }
-    text.remove_prefix(size);
+    text = {next, text.end()};
   }
   return out;
 }
@@ -49,10 +44,11 @@ std::string format_line(std::chrono::system_clock::time_point time, Level level,
   const auto millisecond = time.time_since_epoch() / std::chrono::milliseconds(1) % 1000;
   const std::string stamp = fmt::format("{}.{:03} {}", date.data(), millisecond, local.tm_zone);
   const char* name = kLevels[static_cast<std::size_t>(level)];
-  if (!json) return fmt::format("{} [{}] {} {}\n", stamp, getpid(), name, escaped(text, false));
-  return fmt::format(R"({{"timestamp":"{}","pid":{},"level":"{}","message":"{}"}})"
-                     "\n",
-                     stamp, getpid(), name, escaped(text, true));
+  if (!json) return fmt::format("{} [{}] {} {}\n", stamp, getpid(), name, escaped(text));
+  using Json = nlohmann::ordered_json;
+  const Json line{{"timestamp", stamp}, {"pid", getpid()}, {"level", name}, {"message", text}};
+  // JSON lets some line separators stand unescaped. escaped() writes them in a form that it allows.
+  return escaped(line.dump(-1, ' ', false, Json::error_handler_t::replace)) + '\n';
 }
 
 }  // namespace pgbraid::net::log

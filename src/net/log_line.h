@@ -8,8 +8,8 @@
 
 namespace pgbraid::net::log {
 
-// `text` as valid UTF-8 with no control character; with `json`, fit to go between quotes.
-[[nodiscard]] std::string escaped(std::string_view text, bool json);
+// Returns `text` as valid UTF-8 on one line, with escapes for bad bytes and control characters.
+[[nodiscard]] std::string escaped(std::string_view text);
 
 // A whole line, with its newline.
 [[nodiscard]] std::string format_line(std::chrono::system_clock::time_point time, Level level,

@@ -32,6 +32,15 @@ bool Timer::active() const {
   return uv_is_active(reinterpret_cast<const uv_handle_t*>(handle_.get())) != 0;
 }
 
+Pending call_soon(Loop& loop, Task task) {
+  struct Call final : Operation, Timer {
+    using Timer::Timer;
+  };
+  auto call = std::make_unique<Call>(loop, std::move(task));
+  call->start(Duration::zero());
+  return call;
+}
+
 SignalWatcher::SignalWatcher(Loop& loop, int signal, Task callback)
     : handle_(allocate_handle<uv_signal_t>()), callback_(std::move(callback)) {
   uv_signal_init(loop.raw(), handle_.get());

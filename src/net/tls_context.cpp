@@ -1,19 +1,15 @@
 #include <fmt/core.h>
 #include <openssl/err.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <bit>
 
+#include "pgbraid/base/text.h"
 #include "pgbraid/net/tls.h"
 #include "tls_session.h"
 
 namespace pgbraid::net {
 namespace {
-
-bool same_word(std::string_view word, std::string_view other) {
-  return word.size() == other.size() && strncasecmp(word.data(), other.data(), word.size()) == 0;
-}
 
 tl::unexpected<std::string> rejected(std::string_view what, std::string_view value) {
   return fail(fmt::format("cannot use TLS {} \"{}\": {}", what, value, take_tls_error()));
@@ -32,7 +28,7 @@ Result<unsigned> parse_protocols(std::string_view list) {
     const bool without = word.starts_with('!');
     if (without) word.remove_prefix(1);
     const auto* known = std::find_if(std::begin(kNames), std::end(kNames),
-                                     [&](const auto& name) { return same_word(name.first, word); });
+                                     [&](const auto& name) { return name.first == lower(word); });
     if (known == std::end(kNames)) return fail(fmt::format("unknown TLS protocol \"{}\"", word));
     if (without && versions == 0) versions = 15;
     versions = without ? versions & ~known->second : versions | known->second;
@@ -59,7 +55,7 @@ Result<> use_ciphers(SSL_CTX* context, const TlsOptions& options) {
       {"secure", kUsual}, {"fast", kUsual},    {"all", "ALL:!aNULL"}};
   const char* list = options.ciphers.c_str();
   for (const auto& [name, meaning] : kNames) {
-    if (same_word(name, options.ciphers)) list = meaning;
+    if (name == lower(options.ciphers)) list = meaning;
   }
   // The usual list is the one the system's openssl.cnf has already chosen.
   if (list != kUsual && SSL_CTX_set_cipher_list(context, list) != 1) {
@@ -73,15 +69,16 @@ Result<> use_ciphers(SSL_CTX* context, const TlsOptions& options) {
 }
 
 Result<> use_key_exchange(SSL_CTX* context, const TlsOptions& options) {
-  if (same_word(options.dh_params, "auto") || same_word(options.dh_params, "legacy")) {
+  const std::string dh_params = lower(options.dh_params);
+  if (dh_params == "auto" || dh_params == "legacy") {
     SSL_CTX_set_dh_auto(context, 1);
-  } else if (!same_word(options.dh_params, "none") && !options.dh_params.empty()) {
+  } else if (dh_params != "none" && !dh_params.empty()) {
     return fail(fmt::format("TLS DH parameters must be none, auto or legacy, not \"{}\"",
                             options.dh_params));
   }
   std::string curves = options.ecdh_curve;
   // In PgBouncer `none` names no curve, which leaves OpenSSL its own choice as `auto` does.
-  if (curves.empty() || same_word(curves, "auto") || same_word(curves, "none")) return {};
+  if (curves.empty() || lower(curves) == "auto" || lower(curves) == "none") return {};
   std::replace(curves.begin(), curves.end(), ',', ':');
   if (SSL_CTX_set1_groups_list(context, curves.c_str()) != 1) return rejected("curve", curves);
   return {};

@@ -204,7 +204,6 @@ void take_census(Shared& shared, stats::Detail detail,
     count_worker(worker, census->detail, part);
     std::vector<std::uint64_t> ids;
     if (census->detail.clients) ids = worker.resident_ids();
-    std::sort(ids.rbegin(), ids.rend());  // Ids are cheaper to put in order than rows.
     part.clients.reserve(ids.size());
     describe_clients(worker, census, std::move(ids));
   });

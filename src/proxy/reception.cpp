@@ -27,15 +27,6 @@ FoundUser read_user(const session::Answers& answers) {
   return UserSecret{std::move(name), row[1].value_or("")};
 }
 
-// Gives a result on the next turn of the loop, unless it is dropped first.
-class Later final : public net::Operation {
- public:
-  Later(net::Loop& loop, net::Task task) : timer_(loop, std::move(task)) { timer_.start({}); }
-
- private:
-  net::Timer timer_;
-};
-
 template <typename Kind>
 void move_in(Worker& worker, Admitted admitted, Identity&& identity) {
   const std::uint64_t id = admitted.id;
@@ -64,7 +55,7 @@ std::shared_ptr<const net::TlsContext> Reception::client_tls() const {
 
 net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<FoundUser> done) {
   const auto fail_soon = [&](const tl::unexpected<Refusal>& refusal) {
-    return std::make_unique<Later>(
+    return net::call_soon(
         worker_.loop(), [refusal, done = std::move(done)]() mutable { call_last(done, refusal); });
   };
   auto target = Target::named(worker_, query.database, query.auth_user);

@@ -1,14 +1,12 @@
 #include "pgbraid/routing/same_server.h"
 
-#include <algorithm>
-#include <cctype>
+#include "pgbraid/base/text.h"
 
 namespace pgbraid::routing {
 namespace {
 
 std::string canonical_host(const config::Endpoint& endpoint) {
-  std::string host = endpoint.host;
-  std::ranges::transform(host, host.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::string host = lower(endpoint.host);
   if (host.ends_with('.')) host.pop_back();
   return endpoint.is_unix() || host == "127.0.0.1" || host == "::1" ? "localhost" : host;
 }

@@ -1,6 +1,6 @@
 #include "pgbraid/routing/sample.h"
 
-#include <charconv>
+#include "pgbraid/base/text.h"
 
 namespace pgbraid::routing {
 namespace {
@@ -11,9 +11,7 @@ constexpr Duration kRefusedFactRetry = std::chrono::minutes(1);
 constexpr std::size_t kTimelineDigits = 8;
 
 std::optional<std::uint32_t> read_hex(std::string_view text) {
-  std::uint32_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, 16);
-  return error == std::errc{} && end == text.end() ? std::optional(value) : std::nullopt;
+  return parse_integer<std::uint32_t>(text, 16);
 }
 
 std::optional<Lsn> read_lsn(std::string_view text) {

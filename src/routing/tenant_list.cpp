@@ -45,7 +45,7 @@ Result<Row> split_row(const config::Line& line) {
   Row row{line.number, separator_of(line.text), {}};
   for (std::string_view rest = line.text; !rest.empty();) {
     rest.remove_prefix(std::min(rest.find_first_not_of(' '), rest.size()));
-    const auto quoted = rest.starts_with('"') ? config::take_quoted(rest) : std::nullopt;
+    const auto quoted = rest.starts_with('"') ? take_quoted(rest) : std::nullopt;
     if (!quoted && rest.starts_with('"')) return bad_row(row.line, "a quote is never closed");
     const std::size_t end = std::min(rest.find(row.separator), rest.size());
     const std::string_view bare = config::trim(rest.substr(0, end));
@@ -89,7 +89,7 @@ Result<Rows> split_rows(std::string_view text) {
 // Tells a column's name from what stands in for a size that is missing or mistyped.
 bool is_column_name(const std::string& cell) {
   static const std::regex kNoName(R"(.*\d.*|[-#?].*|n/?a|nan|null|none|inf(inity)?|)");
-  return !matches(config::lower(cell), kNoName);
+  return !matches(lower(cell), kNoName);
 }
 
 // The first row with two cells is a header if its second is a name and tenants follow. Titles may
@@ -160,7 +160,7 @@ Result<ListedTenant> read_tenant(const Row& row, DecimalMark mark) {
 
 bool ends_with_total(const std::vector<ListedTenant>& tenants) {
   const ListedTenant& last = tenants.back();
-  if (tenants.size() < 3 || !last.size || !config::lower(last.key).ends_with("total")) return false;
+  if (tenants.size() < 3 || !last.size || !lower(last.key).ends_with("total")) return false;
   double others = -*last.size;
   for (const ListedTenant& tenant : tenants) others += tenant.size.value_or(0);
   return std::abs(others - *last.size) < 0.01;

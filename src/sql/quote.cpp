@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pgbraid/base/text.h"
 #include "pgbraid/sql/lexer.h"
 
 namespace pgbraid::sql {
@@ -22,13 +23,9 @@ void trim_front(std::string_view& text) {
 std::optional<std::string> take_list_item(std::string_view& list) {
   std::string name;
   if (list.starts_with('"')) {
-    while (list.starts_with('"')) {
-      const std::size_t close = list.find('"', 1);
-      if (close == std::string_view::npos) return std::nullopt;
-      name += list.substr(1, close - 1);
-      list.remove_prefix(close + 1);
-      if (list.starts_with('"')) name += '"';
-    }
+    auto quoted = take_quoted(list);
+    if (!quoted) return std::nullopt;
+    name = std::move(*quoted);
   } else {
     while (!list.empty() && list.front() != ',' && !is_blank(list.front())) {
       name += to_lower(list.front());

@@ -1,9 +1,9 @@
 #include "settings.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
+#include "pgbraid/base/text.h"
 #include "pgbraid/sql/quote.h"
 #include "pgbraid/sql/references.h"
 
@@ -24,20 +24,13 @@ Operand take_decoded(Cursor& cursor) {
   return decoded.exact ? literal(std::move(decoded.text)) : Operand{};
 }
 
-std::optional<std::int32_t> small_integer(std::string_view digits) {
-  std::int32_t value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (error != std::errc{} || end != digits.data() + digits.size()) return std::nullopt;
-  return value;
-}
-
 // The server prints a 32-bit integer afresh, and keeps any other number as it was written.
 Operand take_number(Cursor& cursor) {
   const bool negative = cursor.take('-');
   if (!negative) cursor.take('+');
   if (!cursor.take_if(cursor.token().kind == Token::Kind::kNumber)) return {};
   const std::string_view digits = cursor.previous().text;
-  if (const auto value = small_integer(digits)) {
+  if (const auto value = parse_integer<std::int32_t>(digits)) {
     return literal(std::to_string(negative ? -*value : *value));
   }
   return literal((negative ? "-" : "") + std::string(digits));
@@ -186,7 +179,7 @@ Operand take_text_argument(Cursor& cursor) {
   if (!token) return {};
   if (token->is("null")) return default_value();
   if (token->kind == Token::Kind::kParameter) {
-    const int number = small_integer(token->text.substr(1)).value_or(0);
+    const int number = parse_integer<std::int32_t>(token->text.substr(1)).value_or(0);
     return number > 0 ? Operand{Operand::Kind::kParameter, {}, number} : Operand{};
   }
   if (token->kind != Token::Kind::kString) return {};

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "pgbraid/base/text.h"
 #include "pgbraid/wire/reader.h"
 #include "pgbraid/wire/writer.h"
 
@@ -14,12 +15,6 @@ namespace pgbraid::wire {
 namespace {
 
 constexpr std::size_t kOpeningHeaderSize = 8;
-
-std::string folded(std::string_view text) {
-  std::string lower(text);
-  absl::AsciiStrToLower(&lower);
-  return lower;
-}
 
 tl::unexpected<Error> bad_startup(const char* code, std::string message) {
   return tl::unexpected(Error{code, std::move(message)});
@@ -44,7 +39,7 @@ std::vector<std::string> split_words(std::string_view text) {
 // PostgreSQL takes `database`, or a boolean cut to any length that leaves no doubt.
 std::optional<Replication> read_replication(std::string_view text) {
   if (text == "database") return Replication::kLogical;
-  const std::string word = folded(text);
+  const std::string word = lower(text);
   const auto starts = [&word](std::string_view whole) { return whole.starts_with(word); };
   if (word.empty() || word == "o") return std::nullopt;
   if (starts("true") || starts("yes") || starts("on") || starts("1")) return Replication::kPhysical;
@@ -57,15 +52,16 @@ Parameters last_of_each(Parameters all) {
   absl::flat_hash_set<std::string> seen;
   Parameters kept;
   for (auto it = all.rbegin(); it != all.rend(); ++it) {
-    if (seen.insert(folded(it->name)).second) kept.push_back(std::move(*it));
+    if (seen.insert(lower(it->name)).second) kept.push_back(std::move(*it));
   }
   std::reverse(kept.begin(), kept.end());
   return kept;
 }
 
-// The folded names that PgBouncer applies whatever it is told to ignore. Applications rely on it.
+// The lower-case names that PgBouncer applies whatever it is told to ignore. Applications rely on
+// it.
 absl::flat_hash_set<std::string> tracked_names(std::string_view extra) {
-  absl::flat_hash_set<std::string> names = absl::StrSplit(folded(extra), absl::ByAnyChar(", \t\""));
+  absl::flat_hash_set<std::string> names = absl::StrSplit(lower(extra), absl::ByAnyChar(", \t\""));
   names.insert({"application_name", "client_encoding", "datestyle", "standard_conforming_strings",
                 "timezone"});
   return names;
@@ -76,9 +72,9 @@ Result<Parameters> applied_settings(std::string_view options, Parameters own,
                                     std::span<const std::string> ignored,
                                     std::string_view extra_tracked) {
   absl::flat_hash_set<std::string> dropped;
-  for (const auto& name : ignored) dropped.insert(folded(name));
+  for (const auto& name : ignored) dropped.insert(lower(name));
   const auto tracked = tracked_names(extra_tracked);
-  const auto untracked = [&](const Parameter& one) { return !tracked.contains(folded(one.name)); };
+  const auto untracked = [&](const Parameter& one) { return !tracked.contains(lower(one.name)); };
 
   auto settings = split_options(options);
   if (dropped.contains("options")) {
@@ -88,7 +84,7 @@ Result<Parameters> applied_settings(std::string_view options, Parameters own,
   if (!settings) return settings;
   std::move(own.begin(), own.end(), std::back_inserter(*settings));
   std::erase_if(*settings, [&](const Parameter& one) {
-    return dropped.contains(folded(one.name)) && untracked(one);
+    return dropped.contains(lower(one.name)) && untracked(one);
   });
   return last_of_each(std::move(*settings));
 }

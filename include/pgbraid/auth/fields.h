@@ -1,8 +1,9 @@
 #pragma once
 
-#include <charconv>
 #include <optional>
 #include <string_view>
+
+#include "pgbraid/base/text.h"
 
 // Pieces of the texts that SCRAM's secrets and messages are made of.
 namespace pgbraid::auth {
@@ -16,11 +17,8 @@ inline std::string_view take_field(std::string_view& text, char separator) {
 }
 
 [[nodiscard]] inline std::optional<int> read_positive(std::string_view digits) {
-  int number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(digits.data(), end, number);
-  if (error != std::errc() || stop != end || number <= 0) return std::nullopt;
-  return number;
+  const auto number = parse_integer<int>(digits);
+  return number > 0 ? number : std::nullopt;
 }
 
 }  // namespace pgbraid::auth

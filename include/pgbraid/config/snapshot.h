@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "pgbraid/base/name_table.h"
 #include "pgbraid/config/entries.h"
 #include "pgbraid/config/hba.h"
 #include "pgbraid/config/settings.h"
@@ -18,15 +19,9 @@ namespace pgbraid::config {
 // The console's database, which no line of [databases] may take.
 inline constexpr std::string_view kConsoleDatabase = "pgbouncer";
 
-struct NameHash {
-  using is_transparent = void;
-  std::size_t operator()(std::string_view name) const {
-    return std::hash<std::string_view>{}(name);
-  }
-};
 // Can be searched with a string_view.
 template <typename T>
-using NameMap = std::unordered_map<std::string, T, NameHash, std::equal_to<>>;
+using NameMap = std::unordered_map<std::string, T, TextHash, std::equal_to<>>;
 
 using DatabasePtr = std::shared_ptr<const Database>;
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "pgbraid/base/result.h"
+#include "pgbraid/base/text.h"
 
 namespace pgbraid::config {
 
@@ -15,16 +15,11 @@ inline constexpr std::string_view kBlanks = " \t\f\v\r\n";
 inline constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 [[nodiscard]] std::string_view trim(std::string_view text);
-[[nodiscard]] std::string lower(std::string_view text);
 // Trimmed pieces, empty ones included.
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
 
 // In double quotes, escaped and cut to a length that suits a log line.
 [[nodiscard]] std::string shown(std::string_view text);
-
-// Removes a quoted string, whose inner quotes are doubled, from the front of `in`.
-// Nothing if it is never closed.
-[[nodiscard]] std::optional<std::string> take_quoted(std::string_view& in);
 
 // "; did you mean "x"?" for the candidate nearest to `name`, or "" if none is near.
 [[nodiscard]] std::string suggestion(std::string_view name,

@@ -26,6 +26,10 @@ class Timer {
   Task callback_;
 };
 
+// Runs `task` on a later turn of the loop, unless the handle is dropped first. An operation whose
+// result is known at once delivers it this way, since it must not call back before it returns.
+[[nodiscard]] Pending call_soon(Loop& loop, Task task);
+
 // Calls back on the loop whenever the process receives the signal.
 class SignalWatcher {
  public:

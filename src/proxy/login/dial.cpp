@@ -63,23 +63,6 @@ class Dialer final : public net::Operation, private net::StreamHandler {
   net::Pending connecting_;
 };
 
-// Gives an answer that is known already, later, as every operation must.
-class KnownAddress final : public net::Operation {
- public:
-  KnownAddress(net::Loop& loop, Result<net::Address> address, net::Resolver::Resolved done)
-      : address_(std::move(address)), done_(std::move(done)), soon_(loop, [this] {
-          const auto listed = [](const net::Address& one) { return std::vector{one}; };
-          std::exchange(done_, nullptr)(address_.map(listed));
-        }) {
-    soon_.start(Duration::zero());
-  }
-
- private:
-  Result<net::Address> address_;
-  net::Resolver::Resolved done_;
-  net::Timer soon_;
-};
-
 }  // namespace
 
 net::Pending dial(net::Loop& loop, Route route, net::Callback<Dialed> done) {
@@ -93,7 +76,10 @@ net::Pending locate(net::Loop& loop, net::Resolver& resolver, const config::Endp
                             std::move(done));
   }
   const std::string path = endpoint.host + "/.s.PGSQL." + std::to_string(endpoint.port);
-  return std::make_unique<KnownAddress>(loop, net::Address::unix_path(path), std::move(done));
+  auto found = net::Address::unix_path(path).map([](auto one) { return std::vector{one}; });
+  return net::call_soon(loop, [found, done = std::move(done)]() mutable {
+    std::exchange(done, nullptr)(std::move(found));
+  });
 }
 
 }  // namespace pgbraid::proxy
