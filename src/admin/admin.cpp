@@ -6,8 +6,8 @@
 
 #include "pgbraid/admin/console.h"
 #include "pgbraid/admin/http.h"
-#include "pgbraid/admin/monitor.h"
-#include "pgbraid/admin/site.h"
+#include "pgbraid/admin/http_endpoints.h"
+#include "pgbraid/admin/stats_collector.h"
 #include "pgbraid/config/snapshot.h"
 #include "pgbraid/net/log.h"
 
@@ -18,17 +18,17 @@ struct Admin::Parts {
   static constexpr auto kStopCheck = std::chrono::milliseconds(50);
   static constexpr auto kListenRetry = std::chrono::seconds(1);
 
-  Parts(net::Loop& main_loop, proxy::Control& proxy, Process process)
+  Parts(net::Loop& main_loop, proxy::Control& proxy, ProcessHooks process)
       : loop(main_loop),
         control(proxy),
-        monitor(
+        collector(
             loop, control,
             [this](stats::Snapshot& snapshot, stats::Detail detail) {
               console.add_rows(snapshot, detail);
             },
             process.on_stats),
-        console(loop, control, monitor, std::move(process)),
-        site(control, [this](stats::Detail detail) { return fetch(detail); }),
+        console(loop, control, collector, std::move(process)),
+        endpoints(control, [this](stats::Detail detail) { return fetch(detail); }),
         listen_retry(loop, [this] {
           if (listen()) listen_retry.stop();
         }) {}
@@ -41,8 +41,8 @@ struct Admin::Parts {
   std::optional<stats::Snapshot> fetch(stats::Detail detail) {
     const auto promise = std::make_shared<std::promise<stats::Snapshot>>();
     auto answer = promise->get_future();
-    on_loop(loop, interest, [this, detail, promise] {
-      monitor.observe(
+    on_loop(loop, guard, [this, detail, promise] {
+      collector.observe(
           detail, [promise](stats::Snapshot snapshot) { promise->set_value(std::move(snapshot)); });
     })();
     for (const Time deadline = Clock::now() + kFetchTimeout;
@@ -56,7 +56,7 @@ struct Admin::Parts {
     const auto config = control.config();
     const config::Settings& settings = config->settings;
     auto server = HttpServer::start(settings.metrics_addr, settings.metrics_port,
-                                    [this](std::string_view path) { return site.get(path); });
+                                    [this](std::string_view path) { return endpoints.get(path); });
     if (!server) return fail(server.error());
     http = *std::move(server);
     net::log::info("serving metrics on {} port {}", settings.metrics_addr, settings.metrics_port);
@@ -65,17 +65,17 @@ struct Admin::Parts {
 
   net::Loop& loop;
   proxy::Control& control;
-  const Interest interest = make_interest();
+  const CallbackGuard guard = make_callback_guard();
   std::atomic<bool> stopping = false;
-  Monitor monitor;
+  StatsCollector collector;
   Console console;
-  Site site;
+  HttpEndpoints endpoints;
   net::Timer listen_retry;
   std::unique_ptr<HttpServer> http;  // Last, as its threads use the rest.
 };
 
 Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, proxy::Control& control,
-                                            Process process) {
+                                            ProcessHooks process) {
   auto parts = std::make_unique<Parts>(loop, control, std::move(process));
   const auto config = control.config();
   if (const Result<> opened = config->settings.metrics_port == 0 ? Result<>() : parts->listen();
@@ -93,16 +93,16 @@ Admin::Admin(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Admin::~Admin() = default;
 
 void Admin::adopt(std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login) {
-  on_loop(parts_->loop, parts_->interest, [this](auto... arguments) {
+  on_loop(parts_->loop, parts_->guard, [this](auto... arguments) {
     parts_->console.adopt(std::move(arguments)...);
   })(std::move(stream), std::move(login));
 }
 
 void Admin::cancel(std::string key) {
-  on_loop(parts_->loop, parts_->interest,
+  on_loop(parts_->loop, parts_->guard,
           [this](const std::string& text) { parts_->console.cancel(text); })(std::move(key));
 }
 
-void Admin::begin_draining() { parts_->monitor.begin_draining(); }
+void Admin::begin_draining() { parts_->collector.begin_draining(); }
 
 }  // namespace pgbraid::admin

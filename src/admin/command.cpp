@@ -17,7 +17,7 @@ namespace pgbraid::admin {
 namespace {
 
 using proxy::Operation;
-using Kind = Command::Kind;
+using Kind = ConsoleCommand::Kind;
 
 struct Token {
   enum class Form : std::uint8_t { kWord, kQuoted, kEquals };
@@ -95,26 +95,26 @@ auto* find_named(const Entries& entries, const Token& token) {
 
 // Each of these is given the tokens after its verb, and says whether they fit.
 
-bool parse_nothing(Tokens rest, Command& /*command*/) { return rest.empty(); }
+bool parse_nothing(Tokens rest, ConsoleCommand& /*command*/) { return rest.empty(); }
 
-bool parse_name(Tokens rest, Command& command) {
+bool parse_name(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 1 || !rest[0].is_name()) return false;
   command.name = rest[0].text;
   return true;
 }
 
-bool parse_optional_name(Tokens rest, Command& command) {
+bool parse_optional_name(Tokens rest, ConsoleCommand& command) {
   return rest.empty() || parse_name(rest, command);
 }
 
-bool parse_database_or_tenant(Tokens rest, Command& command) {
+bool parse_database_or_tenant(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 2 || !rest[0].is("TENANT")) return parse_optional_name(rest, command);
   const bool pause = command.operation == Operation::kPause;
   command.operation = pause ? Operation::kPauseTenant : Operation::kResumeTenant;
   return parse_name(rest.subspan(1), command);
 }
 
-bool parse_show(Tokens rest, Command& command) {
+bool parse_show(Tokens rest, ConsoleCommand& command) {
   if (rest.size() == 3 && rest[0].is("TRANSACTION") && rest[1].is("ISOLATION") &&
       rest[2].is("LEVEL")) {
     command = {Kind::kShowParameter, command.tag, false, "transaction_isolation", "read committed"};
@@ -135,7 +135,7 @@ bool parse_show(Tokens rest, Command& command) {
   return true;
 }
 
-bool parse_set(Tokens rest, Command& command) {
+bool parse_set(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 3 || !rest[0].is_name() || rest[2].form == Token::Form::kEquals ||
       !(rest[1].form == Token::Form::kEquals || rest[1].is("TO"))) {
     return false;
@@ -150,7 +150,7 @@ bool parse_set(Tokens rest, Command& command) {
   return true;
 }
 
-bool parse_shutdown(Tokens rest, Command& command) {
+bool parse_shutdown(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 1) return rest.empty();
   const bool servers = rest[0].is("WAIT_FOR_SERVERS");
   command.shutdown = servers ? Shutdown::kWaitForServers : Shutdown::kWaitForClients;
@@ -158,12 +158,12 @@ bool parse_shutdown(Tokens rest, Command& command) {
 }
 
 // Isolation levels and the like mean nothing here.
-bool parse_transaction_modes(Tokens rest, Command& /*command*/) {
+bool parse_transaction_modes(Tokens rest, ConsoleCommand& /*command*/) {
   return std::all_of(rest.begin(), rest.end(),
                      [](const Token& token) { return token.form == Token::Form::kWord; });
 }
 
-bool parse_deallocate(Tokens rest, Command& command) {
+bool parse_deallocate(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 1 || !rest[0].is("ALL")) return parse_name(rest, command);
   command.tag = "DEALLOCATE ALL";
   return true;
@@ -172,7 +172,7 @@ bool parse_deallocate(Tokens rest, Command& command) {
 struct Verb {
   std::string_view name;
   Kind kind;
-  bool (*parse)(Tokens rest, Command& command);
+  bool (*parse)(Tokens rest, ConsoleCommand& command);
   // The operator's commands have one and need admin rights; the rest are there for drivers.
   std::string_view usage = {};
   Operation operation = {};
@@ -199,7 +199,7 @@ constexpr Verb kVerbs[] = {
     {"DEALLOCATE", Kind::kDeallocate, parse_deallocate},
 };
 
-Result<> check_target(const Command& command) {
+Result<> check_target(const ConsoleCommand& command) {
   const Operation operation = command.operation;
   if (command.name.empty() &&
       (operation == Operation::kDisable || operation == Operation::kEnable)) {
@@ -223,14 +223,14 @@ Result<> check_target(const Command& command) {
 
 }  // namespace
 
-Result<Command> parse_command(std::string_view text) {
+Result<ConsoleCommand> parse_command(std::string_view text) {
   const auto tokens = tokenize(text);
-  if (tokens && tokens->empty()) return Command{};
+  if (tokens && tokens->empty()) return ConsoleCommand{};
   if (const Verb* verb = tokens ? find_named(kVerbs, tokens->front()) : nullptr) {
-    Command command = {.kind = verb->kind,
-                       .tag = std::string(verb->name),
-                       .admin_only = !verb->usage.empty(),
-                       .operation = verb->operation};
+    ConsoleCommand command = {.kind = verb->kind,
+                              .tag = std::string(verb->name),
+                              .admin_only = !verb->usage.empty(),
+                              .operation = verb->operation};
     if (verb->parse(Tokens(*tokens).subspan(1), command)) {
       if (command.kind != Kind::kOperate) return command;
       return check_target(command).map([&] { return command; });
@@ -243,7 +243,7 @@ std::string usage() {
   constexpr std::size_t kWidth = 60;
   std::string text;
   std::string line = "HELP";
-  for (const Report& report : reports()) {
+  for (const ConsoleReport& report : reports()) {
     if (line.size() + report.name.size() > kWidth) {
       text += "\n\tSHOW " + line;
       line.clear();

@@ -107,30 +107,30 @@ void list_sockets(Table& table, const stats::Snapshot& snapshot, bool only_with_
 
 }  // namespace
 
-void show_clients(Table& table, const Sources& sources) {
-  list_connections(table, sources.snapshot, kClientSide);
+void show_clients(Table& table, const ReportInput& input) {
+  list_connections(table, input.snapshot, kClientSide);
 }
 
-void show_servers(Table& table, const Sources& sources) {
-  list_connections(table, sources.snapshot, kServerSide);
+void show_servers(Table& table, const ReportInput& input) {
+  list_connections(table, input.snapshot, kServerSide);
 }
 
-void show_sockets(Table& table, const Sources& sources) {
-  list_sockets(table, sources.snapshot, false);
+void show_sockets(Table& table, const ReportInput& input) {
+  list_sockets(table, input.snapshot, false);
 }
 
-void show_active_sockets(Table& table, const Sources& sources) {
-  list_sockets(table, sources.snapshot, true);
+void show_active_sockets(Table& table, const ReportInput& input) {
+  list_sockets(table, input.snapshot, true);
 }
 
 // The columns that served to hand a session to another process, secrets among them, are NULL.
-void show_fds(Table& table, const Sources& sources) {
+void show_fds(Table& table, const ReportInput& input) {
   absl::flat_hash_map<std::uint64_t, int> fd_of;
   for (const Side& side : {kClientSide, kServerSide}) {
-    for (const auto& row : sources.snapshot.*side.rows) fd_of[row.id] = row.fd;
+    for (const auto& row : input.snapshot.*side.rows) fd_of[row.id] = row.fd;
   }
   for (const Side& side : {kClientSide, kServerSide}) {
-    table.list(sources.snapshot.*side.rows, [&](const ConnectionRow& row) {
+    table.list(input.snapshot.*side.rows, [&](const ConnectionRow& row) {
       const auto link = fd_of.find(row.link);
       table.int4("fd", row.fd).text("task", side.task).text("user", row.user);
       table.text("database", row.database).text("addr", row.addr).int4("port", row.port);

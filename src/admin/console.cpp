@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "pgbraid/admin/dialogue.h"
+#include "pgbraid/admin/console_protocol.h"
 #include "pgbraid/admin/text.h"
 #include "pgbraid/base/hash.h"
 #include "pgbraid/base/text.h"
@@ -22,8 +22,8 @@ class Console::Connection final : public net::StreamHandler {
       : console_(console),
         stream_(std::move(stream)),
         login_(std::move(login)),
-        dialogue_(login_, stream_->out()) {
-    stream_->set_input_limit(2 * Dialogue::kMaxMessage);
+        protocol_(login_, stream_->out()) {
+    stream_->set_input_limit(2 * ConsoleProtocol::kMaxMessage);
     stream_->set_handler(this);
   }
 
@@ -37,19 +37,19 @@ class Console::Connection final : public net::StreamHandler {
   void on_closed(std::string_view reason) override { close(reason); }
 
   void handle_input();
-  void start(const Command& command);
-  void report(const Report& report);
-  void operate(const Command& command);
+  void start(const ConsoleCommand& command);
+  void report(const ConsoleReport& report);
+  void operate(const ConsoleCommand& command);
   bool kill_console_client(const std::string& id_text);
   void send_notice(const std::string& text);
-  void finish(Dialogue::Reply reply);
+  void finish(ConsoleProtocol::Reply reply);
   // Once only. The object lasts until the end of the turn.
   void close(std::string_view reason);
 
   // Wraps a callback for the command under way, after which input is handled again.
   template <typename Value, typename Convert>
   auto then(const Convert& convert) {
-    under_way_ = make_interest();
+    under_way_ = make_callback_guard();
     return on_loop(console_.loop_, under_way_, [this, convert](Value&& value) {
       finish(convert(std::move(value)));
       handle_input();
@@ -59,16 +59,16 @@ class Console::Connection final : public net::StreamHandler {
   Console& console_;
   std::unique_ptr<net::Stream> stream_;  // Null once closed.
   proxy::ConsoleLogin login_;
-  Dialogue dialogue_;
+  ConsoleProtocol protocol_;
   Time connect_time_ = Clock::now();
   Time request_time_ = connect_time_;
-  Interest under_way_;
+  CallbackGuard under_way_;
   proxy::Control::Ticket ticket_;
 };
 
 namespace {
 
-Dialogue::Reply reply_from(const Result<>& result) {
+ConsoleProtocol::Reply reply_from(const Result<>& result) {
   if (!result) return refuse(result.error());
   return Table{};
 }
@@ -78,42 +78,42 @@ Dialogue::Reply reply_from(const Result<>& result) {
 void Console::Connection::handle_input() {
   while (stream_ && !under_way_ && stream_->pending_output() < net::Stream::kDrainMark) {
     std::string_view in = stream_->in().view();
-    const Dialogue::Step step = dialogue_.step(in, stream_->out());
+    const ConsoleProtocol::Step step = protocol_.step(in, stream_->out());
     stream_->in().consume(stream_->in().size() - in.size());
     stream_->resume_input();
-    if (step == Dialogue::Step::kNeedMore) return;
+    if (step == ConsoleProtocol::Step::kNeedMore) return;
     request_time_ = console_.loop_.now();
-    if (step == Dialogue::Step::kLeave) close("client close request");
-    if (step == Dialogue::Step::kClose) close("protocol error");
-    if (step == Dialogue::Step::kRun) start(dialogue_.command());
+    if (step == ConsoleProtocol::Step::kLeave) close("client close request");
+    if (step == ConsoleProtocol::Step::kClose) close("protocol error");
+    if (step == ConsoleProtocol::Step::kRun) start(protocol_.command());
   }
 }
 
-void Console::Connection::start(const Command& command) {
-  if (command.kind == Command::Kind::kReport) {
+void Console::Connection::start(const ConsoleCommand& command) {
+  if (command.kind == ConsoleCommand::Kind::kReport) {
     report(*command.report);
     return;
   }
   // A setting's value may be a secret, and the tag holds it.
-  const bool is_set = command.kind == Command::Kind::kSet;
+  const bool is_set = command.kind == ConsoleCommand::Kind::kSet;
 
   net::log::info("{}{}{} command issued by {}", is_set ? "SET" : command.tag,
                  proxy::targets_tenant(command.operation) ? " TENANT" : "",
                  command.name.empty() ? "" : " '" + command.name + "'", login_.user);
-  const Process& process = console_.process_;
+  const ProcessHooks& process = console_.process_;
   if (is_set) {
     const Result<std::string> done = process.set(command.name, command.value);
     if (done && !done->empty()) send_notice(*done);
-    finish(done ? Dialogue::Reply() : refuse("SET failed", done.error()));
-  } else if (command.kind == Command::Kind::kReload) {
+    finish(done ? ConsoleProtocol::Reply() : refuse("SET failed", done.error()));
+  } else if (command.kind == ConsoleCommand::Kind::kReload) {
     const Result<> done = process.reload();
-    finish(done ? Dialogue::Reply()
+    finish(done ? ConsoleProtocol::Reply()
                 : tl::unexpected(wire::Error{
                       "F0000", "RELOAD failed, see logs for additional details", done.error()}));
-  } else if (command.kind == Command::Kind::kOperate) {
+  } else if (command.kind == ConsoleCommand::Kind::kOperate) {
     operate(command);
   } else if (const Shutdown how = command.shutdown; how == Shutdown::kNow) {
-    under_way_ = make_interest();  // The only reply is that the process ends.
+    under_way_ = make_callback_guard();  // The only reply is that the process ends.
     process.shutdown(how);
   } else {
     finish({});
@@ -122,17 +122,17 @@ void Console::Connection::start(const Command& command) {
   }
 }
 
-void Console::Connection::report(const Report& report) {
-  console_.monitor_.observe(
+void Console::Connection::report(const ConsoleReport& report) {
+  console_.collector_.observe(
       report.detail, then<stats::Snapshot>([this, &report](stats::Snapshot snapshot) {
-        Sources sources{std::move(snapshot)};
+        ReportInput input{std::move(snapshot)};
         if (report.reads_settings)
-          sources.settings = config::show_config(console_.control_.config()->settings);
-        return report.render(sources);
+          input.settings = config::show_config(console_.control_.config()->settings);
+        return report.render(input);
       }));
 }
 
-void Console::Connection::operate(const Command& command) {
+void Console::Connection::operate(const ConsoleCommand& command) {
   if (command.operation == proxy::Operation::kKillClient && kill_console_client(command.name)) {
     if (stream_) finish({});
     return;
@@ -159,19 +159,19 @@ void Console::Connection::send_notice(const std::string& text) {
   wire::write_error(stream_->out(), wire::Severity::kNotice, {"00000", printable(text)});
 }
 
-void Console::Connection::finish(Dialogue::Reply reply) {
+void Console::Connection::finish(ConsoleProtocol::Reply reply) {
   under_way_.reset();
   ticket_.reset();
   const Duration took = console_.loop_.now() - request_time_;
   console_.counters_.record_query(took);
   console_.counters_.record_transaction(took);
-  dialogue_.finish(std::move(reply), stream_->out());
+  protocol_.finish(std::move(reply), stream_->out());
 }
 
 void Console::Connection::cancel() {
   using proxy::Operation;
-  if (!under_way_ || dialogue_.command().kind != Command::Kind::kOperate) return;
-  const Command& command = dialogue_.command();
+  if (!under_way_ || protocol_.command().kind != ConsoleCommand::Kind::kOperate) return;
+  const ConsoleCommand& command = protocol_.command();
   const bool pauses = command.operation == Operation::kPause ||
                       command.operation == Operation::kPauseTenant ||
                       command.operation == Operation::kSuspend;
@@ -224,8 +224,9 @@ stats::ConnectionRow Console::Connection::row() const {
           .output_bytes = stream_->pending_output()};
 }
 
-Console::Console(net::Loop& loop, proxy::Control& control, Monitor& monitor, Process process)
-    : loop_(loop), control_(control), monitor_(monitor), process_(std::move(process)) {}
+Console::Console(net::Loop& loop, proxy::Control& control, StatsCollector& collector,
+                 ProcessHooks process)
+    : loop_(loop), control_(control), collector_(collector), process_(std::move(process)) {}
 
 Console::~Console() = default;
 

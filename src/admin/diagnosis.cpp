@@ -19,20 +19,20 @@ std::string counted(int count, std::string_view one, std::string_view many) {
 }
 
 // What the servers of a pool are doing, and who wants them.
-struct Evidence {
+struct PoolActivity {
   int idle_in_transaction = 0;
   int long_transactions = 0;
   Duration oldest = {};
   std::set<std::string_view> pin_reasons;
   const stats::DatabaseRow* database = nullptr;
-  const stats::TenantRow* loudest = nullptr;    // By servers held and wanted.
+  const stats::TenantRow* busiest = nullptr;    // By servers held and wanted.
   const stats::TenantRow* held_back = nullptr;  // One with at least half of the waiting clients.
   int tenants = 0;
   int tenant_demand = 0;
 };
 
-Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
-  Evidence found;
+PoolActivity collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
+  PoolActivity found;
   for (const auto& database : snapshot.databases) {
     if (database.name == pool.database) found.database = &database;
   }
@@ -49,8 +49,8 @@ Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
     if (tenant.database != pool.database && tenant.shard != pool.database) continue;
     ++found.tenants;
     found.tenant_demand += demand(tenant);
-    if (found.loudest == nullptr || demand(tenant) > demand(*found.loudest))
-      found.loudest = &tenant;
+    if (found.busiest == nullptr || demand(tenant) > demand(*found.busiest))
+      found.busiest = &tenant;
     if (2 * tenant.waiting >= pool.cl_waiting && (found.held_back == nullptr || tenant.paused))
       found.held_back = &tenant;
   }
@@ -58,14 +58,14 @@ Evidence collect(const stats::Snapshot& snapshot, const stats::PoolRow& pool) {
 }
 
 // Causes that stop a pool whatever its servers are doing.
-std::optional<std::string> find_stoppage(const stats::Snapshot& snapshot,
-                                         const stats::PoolRow& pool, const Evidence& evidence) {
+std::optional<std::string> find_outage(const stats::Snapshot& snapshot, const stats::PoolRow& pool,
+                                       const PoolActivity& activity) {
   if (snapshot.state != stats::State::kActive) return "the pooler is paused";
-  if (evidence.database != nullptr && evidence.database->paused) {
+  if (activity.database != nullptr && activity.database->paused) {
     return "the database is paused";
   }
-  if (evidence.held_back != nullptr && evidence.held_back->paused) {
-    return fmt::format("tenant {} is paused", evidence.held_back->name);
+  if (activity.held_back != nullptr && activity.held_back->paused) {
+    return fmt::format("tenant {} is paused", activity.held_back->name);
   }
   if (pool.no_primary) return "no host is known to be the primary";
   if (pool.server_down) return "the server is down or refusing connections";
@@ -78,50 +78,50 @@ std::string describe(const stats::TenantRow& tenant) {
 }
 
 // While the pool has room, what its backends are doing keeps nobody waiting.
-std::string find_limit(const stats::PoolRow& pool, const Evidence& evidence) {
+std::string find_limit(const stats::PoolRow& pool, const PoolActivity& activity) {
   if (pool.sv_login > 0) return "new backends are still connecting";
-  const auto* database = evidence.database;
+  const auto* database = activity.database;
   if (database != nullptr && database->max_connections > 0 &&
       database->current_connections >= database->max_connections) {
     return fmt::format("the database is at max_db_connections ({})", database->max_connections);
   }
-  if (evidence.held_back != nullptr) {
-    return describe(*evidence.held_back) +
+  if (activity.held_back != nullptr) {
+    return describe(*activity.held_back) +
            "; the pool has room, so its limits or its share may be the cause";
   }
   return "the pool has room, so a user, server or tenant limit may be the cause";
 }
 
-std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) {
+std::string find_crowding(const stats::PoolRow& pool, const PoolActivity& activity) {
   const auto most = [&](int servers) { return servers > 0 && 2 * servers >= pool.sv_active; };
   const auto share = [&](int servers) {
     return fmt::format("{} of {} in use {}", servers,
                        counted(pool.sv_active, "backend", "backends"), servers == 1 ? "is" : "are");
   };
-  const auto oldest = evidence.oldest / std::chrono::seconds(1);
+  const auto oldest = activity.oldest / std::chrono::seconds(1);
   // Only a tenant's limit keeps a client from an idle backend. Otherwise it is about to be given.
-  const int changing_hands = evidence.tenants == 0 ? pool.sv_idle + pool.sv_used : 0;
+  const int changing_hands = activity.tenants == 0 ? pool.sv_idle + pool.sv_used : 0;
   const int taken = pool.sv_active + pool.sv_tested + pool.sv_being_canceled + changing_hands;
-  const int kept_for_others = evidence.tenants > 1 ? pgbraid::pool::headroom(pool.size) : 0;
-  if (pool.size == 0 || taken + kept_for_others < pool.size) return find_limit(pool, evidence);
+  const int kept_for_others = activity.tenants > 1 ? pgbraid::pool::headroom(pool.size) : 0;
+  if (pool.size == 0 || taken + kept_for_others < pool.size) return find_limit(pool, activity);
 
   if (pool.pool_mode == "session") {
     return "in session mode every backend stays with its client until that client disconnects";
   }
   if (most(pool.sv_pinned)) {
     return fmt::format("{} pinned ({})", share(pool.sv_pinned),
-                       fmt::join(evidence.pin_reasons, "; "));
+                       fmt::join(activity.pin_reasons, "; "));
   }
-  if (most(evidence.idle_in_transaction)) {
-    return share(evidence.idle_in_transaction) + " idle in transaction";
+  if (most(activity.idle_in_transaction)) {
+    return share(activity.idle_in_transaction) + " idle in transaction";
   }
-  if (const auto* tenant = evidence.loudest;
-      evidence.tenants > 1 && 2 * (tenant->active + tenant->waiting) > evidence.tenant_demand) {
+  if (const auto* tenant = activity.busiest;
+      activity.tenants > 1 && 2 * (tenant->active + tenant->waiting) > activity.tenant_demand) {
     return describe(*tenant);
   }
-  if (most(evidence.long_transactions)) {
-    return fmt::format("{} in {} for {} s", share(evidence.long_transactions),
-                       evidence.long_transactions == 1 ? "a long transaction, open"
+  if (most(activity.long_transactions)) {
+    return fmt::format("{} in {} for {} s", share(activity.long_transactions),
+                       activity.long_transactions == 1 ? "a long transaction, open"
                                                        : "long transactions, the oldest",
                        oldest);
   }
@@ -129,7 +129,7 @@ std::string find_crowding(const stats::PoolRow& pool, const Evidence& evidence) 
 }
 
 // Clients of a server that is down may be refused rather than kept waiting.
-std::string describe_calm(const stats::Snapshot& snapshot) {
+std::string describe_no_waiting(const stats::Snapshot& snapshot) {
   for (const auto& pool : snapshot.pools) {
     if (!pool.server_down) continue;
     return printable(
@@ -144,10 +144,10 @@ std::string describe_calm(const stats::Snapshot& snapshot) {
 std::string diagnose(const stats::Snapshot& snapshot) {
   const auto pool = std::max_element(snapshot.pools.begin(), snapshot.pools.end(),
                                      [](auto& a, auto& b) { return a.cl_waiting < b.cl_waiting; });
-  if (pool == snapshot.pools.end() || pool->cl_waiting == 0) return describe_calm(snapshot);
-  const Evidence evidence = collect(snapshot, *pool);
+  if (pool == snapshot.pools.end() || pool->cl_waiting == 0) return describe_no_waiting(snapshot);
+  const PoolActivity activity = collect(snapshot, *pool);
   const std::string why =
-      find_stoppage(snapshot, *pool, evidence).value_or(find_crowding(*pool, evidence));
+      find_outage(snapshot, *pool, activity).value_or(find_crowding(*pool, activity));
   return printable(fmt::format("{} waiting for {} as {}: {}.",
                                counted(pool->cl_waiting, "client is", "clients are"),
                                pool->database, pool->user, why));

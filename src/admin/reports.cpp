@@ -56,23 +56,23 @@ static_assert(std::size(kFigureNames) == stats::kFigures.size());
 using Spelling = std::string_view FigureNames::*;
 
 template <Spelling kTotals, Spelling kAverages>
-void show_stats(Table& table, const Sources& sources) {
+void show_stats(Table& table, const ReportInput& input) {
   const auto add = [&](const Figures& figures, Spelling spelling) {
     if (spelling == nullptr) return;
     for (const auto& names : kFigureNames) table.numeric(names.*spelling, figures.*names.figure);
   };
-  table.list(sources.snapshot.databases, [&](const stats::DatabaseRow& row) {
+  table.list(input.snapshot.databases, [&](const stats::DatabaseRow& row) {
     table.text("database", row.name);
     add(totals(row.counters), kTotals);
     add(row.averages, kAverages);
   });
 }
 
-void show_totals(Table& table, const Sources& sources) {
+void show_totals(Table& table, const ReportInput& input) {
   Figures sum;
-  for (const auto& database : sources.snapshot.databases) sum += totals(database.counters);
+  for (const auto& database : input.snapshot.databases) sum += totals(database.counters);
   for (const bool average : {false, true}) {
-    const Figures& figures = average ? sources.snapshot.averages : sum;
+    const Figures& figures = average ? input.snapshot.averages : sum;
     table.list(std::span(kFigureNames), [&](const FigureNames& names) {
       table.text("name", fmt::format("{}_{}", average ? "avg" : "total", names.summed));
       table.numeric("value", names.figure == nullptr ? 0 : figures.*names.figure);
@@ -84,8 +84,8 @@ std::int64_t whole_seconds(Duration span) {
   return static_cast<std::int64_t>(stats::micros(span) / 1'000'000);
 }
 
-void show_pools(Table& table, const Sources& sources) {
-  table.list(sources.snapshot.pools, [&](const stats::PoolRow& row) {
+void show_pools(Table& table, const ReportInput& input) {
+  table.list(input.snapshot.pools, [&](const stats::PoolRow& row) {
     table.text("database", row.database)
         .text("user", row.user)
         .int4("cl_active", row.cl_active)
@@ -106,8 +106,8 @@ void show_pools(Table& table, const Sources& sources) {
   });
 }
 
-void show_databases(Table& table, const Sources& sources) {
-  table.list(sources.snapshot.databases, [&](const stats::DatabaseRow& row) {
+void show_databases(Table& table, const ReportInput& input) {
+  table.list(input.snapshot.databases, [&](const stats::DatabaseRow& row) {
     table.text("name", row.name)
         .text_or_null("host", row.host)
         .int4("port", row.port)
@@ -128,9 +128,9 @@ void show_databases(Table& table, const Sources& sources) {
   });
 }
 
-void show_users(Table& table, const Sources& sources) {
+void show_users(Table& table, const ReportInput& input) {
   const auto size = [](int value) { return value < 0 ? "" : fmt::format("{:9}", value); };
-  table.list(sources.snapshot.users, [&](const stats::UserRow& row) {
+  table.list(input.snapshot.users, [&](const stats::UserRow& row) {
     table.text("name", row.name)
         .text("pool_size", size(row.pool_size))
         .text("reserve_pool_size", size(row.reserve_pool_size))
@@ -142,13 +142,13 @@ void show_users(Table& table, const Sources& sources) {
   });
 }
 
-void show_lists(Table& table, const Sources& sources) {
-  table.list(lists(sources.snapshot),
+void show_lists(Table& table, const ReportInput& input) {
+  table.list(lists(input.snapshot),
              [&](const ListRow& row) { table.text("list", row.name).int4("items", row.items); });
 }
 
-void show_config(Table& table, const Sources& sources) {
-  table.list(sources.settings, [&](const config::SettingRow& row) {
+void show_config(Table& table, const ReportInput& input) {
+  table.list(input.settings, [&](const config::SettingRow& row) {
     // In PgBouncer these have no default, where other settings have an empty one.
     constexpr std::array<std::string_view, 6> kNullable = {
         "auth_dbname", "auth_file", "auth_ident_file", "auth_ldap_options", "auth_user", "user"};
@@ -162,26 +162,26 @@ void show_config(Table& table, const Sources& sources) {
   });
 }
 
-void show_state(Table& table, const Sources& sources) {
+void show_state(Table& table, const ReportInput& input) {
   using Named = std::pair<std::string_view, stats::State>;
   const std::array states = {Named{"active", stats::State::kActive},
                              Named{"paused", stats::State::kPaused},
                              Named{"suspended", stats::State::kSuspended}};
   table.list(states, [&](const Named& state) {
     table.text("key", state.first);
-    table.text("value", state.second == sources.snapshot.state ? "yes" : "no");
+    table.text("value", state.second == input.snapshot.state ? "yes" : "no");
   });
 }
 
-void show_peers(Table& table, const Sources& sources) {
-  table.list(sources.snapshot.peers, [&](const stats::PeerRow& row) {
+void show_peers(Table& table, const ReportInput& input) {
+  table.list(input.snapshot.peers, [&](const stats::PeerRow& row) {
     table.int4("peer_id", row.id).text("host", row.host).int4("port", row.port);
     table.int4("pool_size", row.pool_size);
   });
 }
 
-void show_peer_pools(Table& table, const Sources& sources) {
-  table.list(sources.snapshot.peers, [&](const stats::PeerRow& row) {
+void show_peer_pools(Table& table, const ReportInput& input) {
+  table.list(input.snapshot.peers, [&](const stats::PeerRow& row) {
     table.int4("peer_id", row.id).int4("cl_active_cancel_req", row.cl_active_cancel_req);
     table.int4("cl_waiting_cancel_req", row.cl_waiting_cancel_req);
     table.int4("sv_active_cancel", row.sv_active_cancel).int4("sv_login", row.sv_login);
@@ -189,31 +189,31 @@ void show_peer_pools(Table& table, const Sources& sources) {
 }
 
 // I/O buffers are the only memory that we keep count of, by the byte.
-void show_mem(Table& table, const Sources& /*sources*/) {
+void show_mem(Table& table, const ReportInput& /*input*/) {
   table.list(std::array{static_cast<std::int64_t>(Buffer::bytes_lent())}, [&](std::int64_t bytes) {
     table.text("name", "buffers").int4("size", 1).int4("used", bytes).int4("free", 0);
     table.int4("memtotal", bytes);
   });
 }
 
-void show_dns_hosts(Table& table, const Sources& sources) {
-  table.list(sources.snapshot.dns_hosts, [&](const stats::DnsRow& row) {
+void show_dns_hosts(Table& table, const ReportInput& input) {
+  table.list(input.snapshot.dns_hosts, [&](const stats::DnsRow& row) {
     table.text("hostname", row.hostname).int8("ttl", whole_seconds(row.ttl));
     table.text("addrs", row.addrs);
   });
 }
 
 // Always empty: names are looked up again as they expire, and zones are not polled.
-void show_dns_zones(Table& table, const Sources& /*sources*/) {
+void show_dns_zones(Table& table, const ReportInput& /*input*/) {
   table.null("zonename", Type::kText).null("serial", Type::kInt8).null("count", Type::kInt4);
 }
 
-void show_version(Table& table, const Sources& /*sources*/) {
+void show_version(Table& table, const ReportInput& /*input*/) {
   table.list(std::array{kVersion}, [&](std::string_view text) { table.text("version", text); });
 }
 
-void show_tenants(Table& table, const Sources& sources) {
-  std::vector<stats::TenantRow> tenants = sources.snapshot.tenants;
+void show_tenants(Table& table, const ReportInput& input) {
+  std::vector<stats::TenantRow> tenants = input.snapshot.tenants;
   std::sort(tenants.begin(), tenants.end(),
             [](auto& a, auto& b) { return a.backend_time > b.backend_time; });
   table.list(tenants, [&](const stats::TenantRow& row) {
@@ -234,9 +234,9 @@ void show_tenants(Table& table, const Sources& sources) {
 }
 
 // A row for each host of each shard.
-void show_shards(Table& table, const Sources& sources) {
+void show_shards(Table& table, const ReportInput& input) {
   std::vector<std::pair<ShardLoad, stats::HostRow>> rows;
-  for (const auto& load : shard_loads(sources.snapshot)) {
+  for (const auto& load : shard_loads(input.snapshot)) {
     if (load.hosts.empty()) rows.emplace_back(load, stats::HostRow{});
     for (const auto& host : load.hosts) rows.emplace_back(load, host);
   }
@@ -261,7 +261,7 @@ void show_shards(Table& table, const Sources& sources) {
 
 constexpr stats::Detail kBothSides = {.clients = true, .servers = true};
 
-constexpr Report kReports[] = {
+constexpr ConsoleReport kReports[] = {
     {"STATS", show_stats<&FigureNames::total, &FigureNames::average>},
     {"STATS_TOTALS", show_stats<&FigureNames::only_totals, nullptr>},
     {"STATS_AVERAGES", show_stats<nullptr, &FigureNames::only_averages>},
@@ -289,7 +289,7 @@ constexpr Report kReports[] = {
 
 }  // namespace
 
-std::span<const Report> reports() { return kReports; }
+std::span<const ConsoleReport> reports() { return kReports; }
 
 std::vector<ListRow> lists(const stats::Snapshot& snapshot) {
   std::int64_t clients = snapshot.login_clients;

@@ -9,9 +9,9 @@
 #include <set>
 
 #include "check_report.h"
-#include "hash_probe.h"
+#include "hash_login.h"
 #include "pgbraid/auth/secret.h"
-#include "probe.h"
+#include "test_connection.h"
 
 namespace pgbraid::app {
 namespace {
@@ -59,7 +59,7 @@ class Checker {
       if (is_hash(secret) && !learns_passwords(snapshot)) hashed_.emplace(user, secret);
     }
     std::sort(listed_.begin(), listed_.end(),
-              [](const Account& a, const Account& b) { return a.user < b.user; });
+              [](const StoredLogin& a, const StoredLogin& b) { return a.user < b.user; });
   }
 
   void check(const config::Database& database) {
@@ -96,38 +96,39 @@ class Checker {
     std::map<std::string, std::string> bad_passwords;  // Listed user to error.
   };
   // One database on one of its hosts.
-  struct Site {
+  struct Location {
     const config::Database& database;
     const config::Endpoint& endpoint;
     Server& server;
   };
 
   void check_host(const config::Database& database, const config::Endpoint& endpoint) {
-    const std::vector<Account> accounts = accounts_for(database);
+    const std::vector<StoredLogin> logins = logins_for(database);
     const auto [known, is_new] = servers_.try_emplace({endpoint.host, endpoint.port});
-    const Site site{database, endpoint, known->second};
+    const Location location{database, endpoint, known->second};
     if (is_new) {
-      Probe knock = probe_at(site, accounts.empty() ? Account() : accounts.front());
-      if (!knock.answers()) site.server.reached = knock.connect();
+      TestConnection knock =
+          connection_to(location, logins.empty() ? StoredLogin() : logins.front());
+      if (!knock.answers()) location.server.reached = knock.connect();
     }
-    if (!site.server.reached) return report_.problem(site.server.reached.error());
-    const Result<bool> has_hashed_user = check_hashed_users(site);
+    if (!location.server.reached) return report_.problem(location.server.reached.error());
+    const Result<bool> has_hashed_user = check_hashed_users(location);
     if (!has_hashed_user) return report_.problem(has_hashed_user.error());
-    if (accounts.empty()) {
+    if (logins.empty()) {
       return report_.ok("the server answers; no query was tried, as no plain password is stored");
     }
 
     std::map<std::string, std::string> errors;  // By user.
-    for (const Account& account : accounts) {
-      Probe probe = probe_at(site, account);
-      const Result<> connected = log_in(site, probe, account.user);
+    for (const StoredLogin& login : logins) {
+      TestConnection connection = connection_to(location, login);
+      const Result<> connected = log_in(location, connection, login.user);
       if (connected) {
-        inspect(probe, database, account.user);
-        if (database.user.empty()) check_other_users(site, probe);
+        inspect(connection, database, login.user);
+        if (database.user.empty()) check_other_users(location, connection);
         return;
       }
       if (is_missing_database(connected.error())) return report_.problem(connected.error());
-      errors[account.user] = connected.error();
+      errors[login.user] = connected.error();
     }
     std::set<std::string_view> reported;
     for (const auto& [user, error] : errors) {
@@ -140,40 +141,40 @@ class Checker {
   }
 
   // Says whether the server has accepted one of them. An error holds for the whole database.
-  Result<bool> check_hashed_users(const Site& site) {
-    const auto probe = [&](const Account& account) {
-      return probe_with_hash(snapshot_, site.endpoint, site.database.dbname, account)
+  Result<bool> check_hashed_users(const Location& location) {
+    const auto try_hash = [&](const StoredLogin& login) {
+      return log_in_with_hash(snapshot_, location.endpoint, location.database.dbname, login)
           .map([&](const std::string& found) { report_.ok(found); });
     };
-    if (!site.database.user.empty()) {
-      const Account forced = account_at(site.database, site.database.user);
+    if (!location.database.user.empty()) {
+      const StoredLogin forced = login_at(location.database, location.database.user);
       if (!is_hash(forced.password) || learns_passwords(snapshot_)) return false;
-      return probe(forced).map([] { return true; });
+      return try_hash(forced).map([] { return true; });
     }
     for (const auto& [user, secret] : hashed_) {
-      if (site.server.settled.contains(user)) continue;
-      const Result<> tried = probe({user, secret});
+      if (location.server.settled.contains(user)) continue;
+      const Result<> tried = try_hash({user, secret});
       if (!tried && is_missing_database(tried.error())) return fail(tried.error());
-      if (tried || is_about_password(tried.error())) site.server.settled.insert(user);
+      if (tried || is_about_password(tried.error())) location.server.settled.insert(user);
       if (tried) {
         admitted_.insert(user);
-        site.server.accepts_a_hash = true;
+        location.server.accepts_a_hash = true;
       } else {
         refused_[user] = tried.error();
       }
     }
-    return site.server.accepts_a_hash;
+    return location.server.accepts_a_hash;
   }
 
   // A wrong password is sent only once to a server, whose log would otherwise look like an attack.
-  Result<> log_in(const Site& site, Probe& probe, const std::string& user) {
-    if (!site.database.user.empty()) return probe.connect();
-    auto& bad_passwords = site.server.bad_passwords;
+  Result<> log_in(const Location& location, TestConnection& connection, const std::string& user) {
+    if (!location.database.user.empty()) return connection.connect();
+    auto& bad_passwords = location.server.bad_passwords;
     if (const auto bad = bad_passwords.find(user); bad != bad_passwords.end())
       return fail(bad->second);
-    Result<> connected = probe.connect();
+    Result<> connected = connection.connect();
     if (connected) {
-      site.server.settled.insert(user);
+      location.server.settled.insert(user);
       admitted_.insert(user);
     } else if (is_about_password(connected.error())) {
       bad_passwords[user] = connected.error();
@@ -182,10 +183,10 @@ class Checker {
   }
 
   // A server answers a missing role like a wrong password, so `session` asks its catalog first.
-  void check_other_users(const Site& site, Probe& session) {
-    for (const Account& account : listed_) {
-      const std::string& user = account.user;
-      if (site.server.settled.contains(user)) continue;
+  void check_other_users(const Location& location, TestConnection& session) {
+    for (const StoredLogin& login : listed_) {
+      const std::string& user = login.user;
+      if (location.server.settled.contains(user)) continue;
       const auto may_connect = session.query(
           "SELECT has_database_privilege(oid, current_database(), 'CONNECT') FROM pg_roles "
           "WHERE rolname = $1",
@@ -193,15 +194,15 @@ class Checker {
       if (may_connect && *may_connect != "t") {
         refused_[user] = may_connect->empty() ? fmt::format("role \"{}\" does not exist", user)
                                               : fmt::format("permission denied for database \"{}\"",
-                                                            site.database.dbname);
+                                                            location.database.dbname);
         continue;
       }
-      Probe probe = probe_at(site, account);
-      const Result<> connected = log_in(site, probe, user);
+      TestConnection connection = connection_to(location, login);
+      const Result<> connected = log_in(location, connection, user);
       if (connected) {
         report_.ok("logged in as " + user);
       } else if (is_about_password(connected.error())) {
-        site.server.settled.insert(user);
+        location.server.settled.insert(user);
         report_.problem(fmt::format("user {}: {}", user, connected.error()));
       } else {
         refused_[user] = connected.error();
@@ -209,15 +210,16 @@ class Checker {
     }
   }
 
-  void inspect(Probe& probe, const config::Database& database, const std::string& user) {
-    if (const auto ran = probe.query(database.connect_query); !ran) {
+  void inspect(TestConnection& connection, const config::Database& database,
+               const std::string& user) {
+    if (const auto ran = connection.query(database.connect_query); !ran) {
       return report_.problem("connect_query: " + ran.error(),
                              "correct connect_query in [databases]");
     }
-    const auto about = probe.query(
+    const auto about = connection.query(
         "SELECT 'PostgreSQL ' || current_setting('server_version') || "
         "CASE WHEN pg_is_in_recovery() THEN ', a standby' ELSE '' END");
-    const auto slots = probe.query("SHOW max_connections");
+    const auto slots = connection.query("SHOW max_connections");
     if (!about || !slots) return report_.problem(about ? slots.error() : about.error());
     report_.ok(fmt::format("logged in as {}; {}", user, *about));
 
@@ -247,48 +249,49 @@ class Checker {
     const config::Database& home = rules.auth_dbname == database.name ? database : *named;
     const config::Endpoint& endpoint = home.endpoints.front();
     const auto server = servers_.find({endpoint.host, endpoint.port});
-    const Account account = account_at(home, rules.auth_user);
+    const StoredLogin login = login_at(home, rules.auth_user);
     if (server != servers_.end() && !server->second.reached) return;
-    if (auth::kind_of(account.password) == auth::SecretKind::kScram) {
+    if (auth::kind_of(login.password) == auth::SecretKind::kScram) {
       report_.warning(
           "auth_user has only a SCRAM secret, which cannot answer a server that asks for a "
           "password; store its plain password");
     }
-    if (is_hash(account.password)) return;
+    if (is_hash(login.password)) return;
 
-    Probe probe(snapshot_.settings, endpoint, home.dbname, account);
-    if (const Result<> connected = probe.connect(); !connected)
+    TestConnection connection(snapshot_.settings, endpoint, home.dbname, login);
+    if (const Result<> connected = connection.connect(); !connected)
       return report_.problem("auth_user: " + connected.error());
-    (void)probe.query(
+    (void)connection.query(
         home.connect_query);  // It may set search_path; its errors have their own line.
-    if (const auto ran = probe.query(rules.auth_query, account.user.c_str()); !ran)
+    if (const auto ran = connection.query(rules.auth_query, login.user.c_str()); !ran)
       report_.problem("auth_query: " + ran.error(), "correct auth_query, or let auth_user run it");
   }
 
   // How the pooler logs in to `database` on behalf of `user`.
-  [[nodiscard]] Account account_at(const config::Database& database,
-                                   const std::string& user) const {
-    Account account{database.user, database.password};
-    if (account.user.empty()) account = {user, ""};
-    const std::string* listed = snapshot_.secret(account.user);
-    if (account.password.empty() && listed != nullptr) account.password = *listed;
-    return account;
+  [[nodiscard]] StoredLogin login_at(const config::Database& database,
+                                     const std::string& user) const {
+    StoredLogin login{database.user, database.password};
+    if (login.user.empty()) login = {user, ""};
+    const std::string* listed = snapshot_.secret(login.user);
+    if (login.password.empty() && listed != nullptr) login.password = *listed;
+    return login;
   }
 
   // Those to try, with the likeliest first.
-  [[nodiscard]] std::vector<Account> accounts_for(const config::Database& database) const {
+  [[nodiscard]] std::vector<StoredLogin> logins_for(const config::Database& database) const {
     if (!database.user.empty()) {
-      const Account forced = account_at(database, database.user);
-      return is_hash(forced.password) ? std::vector<Account>() : std::vector{forced};
+      const StoredLogin forced = login_at(database, database.user);
+      return is_hash(forced.password) ? std::vector<StoredLogin>() : std::vector{forced};
     }
-    std::vector<Account> accounts = listed_;
-    std::stable_partition(accounts.begin(), accounts.end(),
-                          [&](const Account& account) { return account.user == database.dbname; });
-    return accounts;
+    std::vector<StoredLogin> logins = listed_;
+    std::stable_partition(logins.begin(), logins.end(),
+                          [&](const StoredLogin& login) { return login.user == database.dbname; });
+    return logins;
   }
 
-  [[nodiscard]] Probe probe_at(const Site& site, const Account& account) const {
-    return {snapshot_.settings, site.endpoint, site.database.dbname, account};
+  [[nodiscard]] TestConnection connection_to(const Location& location,
+                                             const StoredLogin& login) const {
+    return {snapshot_.settings, location.endpoint, location.database.dbname, login};
   }
 
   [[nodiscard]] bool uses_console(const std::string& user) const {
@@ -298,7 +301,7 @@ class Checker {
 
   const config::Snapshot& snapshot_;
   CheckReport report_;
-  std::vector<Account> listed_;                // The users of auth_file that libpq can log in as.
+  std::vector<StoredLogin> listed_;            // The users of auth_file that libpq can log in as.
   std::map<std::string, std::string> hashed_;  // Its other users, and their secrets.
   std::map<std::pair<std::string, int>, Server> servers_;
   std::set<std::string> admitted_;                     // Listed users who have logged in somewhere.

@@ -45,7 +45,7 @@ void Service::watch_signals() {
   signals_.emplace_back(loop_, SIGQUIT, [this] { on_stop_signal("SIGQUIT", Shutdown::kNow); });
 }
 
-admin::Process Service::console_hooks() {
+admin::ProcessHooks Service::console_hooks() {
   return {.reload = [this] { return reload(); },
           .set =
               [this](const std::string& name, const std::string& value) {

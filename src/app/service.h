@@ -28,7 +28,7 @@ class Service {
 
  private:
   void watch_signals();
-  [[nodiscard]] admin::Process console_hooks();
+  [[nodiscard]] admin::ProcessHooks console_hooks();
   [[nodiscard]] Result<> listen();
   void on_accept_loop(net::Task task);
   Result<> reload();

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "pgbraid/admin/process.h"
+#include "pgbraid/admin/process_hooks.h"
 #include "pgbraid/net/timer.h"
 #include "pgbraid/proxy/proxy.h"
 

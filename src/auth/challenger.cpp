@@ -25,16 +25,16 @@ Challenger::Challenger(Terms terms, Buffer& out)
   if (!verifier_) proven_ = Credentials::from_secret(terms_.secret);
   if (terms_.method == Method::kPlain) {
     state_ = State::kPassword;
-    write_request(out, Request::kPassword);
+    write_request(out, AuthRequest::kPassword);
   } else if (terms_.method == Method::kMd5 && !verifier_) {
     state_ = State::kMd5;
     salt_ = random_bytes(4);
-    write_request(out, Request::kMd5, salt_);
+    write_request(out, AuthRequest::kMd5, salt_);
   } else {
     state_ = State::kScramFirst;
     std::string mechanisms;
     if (!terms_.binding.empty()) mechanisms.append(kScramPlus).append(1, '\0');
-    write_request(out, Request::kSasl, mechanisms.append(kScram).append(2, '\0'));
+    write_request(out, AuthRequest::kSasl, mechanisms.append(kScram).append(2, '\0'));
   }
 }
 
@@ -87,7 +87,7 @@ Result<Step> Challenger::begin_scram(std::string_view body, Buffer& out) {
   const auto reply =
       scram_.emplace(terms_.binding).read_first(mechanism, *message, salt_, iterations);
   if (!reply) return fail(reply.error());
-  write_request(out, Request::kSaslContinue, *reply);
+  write_request(out, AuthRequest::kSaslContinue, *reply);
   state_ = State::kScramFinal;
   return Step::kMessage;
 }
@@ -103,7 +103,7 @@ Result<Step> Challenger::end_scram(std::string_view body, Buffer& out) {
 Result<Step> Challenger::check_proof(const ScramVerifier& verifier, Buffer& out) {
   auto proven = scram_.value().verify(verifier);
   if (!proven) return fail("SASL authentication failed");
-  write_request(out, Request::kSaslFinal, proven->server_final);
+  write_request(out, AuthRequest::kSaslFinal, proven->server_final);
   if (verifier_) proven_.scram = std::move(proven->keys);
   return Step::kDone;
 }

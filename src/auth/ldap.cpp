@@ -12,13 +12,13 @@ namespace {
 struct Unbind {
   void operator()(LDAP* ldap) const { ldap_unbind_ext(ldap, nullptr, nullptr); }
 };
-using Directory = std::unique_ptr<LDAP, Unbind>;
+using LdapConnection = std::unique_ptr<LDAP, Unbind>;
 
 tl::unexpected<std::string> ldap_failure(std::string_view step, int status) {
   return fail(std::string(step) + ": " + ldap_err2string(status));
 }
 
-Result<Directory> open_directory(const LdapOptions& options, const timeval& timeout) {
+Result<LdapConnection> open_directory(const LdapOptions& options, const timeval& timeout) {
   LDAP* ldap = nullptr;
   int status = LDAP_SUCCESS;
   {
@@ -28,7 +28,7 @@ Result<Directory> open_directory(const LdapOptions& options, const timeval& time
     status = ldap_initialize(&ldap, options.uris.c_str());
   }
   if (status != LDAP_SUCCESS) return ldap_failure("bad LDAP server address", status);
-  Directory directory(ldap);
+  LdapConnection directory(ldap);
 
   const int version = LDAP_VERSION3;
   // A referral would have us talk to a server that the operator never named.

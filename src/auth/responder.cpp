@@ -16,42 +16,42 @@ tl::unexpected<std::string> out_of_order() {
 Result<Step> Responder::on_message(std::string_view body, Buffer& out) {
   const State state = std::exchange(state_, State::kOver);
   wire::Reader reader(body);
-  const auto request = static_cast<Request>(reader.int32());
+  const auto request = static_cast<AuthRequest>(reader.int32());
   const auto data = reader.rest();
   if (!reader.ok() || body.size() > kMaxMessageSize) return out_of_order();
 
-  if (request == Request::kOk && data.empty() &&
+  if (request == AuthRequest::kOk && data.empty() &&
       (state == State::kRequest || state == State::kOk)) {
     return Step::kDone;
   }
   if (state == State::kRequest) return answer(request, data, out);
-  if (state == State::kScramChallenge && request == Request::kSaslContinue) {
+  if (state == State::kScramChallenge && request == AuthRequest::kSaslContinue) {
     return continue_scram(data, out);
   }
-  if (state == State::kScramFinal && request == Request::kSaslFinal) {
+  if (state == State::kScramFinal && request == AuthRequest::kSaslFinal) {
     if (const auto read = scram_.value().read_final(data); !read) return fail(read.error());
     return await(State::kOk);
   }
   return out_of_order();
 }
 
-Result<Step> Responder::answer(Request request, std::string_view data, Buffer& out) {
+Result<Step> Responder::answer(AuthRequest request, std::string_view data, Buffer& out) {
   const auto& [password, md5, scram] = credentials_;
   switch (request) {
-    case Request::kPassword:
+    case AuthRequest::kPassword:
       return send_password(password, out);
-    case Request::kMd5: {
+    case AuthRequest::kMd5: {
       if (data.size() != 4) return out_of_order();
       const std::string hash = password.empty() ? md5 : md5_of(password, user_);
       if (hash.empty()) return wrong_password_type();
       return send_password(md5_of(hash.substr(3), data), out);
     }
-    case Request::kSasl:
+    case AuthRequest::kSasl:
       if (password.empty() && !scram) return wrong_password_type();
       return begin_scram(data, out);
-    case Request::kOk:
-    case Request::kSaslContinue:
-    case Request::kSaslFinal:
+    case AuthRequest::kOk:
+    case AuthRequest::kSaslContinue:
+    case AuthRequest::kSaslFinal:
       return out_of_order();
   }
   return fail("unsupported authentication method " + std::to_string(static_cast<int>(request)));

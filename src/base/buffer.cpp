@@ -18,51 +18,51 @@ constexpr std::ptrdiff_t kReportStep = std::ptrdiff_t{1} << 20;
 std::atomic<std::ptrdiff_t> lent_in_all{0};
 
 // One thread's free blocks, by power-of-two size. A free block's first bytes link to the next.
-class Shelves {
+class FreeLists {
  public:
-  Shelves() = default;
-  Shelves(const Shelves&) = delete;
-  Shelves& operator=(const Shelves&) = delete;
-  ~Shelves() {
-    for (auto& shelf : shelves_) {
-      while (shelf.first != nullptr) ::operator delete(pop(shelf));
+  FreeLists() = default;
+  FreeLists(const FreeLists&) = delete;
+  FreeLists& operator=(const FreeLists&) = delete;
+  ~FreeLists() {
+    for (auto& list : lists_) {
+      while (list.first != nullptr) ::operator delete(pop(list));
       // Buffers that outlive the thread's shelves free their storage directly.
-      shelf.count = kKeptBytesPerSize;
+      list.count = kKeptBytesPerSize;
     }
   }
 
   char* take(std::size_t size) {
     account(static_cast<std::ptrdiff_t>(size));
-    if (size <= kLargestKeptBlock && shelf_for(size).first != nullptr) return pop(shelf_for(size));
+    if (size <= kLargestKeptBlock && list_for(size).first != nullptr) return pop(list_for(size));
     return static_cast<char*>(::operator new(size));
   }
 
   void put(char* block, std::size_t size) {
     account(-static_cast<std::ptrdiff_t>(size));
-    if (size > kLargestKeptBlock || shelf_for(size).count * size >= kKeptBytesPerSize) {
+    if (size > kLargestKeptBlock || list_for(size).count * size >= kKeptBytesPerSize) {
       ::operator delete(block);
       return;
     }
-    Shelf& shelf = shelf_for(size);
-    std::memcpy(block, static_cast<void*>(&shelf.first), sizeof shelf.first);
-    shelf.first = block;
-    ++shelf.count;
+    FreeList& list = list_for(size);
+    std::memcpy(block, static_cast<void*>(&list.first), sizeof list.first);
+    list.first = block;
+    ++list.count;
   }
 
  private:
-  struct Shelf {
+  struct FreeList {
     char* first = nullptr;
     std::size_t count = 0;
   };
 
-  Shelf& shelf_for(std::size_t size) {
-    return shelves_[std::countr_zero(size | kLargestKeptBlock)];
+  FreeList& list_for(std::size_t size) {
+    return lists_[std::countr_zero(size | kLargestKeptBlock)];
   }
 
-  static char* pop(Shelf& shelf) {
-    char* block = shelf.first;
-    std::memcpy(static_cast<void*>(&shelf.first), block, sizeof shelf.first);
-    --shelf.count;
+  static char* pop(FreeList& list) {
+    char* block = list.first;
+    std::memcpy(static_cast<void*>(&list.first), block, sizeof list.first);
+    --list.count;
     return block;
   }
 
@@ -72,11 +72,11 @@ class Shelves {
     lent_in_all.fetch_add(std::exchange(unreported_, 0), std::memory_order_relaxed);
   }
 
-  std::array<Shelf, std::countr_zero(kLargestKeptBlock) + 1> shelves_{};
+  std::array<FreeList, std::countr_zero(kLargestKeptBlock) + 1> lists_{};
   std::ptrdiff_t unreported_ = 0;
 };
 
-thread_local Shelves shelves;
+thread_local FreeLists free_lists;
 
 std::size_t block_size_for(std::size_t size) {
   return std::bit_ceil(std::max(size, kSmallestBlock));
@@ -95,7 +95,7 @@ void Buffer::make_room(std::size_t size) {
 }
 
 void Buffer::move_to(std::size_t capacity) {
-  char* block = shelves.take(capacity);
+  char* block = free_lists.take(capacity);
   const std::size_t held = size();
   if (held > 0) std::memcpy(block, storage_ + begin_, held);
   clear();
@@ -113,7 +113,7 @@ void Buffer::shrink() {
 }
 
 void Buffer::give_back() {
-  shelves.put(std::exchange(storage_, nullptr), capacity_);
+  free_lists.put(std::exchange(storage_, nullptr), capacity_);
   capacity_ = begin_ = end_ = 0;
 }
 

@@ -68,8 +68,8 @@ bool is_listed(std::string_view function, std::string_view list) {
 
 }  // namespace
 
-Reach builtin_reach(std::string_view function) {
-  Reach reach{sql::effects_of_call(function)};
+ReachableEffects builtin_reach(std::string_view function) {
+  ReachableEffects reach{sql::effects_of_call(function)};
   if (!is_listed(function, kPureBuiltins)) {
     reach.traits =
         is_listed(function, kOwnTransactionBuiltins) ? trait::kOwnTransaction : trait::kOpaque;
@@ -80,8 +80,9 @@ Reach builtin_reach(std::string_view function) {
   return reach;
 }
 
-Reach builtin_call_reach(std::string_view function, const std::optional<std::string>& constant) {
-  Reach reach = builtin_reach(function);
+ReachableEffects builtin_call_reach(std::string_view function,
+                                    const std::optional<std::string>& constant) {
+  ReachableEffects reach = builtin_reach(function);
   const sql::Operand setting = sql::setting_named(constant.value_or(""));
   if (function == "set_config") {
     reach.effects |= sql::effects_of({setting}) | sql::effect::kLocalSettings;

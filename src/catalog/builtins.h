@@ -9,11 +9,11 @@
 namespace pgbraid::catalog {
 
 // What a built-in function that is not IMMUTABLE does whatever its arguments: opaque unless listed.
-[[nodiscard]] Reach builtin_reach(std::string_view function);
+[[nodiscard]] ReachableEffects builtin_reach(std::string_view function);
 
 // The same for a call whose text we do not have, given its first argument if that is a constant.
-[[nodiscard]] Reach builtin_call_reach(std::string_view function,
-                                       const std::optional<std::string>& constant);
+[[nodiscard]] ReachableEffects builtin_call_reach(std::string_view function,
+                                                  const std::optional<std::string>& constant);
 
 // Whether every server has this function or type, so that a text needs no picture to use it.
 [[nodiscard]] bool is_universal_function(std::string_view name);

@@ -44,39 +44,40 @@ bool depends_on_catalog(const sql::References& references) {
          !std::all_of(references.names.begin(), references.names.end(), universal);
 }
 
-bool lacks_names(const sql::References& references, const Graph& graph) {
+bool lacks_names(const sql::References& references, const DependencyGraph& graph) {
   return std::any_of(references.names.begin(), references.names.end(), [&](const auto& entry) {
     const auto& [name, uses] = entry;
-    const Graph::Exists exists = graph.find(Aspect::kName, name).exists;
-    if (needs_relation(uses) && exists != Graph::Exists::kRelation) return true;
-    return (uses & sql::use::kCall) != 0 && exists == Graph::Exists::kNothing &&
-           graph.find(Aspect::kCall, name).exists == Graph::Exists::kNothing;
+    const DependencyGraph::Exists exists = graph.find(NameUse::kName, name).exists;
+    if (needs_relation(uses) && exists != DependencyGraph::Exists::kRelation) return true;
+    return (uses & sql::use::kCall) != 0 && exists == DependencyGraph::Exists::kNothing &&
+           graph.find(NameUse::kCall, name).exists == DependencyGraph::Exists::kNothing;
   });
 }
 
-std::vector<std::string> relations_among(const sql::References& references, const Graph& graph) {
+std::vector<std::string> relations_among(const sql::References& references,
+                                         const DependencyGraph& graph) {
   std::vector<std::string> relations;
   for (const auto& [name, uses] : references.names) {
-    if (graph.find(Aspect::kName, name).exists == Graph::Exists::kRelation)
+    if (graph.find(NameUse::kName, name).exists == DependencyGraph::Exists::kRelation)
       relations.push_back(sql::quote_identifier(name));
   }
   std::sort(relations.begin(), relations.end());
   return relations;
 }
 
-Reach reach_of(const sql::Reading& reading, const Picture* picture, bool dependent) {
-  Reach reach = own_reach(reading);
+ReachableEffects reach_of(const sql::Reading& reading, const Picture* picture, bool dependent) {
+  ReachableEffects reach = own_reach(reading);
   if (picture == nullptr) {
     for (const auto& [name, uses] : reading.references.names) {
       if (!dependent && uses != 0) reach.merge(builtin_reach(name));
     }
     return reach;
   }
-  const Graph& graph = picture->graph();
-  for_each_use(reading.references, [&](Aspect aspect, const std::string& name) {
-    if (dependent || aspect != Aspect::kAnywhere) reach.merge(graph.find(aspect, name).reach);
+  const DependencyGraph& graph = picture->graph();
+  for_each_use(reading.references, [&](NameUse use_kind, const std::string& name) {
+    if (dependent || use_kind != NameUse::kAnywhere) reach.merge(graph.find(use_kind, name).reach);
   });
-  if (reading.references.opaque) reach.merge(graph.find(Aspect::kEvent).reach);
+  if (reading.references.opaque) reach.merge(graph.find(NameUse::kEvent).reach);
   if ((reach.effects & sql::effect::kNextval) != 0 && graph.caches_sequences &&
       (reach.traits & (trait::kCachedSequence | trait::kAnySequence)) != 0) {
     reach.effects |= sql::effect::kCachedNextval;
@@ -88,7 +89,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   sql::Reading reading = sql::read_text(text, dialect);
   const sql::References& references = reading.references;
   const bool dependent = depends_on_catalog(references);
-  Reach reach = reach_of(reading, picture, dependent);
+  ReachableEffects reach = reach_of(reading, picture, dependent);
   const auto has = [&](Traits traits) { return (reach.traits & traits) != 0; };
 
   Verdict verdict{std::move(reading.analysis)};

@@ -11,9 +11,9 @@ namespace {
 
 // Beyond ASCII, a client's bytes need not be the catalog's. So names that agree up to their first
 // such byte share a node.
-std::string node_key(Aspect aspect, std::string_view name) {
+std::string node_key(NameUse use_kind, std::string_view name) {
   const auto* const end = std::find_if_not(name.begin(), name.end(), sql::is_ascii);
-  std::string key(1, static_cast<char>(aspect));
+  std::string key(1, static_cast<char>(use_kind));
   key.append(name.begin(), end);
   if (end != name.end()) key += '\x80';
   return key;
@@ -21,7 +21,7 @@ std::string node_key(Aspect aspect, std::string_view name) {
 
 }  // namespace
 
-bool Reach::merge(const Reach& other) {
+bool ReachableEffects::merge(const ReachableEffects& other) {
   bool changed = (other.effects & ~effects) != 0 || (other.traits & ~traits) != 0;
   effects |= other.effects;
   traits |= other.traits;
@@ -36,27 +36,27 @@ bool Reach::merge(const Reach& other) {
   return changed;
 }
 
-Graph::Id Graph::id(Aspect aspect, std::string_view name) {
+DependencyGraph::Id DependencyGraph::id(NameUse use_kind, std::string_view name) {
   const auto [entry, added] =
-      ids_.try_emplace(node_key(aspect, name), static_cast<Id>(nodes_.size()));
+      ids_.try_emplace(node_key(use_kind, name), static_cast<Id>(nodes_.size()));
   if (added) nodes_.emplace_back();
   return entry->second;
 }
 
-const Graph::Node& Graph::find(Aspect aspect, std::string_view name) const {
+const DependencyGraph::Node& DependencyGraph::find(NameUse use_kind, std::string_view name) const {
   static const Node kEmpty;
-  const auto entry = ids_.find(node_key(aspect, name));
+  const auto entry = ids_.find(node_key(use_kind, name));
   return entry == ids_.end() ? kEmpty : nodes_[entry->second];
 }
 
-std::vector<std::string> Graph::assigned_settings() const {
+std::vector<std::string> DependencyGraph::assigned_settings() const {
   std::set<std::string> names;
   for (const Node& node : nodes_)
     names.insert(node.reach.settings.begin(), node.reach.settings.end());
   return {names.begin(), names.end()};
 }
 
-void Graph::close() {
+void DependencyGraph::close() {
   std::sort(edges_.begin(), edges_.end());
   // Reaches only grow, so this ends, cycles or not.
   std::vector<Id> pending;
@@ -73,9 +73,9 @@ void Graph::close() {
   edges_ = decltype(edges_)();
 }
 
-Reach own_reach(const sql::Reading& reading) {
+ReachableEffects own_reach(const sql::Reading& reading) {
   const sql::References& references = reading.references;
-  Reach reach{reading.analysis.effects};
+  ReachableEffects reach{reading.analysis.effects};
   if (references.opaque) reach.traits |= trait::kOpaque;
   if (references.reads_setting) reach.traits |= trait::kReadsSetting;
   if (references.reads_builtin_setting) reach.traits |= trait::kOwnTransaction;

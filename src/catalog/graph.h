@@ -15,7 +15,7 @@ namespace pgbraid::catalog {
 // One way to use a name. Objects are told apart by bare name alone: a node stands for all those of
 // that name in any schema, so the graph holds under every search_path.
 // The values are the letters that the picture's queries use.
-enum class Aspect : char {
+enum class NameUse : char {
   kName = 'n',      // Reading the relation, or making a value of the type.
   kWrite = 'w',     // Changing the relation's rows.
   kInsert = 'i',    // Likewise, computing its defaults.
@@ -44,16 +44,16 @@ inline constexpr Traits kWrongOnStandby = 1U << 10;
 }  // namespace trait
 
 // An upper bound on what using something can do.
-struct Reach {
+struct ReachableEffects {
   sql::Effects effects = 0;
   Traits traits = 0;
   std::vector<std::string> settings;  // Sorted, each once.
 
   // Whether that changed anything.
-  bool merge(const Reach& other);
+  bool merge(const ReachableEffects& other);
 };
 
-class Graph {
+class DependencyGraph {
  public:
   using Id = std::uint32_t;
 
@@ -61,12 +61,12 @@ class Graph {
   enum class Exists : std::uint8_t { kNothing, kType, kRelation, kFunction };
 
   struct Node {
-    Reach reach;
+    ReachableEffects reach;
     Exists exists = Exists::kNothing;
   };
 
   // Finds or adds a node.
-  Id id(Aspect aspect, std::string_view name);
+  Id id(NameUse use_kind, std::string_view name);
   [[nodiscard]] Node& operator[](Id id) { return nodes_[id]; }
   void connect(Id from, Id to) { edges_.emplace_back(to, from); }
   // Gives each node the reach of all that it leads to, and forgets the edges.
@@ -75,7 +75,7 @@ class Graph {
   [[nodiscard]] std::vector<std::string> assigned_settings() const;
 
   // An empty node if there is none.
-  [[nodiscard]] const Node& find(Aspect aspect, std::string_view name = {}) const;
+  [[nodiscard]] const Node& find(NameUse use_kind, std::string_view name = {}) const;
 
   // Whether any sequence has CACHE over 1.
   bool caches_sequences = false;
@@ -87,24 +87,24 @@ class Graph {
 };
 
 // What a text or a body does by itself. Its assignments are not included in `settings`.
-[[nodiscard]] Reach own_reach(const sql::Reading& reading);
+[[nodiscard]] ReachableEffects own_reach(const sql::Reading& reading);
 
 // Calls visit(aspect, name) for each node that the references lead to.
 template <typename Visit>
 void for_each_use(const sql::References& references, Visit visit) {
   for (const auto& [name, uses] : references.names) {
-    if ((uses & sql::use::kOperator) != 0) visit(Aspect::kOperator, name);
-    visit(Aspect::kName, name);
+    if ((uses & sql::use::kOperator) != 0) visit(NameUse::kOperator, name);
+    visit(NameUse::kName, name);
     if ((uses & sql::use::kWrite) != 0) {
       const bool defaults = (uses & sql::use::kInsert) != 0 || references.says_default;
-      visit(defaults ? Aspect::kInsert : Aspect::kWrite, name);
+      visit(defaults ? NameUse::kInsert : NameUse::kWrite, name);
     }
-    if ((uses & sql::use::kMaybeCall) != 0) visit(Aspect::kCall, name);
+    if ((uses & sql::use::kMaybeCall) != 0) visit(NameUse::kCall, name);
     if ((uses & sql::use::kField) != 0) {
-      visit(references.scalar_fields ? Aspect::kUnary : Aspect::kField, name);
+      visit(references.scalar_fields ? NameUse::kUnary : NameUse::kField, name);
     }
   }
-  visit(Aspect::kAnywhere, std::string());
+  visit(NameUse::kAnywhere, std::string());
 }
 
 }  // namespace pgbraid::catalog

@@ -13,9 +13,9 @@ namespace {
 
 constexpr std::size_t kRowColumns = 5;
 
-std::optional<Aspect> aspect_from(std::string_view letter) {
+std::optional<NameUse> aspect_from(std::string_view letter) {
   if (letter.size() != 1 || letter.find_first_of("nwicfuoae") != 0) return std::nullopt;
-  return static_cast<Aspect>(letter[0]);
+  return static_cast<NameUse>(letter[0]);
 }
 
 // A tree prints a text constant as decimal bytes, the first four of which are its length.
@@ -35,20 +35,20 @@ std::optional<std::string> text_of_constant(const std::optional<std::string>& pr
 }  // namespace
 
 struct PictureBuilder::Draft {
-  Graph graph;
-  std::vector<Graph::Id> immutable_functions;
+  DependencyGraph graph;
+  std::vector<DependencyGraph::Id> immutable_functions;
   std::string fingerprint;
   std::string horizon;
   bool malformed = false;
 
-  void connect(Aspect from, std::string_view one, Aspect to, std::string_view other) {
-    const Graph::Id source = graph.id(from, one);
+  void connect(NameUse from, std::string_view one, NameUse to, std::string_view other) {
+    const DependencyGraph::Id source = graph.id(from, one);
     graph.connect(source, graph.id(to, other));
   }
 
   void add_relation(const std::string& name, std::string_view sort) {
-    Graph::Node& node = graph[graph.id(Aspect::kName, name)];
-    node.exists = Graph::Exists::kRelation;
+    DependencyGraph::Node& node = graph[graph.id(NameUse::kName, name)];
+    node.exists = DependencyGraph::Exists::kRelation;
     if (sort == "foreign") node.reach.traits |= trait::kOpaque;
     if (!sort.empty()) node.reach.traits |= trait::kPrimaryOnly;
     if (sort == "sequence" || sort == "cached") node.reach.traits |= trait::kWrongOnStandby;
@@ -56,27 +56,28 @@ struct PictureBuilder::Draft {
       node.reach.traits |= trait::kCachedSequence;
       graph.caches_sequences = true;
     }
-    connect(Aspect::kInsert, name, Aspect::kWrite, name);
-    connect(Aspect::kWrite, name, Aspect::kName, name);
+    connect(NameUse::kInsert, name, NameUse::kWrite, name);
+    connect(NameUse::kWrite, name, NameUse::kName, name);
   }
 
-  void add_body(Graph::Id function, std::string_view body, sql::Language language) {
+  void add_body(DependencyGraph::Id function, std::string_view body, sql::Language language) {
     const sql::Reading reading = sql::read_code(body, language);
-    Reach reach = own_reach(reading);
+    ReachableEffects reach = own_reach(reading);
     for (const sql::Assignment& assignment : reading.analysis.commands.front().assignments) {
       const std::string& name = assignment.name.text;
-      reach.merge(name.empty() ? Reach{0, trait::kHiddenSetting} : Reach{0, 0, {name}});
+      reach.merge(name.empty() ? ReachableEffects{0, trait::kHiddenSetting}
+                               : ReachableEffects{0, 0, {name}});
     }
     graph[function].reach.merge(reach);
-    for_each_use(reading.references, [&](Aspect aspect, const std::string& name) {
-      graph.connect(function, graph.id(aspect, name));
+    for_each_use(reading.references, [&](NameUse use_kind, const std::string& name) {
+      graph.connect(function, graph.id(use_kind, name));
     });
     if ((reach.effects & sql::effect::kDdl) != 0) {
-      graph.connect(function, graph.id(Aspect::kEvent, ""));
+      graph.connect(function, graph.id(NameUse::kEvent, ""));
     }
   }
 
-  bool add_function_fact(Graph::Id id, const std::string& name, std::string_view fact,
+  bool add_function_fact(DependencyGraph::Id id, const std::string& name, std::string_view fact,
                          const std::string& detail) {
     if (fact == "sql" || fact == "script") {
       add_body(id, detail, fact == "sql" ? sql::Language::kSql : sql::Language::kOther);
@@ -89,31 +90,31 @@ struct PictureBuilder::Draft {
     }
     if (fact == "user") graph[id].reach.merge({sql::effects_of_call(name), trait::kOpaque});
     if (detail == "added") graph[id].reach.traits |= trait::kUserFunction;
-    graph[id].exists = Graph::Exists::kFunction;
+    graph[id].exists = DependencyGraph::Exists::kFunction;
     return true;
   }
 
-  bool add_fact(Aspect aspect, const std::string& name, std::string_view fact,
+  bool add_fact(NameUse use_kind, const std::string& name, std::string_view fact,
                 const std::string& detail, const std::optional<std::string>& constant) {
-    const Graph::Id id = graph.id(aspect, name);
-    if (aspect == Aspect::kCall && add_function_fact(id, name, fact, detail)) return true;
+    const DependencyGraph::Id id = graph.id(use_kind, name);
+    if (use_kind == NameUse::kCall && add_function_fact(id, name, fact, detail)) return true;
     if (const auto target = aspect_from(fact)) {
-      connect(aspect, name, *target, detail);
+      connect(use_kind, name, *target, detail);
     } else if (fact == "relation") {
       add_relation(name, detail);
     } else if (fact == "type") {
-      graph[id].exists = std::max(graph[id].exists, Graph::Exists::kType);
+      graph[id].exists = std::max(graph[id].exists, DependencyGraph::Exists::kType);
     } else if (fact == "calls") {
       graph[id].reach.merge(builtin_call_reach(detail, text_of_constant(constant)));
     } else if (fact == "inherits") {
       graph[id].reach.traits |= trait::kPartitions;
-      connect(Aspect::kName, detail, Aspect::kName, name);
-      connect(Aspect::kWrite, detail, Aspect::kWrite, name);
-      connect(Aspect::kName, name, Aspect::kName, detail);      // For the partition key.
-      connect(Aspect::kInsert, name, Aspect::kInsert, detail);  // For an identity column.
+      connect(NameUse::kName, detail, NameUse::kName, name);
+      connect(NameUse::kWrite, detail, NameUse::kWrite, name);
+      connect(NameUse::kName, name, NameUse::kName, detail);      // For the partition key.
+      connect(NameUse::kInsert, name, NameUse::kInsert, detail);  // For an identity column.
     } else if (fact == "identity") {
       graph[id].reach.effects |= sql::effect::kNextval;
-      connect(aspect, name, Aspect::kName, detail);
+      connect(use_kind, name, NameUse::kName, detail);
     } else if (fact == "sets") {
       graph[id].reach.merge({0, 0, {detail}});
     } else if (fact == "locks") {
@@ -141,9 +142,9 @@ std::span<const std::string_view> PictureBuilder::queries() { return picture_que
 
 void PictureBuilder::add(std::size_t query, const Row& row) {
   const auto cell = [&](std::size_t column) { return row[column].value_or(""); };
-  const auto aspect =
+  const auto use_kind =
       query < queries().size() && row.size() == kRowColumns ? aspect_from(cell(0)) : std::nullopt;
-  if (!aspect || !draft_->add_fact(*aspect, cell(1), cell(2), cell(3), row[4])) {
+  if (!use_kind || !draft_->add_fact(*use_kind, cell(1), cell(2), cell(3), row[4])) {
     draft_->malformed = true;
   }
 }
@@ -160,11 +161,11 @@ Result<std::shared_ptr<const Picture>> PictureBuilder::finish() {
   picture->version_ = ++versions;
   picture->fingerprint_ = std::move(draft->fingerprint);
   picture->horizon_ = std::move(draft->horizon);
-  for (const Graph::Id function : draft->immutable_functions) {
+  for (const DependencyGraph::Id function : draft->immutable_functions) {
     picture->folds_settings_ |= (draft->graph[function].reach.traits & trait::kReadsSetting) != 0;
   }
   picture->assigned_settings_ = draft->graph.assigned_settings();
-  picture->graph_ = std::make_shared<const Graph>(std::move(draft->graph));
+  picture->graph_ = std::make_shared<const DependencyGraph>(std::move(draft->graph));
   return picture;
 }
 

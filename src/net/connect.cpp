@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
+#include "cross_thread_callback.h"
 #include "open_poll.h"
-#include "reply.h"
 
 namespace pgbraid::net {
 namespace {
@@ -65,10 +65,10 @@ Pending connect(Loop& loop, const Address& address, const SocketOptions& options
   auto attempt = std::make_unique<Connecting>(loop, std::move(done));
   const Result<> started = attempt->start(address, options);
   if (started) return attempt;
-  using Refusal = Reply<Result<std::unique_ptr<Stream>>>;
-  auto refusal = std::make_shared<Refusal>(loop, attempt->take_callback());
-  refusal->send(fail(started.error()));
-  return std::make_unique<Refusal::Ticket>(std::move(refusal));
+  using Failure = CrossThreadCallback<Result<std::unique_ptr<Stream>>>;
+  auto failure = std::make_shared<Failure>(loop, attempt->take_callback());
+  failure->send(fail(started.error()));
+  return std::make_unique<Failure::Ticket>(std::move(failure));
 }
 
 }  // namespace pgbraid::net

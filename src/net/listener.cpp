@@ -18,7 +18,7 @@ namespace pgbraid::net {
 namespace {
 
 constexpr int kAcceptsPerTurn = 64;
-constexpr auto kAcceptRest = std::chrono::milliseconds(100);
+constexpr auto kAcceptPause = std::chrono::milliseconds(100);
 constexpr auto kDescriptorPoll = std::chrono::milliseconds(1);
 constexpr auto kLongestDescriptorWait = std::chrono::milliseconds(20);
 constexpr auto kAcceptWarningGap = std::chrono::seconds(5);
@@ -121,7 +121,7 @@ Result<> Listener::start(Loop& loop, Callback<Socket> accepted) {
   if (const int error = open_poll(poll_, loop, socket_.fd(), this)) return fail(error_text(error));
   loop_ = &loop;
   accepted_ = std::move(accepted);
-  rest_ = std::make_unique<Timer>(loop, [this] { watch(); });
+  pause_timer_ = std::make_unique<Timer>(loop, [this] { watch(); });
   watch();
   return {};
 }
@@ -136,19 +136,19 @@ void Listener::watch() {
   uv_poll_start(poll_.get(), UV_READABLE, [](uv_poll_t* poll, int status, int) {
     auto* self = static_cast<Listener*>(poll->data);
     // On an error libuv has stopped watching.
-    if (status < 0) self->rest_->start(kAcceptRest);
+    if (status < 0) self->pause_timer_->start(kAcceptPause);
     self->on_readable();
   });
 }
 
-void Listener::rest(Duration time) {
+void Listener::pause(Duration time) {
   uv_poll_stop(poll_.get());
-  rest_->start(time);
+  pause_timer_->start(time);
 }
 
 void Listener::on_readable() {
   for (int count = 0; count < kAcceptsPerTurn; ++count) {
-    if (must_wait_for_descriptors()) return rest(kDescriptorPoll);
+    if (must_wait_for_descriptors()) return pause(kDescriptorPoll);
     if (!accept_one()) return;
   }
 }
@@ -172,7 +172,7 @@ bool Listener::accept_one() {
   const int fd = accept4(socket_.fd(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
   if (fd < 0) {
     if (errno == ECONNABORTED || errno == EINTR) return true;
-    if (errno != EAGAIN) shed(errno);
+    if (errno != EAGAIN) on_accept_error(errno);
     return false;
   }
   last_accept_ = loop_->now();
@@ -183,7 +183,7 @@ bool Listener::accept_one() {
   return true;
 }
 
-void Listener::shed(int error) {
+void Listener::on_accept_error(int error) {
   if (loop_->now() >= next_warning_) {
     next_warning_ = loop_->now() + kAcceptWarningGap;
     log::warning("cannot accept connections on {}: {}", address_.text(), error_text(error));
@@ -194,7 +194,7 @@ void Listener::shed(int error) {
     spare_ = spare_descriptor();
     if (spare_.fd() >= 0) return;
   }
-  rest(kAcceptRest);
+  pause(kAcceptPause);
 }
 
 }  // namespace pgbraid::net

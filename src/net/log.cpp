@@ -74,7 +74,7 @@ Result<std::shared_ptr<Destinations>> open_destinations(const Options& options) 
 
 // spdlog's own sinks hold a lock while they write and throw when the disk is full. This one can
 // be redirected while it is stuck, and counts what it loses.
-class Outlet final : public spdlog::sinks::sink {
+class LogSink final : public spdlog::sinks::sink {
  public:
   void redirect(std::shared_ptr<Destinations> to) {
     const std::lock_guard lock(mutex_);
@@ -90,7 +90,7 @@ class Outlet final : public spdlog::sinks::sink {
     if (to->options.to_stderr) kept &= write_whole(STDERR_FILENO, line);
     if (to->options.syslog) send_to_syslog(*to, level, text);
     if (!kept) ++failed;
-    if (++handled == submitted) rest(message.time);
+    if (++handled == submitted) let_lines_accumulate(message.time);
   }
   void flush() override {}
   void set_pattern(const std::string& /*pattern*/) override {}
@@ -102,7 +102,7 @@ class Outlet final : public spdlog::sinks::sink {
 
  private:
   // Waking this thread costs more than writing a line, so under a steady stream they gather.
-  void rest(std::chrono::system_clock::time_point now) {
+  void let_lines_accumulate(std::chrono::system_clock::time_point now) {
     if (now - counted_since_ >= std::chrono::seconds(1)) {
       streaming_ = handled - counted_from_ > kLinesInAStream &&
                    now - counted_since_ < std::chrono::seconds(2);
@@ -136,15 +136,15 @@ class Outlet final : public spdlog::sinks::sink {
 };
 
 // Never destroyed: joining a thread that is stuck on a full pipe would hang the exit.
-struct Pipeline {
-  std::shared_ptr<Outlet> outlet = std::make_shared<Outlet>();
+struct AsyncLog {
+  std::shared_ptr<LogSink> sink = std::make_shared<LogSink>();
   std::shared_ptr<spdlog::details::thread_pool> queue =
       std::make_shared<spdlog::details::thread_pool>(kQueuedLines, 1);
   std::shared_ptr<spdlog::async_logger> logger = std::make_shared<spdlog::async_logger>(
-      "", outlet, queue, spdlog::async_overflow_policy::overrun_oldest);
+      "", sink, queue, spdlog::async_overflow_policy::overrun_oldest);
 };
 
-std::atomic<Pipeline*> running_pipeline{nullptr};
+std::atomic<AsyncLog*> running_log{nullptr};
 std::atomic<Level> lowest_level{Level::kInfo};
 
 }  // namespace
@@ -156,11 +156,11 @@ Result<> validate(const Options& options) {
 Result<> configure(const Options& options) {
   auto opened = open_destinations(options);
   if (!opened) return fail(opened.error());
-  static auto* const pipeline = new Pipeline;
-  pipeline->logger->set_level(spdlog::level::trace);
-  pipeline->outlet->redirect(std::move(*opened));
+  static auto* const async_log = new AsyncLog;
+  async_log->logger->set_level(spdlog::level::trace);
+  async_log->sink->redirect(std::move(*opened));
   lowest_level = options.level;
-  running_pipeline = pipeline;
+  running_log = async_log;
   return {};
 }
 
@@ -169,30 +169,30 @@ bool enabled(Level level) { return level >= lowest_level.load(std::memory_order_
 void write(Level level, std::string_view text) {
   if (!enabled(level)) return;
   text = text.substr(0, kLongestText);
-  Pipeline* pipeline = running_pipeline;
-  if (pipeline == nullptr) {
+  AsyncLog* async_log = running_log;
+  if (async_log == nullptr) {
     write_whole(STDERR_FILENO, format_line(std::chrono::system_clock::now(), level, text, false));
     return;
   }
-  ++pipeline->outlet->submitted;
-  pipeline->logger->log(static_cast<spdlog::level::level_enum>(level),
-                        spdlog::string_view_t(text.data(), text.size()));
+  ++async_log->sink->submitted;
+  async_log->logger->log(static_cast<spdlog::level::level_enum>(level),
+                         spdlog::string_view_t(text.data(), text.size()));
 }
 
 void flush() {
-  Pipeline* pipeline = running_pipeline;
-  if (pipeline == nullptr) return;
-  const std::uint64_t goal = pipeline->outlet->submitted;
+  AsyncLog* async_log = running_log;
+  if (async_log == nullptr) return;
+  const std::uint64_t goal = async_log->sink->submitted;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-  while (pipeline->outlet->handled + pipeline->queue->overrun_counter() < goal &&
+  while (async_log->sink->handled + async_log->queue->overrun_counter() < goal &&
          std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
 std::uint64_t dropped_lines() {
-  Pipeline* pipeline = running_pipeline;
-  return pipeline == nullptr ? 0 : pipeline->outlet->failed + pipeline->queue->overrun_counter();
+  AsyncLog* async_log = running_log;
+  return async_log == nullptr ? 0 : async_log->sink->failed + async_log->queue->overrun_counter();
 }
 
 }  // namespace pgbraid::net::log

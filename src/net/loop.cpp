@@ -26,9 +26,9 @@ void CloseHandle::operator()(void* handle) const noexcept {
 
 void Mailbox::post(Task task) {
   const std::lock_guard lock(mutex_);
-  if (bell_ == nullptr) return;
+  if (wakeup_ == nullptr) return;
   tasks_.push_back(std::move(task));
-  if (tasks_.size() == 1) uv_async_send(bell_);
+  if (tasks_.size() == 1) uv_async_send(wakeup_);
 }
 
 Loop::Loop() : core_(std::make_unique<Core>()) {
@@ -42,7 +42,7 @@ Loop::Loop() : core_(std::make_unique<Core>()) {
   }
   if (status < 0) throw std::system_error(-status, std::generic_category(), "event loop");
   core_->loop.data = this;
-  mailbox_->bell_ = &core_->bell;
+  mailbox_->wakeup_ = &core_->bell;
   uv_idle_init(&core_->loop, &core_->no_sleep);
   uv_prepare_init(&core_->loop, &core_->before_poll);
   uv_prepare_start(&core_->before_poll, [](uv_prepare_t* handle) {
@@ -53,14 +53,14 @@ Loop::Loop() : core_(std::make_unique<Core>()) {
 Loop::~Loop() {
   {
     const std::lock_guard lock(mailbox_->mutex_);
-    mailbox_->bell_ = nullptr;
+    mailbox_->wakeup_ = nullptr;
     core_->posted.swap(mailbox_->tasks_);
   }
   core_->posted.clear();
   turn_hook_ = nullptr;
   // What a task owns may defer more as it is destroyed.
   while (!deferred_.empty()) std::exchange(deferred_, {}).clear();
-  core_->farewells.clear();
+  core_->lingering.clear();
   uv_close(reinterpret_cast<uv_handle_t*>(&core_->before_poll), nullptr);
   uv_close(reinterpret_cast<uv_handle_t*>(&core_->no_sleep), nullptr);
   uv_close(reinterpret_cast<uv_handle_t*>(&core_->bell), nullptr);

@@ -18,7 +18,7 @@ struct Loop::Core {
   std::vector<Task> posted;
   std::vector<Task> deferred;
   // Streams that are saying their last words.
-  absl::flat_hash_map<const Operation*, Pending> farewells;
+  absl::flat_hash_map<const Operation*, Pending> lingering;
 };
 
 }  // namespace pgbraid::net

@@ -9,16 +9,16 @@
 #include <deque>
 #include <thread>
 
-#include "reply.h"
+#include "cross_thread_callback.h"
 
 namespace pgbraid::net {
 namespace {
 
 // Threads that start as work needs them. They are never joined, since one may be stuck in a
 // library call when the process exits; for the same reason a pool is never destroyed.
-class LanePool {
+class ThreadPool {
  public:
-  LanePool(const char* name, unsigned most_threads) : name_(name), unstarted_(most_threads) {}
+  ThreadPool(const char* name, unsigned most_threads) : name_(name), unstarted_(most_threads) {}
 
   void add(Task work) {
     {
@@ -56,12 +56,12 @@ class LanePool {
   unsigned unstarted_;
 };
 
-LanePool& pool_of(Lane lane) {
+ThreadPool& pool_of(Lane lane) {
   static auto* const pools = [] {
     // A thread may still be inside OpenSSL at exit.
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
     const unsigned half = std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
-    return new std::array<LanePool, 4>{
+    return new std::array<ThreadPool, 4>{
         {{"compute", half + 1}, {"blocking", 16}, {"handshake", half}, {"dns", 16}}};
   }();
   return (*pools)[static_cast<std::size_t>(lane)];
@@ -72,13 +72,13 @@ LanePool& pool_of(Lane lane) {
 void run_on(Lane lane, Task work) { pool_of(lane).add(std::move(work)); }
 
 Pending offload_task(Loop& loop, Lane lane, Task work, Task done) {
-  auto reply = std::make_shared<Reply<>>(loop, std::move(done));
+  auto reply = std::make_shared<CrossThreadCallback<>>(loop, std::move(done));
   run_on(lane, [reply, work = std::move(work)]() mutable {
     if (reply->cancelled()) return;
     std::exchange(work, nullptr)();
     reply->send();
   });
-  return std::make_unique<Reply<>::Ticket>(std::move(reply));
+  return std::make_unique<CrossThreadCallback<>::Ticket>(std::move(reply));
 }
 
 }  // namespace pgbraid::net

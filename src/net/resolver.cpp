@@ -6,18 +6,18 @@
 #include <algorithm>
 #include <map>
 
+#include "cross_thread_callback.h"
 #include "pgbraid/net/offload.h"
 #include "pgbraid/net/timer.h"
-#include "reply.h"
 
 namespace pgbraid::net {
 namespace {
 
 using Addresses = std::vector<Address>;
-using Answer = Reply<Result<Addresses>>;
+using Answer = CrossThreadCallback<Result<Addresses>>;
 
 // How long a request waits for a slow lookup before it takes the previous answer.
-constexpr auto kLookupPatience = std::chrono::seconds(1);
+constexpr auto kSlowLookupWait = std::chrono::seconds(1);
 constexpr auto kLookupRetry = std::chrono::milliseconds(250);
 
 struct Resolving final : Answer::Ticket {
@@ -135,7 +135,7 @@ Pending Resolver::resolve(Loop& loop, const std::string& host, std::uint16_t por
   name.askers.push_back(asker);
   if (name.latest) {
     request->patience.emplace(loop, [asker, previous = name.latest] { asker.tell(previous); });
-    request->patience->start(name.asked.value_or(now) + kLookupPatience - now);
+    request->patience->start(name.asked.value_or(now) + kSlowLookupWait - now);
   }
   return request;
 }

@@ -16,7 +16,7 @@ namespace {
 // From this size on, a copy costs more than a write of its own.
 constexpr std::size_t kDirectSendSize = std::size_t{32} << 10;
 // More than a socket's receive buffer holds. It stops a peer that refuses input but keeps sending.
-constexpr std::size_t kMostRemains = std::size_t{64} << 20;
+constexpr std::size_t kMostReadAfterHangup = std::size_t{64} << 20;
 
 Transfer transfer_of(ssize_t result) {
   if (result > 0) return {static_cast<std::size_t>(result)};
@@ -32,7 +32,7 @@ Stream::Stream(Loop& loop, Socket socket) : socket_(std::move(socket)) { attach(
 Stream::~Stream() {
   detach();
   if (!tls_) return;
-  if (state_ == State::kOpen) tls_->say_goodbye();
+  if (state_ == State::kOpen) tls_->send_close_notify();
   tls_->step.reset();
   tls_->done = nullptr;
   tls_->orphan = std::move(socket_);
@@ -59,22 +59,22 @@ void Stream::set_handler(StreamHandler* handler) {
   handler_ = handler;
   if (handler == nullptr) return;
   if (state_ == State::kReported) state_ = State::kEnded;
-  if (!in_.empty() || due_ != 0 || closed()) owe(kInputDue);
+  if (!in_.empty() || due_ != 0 || closed()) schedule(kInputDue);
 }
 
-void Stream::enlist() {
+void Stream::join_dirty_list() {
   if (loop_ == nullptr) return;
   slot_ = static_cast<std::uint32_t>(loop_->dirty_.size());
   loop_->dirty_.push_back(this);
 }
 
-void Stream::owe(Due due) {
+void Stream::schedule(Due due) {
   due_ |= due;
   mark_dirty();
 }
 
 // Whether `due` was owed; it no longer is.
-bool Stream::settle(Due due) { return (std::exchange(due_, due_ & ~due) & due) != 0; }
+bool Stream::take_due(Due due) { return (std::exchange(due_, due_ & ~due) & due) != 0; }
 
 void Stream::update_watch() {
   if (state_ == State::kHandshake) return;
@@ -105,13 +105,13 @@ bool Stream::serve() {
   if (state_ == State::kHandshake) return false;
   if (!output_blocked_) write_output();
   if (due_ == 0 && !closed()) return false;
-  if (settle(kTlsReadDue)) read_input();
+  if (take_due(kTlsReadDue)) read_input();
   return tell_handler();
 }
 
 // Makes a call to the handler. False if the stream must not be touched afterwards.
 template <typename Call>
-bool Stream::survives(Call call) {
+bool Stream::call_handler(Call call) {
   bool gone = false;
   gone_ = &gone;
   call();
@@ -122,17 +122,17 @@ bool Stream::survives(Call call) {
 
 // True if the handler was called. Any call may change the handler or start a handshake.
 bool Stream::tell_handler() {
-  if (state_ == State::kBroken) read_remains();
+  if (state_ == State::kBroken) read_after_hangup();
   const auto listening = [this] {
     return handler_ != nullptr && state_ != State::kHandshake && state_ != State::kReported;
   };
   bool called = false;
-  if (listening() && settle(kInputDue) && !in_.empty()) {
-    if (!survives([this] { handler_->on_input(); })) return true;
+  if (listening() && take_due(kInputDue) && !in_.empty()) {
+    if (!call_handler([this] { handler_->on_input(); })) return true;
     called = true;
   }
-  if (listening() && settle(kDrainDue) && !output_blocked_ && !closed()) {
-    if (!survives([this] { handler_->on_drained(); })) return true;
+  if (listening() && take_due(kDrainDue) && !output_blocked_ && !closed()) {
+    if (!call_handler([this] { handler_->on_drained(); })) return true;
     called = true;
   }
   in_.shrink();
@@ -155,22 +155,22 @@ void Stream::read_input() {
     return update_watch();
   }
   const std::size_t most = std::min(kReadSize, input_limit_ - in_.size());
-  if (read_some(most) == most && tls_ && tls_->has_input()) owe(kTlsReadDue);
+  if (read_some(most) == most && tls_ && tls_->has_input()) schedule(kTlsReadDue);
 }
 
 void Stream::restart_input() {
   if (in_.size() >= input_limit_) return;
   input_stopped_ = false;
   update_watch();
-  if (is_tls() && tls_->has_input()) owe(kTlsReadDue);
+  if (is_tls() && tls_->has_input()) schedule(kTlsReadDue);
 }
 
-void Stream::read_remains() {
+void Stream::read_after_hangup() {
   std::size_t total = 0;
   while (state_ == State::kBroken) {
     const std::size_t got = read_some(kReadSize);
     total += got;
-    if (got == 0 || total >= kMostRemains) end_with(State::kEnded, 0);
+    if (got == 0 || total >= kMostReadAfterHangup) end_with(State::kEnded, 0);
   }
 }
 
@@ -209,7 +209,7 @@ void Stream::write_output() {
   out_.consume(sent);
   output_blocked_ = !out_.empty();
   update_watch();
-  if (awaited && !output_blocked_) owe(kDrainDue);
+  if (awaited && !output_blocked_) schedule(kDrainDue);
 }
 
 std::size_t Stream::write_some(std::string_view bytes) {
@@ -227,7 +227,7 @@ void Stream::limit_silence(Duration limit) {
 }
 
 void Stream::finish_output() {
-  if (tls_) tls_->say_goodbye();
+  if (tls_) tls_->send_close_notify();
   shutdown(socket_.fd(), SHUT_WR);
 }
 
@@ -247,7 +247,7 @@ std::string Stream::close_reason() const {
 
 void Stream::accept_tls(std::shared_ptr<const TlsContext> context, TlsDone done) {
   begin_handshake(std::move(context), std::move(done));
-  require_silence();
+  reject_early_input();
   if (!tls_->failure().empty()) return step_handshake();
   watch(UV_READABLE);
 }
@@ -262,7 +262,7 @@ void Stream::accept_direct_tls(std::shared_ptr<const TlsContext> context, TlsDon
 void Stream::connect_tls(std::shared_ptr<const TlsContext> context, const std::string& host,
                          TlsDone done) {
   begin_handshake(std::move(context), std::move(done));
-  require_silence();
+  reject_early_input();
   tls_->expect_host(host);
   step_handshake();
 }
@@ -271,17 +271,17 @@ void Stream::begin_handshake(std::shared_ptr<const TlsContext> context, TlsDone 
   flush();
   auto session = std::make_shared<TlsSession>(std::move(context), socket_.fd());
   session->done = std::move(done);
-  if (closed()) session->doom(close_reason());
-  if (output_blocked_) session->doom("the peer is not reading");
-  if (tls_) session->doom("TLS is already in use");
+  if (closed()) session->fail_with(close_reason());
+  if (output_blocked_) session->fail_with("the peer is not reading");
+  if (tls_) session->fail_with("TLS is already in use");
   tls_ = std::move(session);
   state_ = State::kHandshake;
   due_ = 0;
 }
 
 // Anyone on the path could have written bytes that came before the handshake.
-void Stream::require_silence() {
-  if (!in_.empty()) tls_->doom("received unencrypted data before the TLS handshake");
+void Stream::reject_early_input() {
+  if (!in_.empty()) tls_->fail_with("received unencrypted data before the TLS handshake");
   in_.clear();
 }
 
@@ -306,7 +306,7 @@ void Stream::end_handshake(bool succeeded) {
   state_ = State::kOpen;
   update_watch();
   // The peer's first message may have come with the end of the handshake.
-  if (tls_->has_input()) owe(kTlsReadDue);
+  if (tls_->has_input()) schedule(kTlsReadDue);
   if (!out_.empty()) mark_dirty();
   done({});
 }

@@ -61,7 +61,7 @@ void TlsSession::expect_host(const std::string& host) {
   if (context_->options().verify != TlsVerify::kFull) return;
   SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   if (host.empty() || SSL_set1_host(ssl_.get(), host.c_str()) != 1) {
-    doom("there is no host name to check the certificate against");
+    fail_with("there is no host name to check the certificate against");
   }
 }
 
@@ -154,7 +154,7 @@ Transfer TlsSession::stopped(std::size_t bytes) {
   }
 }
 
-void TlsSession::say_goodbye() {
+void TlsSession::send_close_notify() {
   if ((SSL_get_shutdown(ssl_.get()) & SSL_SENT_SHUTDOWN) == 0) SSL_shutdown(ssl_.get());
   ERR_clear_error();
 }

@@ -30,14 +30,14 @@ class TlsSession {
   // Bytes of the handshake that were read from the socket before it began.
   void open_with(std::string_view bytes);
   // Makes the next step fail.
-  void doom(std::string why) { failure_ = std::move(why); }
+  void fail_with(std::string why) { failure_ = std::move(why); }
   [[nodiscard]] Step handshake();
 
   [[nodiscard]] Transfer read(std::span<char> room);
   [[nodiscard]] Transfer write(std::string_view bytes);
   // Whether OpenSSL holds input, which no poll would report.
   [[nodiscard]] bool has_input() const { return SSL_has_pending(ssl_.get()) == 1; }
-  void say_goodbye();
+  void send_close_notify();
 
   [[nodiscard]] TlsInfo info() const;
   [[nodiscard]] const std::string& failure() const { return failure_; }

@@ -52,8 +52,8 @@ Directory::~Directory() {
     }
   }
   if (!listening_) return;
-  notify::Change change;
-  listening_->database->board.set_channels(*this, {}, change);
+  notify::ChannelChange change;
+  listening_->database->subscriber_table.set_channels(*this, {}, change);
   listening_->database->change_channels(listening_->shared, std::move(change), nullptr);
 }
 
@@ -99,22 +99,24 @@ void Directory::listen(const Target& target, net::Task done) {
     if (!listening_) on_listener_lost({"08006", "no host is known to be the primary"});
     return done();
   }
-  notify::Change change;
+  notify::ChannelChange change;
   if (!listening_) {
     listening_ = *primary;
-    listening_->database->board.subscribe(*this, layout_.config->directory_channel, change);
+    listening_->database->subscriber_table.subscribe(*this, layout_.config->directory_channel,
+                                                     change);
   }
   listening_->database->change_channels(
       listening_->shared, std::move(change),
       [this, alive = std::weak_ptr(alive_), done = std::move(done)]() mutable {
         if (alive.expired()) return;
-        if (listening_ && std::exchange(deaf_, false)) layout_.directory->invalidate_all();
+        if (listening_ && std::exchange(may_have_missed_, false))
+          layout_.directory->invalidate_all();
         done();
       });
 }
 
 void Directory::listen_again() {
-  if (!deaf_ || listening_) return;
+  if (!may_have_missed_ || listening_) return;
   retry_.start(kListenRetry);
   if (refused_) layout_.directory->expire_all();
   user_ = user_after(worker_, layout_.config->name, user_);
@@ -153,7 +155,7 @@ void Directory::on_notification(const notify::NotificationRef& notification) {
 void Directory::on_listener_lost(const wire::Error& why) {
   listening_.reset();
   refused_ = !SideConnection::is_outage(why);
-  const bool was_deaf = std::exchange(deaf_, true);
+  const bool was_deaf = std::exchange(may_have_missed_, true);
   if (!was_deaf || !retry_.active()) retry_.start(was_deaf ? kListenRetry : Duration::zero());
 }
 

@@ -20,9 +20,10 @@ std::string random_channel() {
 }  // namespace
 
 ListenerHandover::ListenerHandover(const std::shared_ptr<LocalPool>& pool, SideConnection& old,
-                                   const notify::Interests& interests, net::Callback<Outcome> done)
+                                   const notify::WorkerChannels& worker_channels,
+                                   net::Callback<Outcome> done)
     : old_(old),
-      interests_(interests),
+      worker_channels_(worker_channels),
       done_(std::move(done)),
       fence_(random_channel()),
       deadline_(pool->worker.loop(), [this] { give_up("the server did not answer in time"); }) {
@@ -48,7 +49,7 @@ void ListenerHandover::subscribe() {
   phase_ = Phase::kFencing;
   deadline_.start(kLongestFreeze);
   run(old_, "LISTEN " + fence_, [this] {
-    run(*new_, interests_.listen_to_all(), [this] { run(*new_, "NOTIFY " + fence_, [] {}); });
+    run(*new_, worker_channels_.listen_to_all(), [this] { run(*new_, "NOTIFY " + fence_, [] {}); });
   });
 }
 

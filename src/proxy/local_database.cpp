@@ -51,8 +51,8 @@ void LocalDatabase::set_hosts(const routing::TopologyView& view) {
   worker_.reroute();
 }
 
-void LocalDatabase::change_channels(const std::shared_ptr<SharedPool>& pool, notify::Change change,
-                                    net::Task done) {
+void LocalDatabase::change_channels(const std::shared_ptr<SharedPool>& pool,
+                                    notify::ChannelChange change, net::Task done) {
   if (!done && change.added.empty() && change.dropped.empty()) return;
   const std::uint64_t ticket = done ? ++last_ticket_ : 0;
   if (done) awaiting_listener_[ticket] = std::move(done);
@@ -66,8 +66,8 @@ void LocalDatabase::on_listener_synced(std::uint64_t ticket) {
 void LocalDatabase::on_listener_lost(const std::shared_ptr<SharedPool>& pool,
                                      const wire::Error& why) {
   // A new listener may already have been told of some of these channels.
-  notify::Change change;
-  const std::vector<notify::Subscriber*> subscribers = board.clear(change);
+  notify::ChannelChange change;
+  const std::vector<notify::Subscriber*> subscribers = subscriber_table.clear(change);
   change_channels(pool, std::move(change), nullptr);
   for (notify::Subscriber* subscriber : subscribers) subscriber->on_listener_lost(why);
 }

@@ -11,8 +11,8 @@
 namespace pgbraid::proxy {
 namespace {
 
-tl::unexpected<Refusal> lookup_failed(const std::string& why) {
-  return tl::unexpected(Refusal{"bouncer config error", "auth_query failed: " + why});
+tl::unexpected<LoginRefusal> lookup_failed(const std::string& why) {
+  return tl::unexpected(LoginRefusal{"bouncer config error", "auth_query failed: " + why});
 }
 
 // As in PgBouncer, the last row counts if there are several.
@@ -28,12 +28,12 @@ FoundUser read_user(const session::Answers& answers) {
 }
 
 template <typename Kind>
-void move_in(Worker& worker, Admitted admitted, Identity&& identity) {
+void start_connection(Worker& worker, Admitted admitted, Identity&& identity) {
   const std::uint64_t id = admitted.id;
   auto resident = std::make_unique<Kind>(std::move(admitted), std::move(identity));
-  Kind& lodged = *resident;
+  Kind& connection = *resident;
   worker.lodge(id, std::move(resident));
-  lodged.begin();
+  connection.begin();
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ std::shared_ptr<const net::TlsContext> Reception::client_tls() const {
 }
 
 net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<FoundUser> done) {
-  const auto fail_soon = [&](const tl::unexpected<Refusal>& refusal) {
+  const auto fail_soon = [&](const tl::unexpected<LoginRefusal>& refusal) {
     return net::call_soon(
         worker_.loop(), [refusal, done = std::move(done)]() mutable { call_last(done, refusal); });
   };
@@ -62,7 +62,7 @@ net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<F
   if (!target) return fail_soon(lookup_failed(target.error()));
   if (target->database().shared->disabled) {
     return fail_soon(tl::unexpected(
-        Refusal{fmt::format("authentication database \"{}\" is disabled", query.database)}));
+        LoginRefusal{fmt::format("authentication database \"{}\" is disabled", query.database)}));
   }
   return std::make_unique<LoginQuery>(
       std::move(*target), std::vector<session::Question>{{query.text, {query.user}}},
@@ -72,7 +72,7 @@ net::Pending Reception::look_up_secret(const SecretQuery& query, net::Callback<F
         if (backend == nullptr && !answers) {
           const wire::Error& error = answers.error();
           return done(
-              tl::unexpected(Refusal{error.message, "auth_query could not run", error.code}));
+              tl::unexpected(LoginRefusal{error.message, "auth_query could not run", error.code}));
         }
         if (backend != nullptr) backend->residue.dirty = true;  // auth_query may call anything.
         done(read_user(answers));
@@ -104,9 +104,9 @@ void Reception::on_authenticated(ClientLogin& login, std::unique_ptr<net::Stream
                     CancelKeys::Key(shared.cancel_keys, owner, worker_.settings().peer_id),
                     worker_.now()};
   if (tunnels) {
-    move_in<Tunnel>(worker_, std::move(admitted), std::move(identity));
+    start_connection<Tunnel>(worker_, std::move(admitted), std::move(identity));
   } else {
-    move_in<Greeting>(worker_, std::move(admitted), std::move(identity));
+    start_connection<Greeting>(worker_, std::move(admitted), std::move(identity));
   }
 }
 

@@ -48,7 +48,8 @@ void Services::watch_hosts(Shared& shared, std::shared_ptr<SharedDatabase> datab
     if (database->removed || !home.local(database)->layout().watches_hosts()) return;
     Group& group = home.services().group_of(database);
     if (group.monitor) return group.monitor->offer_user(user);
-    group.monitor = std::make_unique<Monitor>(home, Target(home, database, user), group.history);
+    group.monitor =
+        std::make_unique<HostMonitor>(home, Target(home, database, user), group.history);
   });
 }
 

@@ -41,9 +41,9 @@ std::shared_ptr<SharedPool> SharedListener::pool_as(const std::string& role) con
 
 void SharedListener::serve(const Request& request) {
   if (handover_ && handover_->freezes_channels()) return postponed_.push_back(request);
-  std::string statements = interests_.apply(request.worker, request.change);
+  std::string statements = worker_channels_.apply(request.worker, request.change);
   if (!connection_) {
-    if (interests_.empty()) return acknowledge({request.worker, request.ticket});
+    if (worker_channels_.empty()) return acknowledge({request.worker, request.ticket});
     pool_ = request.pool;
     connection_ = std::make_unique<SideConnection>(worker_.local(pool_), handlers());
   }
@@ -64,7 +64,7 @@ void SharedListener::on_answer(const SideConnection::Answer& answer) {
   post_gathered();
   acknowledge(unanswered_.front());
   unanswered_.pop_front();
-  if (interests_.empty()) linger_.start(kListenerLingers);
+  if (worker_channels_.empty()) linger_.start(kListenerLingers);
   consider_handover();
 }
 
@@ -76,7 +76,7 @@ void SharedListener::acknowledge(Ticket ticket) {
 
 void SharedListener::gather(notify::Notification notification) {
   const auto shared = std::make_shared<const notify::Notification>(std::move(notification));
-  for (const unsigned worker : interests_.workers_of(shared->channel))
+  for (const unsigned worker : worker_channels_.workers_of(shared->channel))
     gathered_[worker].push_back(shared);
   if (std::exchange(posting_, true)) return;
   worker_.loop().defer([this, alive = std::weak_ptr(alive_)] {
@@ -91,7 +91,7 @@ void SharedListener::post_gathered() {
     post_to_database(*worker_.shared().workers[index], database_,
                      [all = std::exchange(gathered_[index], {})](LocalDatabase& local) {
                        for (const notify::NotificationRef& notification : all)
-                         local.board.publish(notification);
+                         local.subscriber_table.publish(notification);
                      });
   }
 }
@@ -106,7 +106,7 @@ void SharedListener::on_lost(const SideConnection::Failure& failure) {
   SideConnection::discard(std::exchange(
       connection_, std::make_unique<SideConnection>(worker_.local(pool_), handlers())));
   for (std::size_t i = 0; i < unanswered_.size(); ++i)
-    send(i == 0 ? interests_.listen_to_all() : "");
+    send(i == 0 ? worker_channels_.listen_to_all() : "");
 }
 
 void SharedListener::drop(const wire::Error& why) {
@@ -122,12 +122,12 @@ void SharedListener::drop(const wire::Error& why) {
   for (const Ticket ticket : std::exchange(unanswered_, {})) acknowledge(ticket);
   for (const Request& request : std::exchange(postponed_, {}))
     acknowledge({request.worker, request.ticket});
-  interests_ = {};
+  worker_channels_ = {};
   disconnect();
 }
 
 void SharedListener::close_if_unused() {
-  if (interests_.empty() && unanswered_.empty() && postponed_.empty()) disconnect();
+  if (worker_channels_.empty() && unanswered_.empty() && postponed_.empty()) disconnect();
 }
 
 void SharedListener::disconnect() {
@@ -155,7 +155,7 @@ std::optional<std::string> SharedListener::better_role() const {
 }
 
 void SharedListener::consider_handover() {
-  if (handover_ || handover_pause_.active() || interests_.empty() || !connection_ ||
+  if (handover_ || handover_pause_.active() || worker_channels_.empty() || !connection_ ||
       !connection_->logged_in() || (roles_.size() == 1 && roles_.contains(pool_->user))) {
     return;
   }
@@ -168,7 +168,7 @@ void SharedListener::consider_handover() {
   }
   auto pool = pool_as(*role);
   handover_ = std::make_unique<ListenerHandover>(
-      worker_.local(pool), *connection_, interests_,
+      worker_.local(pool), *connection_, worker_channels_,
       [this, pool](ListenerHandover::Outcome outcome) { on_handover(pool, std::move(outcome)); });
 }
 

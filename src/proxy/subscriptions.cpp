@@ -19,8 +19,8 @@ const notify::Channels& channels_of(const Client& client) {
 
 Subscriptions::~Subscriptions() {
   for (Feed& feed : feeds_) {
-    notify::Change change;
-    feed.pool->database->board.set_channels(feed, {}, change);
+    notify::ChannelChange change;
+    feed.pool->database->subscriber_table.set_channels(feed, {}, change);
     feed.pool->database->change_channels(feed.pool->shared, std::move(change), nullptr);
     Services::note_subscriber(feed.pool->worker.shared(), feed.pool->shared, client_id_, false);
   }
@@ -44,20 +44,21 @@ Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& po
 void Subscriptions::widen(const std::shared_ptr<LocalPool>& pool, std::span<const std::string> more,
                           bool afresh, net::Task done) {
   Feed& feed = feed_of(pool);
-  notify::Board& board = pool->database->board;
-  notify::Change change;
+  notify::SubscriberTable& subscriber_table = pool->database->subscriber_table;
+  notify::ChannelChange change;
   if (!feed.synced) {
-    for (const std::string& channel : channels_of(client_)) board.subscribe(feed, channel, change);
+    for (const std::string& channel : channels_of(client_))
+      subscriber_table.subscribe(feed, channel, change);
   }
-  for (const std::string& channel : more) board.subscribe(feed, channel, change);
+  for (const std::string& channel : more) subscriber_table.subscribe(feed, channel, change);
   sync(feed, std::move(change), afresh, std::move(done));
 }
 
 void Subscriptions::settle(const std::shared_ptr<LocalPool>& pool, net::Task done) {
   Feed& current = feed_of(pool);
   for (Feed& feed : feeds_) {
-    notify::Change change;
-    feed.pool->database->board.set_channels(feed, channels_of(client_), change);
+    notify::ChannelChange change;
+    feed.pool->database->subscriber_table.set_channels(feed, channels_of(client_), change);
     if (&feed == &current) {
       sync(feed, std::move(change), false, std::exchange(done, nullptr));
     } else {
@@ -66,24 +67,24 @@ void Subscriptions::settle(const std::shared_ptr<LocalPool>& pool, net::Task don
   }
 }
 
-void Subscriptions::sync(Feed& feed, notify::Change change, bool afresh, net::Task done) {
+void Subscriptions::sync(Feed& feed, notify::ChannelChange change, bool afresh, net::Task done) {
   feed.pool->database->change_channels(
       feed.pool->shared, std::move(change),
       [&feed, afresh, refusals = feed.refusals, alive = std::weak_ptr(alive_),
        done = std::move(done)]() mutable {
         if (alive.expired() || refusals != feed.refusals) return;
         feed.synced = true;
-        if (afresh) feed.keep_owed(channels_of(feed.owner.client_));
+        if (afresh) feed.keep_queued(channels_of(feed.owner.client_));
         done();
       });
 }
 
 void Subscriptions::write() {
   for (Feed& feed : feeds_) {
-    if (feed.owed_bytes() == 0) continue;
+    if (feed.queued_bytes() == 0) continue;
     const std::string_view from = client_.session().report->value("server_encoding");
     const std::string_view to = client_.session().report->value("client_encoding");
-    for (const notify::NotificationRef& owed : feed.take_owed(channels_of(client_))) {
+    for (const notify::NotificationRef& owed : feed.take_queued(channels_of(client_))) {
       if (from == to) {
         notify::write_notification(stream_.out(), *owed);
         continue;
@@ -109,7 +110,7 @@ void Subscriptions::dismiss_later(wire::Error error) {
 
 void Subscriptions::check_backlog() {
   std::size_t bytes = 0;
-  for (const Feed& feed : feeds_) bytes += feed.owed_bytes();
+  for (const Feed& feed : feeds_) bytes += feed.queued_bytes();
   const std::size_t limit = client_.account().worker.settings().max_notify_backlog;
   if (limit == 0 || bytes <= limit) return;
   dismiss_later(
@@ -119,9 +120,9 @@ void Subscriptions::check_backlog() {
 
 void Subscriptions::Feed::on_notification(const notify::NotificationRef& notification) {
   const std::int32_t pid = owner.client_.shown_pid(notification->pid);
-  owe(pid == notification->pid ? notification
-                               : std::make_shared<const notify::Notification>(
-                                     pid, notification->channel, notification->payload));
+  enqueue(pid == notification->pid ? notification
+                                   : std::make_shared<const notify::Notification>(
+                                         pid, notification->channel, notification->payload));
   pool->database->counters.add(stats::Count::kNotifications);
   owner.client_.deliver_notifications();
   owner.check_backlog();

@@ -16,9 +16,9 @@ namespace pgbraid::routing {
 namespace {
 
 // Where one configuration puts the tenants of one database.
-class Homes {
+class ShardNames {
  public:
-  Homes(const config::SnapshotPtr& snapshot, const config::DatabasePtr& database) {
+  ShardNames(const config::SnapshotPtr& snapshot, const config::DatabasePtr& database) {
     if (database->sharded()) map_.emplace(snapshot, database);
   }
 
@@ -72,15 +72,15 @@ Result<std::string> plan_database(const config::SnapshotPtr& before,
   for (const auto* database : {old_database.get(), new_database.get()}) {
     for (const auto& shard : database->shards) balance.try_emplace(shard.name);
   }
-  const Homes old_homes(before, old_database);
-  const Homes new_homes(after, new_database);
+  const ShardNames old_shards(before, old_database);
+  const ShardNames new_shards(after, new_database);
   std::unordered_set<std::string> seen;
   Load all;
   Load moving;
   std::string moves;
   for (const ListedTenant& tenant : tenants) {
-    const auto from = old_homes.of(tenant.key);
-    auto to = from ? new_homes.of(tenant.key) : from;
+    const auto from = old_shards.of(tenant.key);
+    auto to = from ? new_shards.of(tenant.key) : from;
     const auto key = config::TenantKey::parse(new_database->tenant_type, tenant.key);
     if (to && key && !seen.emplace(key->text()).second)
       to = fail(fmt::format("tenant {} is listed twice", config::shown(tenant.key)));

@@ -31,7 +31,7 @@ bool same_scheme(const config::Database& a, const config::Database& b) {
 }
 
 // Equal for two maps only if the tenant is sure to stay where it is.
-std::pair<Route::Kind, std::string> home_of(const ShardMap& map, std::string_view tenant) {
+std::pair<Route::Kind, std::string> placement_of(const ShardMap& map, std::string_view tenant) {
   const Route route = map.route(tenant);
   if (route.kind == Route::Kind::kShard) return {route.kind, map.shards()[route.shard].name};
   return {route.kind, std::string(route.directory_key.text())};
@@ -48,7 +48,7 @@ std::vector<std::string> moved_by_their_lines(const config::SnapshotPtr& before,
   for (const auto* snapshot : {before.get(), after.get()}) {
     for (const auto& line : snapshot->tenants) {
       const auto key = config::TenantKey::parse(new_map.database().tenant_type, line.first);
-      if (key && home_of(old_map, line.first) != home_of(new_map, line.first))
+      if (key && placement_of(old_map, line.first) != placement_of(new_map, line.first))
         moved.emplace(key->text());
     }
   }

@@ -56,7 +56,7 @@ void Topology::observe_down(std::size_t host) {
   update_view();
 }
 
-void Topology::observe_refusal(std::size_t host, Refusal refusal) {
+void Topology::observe_refusal(std::size_t host, HostRefusal refusal) {
   hosts_[host].answering = false;
   view_.hosts[host] = {Role::kDown, {}, std::move(refusal)};
   update_view();

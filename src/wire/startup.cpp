@@ -14,7 +14,7 @@
 namespace pgbraid::wire {
 namespace {
 
-constexpr std::size_t kOpeningHeaderSize = 8;
+constexpr std::size_t kFirstPacketHeaderSize = 8;
 
 tl::unexpected<Error> bad_startup(const char* code, std::string message) {
   return tl::unexpected(Error{code, std::move(message)});
@@ -91,17 +91,17 @@ Result<Parameters> applied_settings(std::string_view options, Parameters own,
 
 }  // namespace
 
-Opening peek_opening(std::string_view stream) {
-  using Kind = Opening::Kind;
+FirstPacket peek_first_packet(std::string_view stream) {
+  using Kind = FirstPacket::Kind;
   if (stream.size() < 4) return {};
   const std::size_t size = static_cast<std::uint32_t>(read_int32(stream.data()));
-  if (size < kOpeningHeaderSize || size > kMaxStartupSize + 4) return {Kind::kBadLength};
+  if (size < kFirstPacketHeaderSize || size > kMaxStartupSize + 4) return {Kind::kBadLength};
   if (stream.size() < size) return {};
 
   const std::int32_t code = read_int32(stream.data() + 4);
-  const auto body = stream.substr(kOpeningHeaderSize, size - kOpeningHeaderSize);
+  const auto body = stream.substr(kFirstPacketHeaderSize, size - kFirstPacketHeaderSize);
   const auto sized = [&](Kind kind, bool fits) {
-    return fits ? Opening{kind, size, code, body} : Opening{Kind::kBadLength};
+    return fits ? FirstPacket{kind, size, code, body} : FirstPacket{Kind::kBadLength};
   };
   switch (code) {
     case kSslRequestCode:
@@ -141,9 +141,9 @@ Result<Parameters> split_options(std::string_view options) {
   return settings;
 }
 
-Result<Startup, Error> read_startup(const Opening& opening, std::span<const std::string> ignored,
+Result<Startup, Error> read_startup(const FirstPacket& packet, std::span<const std::string> ignored,
                                     std::string_view tracked) {
-  const auto asked = static_cast<std::uint32_t>(opening.version);
+  const auto asked = static_cast<std::uint32_t>(packet.version);
   if (asked >> 16 != 3) {
     return bad_startup("0A000", "unsupported frontend protocol " + std::to_string(asked >> 16) +
                                     "." + std::to_string(asked & 0xffff) +
@@ -152,7 +152,7 @@ Result<Startup, Error> read_startup(const Opening& opening, std::span<const std:
   Startup startup;
   Parameters own;
   std::string_view options;
-  Reader reader(opening.body);
+  Reader reader(packet.body);
   for (auto name = reader.string(); !name.empty(); name = reader.string()) {
     const auto value = reader.string();
     if (name == "user") {
@@ -188,9 +188,8 @@ Result<Startup, Error> read_startup(const Opening& opening, std::span<const std:
   if (!settings) return bad_startup("42601", settings.error());
   startup.parameters = std::move(*settings);
   // There is no version 3.1.
-  startup.version = opening.version >= kProtocol32 ? kProtocol32 : kProtocol30;
-  startup.must_negotiate =
-      startup.version != opening.version || !startup.unknown_extensions.empty();
+  startup.version = packet.version >= kProtocol32 ? kProtocol32 : kProtocol30;
+  startup.must_negotiate = startup.version != packet.version || !startup.unknown_extensions.empty();
   return startup;
 }
 

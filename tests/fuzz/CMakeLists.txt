@@ -4,7 +4,7 @@ if(NOT PGBRAID_SANITIZE MATCHES "fuzzer-no-link")
 endif()
 
 # The console's sources alone, since the rest of its module would bring in the whole proxy.
-set(console command connection_reports dialogue reports shards table text)
+set(console command connection_reports console_protocol reports shards table text)
 list(TRANSFORM console REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/admin/\\0.cpp")
 add_library(fuzz_console STATIC ${console})
 target_link_libraries(fuzz_console PUBLIC pgbraid_routing pgbraid_stats pgbraid_wire)

@@ -53,8 +53,8 @@ bool converse(Side& side, Buffer& out, std::string_view input) {
 void startup(std::string_view input) {
   // A startup packet is a message without its type.
   const std::string packet = take_message(input).erase(0, 1);
-  const wire::Opening opening = wire::peek_opening(packet);
-  if (opening.kind != wire::Opening::Kind::kStartup) return;
+  const wire::FirstPacket opening = wire::peek_first_packet(packet);
+  if (opening.kind != wire::FirstPacket::Kind::kStartup) return;
   check(opening.size <= packet.size(), "a packet lies within the input");
   const auto read = wire::read_startup(opening);
   if (!read) return;

@@ -1,7 +1,7 @@
 // SQL, the console's language and the configuration files.
 
 #include "fuzz.h"
-#include "pgbraid/admin/dialogue.h"
+#include "pgbraid/admin/console_protocol.h"
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/config/load.h"
 #include "pgbraid/sql/lexer.h"
@@ -74,21 +74,21 @@ void sql_text(std::string_view input) {
 }
 
 void console(std::string_view input) {
-  using Step = admin::Dialogue::Step;
+  using Step = admin::ConsoleProtocol::Step;
   const auto rights = take_choice(input) % 2 == 0 ? proxy::Rights::kAdmin : proxy::Rights::kStats;
   std::string bytes;
   while (!input.empty()) bytes += take_message(input);
   Buffer out;
-  admin::Dialogue dialogue({.rights = rights}, out);
+  admin::ConsoleProtocol protocol({.rights = rights}, out);
   std::string_view in = bytes;
   for (Step step = Step::kHandled; step != Step::kNeedMore && step != Step::kClose;) {
-    step = dialogue.step(in, out);
+    step = protocol.step(in, out);
     if (step != Step::kRun) continue;
-    const admin::Command& command = dialogue.command();
+    const admin::ConsoleCommand& command = protocol.command();
     check(!command.admin_only || rights == proxy::Rights::kAdmin, "only an admin changes anything");
-    admin::Sources sources;
+    admin::ReportInput sources;
     sources.snapshot.pools.resize(2);
-    dialogue.finish(command.report != nullptr ? command.report->render(sources) : admin::Table(),
+    protocol.finish(command.report != nullptr ? command.report->render(sources) : admin::Table(),
                     out);
   }
   std::string replies(out.view());

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "pgbraid/admin/process.h"
+#include "pgbraid/admin/process_hooks.h"
 #include "pgbraid/base/result.h"
 #include "pgbraid/proxy/control.h"
 
@@ -24,7 +24,7 @@ class Admin final : public proxy::ConsoleDoor {
   // Fails if the metrics port cannot be opened.
   [[nodiscard]] static Result<std::unique_ptr<Admin>> start(net::Loop& loop,
                                                             proxy::Control& control,
-                                                            Process process);
+                                                            ProcessHooks process);
   ~Admin() override;
 
   void adopt(std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login) override;

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "pgbraid/admin/process.h"
+#include "pgbraid/admin/process_hooks.h"
 #include "pgbraid/admin/reports.h"
 #include "pgbraid/base/result.h"
 #include "pgbraid/proxy/control.h"
@@ -12,7 +12,7 @@
 namespace pgbraid::admin {
 
 // One statement of the console's language.
-struct Command {
+struct ConsoleCommand {
   enum class Kind : std::uint8_t {
     // These need only the connection.
     kEmpty,
@@ -35,12 +35,12 @@ struct Command {
   bool admin_only = false;
   std::string name;
   std::string value;
-  const Report* report = nullptr;
+  const ConsoleReport* report = nullptr;
   proxy::Operation operation = {};
   Shutdown shutdown = {};
 };
 
-[[nodiscard]] Result<Command> parse_command(std::string_view text);
+[[nodiscard]] Result<ConsoleCommand> parse_command(std::string_view text);
 
 // The lines of SHOW HELP.
 [[nodiscard]] std::string usage();

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string_view>
 
-#include "pgbraid/admin/monitor.h"
-#include "pgbraid/admin/process.h"
+#include "pgbraid/admin/process_hooks.h"
+#include "pgbraid/admin/stats_collector.h"
 #include "pgbraid/net/stream.h"
 #include "pgbraid/proxy/control.h"
 
@@ -17,7 +17,8 @@ namespace pgbraid::admin {
 // commands. Only for its loop's thread.
 class Console {
  public:
-  Console(net::Loop& loop, proxy::Control& control, Monitor& monitor, Process process);
+  Console(net::Loop& loop, proxy::Control& control, StatsCollector& collector,
+          ProcessHooks process);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console();
@@ -35,8 +36,8 @@ class Console {
 
   net::Loop& loop_;
   proxy::Control& control_;
-  Monitor& monitor_;
-  Process process_;
+  StatsCollector& collector_;
+  ProcessHooks process_;
   stats::Counters counters_;
   std::map<std::uint64_t, std::unique_ptr<Connection>> connections_;  // By id.
 };

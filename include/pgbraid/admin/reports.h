@@ -12,27 +12,27 @@
 namespace pgbraid::admin {
 
 // All that a SHOW command may look at.
-struct Sources {
+struct ReportInput {
   stats::Snapshot snapshot;
-  std::vector<config::SettingRow> settings;  // With Report::reads_settings.
+  std::vector<config::SettingRow> settings;  // With ConsoleReport::reads_settings.
 };
 
 // One SHOW command. Its columns do not depend on the sources.
-struct Report {
+struct ConsoleReport {
   std::string_view name;
-  void (*fill)(Table& table, const Sources& sources);
+  void (*fill)(Table& table, const ReportInput& input);
   stats::Detail detail = {};
   bool admin_only = false;
   bool reads_settings = false;
 
-  [[nodiscard]] Table render(const Sources& sources) const {
+  [[nodiscard]] Table render(const ReportInput& input) const {
     Table table;
-    fill(table, sources);
+    fill(table, input);
     return table;
   }
 };
 
-[[nodiscard]] std::span<const Report> reports();
+[[nodiscard]] std::span<const ConsoleReport> reports();
 
 // The rows of SHOW LISTS.
 struct ListRow {

@@ -14,7 +14,7 @@ namespace pgbraid::auth {
 inline constexpr std::size_t kMaxMessageSize = 8192;
 
 // The number that opens an Authentication message.
-enum class Request : std::int32_t {  // NOLINT(performance-enum-size): it is read from the wire.
+enum class AuthRequest : std::int32_t {  // NOLINT(performance-enum-size): it is read from the wire.
   kOk = 0,
   kPassword = 3,
   kMd5 = 5,
@@ -30,7 +30,7 @@ enum class Step : std::uint8_t {
   kDone,
 };
 
-inline void write_request(Buffer& out, Request request, std::string_view data = {}) {
+inline void write_request(Buffer& out, AuthRequest request, std::string_view data = {}) {
   wire::Writer(out, wire::back::kAuthentication)
       .int32(static_cast<std::int32_t>(request))
       .bytes(data);

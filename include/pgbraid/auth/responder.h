@@ -40,7 +40,7 @@ class Responder {
   // Named for what is awaited.
   enum class State : std::uint8_t { kRequest, kScramChallenge, kKeys, kScramFinal, kOk, kOver };
 
-  Result<Step> answer(Request request, std::string_view data, Buffer& out);
+  Result<Step> answer(AuthRequest request, std::string_view data, Buffer& out);
   Result<Step> send_password(std::string_view password, Buffer& out);
   Result<Step> begin_scram(std::string_view mechanisms, Buffer& out);
   Result<Step> continue_scram(std::string_view message, Buffer& out);

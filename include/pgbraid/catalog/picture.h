@@ -15,7 +15,7 @@ namespace pgbraid::catalog {
 
 using Row = std::vector<std::optional<std::string>>;
 
-class Graph;
+class DependencyGraph;
 
 // What each name in one database can reach, as of one snapshot. Immutable, so workers share it.
 class Picture {
@@ -32,7 +32,7 @@ class Picture {
   [[nodiscard]] const std::vector<std::string>& assigned_settings() const {
     return assigned_settings_;
   }
-  [[nodiscard]] const Graph& graph() const { return *graph_; }
+  [[nodiscard]] const DependencyGraph& graph() const { return *graph_; }
 
  private:
   friend class PictureBuilder;
@@ -42,7 +42,7 @@ class Picture {
   std::string horizon_;
   bool folds_settings_ = false;
   std::vector<std::string> assigned_settings_;
-  std::shared_ptr<const Graph> graph_;
+  std::shared_ptr<const DependencyGraph> graph_;
 };
 
 // Run queries() in order, in one REPEATABLE READ transaction with search_path=pg_catalog and

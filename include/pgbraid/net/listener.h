@@ -50,8 +50,8 @@ class Listener {
   // False if no more can be accepted for now.
   bool accept_one();
   [[nodiscard]] bool must_wait_for_descriptors();
-  void rest(Duration time);
-  void shed(int error);
+  void pause(Duration time);
+  void on_accept_error(int error);
 
   Socket socket_;
   Socket spare_;  // Given up for a moment to turn a peer away when descriptors run out.
@@ -63,7 +63,7 @@ class Listener {
   Time last_accept_;
   Callback<Socket> accepted_;
   Handle<uv_poll_s> poll_;
-  std::unique_ptr<Timer> rest_;
+  std::unique_ptr<Timer> pause_timer_;
 };
 
 }  // namespace pgbraid::net

@@ -24,8 +24,8 @@ class Mailbox {
   friend class Loop;
 
   std::mutex mutex_;
-  std::vector<Task> tasks_;     // Guarded by mutex_.
-  uv_async_s* bell_ = nullptr;  // Guarded by mutex_; null once the loop is gone.
+  std::vector<Task> tasks_;       // Guarded by mutex_.
+  uv_async_s* wakeup_ = nullptr;  // Guarded by mutex_; null once the loop is gone.
 };
 
 // One thread's event loop. A turn is:

@@ -102,7 +102,7 @@ class Stream {
 
  private:
   friend class Loop;
-  friend class Farewell;
+  friend class LingeringClose;
   friend void close_after_flush(std::unique_ptr<Stream> stream);
 
   enum class State : std::uint8_t {
@@ -117,11 +117,11 @@ class Stream {
   static constexpr std::uint32_t kNoSlot = UINT32_MAX;
 
   void mark_dirty() {
-    if (slot_ == kNoSlot) enlist();
+    if (slot_ == kNoSlot) join_dirty_list();
   }
-  void enlist();
-  void owe(Due due);
-  bool settle(Due due);
+  void join_dirty_list();
+  void schedule(Due due);
+  bool take_due(Due due);
   void restart_input();
   void update_watch();
   void watch(int events);
@@ -129,9 +129,9 @@ class Stream {
   bool serve();
   bool tell_handler();
   template <typename Call>
-  bool survives(Call call);
+  bool call_handler(Call call);
   void read_input();
-  void read_remains();
+  void read_after_hangup();
   std::size_t read_some(std::size_t most);
   void write_output();
   std::size_t write_some(std::string_view bytes);
@@ -140,7 +140,7 @@ class Stream {
   void finish_output();
 
   void begin_handshake(std::shared_ptr<const TlsContext> context, TlsDone done);
-  void require_silence();
+  void reject_early_input();
   void step_handshake();
   void end_handshake(bool succeeded);
 

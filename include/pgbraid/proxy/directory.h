@@ -40,7 +40,7 @@ class Directory final : private notify::Subscriber {
   std::shared_ptr<LocalPool> listening_;
   std::string user_;  // Who asked last, or was last tried as the listener.
   // Notifications may have been missed. Once it listens again, every answer is dropped.
-  bool deaf_ = false;
+  bool may_have_missed_ = false;
   // The listener cannot connect to a server that is up, where tenants may be moving unheard.
   bool refused_ = false;
   net::Timer retry_;

@@ -27,7 +27,7 @@ class HostProbe {
    public:
     virtual void on_sample(HostProbe& probe, const routing::Sample& sample) = 0;
     virtual void on_outage(HostProbe& probe, Outage outage, const std::string& why) = 0;
-    virtual void on_refusal(HostProbe& probe, const routing::Refusal& refusal) = 0;
+    virtual void on_refusal(HostProbe& probe, const routing::HostRefusal& refusal) = 0;
 
    protected:
     ~Observer() = default;
@@ -50,7 +50,7 @@ class HostProbe {
  private:
   // What the probe has while the host refuses it.
   struct Refused {
-    routing::Refusal refusal;
+    routing::HostRefusal refusal;
     UserRotation users;
     PooledSampler sampler;
     Time next_sample = {};

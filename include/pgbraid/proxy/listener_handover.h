@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pgbraid/net/timer.h"
-#include "pgbraid/notify/interests.h"
+#include "pgbraid/notify/worker_channels.h"
 #include "pgbraid/proxy/side_connection.h"
 
 namespace pgbraid::proxy {
@@ -29,7 +29,7 @@ class ListenerHandover {
   // `old` and `interests` must outlive the handover. `done` runs once, never from the constructor,
   // and may destroy it.
   ListenerHandover(const std::shared_ptr<LocalPool>& pool, SideConnection& old,
-                   const notify::Interests& interests, net::Callback<Outcome> done);
+                   const notify::WorkerChannels& worker_channels, net::Callback<Outcome> done);
   ListenerHandover(const ListenerHandover&) = delete;
   ListenerHandover& operator=(const ListenerHandover&) = delete;
   ~ListenerHandover();
@@ -54,7 +54,7 @@ class ListenerHandover {
   void give_up(std::string why);
 
   SideConnection& old_;
-  const notify::Interests& interests_;
+  const notify::WorkerChannels& worker_channels_;
   net::Callback<Outcome> done_;
   const std::string fence_;
   Phase phase_ = Phase::kLoggingIn;

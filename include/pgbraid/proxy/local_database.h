@@ -6,7 +6,7 @@
 
 #include "pgbraid/catalog/classifier.h"
 #include "pgbraid/net/task.h"
-#include "pgbraid/notify/board.h"
+#include "pgbraid/notify/subscriber_table.h"
 #include "pgbraid/proxy/shared_pool.h"
 #include "pgbraid/stats/counters.h"
 
@@ -26,7 +26,7 @@ class LocalDatabase {
   const std::shared_ptr<SharedDatabase> shared;
   stats::Counters counters;
   catalog::Classifier classifier;
-  notify::Board board;
+  notify::SubscriberTable subscriber_table;
 
   void reconfigure();
   // Lets go of the pools it holds, which hold it.
@@ -43,7 +43,7 @@ class LocalDatabase {
   // Tells the shared listener, which logs in as `pool` does if it has to connect. `done` runs once
   // it has acted, and every notification committed before now has been published here; or once it
   // has been lost.
-  void change_channels(const std::shared_ptr<SharedPool>& pool, notify::Change change,
+  void change_channels(const std::shared_ptr<SharedPool>& pool, notify::ChannelChange change,
                        net::Task done);
   void on_listener_synced(std::uint64_t ticket);
   void on_listener_lost(const std::shared_ptr<SharedPool>& pool, const wire::Error& why);

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "pgbraid/proxy/monitor.h"
+#include "pgbraid/proxy/host_monitor.h"
 #include "pgbraid/proxy/shared_listener.h"
 
 namespace pgbraid::proxy {
@@ -34,7 +34,7 @@ class Services {
   struct Group {
     config::DatabasePtr config;
     std::unique_ptr<SharedListener> listener;
-    std::unique_ptr<Monitor> monitor;
+    std::unique_ptr<HostMonitor> monitor;
     routing::PrimaryHistory history;  // Left by the last monitor for the next.
   };
 

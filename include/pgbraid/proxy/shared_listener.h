@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "pgbraid/net/timer.h"
-#include "pgbraid/notify/interests.h"
 #include "pgbraid/notify/subscriber_roles.h"
+#include "pgbraid/notify/worker_channels.h"
 #include "pgbraid/proxy/listener_handover.h"
 #include "pgbraid/proxy/side_connection.h"
 
@@ -25,7 +25,7 @@ class SharedListener {
   struct Request {
     std::shared_ptr<SharedPool> pool;
     unsigned worker = 0;
-    notify::Change change;
+    notify::ChannelChange change;
     std::uint64_t ticket = 0;  // Zero wants no acknowledgement.
   };
 
@@ -62,7 +62,7 @@ class SharedListener {
   std::shared_ptr<SharedDatabase> database_;
   std::shared_ptr<SharedPool> pool_;  // As which the connection logs in.
   std::unique_ptr<SideConnection> connection_;
-  notify::Interests interests_;
+  notify::WorkerChannels worker_channels_;
   std::deque<Ticket> unanswered_;                               // One for each query sent.
   std::vector<std::vector<notify::NotificationRef>> gathered_;  // By worker, during one turn.
   bool posting_ = false;

@@ -45,7 +45,7 @@ class Subscriptions {
   };
 
   Feed& feed_of(const std::shared_ptr<LocalPool>& pool);
-  void sync(Feed& feed, notify::Change change, bool afresh, net::Task done);
+  void sync(Feed& feed, notify::ChannelChange change, bool afresh, net::Task done);
 
   void check_backlog();
   // Subscriptions may not change while notifications are being published.

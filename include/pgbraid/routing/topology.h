@@ -17,7 +17,7 @@ namespace pgbraid::routing {
 enum class Role : std::uint8_t { kUnknown, kDown, kPrimary, kReplica };
 
 // A host that is running has turned the monitor away.
-struct Refusal {
+struct HostRefusal {
   Time attempted;
   std::string user;
   std::string code;  // SQLSTATE.
@@ -30,7 +30,7 @@ struct TopologyView {
     Role role = Role::kUnknown;
     // A replica has replayed every write that was acknowledged before this time.
     std::optional<Time> replayed_until;
-    std::optional<Refusal> refusal;  // Until the host answers again, or is found to be down.
+    std::optional<HostRefusal> refusal;  // Until the host answers again, or is found to be down.
   };
   std::vector<Host> hosts;  // In the order of Database::endpoints.
   // Nothing until every host has answered or failed once, and while none or several claim it.
@@ -55,7 +55,7 @@ class Topology {
   void observe_down(std::size_t host);
   // The host is running, and its role cannot be read. If it was the primary, it stays so until
   // another host can take its place.
-  void observe_refusal(std::size_t host, Refusal refusal);
+  void observe_refusal(std::size_t host, HostRefusal refusal);
 
   [[nodiscard]] const TopologyView& view() const { return view_; }
   [[nodiscard]] const PrimaryHistory& history() const { return history_; }

@@ -20,7 +20,7 @@ inline constexpr std::size_t kMaxCancelSecretSize = 256;
 inline constexpr std::size_t kMaxNameSize = 63;  // Of a user or a database.
 
 // The packet at the front of a new connection. Views point into the stream.
-struct Opening {
+struct FirstPacket {
   enum class Kind : std::uint8_t {
     kNeedMore,
     kBadLength,
@@ -36,7 +36,7 @@ struct Opening {
   std::string_view body;     // What follows the version.
 };
 
-[[nodiscard]] Opening peek_opening(std::string_view stream);
+[[nodiscard]] FirstPacket peek_first_packet(std::string_view stream);
 
 struct Parameter {
   std::string name;
@@ -62,7 +62,7 @@ struct Startup {
 
 // Settings named in `ignored` are dropped, whatever their case, and the name `options` drops all
 // of that string. Those that PgBouncer always tracks, and the comma list `tracked`, are spared.
-[[nodiscard]] Result<Startup, Error> read_startup(const Opening& opening,
+[[nodiscard]] Result<Startup, Error> read_startup(const FirstPacket& packet,
                                                   std::span<const std::string> ignored = {},
                                                   std::string_view tracked = {});
 

@@ -45,14 +45,14 @@ void Authenticator::off_loop(net::Lane lane, Work work, Then then) {
 // The callback is copied because it may destroy this object.
 void Authenticator::resume() { std::function<void()>{resumed_}(); }
 
-Authenticator::Authenticator(LoginHost& host, net::Stream& stream, Applicant applicant,
+Authenticator::Authenticator(LoginHost& host, net::Stream& stream, LoginAttempt attempt,
                              std::function<void()> resumed)
     : host_(host),
       stream_(stream),
-      applicant_(std::move(applicant)),
+      attempt_(std::move(attempt)),
       resumed_(std::move(resumed)),
       snapshot_(host.config()) {
-  auto plan = plan_login(*snapshot_, applicant_);
+  auto plan = plan_login(*snapshot_, attempt_);
   if (!plan) {
     refuse(std::move(plan.error()));
     return;
@@ -73,9 +73,9 @@ void Authenticator::on_lookup(FoundUser found) {
   std::optional<UserSecret>& user = *found;
   // As in PgBouncer, the client logs in under the name that the query returns. That name's rules
   // then hold, so an alias is no way around them.
-  if (user && user->name != applicant_.startup.user) {
-    applicant_.startup.user = std::move(user->name);
-    auto plan = plan_login(*snapshot_, applicant_);
+  if (user && user->name != attempt_.startup.user) {
+    attempt_.startup.user = std::move(user->name);
+    auto plan = plan_login(*snapshot_, attempt_);
     if (!plan) return refuse(std::move(plan.error()));
     plan_ = std::move(*plan);
   }
@@ -97,12 +97,12 @@ void Authenticator::begin() {
       return check_peer();
     case AuthType::kPam:
     case AuthType::kLdap:
-      auth::write_request(stream_.out(), auth::Request::kPassword);
+      auth::write_request(stream_.out(), auth::AuthRequest::kPassword);
       break;
     case AuthType::kPlain:
     case AuthType::kMd5:
     case AuthType::kScram:
-      challenger_.emplace(challenge_terms(*snapshot_, applicant_, plan_), stream_.out());
+      challenger_.emplace(challenge_terms(*snapshot_, attempt_, plan_), stream_.out());
       break;
     case AuthType::kHba:
     case AuthType::kReject:
@@ -113,12 +113,12 @@ void Authenticator::begin() {
 
 bool Authenticator::may_be_user(const std::string& system_user) const {
   return config::ident_allows(snapshot_->ident, plan_.ident_map, system_user,
-                              applicant_.startup.user);
+                              attempt_.startup.user);
 }
 
 void Authenticator::check_certificate() {
   constexpr const char* kFailed = "certificate authentication failed";
-  const auto name = applicant_.tls ? applicant_.tls->peer_name : std::nullopt;
+  const auto name = attempt_.tls ? attempt_.tls->peer_name : std::nullopt;
   if (!name) return refuse({kFailed, "no certificate signed by client_tls_ca_file was shown"});
   if (!may_be_user(*name)) return refuse({kFailed, "the certificate names " + *name});
   if (!plan_.secret) return refuse({kFailed, kNoSuchUser});
@@ -127,9 +127,9 @@ void Authenticator::check_certificate() {
 
 void Authenticator::check_peer() {
   static constexpr const char* kFailed = "unix socket login rejected";
-  if (!applicant_.uid) return refuse({kFailed, "peer authentication needs a unix socket"});
+  if (!attempt_.uid) return refuse({kFailed, "peer authentication needs a unix socket"});
   off_loop(
-      net::Lane::kBlocking, [uid = *applicant_.uid] { return system_user_name(uid); },
+      net::Lane::kBlocking, [uid = *attempt_.uid] { return system_user_name(uid); },
       [this](const std::optional<std::string>& name) {
         if (!name) return refuse({kFailed, "the client's uid has no name"});
         if (!may_be_user(*name)) return refuse({kFailed, "the client runs as " + *name});
@@ -149,7 +149,7 @@ void Authenticator::check_elsewhere(std::string_view body) {
   if (credentials_.password.empty()) credentials_.password = password;
   off_loop(
       net::Lane::kBlocking,
-      [plan = plan_, user = applicant_.startup.user, password, peer = applicant_.peer] {
+      [plan = plan_, user = attempt_.startup.user, password, peer = attempt_.peer] {
         return ask_pam_or_ldap(plan, user, password, peer);
       },
       [this](const auth::Checked& checked) { on_checked(checked); });
@@ -195,25 +195,25 @@ std::string Authenticator::why_wrong() const {
 void Authenticator::accept() {
   // A client can draw an exchange out, so what it proved must still be what is demanded.
   if (const auto current = host_.config(); current != snapshot_) {
-    auto now = plan_login(*current, applicant_);
+    auto now = plan_login(*current, attempt_);
     if (!now) return refuse(std::move(now.error()));
     if (now->query) now->secret = plan_.secret;
     plan_.rights = now->rights;
     if (*now != plan_) return refuse({"login rejected", "a reload changed the user's rules"});
   }
-  if (applicant_.startup.database == config::kConsoleDatabase && !plan_.rights) {
+  if (attempt_.startup.database == config::kConsoleDatabase && !plan_.rights) {
     return refuse({"not allowed", "the user is in neither admin_users nor stats_users"});
   }
   state_ = State::kAccepted;
 }
 
-void Authenticator::refuse(Refusal refusal) {
+void Authenticator::refuse(LoginRefusal refusal) {
   refusal_ = std::move(refusal);
   state_ = State::kRefused;
 }
 
 Identity Authenticator::take_identity() {
-  wire::Startup& startup = applicant_.startup;
+  wire::Startup& startup = attempt_.startup;
   return {std::move(startup.user),       std::move(startup.database), startup.version,
           std::move(startup.parameters), startup.replication,         plan_.rights,
           std::move(credentials_)};

@@ -16,13 +16,13 @@ constexpr std::size_t kLoginInputLimit = std::size_t{16} << 10;
 // The first byte of a TLS handshake. No packet of a permitted length starts with it.
 constexpr char kTlsRecord = 0x16;
 
-Applicant applicant_on(const net::Stream& stream, wire::Startup startup) {
-  Applicant applicant{std::move(startup), stream.peer()};
-  if (stream.is_tls()) applicant.tls = stream.tls_info();
+LoginAttempt attempt_on(const net::Stream& stream, wire::Startup startup) {
+  LoginAttempt attempt{std::move(startup), stream.peer()};
+  if (stream.is_tls()) attempt.tls = stream.tls_info();
   if (stream.peer().is_unix()) {
-    if (const auto peer = stream.socket().peer_credentials()) applicant.uid = peer->uid;
+    if (const auto peer = stream.socket().peer_credentials()) attempt.uid = peer->uid;
   }
-  return applicant;
+  return attempt;
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ void ClientLogin::on_timeout() {
 }
 
 void ClientLogin::advance() {
-  while ((state_ == State::kOpening && read_opening()) ||
+  while ((state_ == State::kOpening && read_first_packet()) ||
          (state_ == State::kAuthenticating && authenticate())) {
   }
   if (state_ < State::kCancelling) return stream_->resume_input();
@@ -73,8 +73,8 @@ void ClientLogin::advance() {
   host_.on_authenticated(*this, std::move(stream_), std::move(identity));
 }
 
-bool ClientLogin::read_opening() {
-  using Kind = wire::Opening::Kind;
+bool ClientLogin::read_first_packet() {
+  using Kind = wire::FirstPacket::Kind;
   Buffer& in = stream_->in();
   if (in.view().starts_with(kTlsRecord) && !ssl_asked_ && !gss_asked_) {
     begin_tls(true);
@@ -85,8 +85,8 @@ bool ClientLogin::read_opening() {
     drop("client close request");
     return false;
   }
-  const wire::Opening opening = wire::peek_opening(in.view());
-  switch (opening.kind) {
+  const wire::FirstPacket packet = wire::peek_first_packet(in.view());
+  switch (packet.kind) {
     case Kind::kNeedMore:
       return false;
     case Kind::kBadLength:
@@ -94,23 +94,23 @@ bool ClientLogin::read_opening() {
       break;
     case Kind::kSslRequest:
     case Kind::kGssEncRequest:
-      in.consume(opening.size);
-      offer_encryption(opening.kind);
+      in.consume(packet.size);
+      offer_encryption(packet.kind);
       break;
     case Kind::kCancelRequest:
-      cancel_key_ = opening.body;
-      in.consume(opening.size);
+      cancel_key_ = packet.body;
+      in.consume(packet.size);
       state_ = State::kCancelling;
       break;
     case Kind::kStartup:
-      start(opening);
+      start(packet);
       break;
   }
   return true;
 }
 
-void ClientLogin::offer_encryption(wire::Opening::Kind request) {
-  const bool ssl = request == wire::Opening::Kind::kSslRequest;
+void ClientLogin::offer_encryption(wire::FirstPacket::Kind request) {
+  const bool ssl = request == wire::FirstPacket::Kind::kSslRequest;
   if (std::exchange(ssl ? ssl_asked_ : gss_asked_, true)) {
     return refuse({"encryption was requested twice"});
   }
@@ -142,26 +142,26 @@ void ClientLogin::on_handshake(const Result<>& outcome) {
   advance();
 }
 
-void ClientLogin::start(const wire::Opening& opening) {
+void ClientLogin::start(const wire::FirstPacket& packet) {
   const auto snapshot = host_.config();
-  auto startup = wire::read_startup(opening, snapshot->settings.ignore_startup_parameters,
+  auto startup = wire::read_startup(packet, snapshot->settings.ignore_startup_parameters,
                                     snapshot->settings.track_extra_parameters);
   if (!startup) return refuse({startup.error().message, "", startup.error().code});
-  stream_->in().consume(opening.size);
+  stream_->in().consume(packet.size);
   user_ = startup->user;
   database_ = startup->database;
   if (startup->must_negotiate) wire::write_negotiation(stream_->out(), *startup);
 
-  Applicant applicant = applicant_on(*stream_, std::move(*startup));
+  LoginAttempt attempt = attempt_on(*stream_, std::move(*startup));
   if (snapshot->settings.log_connections) {
     constexpr std::array kReplication{"no", "yes", "database"};
     net::log::info("{} login attempt: db={} user={} tls={} replication={}", log_name(), database_,
-                   user_, applicant.tls ? applicant.tls->description : "no",
-                   kReplication[static_cast<std::size_t>(applicant.startup.replication)]);
+                   user_, attempt.tls ? attempt.tls->description : "no",
+                   kReplication[static_cast<std::size_t>(attempt.startup.replication)]);
   }
   state_ = State::kAuthenticating;
   authenticator_ =
-      std::make_unique<Authenticator>(host_, *stream_, std::move(applicant), [this] { advance(); });
+      std::make_unique<Authenticator>(host_, *stream_, std::move(attempt), [this] { advance(); });
 }
 
 bool ClientLogin::authenticate() {
@@ -172,7 +172,7 @@ bool ClientLogin::authenticate() {
       state_ = State::kAuthenticated;
       return false;
     case Authenticator::State::kRefused:
-      refuse(Refusal(authenticator_->refusal()));
+      refuse(LoginRefusal(authenticator_->refusal()));
       return false;
     case Authenticator::State::kWantsMessage:
       break;
@@ -195,7 +195,7 @@ bool ClientLogin::authenticate() {
   return false;
 }
 
-void ClientLogin::refuse(const Refusal& refusal) {
+void ClientLogin::refuse(const LoginRefusal& refusal) {
   if (host_.config()->settings.log_disconnections)
     net::log::info("{} closing because: {}", log_name(), refusal.message);
   if (host_.config()->settings.log_pooler_errors) {

@@ -7,18 +7,18 @@
 namespace pgbraid::proxy {
 namespace {
 
-tl::unexpected<Refusal> turn_away(std::string message, std::string detail = {}) {
-  return tl::unexpected(Refusal{std::move(message), std::move(detail)});
+tl::unexpected<LoginRefusal> turn_away(std::string message, std::string detail = {}) {
+  return tl::unexpected(LoginRefusal{std::move(message), std::move(detail)});
 }
 
-const config::HbaRule* rule_for(const config::Snapshot& snapshot, const Applicant& applicant) {
+const config::HbaRule* rule_for(const config::Snapshot& snapshot, const LoginAttempt& attempt) {
   using Transport = config::ConnectionFacts::Transport;
-  const Transport by_tcp = applicant.tls ? Transport::kTls : Transport::kTcp;
-  const std::string address = applicant.peer.host();
-  const wire::Startup& startup = applicant.startup;
-  return config::match_hba(snapshot.hba, {applicant.peer.is_unix() ? Transport::kUnix : by_tcp,
-                                          address, startup.database, startup.user,
-                                          startup.replication == wire::Replication::kPhysical});
+  const Transport by_tcp = attempt.tls ? Transport::kTls : Transport::kTcp;
+  const std::string address = attempt.peer.host();
+  const wire::Startup& startup = attempt.startup;
+  return config::match_hba(
+      snapshot.hba, {attempt.peer.is_unix() ? Transport::kUnix : by_tcp, address, startup.database,
+                     startup.user, startup.replication == wire::Replication::kPhysical});
 }
 
 std::optional<Rights> console_rights(const config::Settings& settings, const std::string& user) {
@@ -64,25 +64,25 @@ std::string_view secret_to_imitate(const config::NameMap<std::string>& userlist,
 
 }  // namespace
 
-Result<LoginPlan, Refusal> plan_login(const config::Snapshot& snapshot,
-                                      const Applicant& applicant) {
+Result<LoginPlan, LoginRefusal> plan_login(const config::Snapshot& snapshot,
+                                           const LoginAttempt& attempt) {
   using config::AuthType;
   const config::Settings& settings = snapshot.settings;
-  const wire::Startup& startup = applicant.startup;
-  if (settings.client_tls_sslmode >= config::SslMode::kRequire && !applicant.tls &&
-      !applicant.peer.is_unix()) {
+  const wire::Startup& startup = attempt.startup;
+  if (settings.client_tls_sslmode >= config::SslMode::kRequire && !attempt.tls &&
+      !attempt.peer.is_unix()) {
     return turn_away("SSL required");
   }
 
   LoginPlan plan{.method = settings.auth_type, .ldap_options = settings.auth_ldap_options};
   if (startup.database == config::kConsoleDatabase) {
-    if (startup.user == config::kConsoleDatabase && applicant.uid == geteuid()) {
+    if (startup.user == config::kConsoleDatabase && attempt.uid == geteuid()) {
       return LoginPlan{.method = AuthType::kAny, .rights = Rights::kAdmin};
     }
     plan.rights = console_rights(settings, startup.user);
   }
   if (plan.method == AuthType::kHba) {
-    const config::HbaRule* rule = rule_for(snapshot, applicant);
+    const config::HbaRule* rule = rule_for(snapshot, attempt);
     if (rule == nullptr) return turn_away("no authentication method is found");
     if (rule->method == AuthType::kReject) return turn_away("login rejected");
     plan.method = rule->method;
@@ -104,11 +104,11 @@ Result<LoginPlan, Refusal> plan_login(const config::Snapshot& snapshot,
 }
 
 auth::Challenger::Terms challenge_terms(const config::Snapshot& snapshot,
-                                        const Applicant& applicant, const LoginPlan& plan) {
+                                        const LoginAttempt& attempt, const LoginPlan& plan) {
   using Method = auth::Challenger::Method;
-  auth::Challenger::Terms terms{Method::kScram, applicant.startup.user, plan.secret.value_or(""),
+  auth::Challenger::Terms terms{Method::kScram, attempt.startup.user, plan.secret.value_or(""),
                                 snapshot.settings.scram_iterations,
-                                applicant.tls ? applicant.tls->server_end_point : ""};
+                                attempt.tls ? attempt.tls->server_end_point : ""};
   if (plan.method == config::AuthType::kPlain) terms.method = Method::kPlain;
   if (plan.method == config::AuthType::kMd5) terms.method = Method::kMd5;
   if (!terms.secret.empty() || terms.method == Method::kPlain) return terms;

@@ -10,7 +10,7 @@ namespace {
 
 using proxy::Operation;
 
-TEST(Command, OperationsKeepTheirArgumentsCase) {
+TEST(ConsoleCommand, OperationsKeepTheirArgumentsCase) {
   const struct {
     const char *text, *tag;
     Operation operation;
@@ -31,14 +31,14 @@ TEST(Command, OperationsKeepTheirArgumentsCase) {
       {"SUSPEND", "SUSPEND", Operation::kSuspend, ""},
   };
   for (const auto& c : cases) {
-    const Command command = parse_command(c.text).value();
-    EXPECT_TRUE(command.kind == Command::Kind::kOperate && command.admin_only &&
+    const ConsoleCommand command = parse_command(c.text).value();
+    EXPECT_TRUE(command.kind == ConsoleCommand::Kind::kOperate && command.admin_only &&
                 command.operation == c.operation && command.name == c.name && command.tag == c.tag)
         << c.text;
   }
 }
 
-TEST(Command, AnythingElseIsInvalid) {
+TEST(ConsoleCommand, AnythingElseIsInvalid) {
   for (const std::string text :
        {"SELECT 1",  "SHOW",          "SHOW NOTHING",    "SHOW POOLS x", "SHOW \"POOLS\"",
         "PAUSE a b", "KILL \"\"",     "PAUSE TENANT ''", "KILL \"a",     "KILL_CLIENT",
@@ -51,7 +51,7 @@ TEST(Command, AnythingElseIsInvalid) {
   EXPECT_EQ(parse_command("DISABLE").error(), "a database is required");
 }
 
-TEST(Command, RightsAndTags) {
+TEST(ConsoleCommand, RightsAndTags) {
   const struct {
     const char *text, *tag;
     bool admin_only;
@@ -70,13 +70,14 @@ TEST(Command, RightsAndTags) {
       {"-- ping", "", false},
   };
   for (const auto& c : cases) {
-    const Command command = parse_command(c.text).value();
+    const ConsoleCommand command = parse_command(c.text).value();
     EXPECT_TRUE(command.tag == c.tag && command.admin_only == c.admin_only) << c.text;
   }
 }
 
-TEST(Command, HelpNamesEveryReport) {
-  for (const Report& report : reports()) EXPECT_TRUE(holds(usage(), report.name)) << report.name;
+TEST(ConsoleCommand, HelpNamesEveryReport) {
+  for (const ConsoleReport& report : reports())
+    EXPECT_TRUE(holds(usage(), report.name)) << report.name;
 }
 
 TEST(Text, OnlyValidUtf8IsKept) {

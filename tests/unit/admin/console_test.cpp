@@ -18,7 +18,7 @@ namespace {
 class ConsoleOnALoop : public testing::Test, public proxy::Control {
  protected:
   ConsoleOnALoop() {
-    Process process = {.reload = [] { return fail("line 3 is bad"); }};
+    ProcessHooks process = {.reload = [] { return fail("line 3 is bad"); }};
     admin = Admin::start(loop, *this, std::move(process)).value();
     thread = std::thread([this] { loop.run(); });
   }

@@ -100,7 +100,7 @@ TEST(Reports, HaveTheColumnsThatToolsExpect) {
 }
 
 TEST(Reports, ColumnsDoNotDependOnTheRows) {
-  for (const Report& report : reports()) {
+  for (const ConsoleReport& report : reports()) {
     const Table full = report.render({sample_snapshot(), {{"key"}}});
     EXPECT_EQ(heading_of(full), heading_of(report.render({})));
     EXPECT_EQ(rows_of(full).empty(), report.name == "DNS_ZONES") << report.name;

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "pgbraid/notify/encoding.h"
-#include "pgbraid/notify/interests.h"
+#include "pgbraid/notify/worker_channels.h"
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::notify {
@@ -10,18 +10,18 @@ namespace {
 using Names = std::vector<std::string>;
 
 struct Ear final : Subscriber {
-  void on_notification(const NotificationRef& notification) override { owe(notification); }
+  void on_notification(const NotificationRef& notification) override { enqueue(notification); }
   void on_listener_lost(const wire::Error& /*why*/) override {}
 
   std::string take(const Channels& channels) {
     std::string payloads;
-    for (const NotificationRef& owed : take_owed(channels)) payloads += owed->payload;
+    for (const NotificationRef& owed : take_queued(channels)) payloads += owed->payload;
     return payloads;
   }
 };
 
-void publish(const Board& board, const char* channel, const char* payload) {
-  board.publish(std::make_shared<const Notification>(Notification{1, channel, payload}));
+void publish(const SubscriberTable& subscriber_table, const char* channel, const char* payload) {
+  subscriber_table.publish(std::make_shared<const Notification>(Notification{1, channel, payload}));
 }
 
 TEST(Notification, IsReadOnlyWhole) {
@@ -33,46 +33,46 @@ TEST(Notification, IsReadOnlyWhole) {
     EXPECT_FALSE(read_notification(body.substr(0, size))) << size;
 }
 
-TEST(Board, ReportsTheFirstAndLastListenerOfAChannel) {
-  Board board;
+TEST(SubscriberTable, ReportsTheFirstAndLastListenerOfAChannel) {
+  SubscriberTable subscriber_table;
   Ear one;
   Ear two;
-  Change change;
-  board.set_channels(one, {"a", "b"}, change);
-  board.subscribe(two, "b", change);
-  board.set_channels(one, {"c"}, change);
+  ChannelChange change;
+  subscriber_table.set_channels(one, {"a", "b"}, change);
+  subscriber_table.subscribe(two, "b", change);
+  subscriber_table.set_channels(one, {"c"}, change);
   EXPECT_EQ(change.added, (Names{"a", "b", "c"}));
   EXPECT_EQ(change.dropped, Names{"a"});
-  board.subscribe(two, "c", change);
-  EXPECT_EQ(board.clear(change).size(), 2U);
+  subscriber_table.subscribe(two, "c", change);
+  EXPECT_EQ(subscriber_table.clear(change).size(), 2U);
   EXPECT_EQ(change.dropped.size(), 3U);
 }
 
-TEST(Board, OwesEachItsOwnChannelsInOrder) {
-  Board board;
+TEST(SubscriberTable, OwesEachItsOwnChannelsInOrder) {
+  SubscriberTable subscriber_table;
   Ear one;
   Ear two;
-  Change change;
-  board.set_channels(one, {"a", "b"}, change);
-  board.set_channels(two, {"a", "c"}, change);
-  for (const char* name : {"a", "c", "b", "a", "d"}) publish(board, name, name);
+  ChannelChange change;
+  subscriber_table.set_channels(one, {"a", "b"}, change);
+  subscriber_table.set_channels(two, {"a", "c"}, change);
+  for (const char* name : {"a", "c", "b", "a", "d"}) publish(subscriber_table, name, name);
   EXPECT_EQ(one.take({"a", "b", "c"}), "aba");
-  const std::size_t before = two.owed_bytes();
-  two.keep_owed({"c"});
-  EXPECT_EQ(two.owed_bytes(), before / 3);
+  const std::size_t before = two.queued_bytes();
+  two.keep_queued({"c"});
+  EXPECT_EQ(two.queued_bytes(), before / 3);
   EXPECT_EQ(two.take({"a"}), "");
-  EXPECT_EQ(two.owed_bytes(), 0U);
+  EXPECT_EQ(two.queued_bytes(), 0U);
 }
 
-TEST(Interests, ListenWhileAnyWorkerNeedsTheChannel) {
-  Interests interests;
+TEST(WorkerChannels, ListenWhileAnyWorkerNeedsTheChannel) {
+  WorkerChannels worker_channels;
   const std::string name = "a\";b";
-  EXPECT_EQ(interests.apply(0, {{name}, {}}), R"(LISTEN "a"";b";)");
-  EXPECT_EQ(interests.apply(1, {{name}, {"other"}}), "");
-  EXPECT_EQ(interests.apply(0, {{}, {name, name}}), "");
-  EXPECT_EQ(interests.workers_of(name), std::set<unsigned>{1});
-  EXPECT_EQ(interests.apply(1, {{}, {name}}), R"(UNLISTEN "a"";b";)");
-  EXPECT_TRUE(interests.empty());
+  EXPECT_EQ(worker_channels.apply(0, {{name}, {}}), R"(LISTEN "a"";b";)");
+  EXPECT_EQ(worker_channels.apply(1, {{name}, {"other"}}), "");
+  EXPECT_EQ(worker_channels.apply(0, {{}, {name, name}}), "");
+  EXPECT_EQ(worker_channels.workers_of(name), std::set<unsigned>{1});
+  EXPECT_EQ(worker_channels.apply(1, {{}, {name}}), R"(UNLISTEN "a"";b";)");
+  EXPECT_TRUE(worker_channels.empty());
 }
 
 TEST(Encoding, ConvertsOrGivesNothing) {

@@ -8,7 +8,7 @@ namespace pgbraid::wire {
 namespace {
 
 using namespace std::string_view_literals;
-using Kind = Opening::Kind;
+using Kind = FirstPacket::Kind;
 
 std::string packet(std::int32_t code, std::string_view body) {
   Buffer out;
@@ -20,10 +20,10 @@ Result<Startup, Error> start(const Parameters& parameters, std::int32_t version 
                              const std::vector<std::string>& ignored = {}) {
   Buffer out;
   write_startup(out, version, "ann", "app", parameters);
-  return read_startup(peek_opening(out.view()), ignored);
+  return read_startup(peek_first_packet(out.view()), ignored);
 }
 
-TEST(Opening, IsFoundWhereverTheStreamIsCut) {
+TEST(FirstPacket, IsFoundWhereverTheStreamIsCut) {
   Buffer ssl;
   Buffer cancel;
   write_ssl_request(ssl);
@@ -37,29 +37,29 @@ TEST(Opening, IsFoundWhereverTheStreamIsCut) {
   };
   for (const auto& [bytes, kind] : cases) {
     for (std::size_t cut = 0; cut < bytes.size(); ++cut) {
-      ASSERT_EQ(peek_opening({bytes.data(), cut}).kind, Kind::kNeedMore);
+      ASSERT_EQ(peek_first_packet({bytes.data(), cut}).kind, Kind::kNeedMore);
     }
     const std::string stream = bytes + "next";
-    const Opening opening = peek_opening(stream);
-    EXPECT_EQ(opening.kind, kind);
-    EXPECT_EQ(opening.size, bytes.size());
-    EXPECT_EQ(opening.body, bytes.substr(8));
+    const FirstPacket packet = peek_first_packet(stream);
+    EXPECT_EQ(packet.kind, kind);
+    EXPECT_EQ(packet.size, bytes.size());
+    EXPECT_EQ(packet.body, bytes.substr(8));
   }
 }
 
-TEST(Opening, RefusesImpossibleLengths) {
+TEST(FirstPacket, RefusesImpossibleLengths) {
   for (const std::string& bytes :
        {std::string("\0\0\0\7"sv), std::string("\377\377\377\377"), std::string("GET "),
         packet(kProtocol30, std::string(9997, 'x')).substr(0, 4), packet(kSslRequestCode, "x"),
         packet(kCancelRequestCode, "pid_"), packet(kCancelRequestCode, std::string(261, 'k'))}) {
-    EXPECT_EQ(peek_opening(bytes).kind, Kind::kBadLength);
+    EXPECT_EQ(peek_first_packet(bytes).kind, Kind::kBadLength);
   }
 }
 
 TEST(Startup, NeedsItsWholeLayout) {
   constexpr auto kBody = "user\0ann\0a\0\0\0"sv;
   const auto read = [](std::string_view body) {
-    return read_startup(peek_opening(packet(kProtocol30, body)));
+    return read_startup(peek_first_packet(packet(kProtocol30, body)));
   };
   for (std::size_t cut = 0; cut < kBody.size(); ++cut) EXPECT_FALSE(read(kBody.substr(0, cut)));
   EXPECT_FALSE(read(std::string(kBody) + "x"));

@@ -20,7 +20,7 @@ class Authenticator {
   enum class State : std::uint8_t { kWorking, kWantsMessage, kAccepted, kRefused };
 
   // `resumed` runs whenever work off the loop has come back, and may destroy this object.
-  Authenticator(LoginHost& host, net::Stream& stream, Applicant applicant,
+  Authenticator(LoginHost& host, net::Stream& stream, LoginAttempt attempt,
                 std::function<void()> resumed);
   Authenticator(const Authenticator&) = delete;
   Authenticator& operator=(const Authenticator&) = delete;
@@ -32,7 +32,7 @@ class Authenticator {
   // In kAccepted, once.
   [[nodiscard]] Identity take_identity();
   // In kRefused.
-  [[nodiscard]] const Refusal& refusal() const { return refusal_; }
+  [[nodiscard]] const LoginRefusal& refusal() const { return refusal_; }
 
  private:
   void on_lookup(FoundUser found);
@@ -46,20 +46,20 @@ class Authenticator {
   [[nodiscard]] std::string why_wrong() const;
   void resume();
   void accept();
-  void refuse(Refusal refusal);
+  void refuse(LoginRefusal refusal);
   template <typename Work, typename Then>
   void off_loop(net::Lane lane, Work work, Then then);
 
   LoginHost& host_;
   net::Stream& stream_;
-  Applicant applicant_;
+  LoginAttempt attempt_;
   std::function<void()> resumed_;
   config::SnapshotPtr snapshot_;
   LoginPlan plan_;  // After a lookup, its secret is the one that was found.
   State state_ = State::kWorking;
   std::optional<auth::Challenger> challenger_;
   auth::Credentials credentials_;
-  Refusal refusal_;
+  LoginRefusal refusal_;
   std::optional<net::Timer> delay_;
   net::Pending work_;
 };

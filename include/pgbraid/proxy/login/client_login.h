@@ -48,13 +48,13 @@ class ClientLogin final : private net::StreamHandler {
   // host's endings, so its callers must touch nothing afterwards.
   void advance();
   // Both are true if there may be more to do.
-  bool read_opening();
+  bool read_first_packet();
   bool authenticate();
 
-  void offer_encryption(wire::Opening::Kind request);
+  void offer_encryption(wire::FirstPacket::Kind request);
   void begin_tls(bool direct);
-  void start(const wire::Opening& opening);
-  void refuse(const Refusal& refusal);
+  void start(const wire::FirstPacket& packet);
+  void refuse(const LoginRefusal& refusal);
   void drop(std::string_view reason);
   [[nodiscard]] std::string log_name() const;
 

@@ -39,7 +39,7 @@ struct SecretQuery {
 };
 
 // Why a client is turned away.
-struct Refusal {
+struct LoginRefusal {
   std::string message;
   std::string detail = {};  // For the log alone: it may tell which users exist.
   std::string code = "08P01";
@@ -51,7 +51,7 @@ struct UserSecret {
   std::string secret;  // Empty for NULL.
 };
 // Nothing if there is no such user.
-using FoundUser = Result<std::optional<UserSecret>, Refusal>;
+using FoundUser = Result<std::optional<UserSecret>, LoginRefusal>;
 
 // What a ClientLogin needs from its owner. All calls come on the login's loop.
 class LoginHost {

@@ -10,7 +10,7 @@
 namespace pgbraid::proxy {
 
 // A client that has sent its startup packet.
-struct Applicant {
+struct LoginAttempt {
   wire::Startup startup;
   net::Address peer;
   std::optional<uid_t> uid;  // On a unix socket.
@@ -29,12 +29,12 @@ struct LoginPlan {
   bool operator==(const LoginPlan&) const = default;
 };
 
-[[nodiscard]] Result<LoginPlan, Refusal> plan_login(const config::Snapshot& snapshot,
-                                                    const Applicant& applicant);
+[[nodiscard]] Result<LoginPlan, LoginRefusal> plan_login(const config::Snapshot& snapshot,
+                                                         const LoginAttempt& attempt);
 
 // For a plan that asks for a password and checks it against `plan.secret`.
 [[nodiscard]] auth::Challenger::Terms challenge_terms(const config::Snapshot& snapshot,
-                                                      const Applicant& applicant,
+                                                      const LoginAttempt& attempt,
                                                       const LoginPlan& plan);
 
 }  // namespace pgbraid::proxy

@@ -3,15 +3,15 @@
 #include <set>
 #include <string>
 
-#include "pgbraid/notify/board.h"
+#include "pgbraid/notify/subscriber_table.h"
 
 namespace pgbraid::notify {
 
 // Which workers need which channels, as the one connection that listens for them all sees it.
-class Interests {
+class WorkerChannels {
  public:
   // The LISTEN and UNLISTEN statements that the change calls for, as one text; perhaps empty.
-  [[nodiscard]] std::string apply(unsigned worker, const Change& change);
+  [[nodiscard]] std::string apply(unsigned worker, const ChannelChange& change);
   // The LISTEN statements that a new connection needs.
   [[nodiscard]] std::string listen_to_all() const;
   [[nodiscard]] const std::set<unsigned>& workers_of(std::string_view channel) const;

@@ -15,10 +15,10 @@ namespace pgbraid::proxy {
 
 // Asks each host of a database, over and over, whether it is the primary and how far its WAL has
 // got, and tells every worker. Each host has a connection for it, which a full pool cannot delay.
-class Monitor final : private HostProbe::Observer {
+class HostMonitor final : private HostProbe::Observer {
  public:
   // `history` is that of an earlier monitor of the same hosts, if there was one.
-  Monitor(Worker& worker, const Target& target, routing::PrimaryHistory history);
+  HostMonitor(Worker& worker, const Target& target, routing::PrimaryHistory history);
 
   [[nodiscard]] const routing::PrimaryHistory& history() const { return topology_.history(); }
   // Names a user to try on the hosts that are refusing the monitor.
@@ -37,7 +37,7 @@ class Monitor final : private HostProbe::Observer {
 
   void on_sample(HostProbe& probe, const routing::Sample& sample) override;
   void on_outage(HostProbe& probe, HostProbe::Outage outage, const std::string& why) override;
-  void on_refusal(HostProbe& probe, const routing::Refusal& refusal) override;
+  void on_refusal(HostProbe& probe, const routing::HostRefusal& refusal) override;
 
   void renew_pools(const HostProbe& probe, routing::Role role);
   void write_marker(HostProbe& primary);

@@ -12,12 +12,13 @@
 namespace pgbraid::admin {
 
 // The pages on the metrics port. Any number of threads may call get().
-class Site {
+class HttpEndpoints {
  public:
   // Blocks until it has a snapshot; gives nothing if the proxy does not answer in time.
   using Fetch = std::function<std::optional<stats::Snapshot>(stats::Detail)>;
 
-  Site(const proxy::Control& control, Fetch fetch) : control_(control), fetch_(std::move(fetch)) {}
+  HttpEndpoints(const proxy::Control& control, Fetch fetch)
+      : control_(control), fetch_(std::move(fetch)) {}
 
   [[nodiscard]] Response get(std::string_view path);
 

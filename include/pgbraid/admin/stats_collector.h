@@ -12,12 +12,12 @@ namespace pgbraid::admin {
 
 // The one source of snapshots: it completes the proxy's with the console's rows and the averages,
 // and puts the rows in order. Only for its loop's thread.
-class Monitor {
+class StatsCollector {
  public:
   using AddRows = std::function<void(stats::Snapshot&, stats::Detail)>;
   using OnStats = std::function<void(const std::string& line)>;
 
-  Monitor(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats);
+  StatsCollector(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats);
 
   // Calls `done` in a later turn.
   void observe(stats::Detail detail, std::function<void(stats::Snapshot)> done);
@@ -36,7 +36,7 @@ class Monitor {
   stats::Averager averager_{period_start_};
   bool draining_ = false;
   net::Timer timer_;
-  Interest interest_ = make_interest();
+  CallbackGuard guard_ = make_callback_guard();
 };
 
 }  // namespace pgbraid::admin

@@ -1,4 +1,4 @@
-#include "pgbraid/admin/dialogue.h"
+#include "pgbraid/admin/console_protocol.h"
 
 #include <fmt/core.h>
 
@@ -15,13 +15,13 @@ namespace {
 
 namespace front = wire::front;
 namespace back = wire::back;
-using Step = Dialogue::Step;
+using Step = ConsoleProtocol::Step;
 
 // The rows of a command that needs no snapshot, and the columns of any command.
-Table local_table(const Command& command) {
-  if (command.kind == Command::Kind::kReport) return command.report->render({});
+Table local_table(const ConsoleCommand& command) {
+  if (command.kind == ConsoleCommand::Kind::kReport) return command.report->render({});
   Table table;
-  if (command.kind == Command::Kind::kShowParameter) {
+  if (command.kind == ConsoleCommand::Kind::kShowParameter) {
     table.list(std::array{command.value},
                [&](const std::string& value) { table.text(command.name, value); });
   }
@@ -65,7 +65,8 @@ tl::unexpected<wire::Error> refuse(std::string message, std::string hint) {
   return tl::unexpected(wire::Error{"08P01", std::move(message), std::move(hint)});
 }
 
-Dialogue::Dialogue(const proxy::ConsoleLogin& login, Buffer& out) : rights_(login.rights) {
+ConsoleProtocol::ConsoleProtocol(const proxy::ConsoleLogin& login, Buffer& out)
+    : rights_(login.rights) {
   wire::Writer(out, back::kAuthentication).int32(0);
   const std::pair<std::string_view, std::string_view> parameters[] = {
       {"server_version", kServerVersion},
@@ -84,7 +85,7 @@ Dialogue::Dialogue(const proxy::ConsoleLogin& login, Buffer& out) : rights_(logi
   send_ready(out);
 }
 
-Step Dialogue::step(std::string_view& in, Buffer& out) {
+Step ConsoleProtocol::step(std::string_view& in, Buffer& out) {
   const wire::Frame frame = wire::peek_frame(in);
   if (frame.state == wire::Frame::State::kBadLength) return malformed(out);
   if (frame.size > kMaxMessage) {
@@ -102,7 +103,7 @@ Step Dialogue::step(std::string_view& in, Buffer& out) {
   return outcome.value_or(Step::kHandled);
 }
 
-Dialogue::Outcome Dialogue::dispatch(char type, wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::dispatch(char type, wire::Reader& body, Buffer& out) {
   switch (type) {
     case front::kQuery:
       return on_query(body, out);
@@ -127,7 +128,7 @@ Dialogue::Outcome Dialogue::dispatch(char type, wire::Reader& body, Buffer& out)
   }
 }
 
-Dialogue::Outcome Dialogue::on_query(wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::on_query(wire::Reader& body, Buffer& out) {
   const std::string_view text = body.string();
   if (!body.finished()) return malformed(out);
   statements_.erase("");
@@ -137,7 +138,7 @@ Dialogue::Outcome Dialogue::on_query(wire::Reader& body, Buffer& out) {
   return run(portals_[""] = Portal{*std::move(command)}, out);
 }
 
-Dialogue::Outcome Dialogue::on_parse(wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::on_parse(wire::Reader& body, Buffer& out) {
   const std::string name(body.string());
   const std::string_view text = body.string();
   const std::size_t parameters = body.uint16();
@@ -154,7 +155,7 @@ Dialogue::Outcome Dialogue::on_parse(wire::Reader& body, Buffer& out) {
   });
 }
 
-Dialogue::Outcome Dialogue::on_bind(wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::on_bind(wire::Reader& body, Buffer& out) {
   const std::string name(body.string());
   const std::string statement_name(body.string());
   body.bytes(2 * std::size_t{body.uint16()});
@@ -181,7 +182,7 @@ Dialogue::Outcome Dialogue::on_bind(wire::Reader& body, Buffer& out) {
   });
 }
 
-Dialogue::Outcome Dialogue::on_describe(wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::on_describe(wire::Reader& body, Buffer& out) {
   const auto target = static_cast<wire::Target>(body.byte());
   const std::string name(body.string());
   if (!body.finished()) return malformed(out);
@@ -208,7 +209,7 @@ Dialogue::Outcome Dialogue::on_describe(wire::Reader& body, Buffer& out) {
   return Step::kHandled;
 }
 
-Dialogue::Outcome Dialogue::on_execute(wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::on_execute(wire::Reader& body, Buffer& out) {
   const std::string name(body.string());
   row_limit_ = static_cast<std::size_t>(std::max(body.int32(), 0));
   if (!body.finished()) return malformed(out);
@@ -219,7 +220,7 @@ Dialogue::Outcome Dialogue::on_execute(wire::Reader& body, Buffer& out) {
   return Step::kHandled;
 }
 
-Dialogue::Outcome Dialogue::on_close(wire::Reader& body, Buffer& out) {
+ConsoleProtocol::Outcome ConsoleProtocol::on_close(wire::Reader& body, Buffer& out) {
   const auto target = static_cast<wire::Target>(body.byte());
   const std::string name(body.string());
   if (body.finished() && target == wire::Target::kStatement) {
@@ -233,25 +234,25 @@ Dialogue::Outcome Dialogue::on_close(wire::Reader& body, Buffer& out) {
   return Step::kHandled;
 }
 
-Dialogue::Outcome Dialogue::run(Portal& portal, Buffer& out) {
-  const Command& command = portal.command;
+ConsoleProtocol::Outcome ConsoleProtocol::run(Portal& portal, Buffer& out) {
+  const ConsoleCommand& command = portal.command;
   if (command.admin_only && rights_ != proxy::Rights::kAdmin) return refuse("admin access needed");
   running_ = &portal;
   switch (command.kind) {
-    case Command::Kind::kEmpty:
-    case Command::Kind::kShowParameter:
+    case ConsoleCommand::Kind::kEmpty:
+    case ConsoleCommand::Kind::kShowParameter:
       break;
-    case Command::Kind::kHelp:
+    case ConsoleCommand::Kind::kHelp:
       write_help(out);
       break;
-    case Command::Kind::kIgnoredSet:
+    case ConsoleCommand::Kind::kIgnoredSet:
       wire::write_error(out, wire::Severity::kNotice, {"00000", "SET ignored"});
       break;
-    case Command::Kind::kBegin:
-    case Command::Kind::kEnd:
-      in_transaction_ = command.kind == Command::Kind::kBegin;
+    case ConsoleCommand::Kind::kBegin:
+    case ConsoleCommand::Kind::kEnd:
+      in_transaction_ = command.kind == ConsoleCommand::Kind::kBegin;
       break;
-    case Command::Kind::kDeallocate:
+    case ConsoleCommand::Kind::kDeallocate:
       absl::erase_if(statements_, [&](const auto& entry) {
         return command.name.empty() ? !entry.first.empty() : entry.first == command.name;
       });
@@ -263,7 +264,7 @@ Dialogue::Outcome Dialogue::run(Portal& portal, Buffer& out) {
   return Step::kHandled;
 }
 
-void Dialogue::finish(Reply reply, Buffer& out) {
+void ConsoleProtocol::finish(Reply reply, Buffer& out) {
   Portal& portal = *std::exchange(running_, nullptr);
   if (!reply) {
     send_error(reply.error(), out);
@@ -278,7 +279,7 @@ void Dialogue::finish(Reply reply, Buffer& out) {
   if (mode_ == Mode::kSimple) send_ready(out);
 }
 
-void Dialogue::send_rows(Portal& portal, Buffer& out) const {
+void ConsoleProtocol::send_rows(Portal& portal, Buffer& out) const {
   for (std::size_t sent = 0; portal.next_row < portal.table.rows(); ++sent) {
     if (row_limit_ > 0 && sent == row_limit_) {
       wire::write_empty(out, back::kPortalSuspended);
@@ -287,14 +288,14 @@ void Dialogue::send_rows(Portal& portal, Buffer& out) const {
     portal.table.write_row(out, portal.next_row++, portal.formats);
   }
   portal.table = {};
-  if (portal.command.kind == Command::Kind::kEmpty) {
+  if (portal.command.kind == ConsoleCommand::Kind::kEmpty) {
     wire::write_empty(out, back::kEmptyQueryResponse);
   } else {
     wire::write_command_complete(out, portal.command.tag);
   }
 }
 
-void Dialogue::send_error(const wire::Error& error, Buffer& out) {
+void ConsoleProtocol::send_error(const wire::Error& error, Buffer& out) {
   wire::write_error(out, wire::Severity::kError, error);
   if (mode_ == Mode::kSimple) {
     send_ready(out);
@@ -303,7 +304,7 @@ void Dialogue::send_error(const wire::Error& error, Buffer& out) {
   }
 }
 
-void Dialogue::send_ready(Buffer& out) {
+void ConsoleProtocol::send_ready(Buffer& out) {
   if (!in_transaction_) portals_.clear();
   wire::write_ready(out, in_transaction_ ? wire::Status::kInTransaction : wire::Status::kIdle);
 }

@@ -5,20 +5,20 @@
 namespace pgbraid::net {
 namespace {
 
-constexpr auto kFarewellTime = std::chrono::seconds(3);
+constexpr auto kLingerTime = std::chrono::seconds(3);
 // Past this many on one loop, descriptors matter more than a peer that has not read its words.
-constexpr std::size_t kMostFarewells = 512;
+constexpr std::size_t kMostLingering = 512;
 
 }  // namespace
 
 // Writes what is left, half-closes, and waits for the peer to close its side.
-class Farewell final : public Operation, public StreamHandler {
+class LingeringClose final : public Operation, public StreamHandler {
  public:
   using Owner = absl::flat_hash_map<const Operation*, Pending>;
 
-  Farewell(Owner& owner, std::unique_ptr<Stream> stream)
+  LingeringClose(Owner& owner, std::unique_ptr<Stream> stream)
       : owner_(owner), stream_(std::move(stream)), deadline_(stream_->loop(), [this] { leave(); }) {
-    deadline_.start(kFarewellTime);
+    deadline_.start(kLingerTime);
     stream_->set_handler(this);
     stream_->set_input_limit(Stream::kReadSize);
     if (stream_->pending_output() == 0) stream_->finish_output();
@@ -39,11 +39,11 @@ void close_after_flush(std::unique_ptr<Stream> stream) {
   if (!stream) return;
   stream->flush();
   if (stream->state_ != Stream::State::kOpen || stream->loop_ == nullptr) return;
-  auto& farewells = stream->loop().core_->farewells;
-  if (farewells.size() >= kMostFarewells) return;
-  Pending farewell = std::make_unique<Farewell>(farewells, std::move(stream));
-  const Operation* key = farewell.get();
-  farewells.emplace(key, std::move(farewell));
+  auto& lingering = stream->loop().core_->lingering;
+  if (lingering.size() >= kMostLingering) return;
+  Pending closing = std::make_unique<LingeringClose>(lingering, std::move(stream));
+  const Operation* key = closing.get();
+  lingering.emplace(key, std::move(closing));
 }
 
 }  // namespace pgbraid::net

@@ -11,16 +11,16 @@
 
 namespace pgbraid::app {
 
-struct Account {
+struct StoredLogin {
   std::string user;
   std::string password;
 };
 
 // A libpq connection made as the pooler would make it. Errors are libpq's, on one line.
-class Probe {
+class TestConnection {
  public:
-  Probe(const config::Settings& settings, const config::Endpoint& endpoint,
-        const std::string& dbname, const Account& account);
+  TestConnection(const config::Settings& settings, const config::Endpoint& endpoint,
+                 const std::string& dbname, const StoredLogin& login);
 
   // Whether a server is accepting connections. It needs no valid account.
   [[nodiscard]] bool answers() const;

@@ -10,9 +10,10 @@ namespace pgbraid::net {
 
 // A callback that any thread may trigger. It runs on its loop, once at most, unless cancelled.
 template <typename... Args>
-class Reply : public std::enable_shared_from_this<Reply<Args...>> {
+class CrossThreadCallback : public std::enable_shared_from_this<CrossThreadCallback<Args...>> {
  public:
-  Reply(Loop& loop, Callback<Args...> done) : mailbox_(loop.mailbox()), done_(std::move(done)) {}
+  CrossThreadCallback(Loop& loop, Callback<Args...> done)
+      : mailbox_(loop.mailbox()), done_(std::move(done)) {}
 
   void send(Args... args) {
     mailbox_->post([self = this->shared_from_this(), ... args = std::move(args)]() mutable {
@@ -24,14 +25,14 @@ class Reply : public std::enable_shared_from_this<Reply<Args...>> {
   // Cancels the reply when destroyed, which must be on the loop's thread.
   class Ticket : public Operation {
    public:
-    explicit Ticket(std::shared_ptr<Reply> reply) : reply_(std::move(reply)) {}
+    explicit Ticket(std::shared_ptr<CrossThreadCallback> reply) : reply_(std::move(reply)) {}
     ~Ticket() override {
       reply_->cancelled_ = true;
       reply_->done_ = nullptr;
     }
 
    private:
-    std::shared_ptr<Reply> reply_;
+    std::shared_ptr<CrossThreadCallback> reply_;
   };
 
  private:

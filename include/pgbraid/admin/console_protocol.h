@@ -22,7 +22,7 @@ namespace pgbraid::admin {
 
 // The protocol of one console connection, simple and extended, without I/O: bytes go in, and
 // replies and commands to carry out come back.
-class Dialogue {
+class ConsoleProtocol {
  public:
   static constexpr std::size_t kMaxMessage = 16384;
   static constexpr std::size_t kMaxStatements = 1024;
@@ -38,17 +38,17 @@ class Dialogue {
   using Reply = Result<Table, wire::Error>;
 
   // Writes AuthenticationOk up to the first ReadyForQuery.
-  Dialogue(const proxy::ConsoleLogin& login, Buffer& out);
+  ConsoleProtocol(const proxy::ConsoleLogin& login, Buffer& out);
 
   // Handles at most one message, and removes it from the front of `in`.
   [[nodiscard]] Step step(std::string_view& in, Buffer& out);
   // Valid from kRun until finish(). The client's rights have been checked.
-  [[nodiscard]] const Command& command() const { return running_->command; }
+  [[nodiscard]] const ConsoleCommand& command() const { return running_->command; }
   void finish(Reply reply, Buffer& out);
 
  private:
   struct Portal {
-    Command command;
+    ConsoleCommand command;
     Formats formats = {};
     bool ran = false;  // A command runs once, however often its portal is executed.
     Table table = {};
@@ -77,7 +77,7 @@ class Dialogue {
   Mode mode_ = Mode::kExtended;
   // Only reported, for drivers that open one: commands take effect at once, and errors abort none.
   bool in_transaction_ = false;
-  absl::flat_hash_map<std::string, Command> statements_;
+  absl::flat_hash_map<std::string, ConsoleCommand> statements_;
   absl::flat_hash_map<std::string, Portal> portals_;
   Portal* running_ = nullptr;  // Points into portals_, which does not change until finish().
   std::size_t row_limit_ = 0;  // Of the latest Execute; zero is none.

@@ -32,14 +32,14 @@ void write_notification(Buffer& out, const Notification& notification);
 // Someone who listens, and what it is owed.
 class Subscriber {
  public:
-  [[nodiscard]] std::size_t owed_bytes() const { return owed_bytes_; }
+  [[nodiscard]] std::size_t queued_bytes() const { return queued_bytes_; }
   // In the order they were sent, without those of channels outside `channels`.
-  [[nodiscard]] std::vector<NotificationRef> take_owed(const Channels& channels);
+  [[nodiscard]] std::vector<NotificationRef> take_queued(const Channels& channels);
   // Forgets what is owed on channels outside `channels`.
-  void keep_owed(const Channels& channels);
-  void owe(NotificationRef notification);
+  void keep_queued(const Channels& channels);
+  void enqueue(NotificationRef notification);
 
-  // It must call owe() if it wants the notification, and may not change any subscription.
+  // It must call enqueue() if it wants the notification, and may not change any subscription.
   virtual void on_notification(const NotificationRef& notification) = 0;
   // The connection that listened for it is gone, so it may have missed something.
   virtual void on_listener_lost(const wire::Error& why) = 0;
@@ -48,29 +48,29 @@ class Subscriber {
   ~Subscriber() = default;
 
  private:
-  friend class Board;
+  friend class SubscriberTable;
 
   Channels subscribed_;
-  std::vector<NotificationRef> owed_;
-  std::size_t owed_bytes_ = 0;
+  std::vector<NotificationRef> queued_;
+  std::size_t queued_bytes_ = 0;
 };
 
 // The channels that one worker has started and ceased to need.
-struct Change {
+struct ChannelChange {
   std::vector<std::string> added;
   std::vector<std::string> dropped;
 };
 
 // Who listens to what, on one worker for one database.
 // A subscriber must have left every channel before it is destroyed.
-class Board {
+class SubscriberTable {
  public:
-  void subscribe(Subscriber& subscriber, const std::string& channel, Change& change);
+  void subscribe(Subscriber& subscriber, const std::string& channel, ChannelChange& change);
   // Leaves it with exactly these.
-  void set_channels(Subscriber& subscriber, const Channels& channels, Change& change);
+  void set_channels(Subscriber& subscriber, const Channels& channels, ChannelChange& change);
   void publish(const NotificationRef& notification) const;
   // Unsubscribes everyone, and returns them.
-  [[nodiscard]] std::vector<Subscriber*> clear(Change& change);
+  [[nodiscard]] std::vector<Subscriber*> clear(ChannelChange& change);
 
  private:
   NameTable<absl::flat_hash_set<Subscriber*>> subscribers_;

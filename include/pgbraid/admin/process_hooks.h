@@ -11,7 +11,7 @@ namespace pgbraid::admin {
 enum class Shutdown : std::uint8_t { kNow, kWaitForServers, kWaitForClients };
 
 // What the console asks of the process. All are called on the console's loop.
-struct Process {
+struct ProcessHooks {
   // All or nothing. The console passes a failure's text on as a hint.
   std::function<Result<>()> reload;
   // Gives a notice for the operator, or an empty text.

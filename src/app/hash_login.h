@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "probe.h"
+#include "test_connection.h"
 
 namespace pgbraid::app {
 
@@ -10,9 +10,9 @@ namespace pgbraid::app {
 // with the pooler's own login. Gives what was found, or why the pooler could not log in.
 //
 // A SCRAM secret logs in only with a client's key, so it is just compared with the server's.
-[[nodiscard]] Result<std::string> probe_with_hash(const config::Snapshot& snapshot,
-                                                  const config::Endpoint& endpoint,
-                                                  const std::string& dbname,
-                                                  const Account& account);
+[[nodiscard]] Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
+                                                   const config::Endpoint& endpoint,
+                                                   const std::string& dbname,
+                                                   const StoredLogin& login);
 
 }  // namespace pgbraid::app

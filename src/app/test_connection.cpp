@@ -1,4 +1,4 @@
-#include "probe.h"
+#include "test_connection.h"
 
 #include <algorithm>
 
@@ -6,8 +6,8 @@
 
 namespace pgbraid::app {
 
-Probe::Probe(const config::Settings& settings, const config::Endpoint& endpoint,
-             const std::string& dbname, const Account& account) {
+TestConnection::TestConnection(const config::Settings& settings, const config::Endpoint& endpoint,
+                               const std::string& dbname, const StoredLogin& login) {
   // Left unset, these would be looked for under the home of whoever runs the check.
   const auto file = [](const std::string& path) { return path.empty() ? "/nonexistent" : path; };
   const bool verifies = settings.server_tls_sslmode >= config::SslMode::kVerifyCa;
@@ -18,8 +18,8 @@ Probe::Probe(const config::Settings& settings, const config::Endpoint& endpoint,
       {"host", endpoint.host},
       {"port", std::to_string(endpoint.port)},
       {"dbname", dbname},
-      {"user", account.user},
-      {"password", account.password},
+      {"user", login.user},
+      {"password", login.password},
       {"passfile", file("")},
       {"sslmode", std::string(config::name_of(settings.server_tls_sslmode))},
       {"sslrootcert", file(verifies ? roots : "")},
@@ -35,21 +35,23 @@ Probe::Probe(const config::Settings& settings, const config::Endpoint& endpoint,
   keys_.push_back(nullptr);
 }
 
-std::vector<const char*> Probe::values() const {
+std::vector<const char*> TestConnection::values() const {
   std::vector<const char*> texts(keys_.size());
   for (std::size_t i = 0; i < values_.size(); ++i) texts[i] = values_[i].c_str();
   return texts;
 }
 
-bool Probe::answers() const { return PQpingParams(keys_.data(), values().data(), 0) == PQPING_OK; }
+bool TestConnection::answers() const {
+  return PQpingParams(keys_.data(), values().data(), 0) == PQPING_OK;
+}
 
-Result<> Probe::connect() {
+Result<> TestConnection::connect() {
   connection_.reset(PQconnectdbParams(keys_.data(), values().data(), 0));
   if (PQstatus(connection_.get()) != CONNECTION_OK) return fail(last_error());
   return {};
 }
 
-Result<std::string> Probe::query(const std::string& sql, const char* parameter) {
+Result<std::string> TestConnection::query(const std::string& sql, const char* parameter) {
   PGconn* connection = connection_.get();
   const std::unique_ptr<PGresult, decltype(&PQclear)> result(
       parameter == nullptr
@@ -63,7 +65,7 @@ Result<std::string> Probe::query(const std::string& sql, const char* parameter) 
 
 // libpq gives a line for each attempt: each address of a name, with TLS and without. The attempt
 // that got furthest has the real cause.
-std::string Probe::last_error() const {
+std::string TestConnection::last_error() const {
   const auto progress = [](std::string_view line) {
     if (line.find("FATAL:") == std::string_view::npos) return 0;
     return line.find("pg_hba.conf") == std::string_view::npos ? 2 : 1;

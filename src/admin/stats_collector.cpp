@@ -1,4 +1,4 @@
-#include "pgbraid/admin/monitor.h"
+#include "pgbraid/admin/stats_collector.h"
 
 #include <algorithm>
 #include <tuple>
@@ -31,7 +31,8 @@ void sort_by_id(std::vector<stats::ConnectionRow>& rows) {
 
 }  // namespace
 
-Monitor::Monitor(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats)
+StatsCollector::StatsCollector(net::Loop& loop, proxy::Control& control, AddRows add_rows,
+                               OnStats on_stats)
     : loop_(loop),
       control_(control),
       add_rows_(std::move(add_rows)),
@@ -40,15 +41,15 @@ Monitor::Monitor(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnS
   timer_.repeat(kPeriodCheck);
 }
 
-void Monitor::observe(stats::Detail detail, std::function<void(stats::Snapshot)> done) {
-  control_.gather(detail, on_loop(loop_, interest_,
+void StatsCollector::observe(stats::Detail detail, std::function<void(stats::Snapshot)> done) {
+  control_.gather(detail, on_loop(loop_, guard_,
                                   [this, detail, done = std::move(done)](stats::Snapshot snapshot) {
                                     complete(snapshot, detail);
                                     done(std::move(snapshot));
                                   }));
 }
 
-void Monitor::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
+void StatsCollector::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
   add_rows_(snapshot, detail);
   averager_.fill(snapshot);
   snapshot.draining = draining_;
@@ -59,7 +60,7 @@ void Monitor::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
   sort_by_id(snapshot.servers);
 }
 
-void Monitor::check_period() {
+void StatsCollector::check_period() {
   const Duration period = control_.config()->settings.stats_period;
   if (period <= Duration::zero() || loop_.now() - period_start_ < period) return;
   // Keep to the beat, unless whole periods were missed.

@@ -1,4 +1,4 @@
-#include "pgbraid/notify/board.h"
+#include "pgbraid/notify/subscriber_table.h"
 
 #include "pgbraid/wire/reader.h"
 #include "pgbraid/wire/writer.h"
@@ -25,33 +25,35 @@ void write_notification(Buffer& out, const Notification& notification) {
   writer.int32(notification.pid).string(notification.channel).string(notification.payload);
 }
 
-void Subscriber::owe(NotificationRef notification) {
-  owed_bytes_ += weight_of(*notification);
-  owed_.push_back(std::move(notification));
+void Subscriber::enqueue(NotificationRef notification) {
+  queued_bytes_ += weight_of(*notification);
+  queued_.push_back(std::move(notification));
 }
 
-void Subscriber::keep_owed(const Channels& channels) {
-  std::erase_if(owed_, [&](const NotificationRef& owed) {
+void Subscriber::keep_queued(const Channels& channels) {
+  std::erase_if(queued_, [&](const NotificationRef& owed) {
     const bool unwanted = !channels.contains(owed->channel);
-    if (unwanted) owed_bytes_ -= weight_of(*owed);
+    if (unwanted) queued_bytes_ -= weight_of(*owed);
     return unwanted;
   });
 }
 
-std::vector<NotificationRef> Subscriber::take_owed(const Channels& channels) {
-  keep_owed(channels);
-  owed_bytes_ = 0;
-  return std::exchange(owed_, {});
+std::vector<NotificationRef> Subscriber::take_queued(const Channels& channels) {
+  keep_queued(channels);
+  queued_bytes_ = 0;
+  return std::exchange(queued_, {});
 }
 
-void Board::subscribe(Subscriber& subscriber, const std::string& channel, Change& change) {
+void SubscriberTable::subscribe(Subscriber& subscriber, const std::string& channel,
+                                ChannelChange& change) {
   if (!subscriber.subscribed_.insert(channel).second) return;
   auto& subscribers = subscribers_[channel];
   if (subscribers.empty()) change.added.push_back(channel);
   subscribers.insert(&subscriber);
 }
 
-void Board::set_channels(Subscriber& subscriber, const Channels& channels, Change& change) {
+void SubscriberTable::set_channels(Subscriber& subscriber, const Channels& channels,
+                                   ChannelChange& change) {
   std::erase_if(subscriber.subscribed_, [&](const std::string& channel) {
     if (channels.contains(channel)) return false;
     const auto found = subscribers_.find(channel);
@@ -66,13 +68,13 @@ void Board::set_channels(Subscriber& subscriber, const Channels& channels, Chang
   for (const std::string& channel : channels) subscribe(subscriber, channel, change);
 }
 
-void Board::publish(const NotificationRef& notification) const {
+void SubscriberTable::publish(const NotificationRef& notification) const {
   const auto found = subscribers_.find(notification->channel);
   if (found == subscribers_.end()) return;
   for (Subscriber* subscriber : found->second) subscriber->on_notification(notification);
 }
 
-std::vector<Subscriber*> Board::clear(Change& change) {
+std::vector<Subscriber*> SubscriberTable::clear(ChannelChange& change) {
   std::vector<Subscriber*> all;
   for (const auto& [channel, subscribers] : subscribers_) {
     change.dropped.push_back(channel);

@@ -1,4 +1,4 @@
-#include "pgbraid/admin/site.h"
+#include "pgbraid/admin/http_endpoints.h"
 
 #include "pgbraid/admin/status.h"
 #include "pgbraid/config/snapshot.h"
@@ -40,7 +40,7 @@ Response no_answer() { return {503, "the workers do not answer\n"}; }
 
 }  // namespace
 
-Response Site::get(std::string_view path) {
+Response HttpEndpoints::get(std::string_view path) {
   for (const Asset& asset : kAssets) {
     if (path == asset.path) return {200, std::string(asset.body), asset.type};
   }
@@ -58,7 +58,7 @@ Response Site::get(std::string_view path) {
   return {404, "not found; try /, /metrics, /healthz, /readyz or /status.json\n"};
 }
 
-Response Site::metrics() {
+Response HttpEndpoints::metrics() {
   const std::lock_guard lock(scrape_mutex_);
   const auto snapshot = fetch_(kMetricsDetail);
   if (!snapshot) return no_answer();

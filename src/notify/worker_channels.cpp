@@ -1,4 +1,4 @@
-#include "pgbraid/notify/interests.h"
+#include "pgbraid/notify/worker_channels.h"
 
 #include "pgbraid/sql/quote.h"
 
@@ -11,13 +11,13 @@ void append_statement(std::string& statements, std::string_view verb, const std:
 
 }  // namespace
 
-std::string Interests::listen_to_all() const {
+std::string WorkerChannels::listen_to_all() const {
   std::string statements;
   for (const auto& [channel, workers] : workers_) append_statement(statements, "LISTEN ", channel);
   return statements;
 }
 
-std::string Interests::apply(unsigned worker, const Change& change) {
+std::string WorkerChannels::apply(unsigned worker, const ChannelChange& change) {
   std::string statements;
   for (const std::string& channel : change.added) {
     auto& workers = workers_[channel];
@@ -34,7 +34,7 @@ std::string Interests::apply(unsigned worker, const Change& change) {
   return statements;
 }
 
-const std::set<unsigned>& Interests::workers_of(std::string_view channel) const {
+const std::set<unsigned>& WorkerChannels::workers_of(std::string_view channel) const {
   static const std::set<unsigned> kNobody;
   const auto found = workers_.find(channel);
   return found == workers_.end() ? kNobody : found->second;

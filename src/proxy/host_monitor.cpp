@@ -1,4 +1,4 @@
-#include "pgbraid/proxy/monitor.h"
+#include "pgbraid/proxy/host_monitor.h"
 
 #include <fmt/format.h>
 
@@ -33,7 +33,7 @@ void flush_wal(HostProbe& primary) {
 
 }  // namespace
 
-Monitor::Monitor(Worker& worker, const Target& target, routing::PrimaryHistory history)
+HostMonitor::HostMonitor(Worker& worker, const Target& target, routing::PrimaryHistory history)
     : worker_(worker),
       database_(target.database().shared),
       config_(target.database().layout().config),
@@ -52,11 +52,11 @@ Monitor::Monitor(Worker& worker, const Target& target, routing::PrimaryHistory h
   for (HostProbe& probe : probes_) probe.tick(Clock::now());
 }
 
-void Monitor::offer_user(const std::string& user) {
+void HostMonitor::offer_user(const std::string& user) {
   for (HostProbe& probe : probes_) probe.offer_user(user);
 }
 
-void Monitor::vacate() {
+void HostMonitor::vacate() {
   for (HostProbe& probe : probes_) {
     probe.suspend(kVacancy);
     topology_.observe_refusal(probe.host(), {});
@@ -64,7 +64,7 @@ void Monitor::vacate() {
   on_topology_changed();
 }
 
-void Monitor::on_sample(HostProbe& probe, const routing::Sample& sample) {
+void HostMonitor::on_sample(HostProbe& probe, const routing::Sample& sample) {
   const std::size_t host = probe.host();
   HostRecord& record = records_[host];
   record.serves_reads = sample.in_recovery;
@@ -86,7 +86,7 @@ void Monitor::on_sample(HostProbe& probe, const routing::Sample& sample) {
   if (topology_.take_flush_request()) flush_wal(probe);
 }
 
-void Monitor::on_outage(HostProbe& probe, HostProbe::Outage outage, const std::string& why) {
+void HostMonitor::on_outage(HostProbe& probe, HostProbe::Outage outage, const std::string& why) {
   using enum HostProbe::Outage;
   const std::size_t host = probe.host();
   HostRecord& record = records_[host];
@@ -102,7 +102,7 @@ void Monitor::on_outage(HostProbe& probe, HostProbe::Outage outage, const std::s
   on_topology_changed();
 }
 
-void Monitor::on_refusal(HostProbe& probe, const routing::Refusal& refusal) {
+void HostMonitor::on_refusal(HostProbe& probe, const routing::HostRefusal& refusal) {
   warn(probe.host(), fmt::format("refuses the monitor as {}: {}", refusal.user, refusal.message));
   topology_.observe_refusal(probe.host(), refusal);
   on_topology_changed();
@@ -110,7 +110,7 @@ void Monitor::on_refusal(HostProbe& probe, const routing::Refusal& refusal) {
 
 // When a host has returned or changed its role, the logins that it refused, and what its backends
 // reported, are out of date.
-void Monitor::renew_pools(const HostProbe& probe, routing::Role role) {
+void HostMonitor::renew_pools(const HostProbe& probe, routing::Role role) {
   HostRecord& record = records_[probe.host()];
   const routing::Role was = std::exchange(record.role, role);
   if (was == role) return;
@@ -124,7 +124,7 @@ void Monitor::renew_pools(const HostProbe& probe, routing::Role role) {
   }
 }
 
-void Monitor::write_marker(HostProbe& primary) {
+void HostMonitor::write_marker(HostProbe& primary) {
   const Time requested = Clock::now();
   next_marker_ = requested + kMarkerSpacing;
   auto marker = std::make_shared<routing::WalMarker>(std::random_device()());
@@ -140,7 +140,7 @@ void Monitor::write_marker(HostProbe& primary) {
   flush_wal(primary);
 }
 
-void Monitor::check_marker(HostProbe& standby) {
+void HostMonitor::check_marker(HostProbe& standby) {
   const std::size_t host = standby.host();
   const routing::MarkerRef marker = topology_.take_due_marker(host);
   if (!marker) return;
@@ -153,7 +153,7 @@ void Monitor::check_marker(HostProbe& standby) {
       });
 }
 
-void Monitor::on_topology_changed() {
+void HostMonitor::on_topology_changed() {
   publish();
   const std::pair state(topology_.view().primary, topology_.contested());
   if (std::exchange(announced_, state) != state) announce_primary();
@@ -170,7 +170,7 @@ void Monitor::on_topology_changed() {
 }
 
 // A reload may have changed the list of hosts that the view's indexes refer to.
-void Monitor::publish() {
+void HostMonitor::publish() {
   const routing::TopologyView& view = topology_.view();
   if (database_->layout().config->endpoints != config_->endpoints) return;
   database_->set_hosts(view);
@@ -180,7 +180,7 @@ void Monitor::publish() {
   });
 }
 
-void Monitor::close_servers(std::size_t host, const char* why) {
+void HostMonitor::close_servers(std::size_t host, const char* why) {
   worker_.shared().broadcast([database = database_, host, why](Worker& worker) {
     std::vector<std::shared_ptr<LocalPool>> doomed;
     for (const auto& [shared, pool] : worker.pools()) {
@@ -191,7 +191,7 @@ void Monitor::close_servers(std::size_t host, const char* why) {
   });
 }
 
-void Monitor::announce_primary() {
+void HostMonitor::announce_primary() {
   const routing::TopologyView& view = topology_.view();
   if (!view.primary) {
     net::log::warning("{} has {}; its writes wait", database_->name,
@@ -208,12 +208,12 @@ void Monitor::announce_primary() {
     worker_.services().drop_listener(database_, "another host has become the primary");
 }
 
-std::string Monitor::describe(std::size_t host) const {
+std::string HostMonitor::describe(std::size_t host) const {
   const config::Endpoint& endpoint = config_->endpoints[host];
   return fmt::format("host {}:{} of {}", endpoint.host, endpoint.port, database_->name);
 }
 
-void Monitor::warn(std::size_t host, const std::string& what) {
+void HostMonitor::warn(std::size_t host, const std::string& what) {
   std::set<std::string>& said = records_[host].warnings;
   if (said.size() < kMostRememberedWarnings && said.insert(what).second)
     net::log::warning("{} {}", describe(host), what);

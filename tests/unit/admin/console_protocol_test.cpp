@@ -1,4 +1,4 @@
-#include "pgbraid/admin/dialogue.h"
+#include "pgbraid/admin/console_protocol.h"
 
 #include <gtest/gtest.h>
 
@@ -58,7 +58,7 @@ struct Talk {
 Talk talk(std::string_view input, proxy::Rights rights = proxy::Rights::kAdmin,
           std::size_t split = 0) {
   Buffer out;
-  Dialogue dialogue({.rights = rights}, out);
+  ConsoleProtocol protocol({.rights = rights}, out);
   out.clear();
   Talk result;
   std::string arrived;
@@ -66,16 +66,17 @@ Talk talk(std::string_view input, proxy::Rights rights = proxy::Rights::kAdmin,
     arrived += piece;
     std::string_view in = arrived;
     while (!result.closed) {
-      const auto step = dialogue.step(in, out);
-      if (step == Dialogue::Step::kNeedMore) break;
-      result.closed = step == Dialogue::Step::kClose || step == Dialogue::Step::kLeave;
-      if (step != Dialogue::Step::kRun) continue;
+      const auto step = protocol.step(in, out);
+      if (step == ConsoleProtocol::Step::kNeedMore) break;
+      result.closed =
+          step == ConsoleProtocol::Step::kClose || step == ConsoleProtocol::Step::kLeave;
+      if (step != ConsoleProtocol::Step::kRun) continue;
       ++result.commands;
-      const Command& command = dialogue.command();
-      Dialogue::Reply reply;
+      const ConsoleCommand& command = protocol.command();
+      ConsoleProtocol::Reply reply;
       if (command.report != nullptr) reply = command.report->render({sample_snapshot()});
       if (command.tag == "KILL") reply = refuse("no");
-      dialogue.finish(std::move(reply), out);
+      protocol.finish(std::move(reply), out);
     }
     arrived = std::string(in);
   }
@@ -114,7 +115,7 @@ std::vector<std::pair<std::string, std::string>> conversations() {
   };
 }
 
-TEST(Dialogue, AnswersTheSameWhereverTheInputIsSplit) {
+TEST(ConsoleProtocol, AnswersTheSameWhereverTheInputIsSplit) {
   for (const auto& [input, expected] : conversations()) {
     for (std::size_t split = 0; split <= input.size(); ++split) {
       ASSERT_EQ(talk(input, proxy::Rights::kAdmin, split).types(), expected) << split;
@@ -122,12 +123,12 @@ TEST(Dialogue, AnswersTheSameWhereverTheInputIsSplit) {
   }
 }
 
-TEST(Dialogue, ACommandRunsOncePerPortal) {
+TEST(ConsoleProtocol, ACommandRunsOncePerPortal) {
   EXPECT_EQ(talk(Script().parse("", "PAUSE").bind("", "").execute("").execute("").done()).commands,
             1);
 }
 
-TEST(Dialogue, AStatsUserRunsNoAdminCommandByEitherProtocol) {
+TEST(ConsoleProtocol, AStatsUserRunsNoAdminCommandByEitherProtocol) {
   for (const char* text :
        {"PAUSE", "SHOW FDS", "SET a = b", "RELOAD", "SHUTDOWN", "KILL_CLIENT 1"}) {
     const Talk result = talk(Script().query(text).parse("", text).bind("", "").execute("").synced(),
@@ -138,18 +139,21 @@ TEST(Dialogue, AStatsUserRunsNoAdminCommandByEitherProtocol) {
   }
 }
 
-TEST(Dialogue, BoundsStatementsAndPortals) {
+TEST(ConsoleProtocol, BoundsStatementsAndPortals) {
   Script statements;
-  for (std::size_t i = 0; i <= Dialogue::kMaxStatements; ++i)
+  for (std::size_t i = 0; i <= ConsoleProtocol::kMaxStatements; ++i)
     statements.parse(std::to_string(i), "");
-  EXPECT_EQ(talk(statements.synced()).types(), std::string(Dialogue::kMaxStatements, '1') + "EZ");
+  EXPECT_EQ(talk(statements.synced()).types(),
+            std::string(ConsoleProtocol::kMaxStatements, '1') + "EZ");
   Script portals;
   portals.parse("", "");
-  for (std::size_t i = 0; i <= Dialogue::kMaxPortals; ++i) portals.bind(std::to_string(i), "");
-  EXPECT_EQ(talk(portals.synced()).types(), "1" + std::string(Dialogue::kMaxPortals, '2') + "EZ");
+  for (std::size_t i = 0; i <= ConsoleProtocol::kMaxPortals; ++i)
+    portals.bind(std::to_string(i), "");
+  EXPECT_EQ(talk(portals.synced()).types(),
+            "1" + std::string(ConsoleProtocol::kMaxPortals, '2') + "EZ");
 }
 
-TEST(Dialogue, DamagedInputGetsWholeMessagesBack) {
+TEST(ConsoleProtocol, DamagedInputGetsWholeMessagesBack) {
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
   const auto seeds = conversations();
   for (int round = 0; round < 2000; ++round) {
