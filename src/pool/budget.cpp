@@ -46,23 +46,25 @@ std::mutex& Budget::mutex() {
 }
 
 void Budget::note_progress(const Pool& pool, Time now) {
-  for (const auto& cap : pool.caps_) cap->claimant_progress_.store(now, std::memory_order_relaxed);
+  for (const auto& cap : pool.state.caps)
+    cap->claimant_progress_.store(now, std::memory_order_relaxed);
 }
 
 bool Budget::any_full(const Pool& pool) {
-  return std::any_of(pool.caps_.begin(), pool.caps_.end(), [](auto& cap) { return cap->full(); });
+  return std::any_of(pool.state.caps.begin(), pool.state.caps.end(),
+                     [](auto& cap) { return cap->full(); });
 }
 
 bool Budget::any_owed(const Pool& pool) {
-  return std::any_of(pool.caps_.begin(), pool.caps_.end(),
+  return std::any_of(pool.state.caps.begin(), pool.state.caps.end(),
                      [](auto& cap) { return cap->owed_ > 0; });
 }
 
 Budget::Answer Budget::acquire(Pool& pool, const Request& request) {
   const std::lock_guard lock(mutex());
-  if (!request.dedicated && pool.slots_ + pool.claims_ >= request.size_allowed) return {};
+  if (!request.dedicated && pool.state.slots + pool.state.claims >= request.size_allowed) return {};
   if (!request.may_claim && any_full(pool)) return {};
-  if (!request.dedicated) ++pool.claims_;
+  if (!request.dedicated) ++pool.state.claims;
   Slot slot = advance({pool.shared_from_this(), request.worker, request.dedicated, request.now}, 0);
   settle(pool);
   const bool claimed = !slot;
@@ -72,8 +74,8 @@ Budget::Answer Budget::acquire(Pool& pool, const Request& request) {
 // Takes a unit of each remaining cap, or leaves the claim in line at the first that is full.
 Slot Budget::advance(Cap::Claim claim, std::size_t first_cap) {
   Pool& pool = *claim.pool;
-  for (std::size_t i = first_cap; i < pool.caps_.size(); ++i) {
-    Cap& cap = *pool.caps_[i];
+  for (std::size_t i = first_cap; i < pool.state.caps.size(); ++i) {
+    Cap& cap = *pool.state.caps[i];
     if (cap.full()) {
       cap.claims_.push_back(std::move(claim));
       return {};
@@ -88,23 +90,23 @@ Slot Budget::make_slot(Pool& pool, bool dedicated) {
   slot.pool_ = pool.shared_from_this();
   slot.dedicated_ = dedicated;
   if (dedicated) return slot;
-  --pool.claims_;
-  ++pool.staying_;
-  if (pool.slots_++ == 0) {
-    for (const auto& cap : pool.caps_) cap->holders_.push_back(&pool);
+  --pool.state.claims;
+  ++pool.state.staying;
+  if (pool.state.slots++ == 0) {
+    for (const auto& cap : pool.state.caps) cap->holders_.push_back(&pool);
   }
   return slot;
 }
 
 bool Budget::withdraw(Pool& pool, WorkerId worker, bool dedicated) {
   const std::lock_guard lock(mutex());
-  for (std::size_t i = 0; i < pool.caps_.size(); ++i) {
-    const auto removed = pool.caps_[i]->claims_.remove_if([&](const Cap::Claim& claim) {
+  for (std::size_t i = 0; i < pool.state.caps.size(); ++i) {
+    const auto removed = pool.state.caps[i]->claims_.remove_if([&](const Cap::Claim& claim) {
       return claim.pool.get() == &pool && claim.worker == worker && claim.dedicated == dedicated;
     });
     if (removed == 0) continue;
-    for (std::size_t held = 0; held < i; ++held) --pool.caps_[held]->used_;
-    if (!dedicated) --pool.claims_;
+    for (std::size_t held = 0; held < i; ++held) --pool.state.caps[held]->used_;
+    if (!dedicated) --pool.state.claims;
     settle(pool);
     pool.wake_all();
     return true;
@@ -120,8 +122,8 @@ void Budget::mark_closing(Slot& slot, Time now) {
 void Budget::begin_closing(Slot& slot, Time now) {
   Pool& pool = *slot.pool_;
   slot.closing_ = true;
-  --pool.staying_;
-  for (const auto& cap : pool.caps_) {
+  --pool.state.staying;
+  for (const auto& cap : pool.state.caps) {
     ++cap->closing_;
     // The pool goes to the back of the line, or it would win back the slot it gives up.
     for (Cap::Claim& claim : cap->claims_) {
@@ -134,9 +136,9 @@ void Budget::begin_closing(Slot& slot, Time now) {
 void Budget::free(Slot& slot) {
   const std::lock_guard lock(mutex());
   Pool& pool = *slot.pool_;
-  const bool last = !slot.dedicated_ && --pool.slots_ == 0;
-  if (!slot.dedicated_ && !slot.closing_) --pool.staying_;
-  for (const auto& cap : pool.caps_) {
+  const bool last = !slot.dedicated_ && --pool.state.slots == 0;
+  if (!slot.dedicated_ && !slot.closing_) --pool.state.staying;
+  for (const auto& cap : pool.state.caps) {
     --cap->used_;
     if (slot.closing_) --cap->closing_;
     if (last) std::erase(cap->holders_, &pool);
@@ -152,16 +154,17 @@ void Budget::set_limit(Cap& cap, int limit) {
   publish(cap);
 }
 
-void Budget::close_an_idle_member(const Cap& cap) {
+void Budget::close_an_idle_connection(const Cap& cap) {
   const std::lock_guard lock(mutex());
   Pool* donor = nullptr;
   WorkerId donor_worker = 0;
   int most_idle = 0;
   for (Pool* pool : cap.holders_) {
-    for (WorkerId worker = 0; worker < pool->posts_.size(); ++worker) {
-      const Post& post = pool->posts_[worker];
-      const int idle = post.idle;
-      if (idle <= most_idle || post.close_one_idle || pool->staying_ <= pool->limits().min_size)
+    for (WorkerId worker = 0; worker < pool->state.workers.size(); ++worker) {
+      const WorkerStatus& status = pool->state.workers[worker];
+      const int idle = status.idle;
+      if (idle <= most_idle || status.close_one_idle ||
+          pool->state.staying <= pool->limits().min_size)
         continue;
       donor = pool;
       donor_worker = worker;
@@ -169,17 +172,17 @@ void Budget::close_an_idle_member(const Cap& cap) {
     }
   }
   if (donor == nullptr) return;
-  donor->posts_[donor_worker].close_one_idle = true;
+  donor->state.workers[donor_worker].close_one_idle = true;
   donor->wake(donor_worker);
 }
 
 void Budget::settle(const Pool& pool) {
-  for (const auto& cap : pool.caps_) serve(*cap);
-  for (const auto& cap : pool.caps_) publish(*cap);
+  for (const auto& cap : pool.state.caps) serve(*cap);
+  for (const auto& cap : pool.state.caps) publish(*cap);
 }
 
 int Budget::size_of(const Cap::Claim& claim) {
-  return claim.dedicated ? 0 : claim.pool->staying_.load();
+  return claim.dedicated ? 0 : claim.pool->state.staying.load();
 }
 
 void Budget::serve(Cap& cap) {
@@ -192,17 +195,17 @@ void Budget::serve(Cap& cap) {
     cap.claims_.erase(first);
     Pool& pool = *claim.pool;
     std::size_t index = 0;
-    while (pool.caps_[index].get() != &cap) ++index;
+    while (pool.state.caps[index].get() != &cap) ++index;
     if (Slot slot = advance(claim, index)) {
       pool.deliver(claim.worker, std::move(slot), claim.dedicated);
     }
-    for (const auto& other : pool.caps_) {
+    for (const auto& other : pool.state.caps) {
       if (other.get() != &cap) publish(*other);
     }
   }
 }
 
-// Sums up the line, so that lanes can tell without the lock whether to close a member.
+// Sums up the line, so that dispatchers can tell without the lock whether to close a connection.
 void Budget::publish(Cap& cap) {
   std::pair<int, Time> neediest = {0, kNever};
   int as_needy = 0;
@@ -216,7 +219,7 @@ void Budget::publish(Cap& cap) {
       neediest = std::min(neediest, need);
       ++as_needy;
     }
-    if (!claim.dedicated) held += static_cast<double>(need.first) / claim.pool->claims_;
+    if (!claim.dedicated) held += static_cast<double>(need.first) / claim.pool->state.claims;
   }
   const int excess = cap.limit_ > 0 ? std::max(cap.used_ - cap.limit_, 0) : 0;
   const bool over = excess > cap.closing_;
@@ -226,18 +229,18 @@ void Budget::publish(Cap& cap) {
   cap.owed_ = excess + as_needy - cap.closing_;
   if (cap.owed_ <= 0) return;
   for (Pool* pool : cap.holders_) {
-    for (WorkerId worker = 0; worker < pool->posts_.size(); ++worker) {
-      if (pool->posts_[worker].idle > 0) pool->wake(worker);
+    for (WorkerId worker = 0; worker < pool->state.workers.size(); ++worker) {
+      if (pool->state.workers[worker].idle > 0) pool->wake(worker);
     }
   }
 }
 
 Time Budget::shed_time(const Pool& pool, Time opened_at, Time idle_since) {
   Time soonest = kNever;
-  for (const auto& cap : pool.caps_) {
+  for (const auto& cap : pool.state.caps) {
     if (cap->owed_ <= 0) continue;
     const int neediest = cap->neediest_size_;
-    const int lead = pool.staying_ - neediest;
+    const int lead = pool.state.staying - neediest;
     if (lead >= 2) return kLongAgo;
     if (lead == 1 && neediest == 0) {
       soonest = std::min(

@@ -31,15 +31,16 @@ class Budget {
   static void mark_closing(Slot& slot, Time now);
   static void free(Slot& slot);
   static void set_limit(Cap& cap, int limit);
-  // Asks that of the lane with the most idle members, among the cap's pools that are over min_size.
-  static void close_an_idle_member(const Cap& cap);
+  // Asks that of the dispatcher with the most idle connections, among the cap's pools that are over
+  // min_size.
+  static void close_an_idle_connection(const Cap& cap);
 
   // These four take no lock.
   // A pool that is in line at a cap has finished a request.
   static void note_progress(const Pool& pool, Time now);
   [[nodiscard]] static bool any_full(const Pool& pool);
   [[nodiscard]] static bool any_owed(const Pool& pool);
-  // When an idle member should give up its slot, as things stand.
+  // When an idle connection should give up its slot, as things stand.
   [[nodiscard]] static Time shed_time(const Pool& pool, Time opened_at, Time idle_since);
   // Marks the slot as closing if that time has come.
   [[nodiscard]] static bool try_shed(Slot& slot, Time opened_at, Time idle_since, Time now);

@@ -7,7 +7,7 @@ namespace {
 
 constexpr Duration kLately = std::chrono::milliseconds(50);
 // A stream that has gone on for kStreamSeen of a wait may pause for kStreamBreak, as it does on a
-// busy machine. Long work that took the last member then would not soon give it back.
+// busy machine. Long work that took the last connection then would not soon give it back.
 constexpr Duration kStreamSeen = std::chrono::milliseconds(10);
 constexpr Duration kStreamBreak = std::chrono::milliseconds(250);
 constexpr Duration kLongestInterval = std::chrono::seconds(1);
@@ -75,7 +75,7 @@ Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, T
   const bool moving = moves(long_running ? Gate::kLong : Gate::kLoud, now);
   const bool near_short = long_running && short_work_.expected(moving, since, now);
   if (tenant == nullptr) return {long_running ? Gate::kLong : Gate::kNone, near_short};
-  // A burst takes members before it has used any time.
+  // A burst takes connections before it has used any time.
   const int active = tenant->active();
   if (size > 0 && active >= std::max(2, size / 2))
     tenant->raise_mark(now + typical_.loud_lead(kLoudMark) + kBurstCredit);

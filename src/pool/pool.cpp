@@ -13,12 +13,11 @@ constexpr int kParallelConnects = 4;
 }  // namespace
 
 Pool::Pool(unsigned workers, const Limits& limits, const Caps& caps)
-    : posts_(workers),
+    : state{std::vector<WorkerStatus>(workers), std::make_shared<Tenant>("")},
       server_cap_(caps.server.get()),
-      nobody_(std::make_shared<Tenant>("")),
       limits_(limits) {
   for (const auto* cap : {&caps.database, &caps.user, &caps.server}) {
-    if (*cap) caps_.push_back(*cap);
+    if (*cap) state.caps.push_back(*cap);
   }
 }
 
@@ -27,7 +26,7 @@ void Pool::set_limits(const Limits& limits) {
     const std::lock_guard lock(mutex_);
     if (limits_ == limits) return;
     limits_ = limits;
-    ++limits_version_;
+    ++state.limits_version;
   }
   wake_all();
 }
@@ -42,30 +41,31 @@ void Pool::set_paused(bool paused, Time now) {
 }
 
 Time Pool::resumed_at(const Tenant* tenant) const {
-  return std::max(pause_.resumed_at(), tenant != nullptr ? tenant->pause_.resumed_at() : kLongAgo);
+  return std::max(pause_.resumed_at(),
+                  tenant != nullptr ? tenant->pause_state().resumed_at() : kLongAgo);
 }
 
 bool Pool::holds_pinned(const Tenant* tenant) const {
-  return pause_.holds_pinned() || (tenant != nullptr && tenant->pause_.holds_pinned());
+  return pause_.holds_pinned() || (tenant != nullptr && tenant->pause_state().holds_pinned());
 }
 
 void Pool::vacate(Time now) {
-  vacated_at_ = now;
-  ++limits_version_;  // The lanes then look at their idle members afresh.
+  state.vacated_at = now;
+  ++state.limits_version;  // The dispatchers then look at their idle connections afresh.
   wake_all();
 }
 
 int Pool::idle() const {
   int sum = 0;
-  for (const Post& post : posts_) sum += post.idle;
+  for (const WorkerStatus& status : state.workers) sum += status.idle;
   return sum;
 }
 
 void Pool::reconnect() {
   {
     const std::lock_guard lock(mutex_);
-    ++generation_;
-    outdated_members_ += std::exchange(current_members_, 0);
+    ++state.generation;
+    outdated_connections_ += std::exchange(current_connections_, 0);
     connecting_ = 0;
     established_ = 0;
     clear_failure();
@@ -84,7 +84,7 @@ void Pool::retry_soon() {
 
 int Pool::close_needed() const {
   const std::lock_guard lock(mutex_);
-  return outdated_members_;
+  return outdated_connections_;
 }
 
 std::string Pool::login_error() const {
@@ -93,37 +93,50 @@ std::string Pool::login_error() const {
 }
 
 void Pool::note_server_full() {
-  if (server_cap_ != nullptr && established_ == 0) Budget::close_an_idle_member(*server_cap_);
+  if (server_cap_ != nullptr && established_ == 0) Budget::close_an_idle_connection(*server_cap_);
 }
 
 Slot Pool::try_dedicated_slot() { return Budget::acquire(*this, {.dedicated = true}).slot; }
 
-void Pool::wake(WorkerId worker) {
-  Post& post = posts_[worker];
-  if (post.woken.exchange(true)) return;
+void Pool::set_host(WorkerId worker, DispatcherHost* host) {
   const std::lock_guard lock(mutex_);
-  if (post.host != nullptr) post.host->wake(worker);
+  state.workers[worker].host = host;
+  state.workers[worker].woken = false;
+}
+
+void Pool::swap_inbox(WorkerId worker, Inbox& empty) {
+  const std::lock_guard lock(mutex_);
+  state.workers[worker].has_mail = false;
+  std::swap(state.workers[worker].inbox, empty);
+}
+
+void Pool::wake(WorkerId worker) {
+  WorkerStatus& status = state.workers[worker];
+  if (status.woken.exchange(true)) return;
+  const std::lock_guard lock(mutex_);
+  if (status.host != nullptr) status.host->wake(worker);
 }
 
 void Pool::wake_all() {
-  for (WorkerId worker = 0; worker < posts_.size(); ++worker) wake(worker);
+  for (WorkerId worker = 0; worker < state.workers.size(); ++worker) wake(worker);
 }
 
 void Pool::deliver(WorkerId worker, Slot slot, bool dedicated) {
   {
     const std::lock_guard lock(mutex_);
-    posts_[worker].slots[dedicated ? 1 : 0] = std::move(slot);
-    posts_[worker].has_mail = true;
+    Inbox& inbox = state.workers[worker].inbox;
+    (dedicated ? inbox.dedicated_slot : inbox.pooled_slot) = std::move(slot);
+    state.workers[worker].has_mail = true;
   }
   wake(worker);
 }
 
-bool Pool::deliver(WorkerId worker, Admission admission) {
+bool Pool::deliver(WorkerId worker, TenantWakeup wakeup) {
   {
     const std::lock_guard lock(mutex_);
-    if (posts_[worker].host == nullptr) return false;
-    posts_[worker].admissions.push_back(std::move(admission));
-    posts_[worker].has_mail = true;
+    if (state.workers[worker].host == nullptr) return false;
+    state.workers[worker].inbox.wakeups.push_back(std::move(wakeup));
+    state.workers[worker].has_mail = true;
   }
   wake(worker);
   return true;
@@ -139,14 +152,14 @@ std::optional<std::uint64_t> Pool::begin_connect(Time now) {
   if (paused() || now < connects_.retry_at() || !has_room_to_connect()) return std::nullopt;
   connects_.note_attempt(now);
   ++connecting_;
-  ++current_members_;
-  return generation_.load();
+  ++current_connections_;
+  return state.generation.load();
 }
 
 void Pool::connected(std::uint64_t generation) {
   {
     const std::lock_guard lock(mutex_);
-    if (generation != generation_) return;
+    if (generation != state.generation) return;
     ++established_;
     --connecting_;
     clear_failure();
@@ -154,13 +167,12 @@ void Pool::connected(std::uint64_t generation) {
   wake_all();
 }
 
-void Pool::connect_failed(std::uint64_t generation, Time began, OpenFailure kind, std::string error,
-                          Time now) {
+void Pool::connect_failed(const Opening& opening, OpenFailure kind, std::string error, Time now) {
   {
     const std::lock_guard lock(mutex_);
-    if (generation != generation_) return;
+    if (opening.generation != state.generation) return;
     login_error_ = std::move(error);
-    connects_.note_failure(kind, began, now, limits_.login_retry);
+    connects_.note_failure(kind, opening.began, now, limits_.login_retry);
     --connecting_;
   }
   wake_all();
@@ -173,8 +185,8 @@ void Pool::clear_failure() {
 
 void Pool::forget(std::uint64_t generation, bool established) {
   const std::lock_guard lock(mutex_);
-  if (established && generation == generation_) --established_;
-  --(generation == generation_ ? current_members_ : outdated_members_);
+  if (established && generation == state.generation) --established_;
+  --(generation == state.generation ? current_connections_ : outdated_connections_);
 }
 
 }  // namespace pgbraid::pool

@@ -6,7 +6,7 @@ namespace pgbraid::pool {
 
 std::unique_ptr<ServicePermit> ServicePermit::take(const Pool& pool) {
   auto permit = std::make_unique<ServicePermit>();
-  for (const auto& cap : pool.caps_) {
+  for (const auto& cap : pool.state.caps) {
     permit->caps_.push_back(cap);
     const int services = ++cap->services_;
     const int limit = cap->limit();
@@ -16,7 +16,7 @@ std::unique_ptr<ServicePermit> ServicePermit::take(const Pool& pool) {
 }
 
 bool ServicePermit::fill_a_cap(const Pool& pool) {
-  return std::ranges::any_of(pool.caps_, [](const auto& cap) {
+  return std::ranges::any_of(pool.state.caps, [](const auto& cap) {
     const int limit = cap->limit();
     return limit > 0 && cap->services_ >= limit && cap->used() >= limit;
   });

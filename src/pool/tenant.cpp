@@ -45,7 +45,7 @@ TenantFigures Tenant::figures() const {
 
 void Tenant::set_paused(bool paused, Time now) {
   pause_.set(paused, now);
-  if (!paused) admit_all();
+  if (!paused) wake_all();
 }
 
 void Tenant::set_rule(const TenantRule& rule) {
@@ -56,7 +56,7 @@ void Tenant::set_rule(const TenantRule& rule) {
                                ? scaled(std::chrono::seconds(1), 1 / std::max(rule.max_rate, 1e-6))
                                : Duration{};
   if (spacing_.exchange(spacing) != spacing) booked_until_ = kLongAgo;
-  if (max_connections_.exchange(rule.max_connections) != rule.max_connections) admit_all();
+  if (max_connections_.exchange(rule.max_connections) != rule.max_connections) wake_all();
 }
 
 Duration Tenant::advance(Time now) {
@@ -149,10 +149,10 @@ void Tenant::return_permit() {
   do {
     if (any_parked_ && !paused()) {
       const int limit = max_connections_;
-      if ((limit == 0 || active_ <= limit) && admit_next(true)) return;
+      if ((limit == 0 || active_ <= limit) && wake_next(true)) return;
     }
     --active_;
-    // A lane that parked meanwhile saw this permit as taken.
+    // A dispatcher that parked meanwhile saw this permit as taken.
   } while (any_parked_ && !paused() && claim_permit());
 }
 
@@ -166,7 +166,7 @@ bool Tenant::park(Pool& pool, WorkerId worker, Kind kind) {
   return paused() || !has_permit();
 }
 
-bool Tenant::admit_next(bool permit) {
+bool Tenant::wake_next(bool permit) {
   const std::lock_guard lock(mutex_);
   bool delivered = false;
   while (!delivered && !parked_.empty()) {
@@ -179,11 +179,11 @@ bool Tenant::admit_next(bool permit) {
   return delivered;
 }
 
-void Tenant::admit_all() {
+void Tenant::wake_all() {
   std::unique_lock lock(mutex_);
-  std::size_t left = parked_.size();  // Lanes that are admitted may park again meanwhile.
+  std::size_t left = parked_.size();  // Dispatchers that are woken may park again meanwhile.
   lock.unlock();
-  while (left > 0 && admit_next(false)) --left;
+  while (left > 0 && wake_next(false)) --left;
 }
 
 }  // namespace pgbraid::pool

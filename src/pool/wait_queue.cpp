@@ -1,5 +1,7 @@
-#include "pgbraid/pool/wait_queue.h"
+#include "wait_queue.h"
 
+#include "pgbraid/base/assert.h"
+#include "pgbraid/pool/pool.h"
 #include "pgbraid/pool/tenant.h"
 
 namespace pgbraid::pool {
@@ -26,13 +28,10 @@ WaitQueue::WaitQueue(Pool& pool, WorkerId worker) : pool_(pool), worker_(worker)
   for (const Kind kind : kAllKinds) plain_[index(kind)].kind = kind;
 }
 
-Time WaitQueue::next_release() const {
-  const Flow* flow = delayed_.top();
-  return flow != nullptr ? flow->rank : kNever;
-}
+Time WaitQueue::next_release() const { return delayed_.empty() ? kNever : delayed_.begin()->rank; }
 
 Time WaitQueue::rank_of(const Flow& flow) const {
-  const Time since = flow.waiters.front()->since_;
+  const Time since = flow.waiters.front().since_;
   const Duration lead = std::max(flow.tenant->mark(), since) - since;
   if (!band_) return since + setback(lead);
   if (flow.tenant->weight() != band_->weight) return since + (lead - band_->median);
@@ -40,12 +39,13 @@ Time WaitQueue::rank_of(const Flow& flow) const {
   return lead > band_->high ? since + setback(lead - band_->high) : since;
 }
 
-void WaitQueue::set_band(const std::optional<TypicalLoad::Band>& band) {
-  band_ = band;
-  for (const auto& [key, flow] : by_tenant_) {
-    if (flow->state != Flow::State::kReady) continue;
-    flow->rank = rank_of(*flow);
-    ready_[index(flow->kind)].update(*flow);
+void WaitQueue::follow_typical_load() {
+  const TypicalLoad& typical = pool_.state.typical_load;
+  const std::uint64_t version = typical.version();
+  if (std::exchange(band_version_, version) == version) return;
+  band_ = typical.band();
+  for (const auto& flow : storage_) {
+    if (flow->state == Flow::State::kReady) set_state(*flow, Flow::State::kReady);
   }
 }
 
@@ -68,12 +68,11 @@ Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {
 }
 
 void WaitQueue::push(Waiter& waiter, const TenantRef& tenant, bool returning) {
+  PGBRAID_ASSERT(!waiter.queued());
   Flow& flow = flow_for(waiter, tenant);
-  Waiter* position = returning ? flow.waiters.front() : nullptr;
-  while (position != nullptr && position->since_ < waiter.since_) {
-    position = flow.waiters.after(*position);
-  }
-  flow.waiters.insert_before(position, waiter);
+  auto position = returning ? flow.waiters.begin() : flow.waiters.end();
+  while (position != flow.waiters.end() && position->since_ < waiter.since_) ++position;
+  flow.waiters.insert(position, waiter);
   waiter.flow_ = &flow;
   ++size_;
   if (!flow.tenant) return;
@@ -88,8 +87,9 @@ void WaitQueue::push(Waiter& waiter, const TenantRef& tenant, bool returning) {
 }
 
 void WaitQueue::erase(Waiter& waiter) {
+  PGBRAID_ASSERT(waiter.queued());
   Flow& flow = *waiter.flow_;
-  flow.waiters.erase(waiter);
+  flow.waiters.erase(flow.waiters.iterator_to(waiter));
   waiter.flow_ = nullptr;
   --size_;
   if (!flow.tenant) return;
@@ -105,45 +105,43 @@ void WaitQueue::erase(Waiter& waiter) {
 
 // Only a ready flow keeps a permit.
 void WaitQueue::set_state(Flow& flow, Flow::State state, Time release) {
-  if (flow.state == Flow::State::kReady) ready_[index(flow.kind)].erase(flow);
-  if (flow.state == Flow::State::kDelayed) delayed_.erase(flow);
-  if (flow.held_back()) held_back_ -= flow.waiters.size();
+  FlowsByRank& ready = ready_[index(flow.kind)];
+  if (flow.state == Flow::State::kReady) ready.erase(ready.iterator_to(flow));
+  if (flow.state == Flow::State::kDelayed) delayed_.erase(delayed_.iterator_to(flow));
+  if (flow.held_back()) held_back_ -= flow.size();
   flow.state = state;
-  if (flow.held_back()) held_back_ += flow.waiters.size();
+  if (flow.held_back()) held_back_ += flow.size();
   if (state == Flow::State::kReady) {
     flow.rank = rank_of(flow);
-    ready_[index(flow.kind)].push(flow);
+    ready.insert(flow);
     return;
   }
   if (std::exchange(flow.permit, false)) flow.tenant->return_permit();
   if (state == Flow::State::kDelayed) {
     flow.rank = release;
-    delayed_.push(flow);
+    delayed_.insert(flow);
   }
 }
 
-// Marks and first waiters move on, so it is enough to correct the top until it is right. An advance
+// Ranks only grow, so it is enough to correct the first flow's until that stays first. An advance
 // given back leaves a rank a little high, for one turn.
-Flow* WaitQueue::next(Kind kind, Time now, const Tenant* aboard) {
-  FlowHeap& heap = ready_[index(kind)];
-  Flow* flow = heap.top();
-  for (; flow != nullptr; flow = heap.top()) {
-    if (const Time rank = rank_of(*flow); rank != flow->rank) {
-      flow->rank = rank;
-      heap.update(*flow);
-      if (heap.top() != flow) continue;
-    }
-    if (may_go(*flow, now, aboard)) break;
+Flow* WaitQueue::next(Kind kind, Time now, const Tenant* with_permit) {
+  FlowsByRank& ready = ready_[index(kind)];
+  Flow* flow = nullptr;
+  while (flow == nullptr && !ready.empty()) {
+    Flow& first = *ready.begin();
+    if (rank_of(first) != first.rank) set_state(first, Flow::State::kReady);
+    if (&*ready.begin() == &first && may_go(first, now, with_permit)) flow = &first;
   }
   Flow& plain = plain_[index(kind)];
   if (plain.waiters.empty()) return flow;
-  plain.rank = plain.waiters.front()->since_;
+  plain.rank = plain.waiters.front().since_;
   return flow != nullptr && flow->rank < plain.rank ? flow : &plain;
 }
 
-bool WaitQueue::may_go(Flow& flow, Time now, const Tenant* aboard) {
+bool WaitQueue::may_go(Flow& flow, Time now, const Tenant* with_permit) {
   Tenant& tenant = *flow.tenant;
-  if (tenant.paused() || !(flow.permit || &tenant == aboard || tenant.has_permit())) {
+  if (tenant.paused() || !(flow.permit || &tenant == with_permit || tenant.has_permit())) {
     if (tenant.park(pool_, worker_, flow.kind)) set_state(flow, Flow::State::kParked);
     return false;
   }
@@ -162,27 +160,27 @@ bool WaitQueue::secure_permit(Flow& flow) {
 }
 
 Waiter& WaitQueue::pop(Flow& flow, bool uses_permit) {
-  Waiter& waiter = *flow.waiters.front();
+  Waiter& waiter = flow.waiters.front();
   flow.booked_spacing = {};
   if (uses_permit) flow.permit = false;
   erase(waiter);
   return waiter;
 }
 
-void WaitQueue::admit(const Admission& admission) {
-  const auto found = by_tenant_.find({admission.tenant.get(), admission.kind});
+void WaitQueue::unpark(const TenantWakeup& wakeup) {
+  const auto found = by_tenant_.find({wakeup.tenant.get(), wakeup.kind});
   Flow* flow = found != by_tenant_.end() ? found->second : nullptr;
   if (flow != nullptr && flow->state == Flow::State::kParked) set_state(*flow, Flow::State::kReady);
-  if (!admission.permit) return;
+  if (!wakeup.permit) return;
   if (flow != nullptr && flow->state == Flow::State::kReady && !flow->permit) {
     flow->permit = true;
   } else {
-    admission.tenant->return_permit();
+    wakeup.tenant->return_permit();
   }
 }
 
 void WaitQueue::release_delayed(Time now) {
-  while (next_release() <= now) set_state(*delayed_.top(), Flow::State::kReady);
+  while (next_release() <= now) set_state(*delayed_.begin(), Flow::State::kReady);
 }
 
 void WaitQueue::return_paused_permits() {
@@ -193,10 +191,10 @@ void WaitQueue::return_paused_permits() {
 
 Waiter* WaitQueue::next_excess() {
   while (!overfull_.empty()) {
-    const Flow& flow = *overfull_.back();
+    Flow& flow = *overfull_.back();
     overfull_.pop_back();
     const int limit = flow.tenant ? flow.tenant->max_queue_.load() : 0;
-    if (limit > 0 && flow.tenant->waiting_ > limit) return flow.waiters.back();
+    if (limit > 0 && flow.tenant->waiting_ > limit) return &flow.waiters.back();
   }
   return nullptr;
 }

@@ -35,7 +35,7 @@ struct Census {
 };
 
 stats::PoolRow count_pool(LocalPool& pool, Time now) {
-  const pool::LaneCounts counts = pool.lane().counts(now);
+  const pool::DispatcherCounts counts = pool.lane().counts(now);
   stats::PoolRow row{pool.shared->database->name, pool.shared->user};
   row.cl_waiting = counts.waiting;
   row.max_wait = counts.oldest_wait;
@@ -48,7 +48,8 @@ stats::PoolRow count_pool(LocalPool& pool, Time now) {
   for (const auto& [server, owned] : pool.servers()) {
     row.sv_active_cancel += server->cancels();
     row.cl_active_cancel_req += server->cancels();
-    if (server->standing() != pool::Member::Standing::kActive || server->serves_clients()) continue;
+    if (server->state() != pool::PooledConnection::State::kActive || server->serves_clients())
+      continue;
     --row.sv_active;
     ++(server->cancelling() ? row.sv_being_canceled : row.sv_tested);
   }
@@ -60,7 +61,7 @@ stats::PoolRow count_pool(LocalPool& pool, Time now) {
   return row;
 }
 
-// The lanes have counted the clients in their queues.
+// The dispatchers have counted the clients in their queues.
 void count_accounts(Worker& worker, stats::Detail detail, Part& part) {
   using State = Headcount::State;
   absl::flat_hash_map<const Account*, std::size_t> rows_with_waiters;
@@ -101,7 +102,7 @@ void count_worker(Worker& worker, stats::Detail detail, Part& part) {
     part.pools.push_back(count_pool(*pool, now));
     if (!detail.servers) continue;
     for (const auto& [server, owned] : pool->servers()) {
-      if (server->standing() != pool::Member::Standing::kGone)
+      if (server->state() != pool::PooledConnection::State::kGone)
         server->describe(part.servers.emplace_back(), now);
     }
   }

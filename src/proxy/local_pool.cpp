@@ -17,7 +17,7 @@ constexpr int kCrowd = 4;
 constexpr std::size_t kSqlStateSize = 5;
 constexpr Duration kFailureRemembered = std::chrono::minutes(1);
 
-Server& server_of(pool::Member& member) { return static_cast<Server&>(member); }
+Server& server_of(pool::PooledConnection& connection) { return static_cast<Server&>(connection); }
 Borrower& borrower_of(pool::Waiter& waiter) { return static_cast<Borrower&>(waiter); }
 
 std::string_view describe(pool::CloseReason why) {
@@ -65,7 +65,7 @@ LocalPool::LocalPool(Worker& owner, std::shared_ptr<SharedPool> pool)
       shared(std::move(pool)),
       database(owner.local(shared->database)),
       last_used_(owner.now()),
-      lane_(shared->pool, owner.index(), *this) {
+      dispatcher_(shared->pool, owner.index(), *this) {
   context.classifier = &database->classifier;
   context.counters = &database->counters;
   context.lore = &shared->lore;
@@ -94,8 +94,9 @@ bool LocalPool::batches(Time now) {
   const config::BatchReads when = worker.settings().batch_reads;
   if (when != config::BatchReads::kWhenBusy) return when == config::BatchReads::kAlways;
   if (now + kBatchingLingers / 2 > saturated_until_) {
-    if (lane_.busy()) saturated_until_ = now + kBatchingLingers;
-    if (saturated(now) || lane_.load_exceeds(kCrowd)) batching_until_ = now + kBatchingLingers;
+    if (dispatcher_.busy()) saturated_until_ = now + kBatchingLingers;
+    if (saturated(now) || dispatcher_.load_exceeds(kCrowd))
+      batching_until_ = now + kBatchingLingers;
   }
   return now < batching_until_;
 }
@@ -127,17 +128,17 @@ wire::Error LocalPool::explain(pool::Refusal why) const {
 void LocalPool::dispatch(Time now) {
   due_ = false;
   refresh(now);
-  // The check goes ahead of the queue, or on a member that was not ready before the dispatch.
+  // The check goes ahead of the queue, or on a connection that was not ready before the dispatch.
   shared->login_check.start_if_requested(*this, now);
-  lane_.dispatch(now);
+  dispatcher_.dispatch(now);
   shared->login_check.start_if_requested(*this, now);
-  worker.tick_at(lane_.next_deadline());
+  worker.tick_at(dispatcher_.next_deadline());
 }
 
 // The dispatch waits for the end of the turn, as it may add to the pools being ticked.
 void LocalPool::tick(Time now) {
-  if (now >= lane_.next_deadline()) return wants_dispatch();
-  worker.tick_at(lane_.next_deadline());
+  if (now >= dispatcher_.next_deadline()) return wants_dispatch();
+  worker.tick_at(dispatcher_.next_deadline());
 }
 
 void LocalPool::wants_dispatch() {
@@ -156,12 +157,12 @@ void LocalPool::wake(pool::WorkerId /*self*/) {
 
 void LocalPool::count_warmth(int change) {
   warmth_ += change;
-  lane_.keep_warm(warmth_ > 0);
+  dispatcher_.keep_warm(warmth_ > 0);
 }
 
-void LocalPool::grant(pool::Waiter& waiter, pool::Member& member) {
-  server_of(member).take(worker.now());
-  borrower_of(waiter).on_granted(server_of(member));
+void LocalPool::grant(pool::Waiter& waiter, pool::PooledConnection& connection) {
+  server_of(connection).take(worker.now());
+  borrower_of(waiter).on_granted(server_of(connection));
 }
 
 void LocalPool::grant_slot(pool::Waiter& waiter, pool::Slot slot) {
@@ -184,14 +185,14 @@ void LocalPool::open(pool::Opening opening) {
   servers_.emplace(key, std::move(server));
 }
 
-void LocalPool::close(pool::Member& member, pool::CloseReason why) {
-  server_of(member).close(describe(why));
+void LocalPool::close(pool::PooledConnection& connection, pool::CloseReason why) {
+  server_of(connection).close(describe(why));
 }
 
-void LocalPool::check(pool::Member& member) { server_of(member).check(); }
+void LocalPool::check(pool::PooledConnection& connection) { server_of(connection).check(); }
 
-void LocalPool::send(pool::Member& member, pool::WorkerId to) {
-  auto server = std::move(servers_.extract(&server_of(member)).mapped());
+void LocalPool::send(pool::PooledConnection& connection, pool::WorkerId to) {
+  auto server = std::move(servers_.extract(&server_of(connection)).mapped());
   server->depart();
   database->counters.add(stats::Count::kBackendMoves);
   Worker& other = *worker.shared().workers[to];
@@ -206,8 +207,8 @@ void LocalPool::receive(std::unique_ptr<Server> server) {
   key->arrive(*this);
 }
 
-void LocalPool::evict(pool::Member& member) {
-  Client* client = server_of(member).client();
+void LocalPool::evict(pool::PooledConnection& connection) {
+  Client* client = server_of(connection).client();
   if (client == nullptr) return;
   database->counters.add(stats::Count::kPinsEvicted);
   client->dismiss({"57P01",
@@ -231,7 +232,7 @@ void LocalPool::close_servers(std::string_view why) {
 
 bool LocalPool::sweep(Time now, bool wanted) {
   check_addresses(now);
-  if (wanted || due_ || !servers_.empty() || lane_.waiting() > 0) {
+  if (wanted || due_ || !servers_.empty() || dispatcher_.waiting() > 0) {
     last_used_ = now;
     return false;
   }
@@ -271,7 +272,7 @@ void LocalPool::check_addresses(Time now) {
       const auto stale = [&](const auto& slot) {
         const Route& route = slot.first->route();
         return route.host == endpoint.host && route.address.port() == endpoint.port &&
-               !lane_.close_needed(*slot.first) &&
+               !dispatcher_.close_needed(*slot.first) &&
                std::find(addresses->begin(), addresses->end(), route.address) == addresses->end();
       };
       if (std::any_of(servers_.begin(), servers_.end(), stale)) shared->reconnect();

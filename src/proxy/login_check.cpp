@@ -69,7 +69,7 @@ void LoginCheck::on_answers(LocalPool& pool, Server& server, const session::Answ
       session::sole_value(answers->front()) == server.backend().defaults->fingerprint()) {
     right_in_doubt_ = !allows_login(*answers);
     found_at_ = started_at_.load();
-  } else if (server.standing() == pool::Member::Standing::kGone ||
+  } else if (server.state() == pool::PooledConnection::State::kGone ||
              (!answers && answers.error().code == kInsufficientPrivilege &&
               may_read_pg_database_.exchange(false))) {
     next = State::kRequested;  // On another backend, or with one question fewer.

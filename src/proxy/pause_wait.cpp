@@ -17,7 +17,7 @@ constexpr Duration kLongestHold = std::chrono::seconds(1);
 std::vector<const Server*> pinned_servers(const LocalPool& pool) {
   std::vector<const Server*> pinned;
   for (const auto& [server, owned] : pool.servers()) {
-    if (server->standing() == pool::Member::Standing::kPinned && server->client() != nullptr)
+    if (server->state() == pool::PooledConnection::State::kPinned && server->client() != nullptr)
       pinned.push_back(server);
   }
   return pinned;

@@ -94,7 +94,7 @@ void Registry::apply(config::SnapshotPtr config) {
     if (entry->replica_reads) readers_.emplace(entry->dbname, entry);
   }
   // A group that a paused tenant is about to join must have stopped by then.
-  for (const auto& [name, database] : databases_) cover_tenants(database->layout());
+  for (const Layout& layout : layouts()) pauses_.cover_tenants(layout, *config_);
   by_database_->set_rules(tenant_rules(*config_, config::TenantType::kText));
 
   for (const auto& [name, database] : std::map(databases_)) {
@@ -125,7 +125,7 @@ void Registry::apply(config::SnapshotPtr config) {
     DatabaseRef& database = databases_[name];
     if (!database) lay_out(*(database = std::make_shared<SharedDatabase>(name)), entry);
   }
-  for (auto& [name, covered] : database_pauses_) cover_shards(name, covered);
+  apply_pauses(pauses_.cover_new_shards(*config_));
   for (const auto& [name, weak] : users_) {
     if (const auto user = weak.lock()) user->cap->set_limit(user_cap(*config_, name));
   }
@@ -139,7 +139,7 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   database.cap->set_limit(config::effective(*config_, *entry, "").max_db_connections);
   Layout layout = make_layout(config_, std::move(entry), before, by_database_);
   attach_clocks(layout);
-  cover_tenants(layout);
+  pauses_.cover_tenants(layout, *config_);
   database.set_layout(std::move(layout));
 }
 
@@ -185,11 +185,7 @@ void Registry::remove(const DatabaseRef& database) {
   if (database->layout().config->automatic) --automatic_;
   for (const PoolRef& pool : live_pools(database.get())) pool->pool->set_paused(true);
   databases_.erase(std::string(database->name));
-  // Its shards stay paused, each under its own name.
-  if (auto pause = database_pauses_.extract(database->name)) {
-    pause.mapped().erase(database->name);
-    for (const std::string& shard : pause.mapped()) database_pauses_[shard].insert(shard);
-  }
+  pauses_.forget_database(database->name);
 }
 
 // Drops the automatic database that has gone unused for longest.
@@ -329,6 +325,61 @@ std::map<std::string, std::shared_ptr<SharedUser>> Registry::users() const {
     if (auto user = weak.lock()) all.emplace_hint(all.end(), name, std::move(user));
   }
   return all;
+}
+
+std::vector<Layout> Registry::layouts() const {
+  std::vector<Layout> all;
+  all.reserve(databases_.size());
+  for (const auto& [name, database] : databases_) all.push_back(database->layout());
+  return all;
+}
+
+void Registry::set_paused(bool paused) {
+  const std::lock_guard lock(mutex_);
+  if (!paused) assume_writes_locked();
+  paused_ = paused;
+  for (const PoolRef& pool : live_pools(nullptr))
+    pool->pool->set_paused(paused || pool->database->paused || pool->database->removed);
+}
+
+void Registry::apply_pauses(const Pauses::Names& names) {
+  for (const std::string& name : names) {
+    const auto found = databases_.find(name);
+    if (found == databases_.end()) continue;
+    SharedDatabase& database = *found->second;
+    const bool paused = database.paused = pauses_.covers(name);
+    if (!paused) database.killed = false;
+    for (const PoolRef& pool : live_pools(&database)) pool->pool->set_paused(paused || paused_);
+  }
+}
+
+void Registry::pause(const std::string& database) {
+  const std::lock_guard lock(mutex_);
+  apply_pauses(pauses_.pause_database(database, *config_));
+}
+
+Result<> Registry::resume(const std::string& database) {
+  const std::lock_guard lock(mutex_);
+  return pauses_.resume_database(database).map([this](const Pauses::Names& names) {
+    assume_writes_locked();
+    apply_pauses(names);
+  });
+}
+
+Result<std::set<pool::TenantRef>> Registry::pause_tenant(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  return pauses_.pause_tenant(name, layouts(), *config_);
+}
+
+Result<> Registry::resume_tenant(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const std::vector<Layout> all = layouts();
+  // The tenant may have been moved meanwhile, and the notification may still be on its way.
+  for (const Layout& layout : all) {
+    if (layout.directory) layout.directory->invalidate_all();
+  }
+  assume_writes_locked();
+  return pauses_.resume_tenant(name, all);
 }
 
 void Registry::reconnect(const SharedDatabase* database) const {

@@ -16,7 +16,7 @@ class Cap {
  public:
   explicit Cap(int limit = 0) : limit_(limit) {}
 
-  // Zero is no limit. Under a lowered limit, members close as they fall idle.
+  // Zero is no limit. Under a lowered limit, connections close as they fall idle.
   void set_limit(int limit);
   [[nodiscard]] int limit() const { return limit_; }
   [[nodiscard]] int used() const { return used_; }
@@ -25,7 +25,8 @@ class Cap {
   friend class Budget;
   friend class ServicePermit;
 
-  // A lane's place in line for a slot. It already holds a unit of each earlier cap of its pool.
+  // A dispatcher's place in line for a slot. It already holds a unit of each earlier cap of its
+  // pool.
   struct Claim {
     std::shared_ptr<Pool> pool;
     WorkerId worker;
@@ -41,7 +42,7 @@ class Cap {
   // The rest are written under the Budget's mutex; the atomics are read without it.
   std::atomic<int> limit_;
   std::atomic<int> used_ = 0;
-  std::atomic<int> owed_ = 0;  // Members that ought to close, beyond those that are closing.
+  std::atomic<int> owed_ = 0;  // Connections that ought to close, beyond those that are closing.
   std::atomic<int> neediest_size_ = 0;  // Size of the smallest pool in line; -1 over the limit.
   std::atomic<Time> neediest_since_{};
   std::atomic<int> held_by_claimants_ = 0;

@@ -3,16 +3,16 @@
 #include <array>
 #include <atomic>
 
-#include "pgbraid/pool/member.h"
+#include "pgbraid/pool/connection.h"
 #include "pgbraid/pool/typical_load.h"
 
 namespace pgbraid::pool {
 
-// Keeps a pool's last few members from loud tenants while quiet ones are coming, and from long work
-// while short work is. "Coming" means within the last 50 ms. Work that comes at longer intervals,
-// of up to a second, counts only while the heavy work keeps finishing on the other members, so a
-// request is never left standing beside an unused member. A request that has already given way to a
-// steady stream of light work also sits out a brief break in that stream.
+// Keeps a pool's last few connections from loud tenants while quiet ones are coming, and from long
+// work while short work is. "Coming" means within the last 50 ms. Work that comes at longer
+// intervals, of up to a second, counts only while the heavy work keeps finishing on the other
+// connections, so a request is never left standing beside an unused connection. A request that has
+// already given way to a steady stream of light work also sits out a brief break in that stream.
 //
 // Shared by all workers without a lock; its records of who came may miss a racing write, which the
 // next request repairs.

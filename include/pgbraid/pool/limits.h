@@ -23,7 +23,7 @@ struct Limits {
   Duration wait_notify{};   // query_wait_notify
   Duration lifetime{};
   Duration idle_timeout{};
-  // A member idle for this long is checked before use. Duration::max(): never. Zero: always.
+  // A connection idle for this long is checked before use. Duration::max(): never. Zero: always.
   Duration check_delay = Duration::max();
   Duration login_retry = std::chrono::seconds(15);
   bool round_robin = false;

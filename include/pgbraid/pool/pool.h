@@ -12,12 +12,35 @@
 #include "pgbraid/pool/headroom.h"
 #include "pgbraid/pool/host.h"
 #include "pgbraid/pool/pause_state.h"
-#include "pgbraid/pool/post.h"
+#include "pgbraid/pool/worker_status.h"
 
 namespace pgbraid::pool {
 
+// What the workers read and write of a pool without a lock.
+struct PoolState {
+  std::vector<WorkerStatus> workers;
+  TenantRef nobody;  // It stands for clients without a tenant, once others have one.
+  std::vector<std::shared_ptr<Cap>> caps = {};
+  TypicalLoad typical_load = {};
+  Headroom headroom{typical_load};
+
+  std::atomic<bool> has_tenants = false;
+  std::atomic<std::uint64_t> generation = 0;  // It rises at each reconnect.
+  std::atomic<std::uint64_t> limits_version = 0;
+  std::atomic<int> wanting_workers = 0;  // So many have published a waiter.
+  std::atomic<int> pinned = 0;
+  std::atomic<Time> vacated_at{kLongAgo};
+  std::atomic<Time> next_retirement{kLongAgo};  // No connection's lifetime ends before this.
+  std::atomic<Time> next_eviction{kLongAgo};    // No pinned client is evicted before this.
+
+  // These are written under the Budget's mutex.
+  std::atomic<int> slots = 0;
+  std::atomic<int> staying = 0;  // These slots are not closing.
+  std::atomic<int> claims = 0;   // Places in line at a cap count toward the pool's size.
+};
+
 // What all workers share of one pool. Safe on any thread; create it with std::make_shared.
-// Every change wakes the lanes, which then act on it.
+// Every change wakes the dispatchers, which then act on it.
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
   // Any may be null. They are fixed for life, so give a pool its caps even while unlimited.
@@ -32,7 +55,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void set_limits(const Limits& limits);
   [[nodiscard]] Limits limits() const;
 
-  // While paused, waiters queue and members close as they are released.
+  // While paused, waiters queue and connections close as they are released.
   void set_paused(bool paused, Time now = Clock::now());
   [[nodiscard]] bool paused() const { return pause_.paused(); }
   void hold_pinned(bool hold) { pause_.hold_pinned(hold); }
@@ -42,90 +65,71 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // Whether a pause keeps a pinned client of `tenant`, which may be null, from starting a request.
   [[nodiscard]] bool holds_pinned(const Tenant* tenant) const;
 
-  // Has every present member close once it is idle, and suspends min_size for a few seconds.
+  // Has every present connection close once it is idle, and suspends min_size for a few seconds.
   void vacate(Time now);
-  // Marks every present member as needing to close, and forgets a failed login.
+  // Marks every present connection as needing to close, and forgets a failed login.
   void reconnect();
 
-  // Members that exist in any state, closing included.
-  [[nodiscard]] int in_use() const { return slots_; }
-  // Those of them that are idle, as the lanes last told, and those that are closing.
+  // Connections that exist in any state, closing included.
+  [[nodiscard]] int in_use() const { return state.slots; }
+  // Those of them that are idle, as the dispatchers last told, and those that are closing.
   [[nodiscard]] int idle() const;
-  [[nodiscard]] int closing() const { return slots_ - staying_; }
-  // Members from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
+  [[nodiscard]] int closing() const { return state.slots - state.staying; }
+  // Connections from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
   [[nodiscard]] int close_needed() const;
-  // Members that have logged in since the last reconnect, and so can serve again.
+  // Connections that have logged in since the last reconnect, and so can serve again.
   [[nodiscard]] int established() const { return established_; }
   [[nodiscard]] int connecting() const { return connecting_; }
-  [[nodiscard]] int pinned() const { return pinned_; }
+  [[nodiscard]] int pinned() const { return state.pinned; }
   // Whether the last attempt to connect found no server to answer it.
   [[nodiscard]] bool unreachable() const { return connects_.failing() && !connects_.rejected(); }
   [[nodiscard]] const ConnectHistory& connects() const { return connects_; }
   // For a new login: a server that rejected the last attempt is tried again, and waiters are no
   // longer refused for that rejection.
   void retry_soon();
-  // What the last Lane::open_failed was given; empty once a login has succeeded.
+  // What the last Dispatcher::open_failed was given; empty once a login has succeeded.
   [[nodiscard]] std::string login_error() const;
 
-  // The server has no connection slot left. If this pool has no member, another pool of that server
-  // closes an idle one, so that the next attempt finds room.
+  // The server has no connection slot left. If this pool has no connection, another pool of that
+  // server closes an idle one, so that the next attempt finds room.
   void note_server_full();
 
   // A slot beside the pool's size, or an empty one if a cap is full. To wait for one instead,
-  // and have an idle member evicted for it, enqueue a `dedicated` Waiter.
+  // and have an idle connection evicted for it, enqueue a `dedicated` Waiter.
   [[nodiscard]] Slot try_dedicated_slot();
 
-  // Has every lane dispatch.
+  // Has every worker dispatch.
   void wake_all();
 
- private:
-  friend class Budget;
-  friend class Lane;
-  friend class ServicePermit;
-  friend class Tenant;
+  // The rest is for this module alone.
+  PoolState state;
 
+  void set_host(WorkerId worker, DispatcherHost* host);
   void wake(WorkerId worker);
-  // Puts something in a lane's inbox and wakes it. A lane withdraws its claims before it goes,
-  // so a slot always finds one; for an admission, false says that it has gone.
+  // These put something in a worker's inbox and wake it. A dispatcher withdraws its claims before
+  // it goes, so a slot always finds one; for a wake-up, false says that it has gone.
   void deliver(WorkerId worker, Slot slot, bool dedicated);
-  bool deliver(WorkerId worker, Admission admission);
+  bool deliver(WorkerId worker, TenantWakeup wakeup);
+  void swap_inbox(WorkerId worker, Inbox& empty);
 
   [[nodiscard]] bool has_room_to_connect() const;
-  // The new member's generation, if a connect may start now.
+  // Gives the new connection's generation, if a connect may start now.
   [[nodiscard]] std::optional<std::uint64_t> begin_connect(Time now);
   void connected(std::uint64_t generation);
-  void connect_failed(std::uint64_t generation, Time began, OpenFailure kind, std::string error,
-                      Time now);
-  void clear_failure();
+  void connect_failed(const Opening& opening, OpenFailure kind, std::string error, Time now);
   void forget(std::uint64_t generation, bool established);
 
-  std::vector<Post> posts_;  // One for each worker.
-  std::vector<std::shared_ptr<Cap>> caps_;
-  const Cap* server_cap_;  // Among caps_, or null.
-  TypicalLoad typical_load_;
-  Headroom headroom_{typical_load_};
-  TenantRef nobody_;  // Stands for clients without a tenant once others have one.
+ private:
+  void clear_failure();
 
+  const Cap* server_cap_;  // It is among the caps, or null.
   PauseState pause_;
-  std::atomic<Time> vacated_at_{kLongAgo};
-  std::atomic<bool> has_tenants_ = false;
-  std::atomic<std::uint64_t> generation_ = 0;
-  std::atomic<std::uint64_t> limits_version_ = 0;
-  std::atomic<int> wanting_lanes_ = 0;
-  std::atomic<int> pinned_ = 0;
-  std::atomic<Time> next_retirement_{kLongAgo};
-  std::atomic<Time> next_eviction_{kLongAgo};
-
-  // Written under the Budget's mutex.
-  std::atomic<int> slots_ = 0;
-  std::atomic<int> staying_ = 0;  // Slots that are not closing.
-  std::atomic<int> claims_ = 0;   // Places in line at a cap; they count toward the size.
 
   mutable std::mutex mutex_;  // Guards what follows (for the atomics, writes) and the inboxes.
   Limits limits_;
   std::string login_error_;
-  int current_members_ = 0;
-  int outdated_members_ = 0;
+  int current_connections_ = 0;
+  int outdated_connections_ = 0;
   std::atomic<int> connecting_ = 0;
   std::atomic<int> established_ = 0;
   ConnectHistory connects_;

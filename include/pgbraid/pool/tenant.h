@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pgbraid/pool/pause_state.h"
-#include "pgbraid/pool/post.h"
+#include "pgbraid/pool/worker_status.h"
 
 namespace pgbraid::pool {
 
@@ -61,11 +61,33 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // How far ahead the mark of such a load lies; zero if it is too small to count.
   [[nodiscard]] static Duration lead_of(double load);
 
+  // The rest is for this module alone.
+  [[nodiscard]] const PauseState& pause_state() const { return pause_; }
+  [[nodiscard]] Duration wait_timeout() const { return wait_timeout_; }
+  void count_refusal() { ++refusals_; }
+
+  // Charges what a hold is likely to take, and returns that. Otherwise a tenant with slow queries
+  // would stay first in line, taking connection after connection, until their time began to count.
+  [[nodiscard]] Duration advance(Time now);
+  // The load grows only by what `advance`, which is drawn down, does not cover.
+  void charge(Duration held, Duration& advance, Time now);
+  void settle(Duration held_in_all, Duration advance_left, Time now);
+  void raise_mark(Time mark);
+  void count_grant(Duration waited);
+
+  // Books the next transaction under max_rate and says when it may start.
+  [[nodiscard]] Time book(Time now);
+
+  // A permit is one of max_connections. One that is given back goes to the dispatcher parked
+  // longest.
+  [[nodiscard]] bool has_permit() const;
+  [[nodiscard]] bool take_permit();
+  void return_permit();
+  // Asks for a TenantWakeup. False if there is no longer a reason to wait.
+  [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);
+
  private:
   friend class Guest;
-  friend class Headroom;
-  friend class Lane;
-  friend class Pool;
   friend class TypicalLoad;
   friend class WaitQueue;
 
@@ -75,30 +97,12 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
     Kind kind;
   };
 
-  // Charges what a hold is likely to take, and returns that. Otherwise a tenant with slow queries
-  // would stay first in line, taking member after member, until their time began to count.
-  [[nodiscard]] Duration advance(Time now);
-  // The load grows only by what `advance`, which is drawn down, does not cover.
-  void charge(Duration held, Duration& advance, Time now);
-  void settle(Duration held_in_all, Duration advance_left, Time now);
   [[nodiscard]] static double load_at(Time mark, Time now);
   [[nodiscard]] double step_of(Duration held) const;
-  void add_load(Duration held, Time now);  // Negative to give back.
-  void raise_mark(Time mark);
-  void count_grant(Duration waited);
-
-  // Books the next transaction under max_rate and says when it may start.
-  [[nodiscard]] Time book(Time now);
-
-  // A permit is one of max_connections. One that is given back goes to the lane parked longest.
-  [[nodiscard]] bool has_permit() const;
-  [[nodiscard]] bool take_permit();
+  void add_load(Duration held, Time now);  // A negative time gives load back.
   [[nodiscard]] bool claim_permit();
-  void return_permit();
-  // Asks for an Admission. False if there is no longer a reason to wait.
-  [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);
-  bool admit_next(bool permit);
-  void admit_all();
+  bool wake_next(bool permit);
+  void wake_all();
 
   const std::string name_;
   std::atomic<Time> mark_{kLongAgo};

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <memory>
 
 #include "pgbraid/pool/limits.h"
-#include "pgbraid/pool/list.h"
 
 namespace pgbraid::pool {
 
@@ -12,23 +12,37 @@ class Tenant;
 using TenantRef = std::shared_ptr<Tenant>;
 struct Flow;
 
+// Waiters and connections each sit in at most one list, which owns nothing and never allocates.
+using ListHook =
+    boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+template <typename T>
+using List = boost::intrusive::list<T>;
+
 // Someone who wants a server connection. Set the public fields before asking, and leave them
-// alone while queued(). A queued waiter must be removed from its lane before it is destroyed.
-class Waiter : public Link {
+// alone while queued(). A queued waiter must be removed from its dispatcher before it is destroyed.
+class Waiter : public ListHook {
  public:
+  Waiter() = default;
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+
   [[nodiscard]] bool queued() const { return flow_ != nullptr; }
   // When it last began to wait.
   [[nodiscard]] Time waiting_since() const { return since_; }
+  void begin_waiting(Time now) {
+    since_ = now;
+    notified_ = false;
+  }
 
   TenantRef tenant;
-  Time deadline = kNever;     // Its own, such as statement_timeout.
+  Time deadline = kNever;     // It is refused then, whatever the pool's timeout.
   bool batchable = false;     // May be taken as a companion.
-  bool long_running = false;  // Expected to hold its member for long.
+  bool long_running = false;  // Expected to hold its connection for long.
   bool internal = false;      // The pooler's own query: outside all tenant accounting.
-  bool dedicated = false;     // Wants a Slot beside the pool: see LaneHost::grant_slot.
+  bool dedicated = false;     // Wants a Slot beside the pool: see DispatcherHost::grant_slot.
 
  private:
-  friend class Lane;
+  friend class WaitLimits;
   friend class WaitQueue;
   bool notified_ = false;
   Time since_{};

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "pgbraid/batch/history.h"
-#include "pgbraid/pool/lane.h"
+#include "pgbraid/pool/dispatcher.h"
 #include "pgbraid/proxy/local_database.h"
 #include "pgbraid/wire/messages.h"
 
@@ -14,7 +14,7 @@ namespace pgbraid::proxy {
 
 class Server;
 
-// Whoever waits in a lane.
+// Whoever waits in a dispatcher.
 class Borrower : public pool::Waiter {
  public:
   // The server is the borrower's until it calls Server::release or Server::close.
@@ -27,9 +27,9 @@ class Borrower : public pool::Waiter {
   ~Borrower() = default;
 };
 
-// One worker's part of a pool: it owns the servers that are here, and carries out what the lane
-// decides.
-class LocalPool final : public pool::LaneHost {
+// One worker's part of a pool: it owns the servers that are here, and carries out what the
+// dispatcher decides.
+class LocalPool final : public pool::DispatcherHost {
  public:
   LocalPool(Worker& worker, std::shared_ptr<SharedPool> pool);
   LocalPool(const LocalPool&) = delete;
@@ -44,7 +44,7 @@ class LocalPool final : public pool::LaneHost {
   // As of the last server seen here.
   session::DefaultsRef defaults = std::make_shared<const session::Defaults>();
 
-  [[nodiscard]] pool::Lane& lane() { return lane_; }
+  [[nodiscard]] pool::Dispatcher& lane() { return dispatcher_; }
   [[nodiscard]] const auto& servers() const { return servers_; }
   void reconfigure();
   // Brings the context's picture up to date. Call it before classifying anything.
@@ -64,22 +64,22 @@ class LocalPool final : public pool::LaneHost {
   void tick(Time now);
   // While any account has clients, min_pool_size is kept up.
   void count_warmth(int change);
-  // Destroys a server that the lane has forgotten.
+  // Destroys a server that the dispatcher has forgotten.
   void discard(Server& server);
   void close_servers(std::string_view why);
   // Once a second. Returns whether it has gone unused for so long that it may be dropped. The
   // pool of a user whom no file lists may be as soon as it is empty, since such roles come and go.
   [[nodiscard]] bool sweep(Time now, bool wanted);
 
-  void grant(pool::Waiter& waiter, pool::Member& member) override;
+  void grant(pool::Waiter& waiter, pool::PooledConnection& connection) override;
   void grant_slot(pool::Waiter& waiter, pool::Slot slot) override;
   void reject(pool::Waiter& waiter, pool::Refusal why) override;
   void notify_waiting(pool::Waiter& waiter) override;
   void open(pool::Opening opening) override;
-  void close(pool::Member& member, pool::CloseReason why) override;
-  void check(pool::Member& member) override;
-  void send(pool::Member& member, pool::WorkerId to) override;
-  void evict(pool::Member& member) override;
+  void close(pool::PooledConnection& connection, pool::CloseReason why) override;
+  void check(pool::PooledConnection& connection) override;
+  void send(pool::PooledConnection& connection, pool::WorkerId to) override;
+  void evict(pool::PooledConnection& connection) override;
   void wants_dispatch() override;
   void wake(pool::WorkerId self) override;
 
@@ -97,7 +97,7 @@ class LocalPool final : public pool::LaneHost {
   Time last_used_;
   Time next_address_check_;
   std::vector<net::Pending> address_checks_;
-  pool::Lane lane_;  // Last, as other threads call wake() until it is gone.
+  pool::Dispatcher dispatcher_;  // Last, as other threads call wake() until it is gone.
 };
 
 [[nodiscard]] wire::Error no_room_under_caps();

@@ -28,7 +28,7 @@ class LoginCheck {
   void note_new_backend(Time now);
 
   // Asks for a check if the last is getting old, so that a stream of logins is not held up by it.
-  // Returns false if none is needed, or one is pending; else the pool's lanes must be woken.
+  // Returns false if none is needed, or one is pending; else the pool's dispatchers must be woken.
   [[nodiscard]] bool request(Time arrival);
   // Starts the check that was asked for, if `pool` has an idle backend. A check never queues, so it
   // opens no backend and evicts no client.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "pgbraid/proxy/control.h"
+#include "pgbraid/proxy/pauses.h"
 #include "pgbraid/proxy/shared_pool.h"
 
 namespace pgbraid::proxy {
@@ -58,13 +59,12 @@ class Registry {
   [[nodiscard]] std::map<std::string, std::shared_ptr<SharedUser>> users() const;
   [[nodiscard]] int clients() const { return clients_; }
 
-  // registry_pauses.cpp. A database or tenant stays paused while any pause covers it.
+  // These two concern the pause of the whole process, and the rest put Pauses into effect.
   [[nodiscard]] bool paused() const { return paused_; }
   void set_paused(bool paused);
-  // With its shards.
   void pause(const std::string& database);
   [[nodiscard]] Result<> resume(const std::string& database);
-  // In every database, those yet to be used too. Gives the queues that it has stopped.
+  // It applies in every database, those yet to be used too. Gives the tenants that it has stopped.
   [[nodiscard]] Result<std::set<pool::TenantRef>> pause_tenant(const std::string& name);
   [[nodiscard]] Result<> resume_tenant(const std::string& name);
 
@@ -86,9 +86,8 @@ class Registry {
   bool make_room();
   void attach_clocks(Layout& layout);
   void assume_writes_locked();
-  void mark_paused(const std::string& name, bool paused);
-  void cover_shards(const std::string& name, std::set<std::string>& covered);
-  void cover_tenants(const Layout& layout);
+  void apply_pauses(const Pauses::Names& names);
+  [[nodiscard]] std::vector<Layout> layouts() const;
   [[nodiscard]] std::vector<PoolRef> live_pools(const SharedDatabase* database) const;
 
   const unsigned workers_;
@@ -107,9 +106,7 @@ class Registry {
   std::multimap<std::string, config::DatabasePtr> readers_;  // Lines with replica_reads, by dbname.
   // By the servers and the dbname of such a line.
   std::map<std::string, std::weak_ptr<routing::WriteClock>> clocks_;
-  // What each pause covers, by the name that the operator gave.
-  std::map<std::string, std::set<std::string>> database_pauses_;
-  std::map<std::string, std::set<pool::TenantRef>> tenant_pauses_;
+  Pauses pauses_;
   std::shared_ptr<pool::Tenants> by_database_ = std::make_shared<pool::Tenants>();
 };
 

@@ -58,7 +58,7 @@ TEST(Cap, ServesAPoolThatNeedsTwoFullCaps) {
   EXPECT_EQ(both.done, 1);
 }
 
-TEST(Cap, EvictsAnIdleMemberForADedicatedConnection) {
+TEST(Cap, EvictsAnIdleConnectionForADedicatedConnection) {
   World world(2);
   const auto cap = std::make_shared<Cap>(3);
   Site& site = world.site({.size = 2}, {.database = cap});

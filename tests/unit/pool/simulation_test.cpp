@@ -24,7 +24,7 @@ class Simulation {
     for (int sites = 1 + world_.pick(3); sites > 0; --sites) {
       Site& site =
           world_.site(limits(), {caps_[world_.pick(2)], caps_[2 + world_.pick(2)], caps_[4]});
-      site.lane().keep_warm(coin());
+      site.dispatcher().keep_warm(coin());
       for (int crowds = 1 + world_.pick(3); crowds > 0; --crowds) {
         world_.crowd(site, 1 + world_.pick(6), script(with_tenants));
       }
@@ -86,7 +86,7 @@ class Simulation {
     Site& site = any(world_.sites);
     Client& client = *any(any(world_.crowds).clients);
     Server* server = world_.servers.empty() ? nullptr : any(world_.servers).get();
-    const auto standing = server != nullptr ? server->standing() : Member::Standing::kGone;
+    const auto state = server != nullptr ? server->state() : PooledConnection::State::kGone;
     switch (world_.pick(12)) {
       case 0:
         return site.pool->set_paused(coin(3));
@@ -107,11 +107,11 @@ class Simulation {
       case 7:
       case 8:
         if (!client.queued()) return;
-        client.host->lane.remove(client);
+        client.host->dispatcher.remove(client);
         return world_.ask_again(client);
       default:
-        if (standing == Member::Standing::kPinned && coin()) return world_.finish(*server);
-        if (standing != Member::Standing::kMoving && standing != Member::Standing::kGone) {
+        if (state == PooledConnection::State::kPinned && coin()) return world_.finish(*server);
+        if (state != PooledConnection::State::kMoving && state != PooledConnection::State::kGone) {
           world_.kill(*server);
         }
     }
@@ -130,7 +130,7 @@ class Simulation {
       const int most = limits.size == 0 ? 0 : limits.size + limits.reserve;
       int& largest = largest_[&site];
       largest = most == 0 ? 1000 : std::max(largest, most);
-      require(site.connections <= site.pool->in_use(), "a member has no slot");
+      require(site.connections <= site.pool->in_use(), "a connection has no slot");
       require(site.pool->in_use() <= largest, "a pool is over its size");
       if (site.pool->in_use() == 0 && !has_waiters(site)) largest = most == 0 ? 1000 : most;
     }
@@ -149,13 +149,13 @@ class Simulation {
         return std::any_of(s->clients.begin(), s->clients.end(),
                            [&](const Client* client) { return client->tenant == tenant; });
       });
-      require(held <= tenant->active(), "a tenant holds a member without a permit");
+      require(held <= tenant->active(), "a tenant holds a connection without a permit");
     }
   }
 
   static bool has_waiters(const Site& site) {
     return std::any_of(site.hosts.begin(), site.hosts.end(),
-                       [](const auto& host) { return host->lane.waiting() > 0; });
+                       [](const auto& host) { return host->dispatcher.waiting() > 0; });
   }
 
   // No timeout hides a lost wake-up: everyone who still waits must be served, and all is returned.
@@ -165,7 +165,7 @@ class Simulation {
       crowd.script.pin.reset();
     }
     for (const auto& server : world_.servers) {
-      if (server->standing() == Member::Standing::kPinned) world_.finish(*server);
+      if (server->state() == PooledConnection::State::kPinned) world_.finish(*server);
     }
     for (const TenantRef& tenant : tenants_) tenant->set_paused(false);
     for (Site& site : world_.sites) {
@@ -183,7 +183,7 @@ class Simulation {
     world_.run(10ms);
     for (const Site& site : world_.sites) {
       require(site.pool->in_use() + site.pool->close_needed() + site.pool->pinned() == 0,
-              "a paused pool keeps a member");
+              "a paused pool keeps a connection");
     }
     for (const auto& cap : caps_) require(cap->used() == 0, "a cap leaks");
     for (const TenantRef& tenant : tenants_) {
@@ -219,7 +219,7 @@ TEST(PoolSimulation, KeepsItsInvariants) {
   }
 }
 
-TEST(PoolSimulation, NoMemberCirclesBetweenWorkersThatDisagree) {
+TEST(PoolSimulation, NoConnectionCirclesBetweenWorkersThatDisagree) {
   for (const std::uint64_t seed : {111, 513}) EXPECT_NO_THROW(Simulation(seed).run()) << seed;
 }
 

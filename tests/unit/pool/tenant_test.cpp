@@ -37,7 +37,7 @@ TEST(Fairness, KeepsAQuietTenantQuickOnAnyWorker) {
 TEST(Fairness, KeepsHeadroomFromTheFirstMomentOfABurst) {
   World world(2);
   Site& site = world.site({.size = 10, .min_size = 10});
-  site.lane().keep_warm(true);
+  site.dispatcher().keep_warm(true);
   world.run(100ms);
   Crowd& quiet = world.crowd(site, 1, {.think = 20ms, .tenant = world.tenant("quiet")});
   world.run(105ms);
@@ -91,7 +91,7 @@ TEST(Fairness, ServesInternalQueriesAndKeepsNoHeadroomForThem) {
   EXPECT_GT(loud.done, 970);
 }
 
-TEST(Fairness, KeepsReportsFromTakingEveryMember) {
+TEST(Fairness, KeepsReportsFromTakingEveryConnection) {
   for (const bool with_tenant : {false, true}) {
     World world(4);
     Site& site = world.site({.size = 10});

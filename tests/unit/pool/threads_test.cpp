@@ -13,7 +13,7 @@ constexpr int kThreads = 4;
 constexpr int kRequestsEach = 500;
 constexpr Time kFrozenClock = Time{} + 1h;
 
-class Thread : public LaneHost {
+class Thread : public DispatcherHost {
  public:
   struct Shared {
     std::deque<Thread> threads;
@@ -24,14 +24,14 @@ class Thread : public LaneHost {
   };
 
   Thread(Shared& shared, const std::shared_ptr<Pool>& pool, WorkerId worker, TenantRef tenant)
-      : shared_(shared), lane_(pool, worker, *this) {
+      : shared_(shared), dispatcher_(pool, worker, *this) {
     waiter_.tenant = std::move(tenant);
   }
 
   void run() {
-    lane_.enqueue(waiter_, kFrozenClock);
+    dispatcher_.enqueue(waiter_, kFrozenClock);
     while (shared_.left > 0) {
-      while (std::exchange(asked_, false)) lane_.dispatch(kFrozenClock);
+      while (std::exchange(asked_, false)) dispatcher_.dispatch(kFrozenClock);
       if (held_ != nullptr) {
         finish();
         continue;
@@ -41,63 +41,65 @@ class Thread : public LaneHost {
       woken_ = false;
       const auto arrivals = std::exchange(arrivals_, {});
       lock.unlock();
-      for (Member* member : arrivals) lane_.arrived(*member, kFrozenClock);
+      for (PooledConnection* connection : arrivals) dispatcher_.arrived(*connection, kFrozenClock);
       asked_ = true;
     }
-    lane_.remove(waiter_);
+    dispatcher_.remove(waiter_);
     for (Thread& other : shared_.threads) other.wake(0);
   }
 
-  void grant(Waiter&, Member& member) override { hold(member); }
+  void grant(Waiter&, PooledConnection& connection) override { hold(connection); }
   void open(Opening opening) override {
-    lane_.opened(members_.emplace_back(std::move(opening)), kFrozenClock);
+    dispatcher_.opened(connections_.emplace_back(std::move(opening)), kFrozenClock);
   }
-  void send(Member& member, WorkerId worker) override { shared_.threads[worker].post(&member); }
+  void send(PooledConnection& connection, WorkerId worker) override {
+    shared_.threads[worker].post(&connection);
+  }
   void wake(WorkerId) override { post(nullptr); }
   void wants_dispatch() override { asked_ = true; }
   void grant_slot(Waiter&, Slot) override { ADD_FAILURE(); }
   void reject(Waiter&, Refusal) override { ADD_FAILURE(); }
   void notify_waiting(Waiter&) override { ADD_FAILURE(); }
-  void close(Member&, CloseReason) override { ADD_FAILURE(); }
-  void check(Member&) override { ADD_FAILURE(); }
-  void evict(Member&) override { ADD_FAILURE(); }
+  void close(PooledConnection&, CloseReason) override { ADD_FAILURE(); }
+  void check(PooledConnection&) override { ADD_FAILURE(); }
+  void evict(PooledConnection&) override { ADD_FAILURE(); }
 
  private:
-  void post(Member* member) {
+  void post(PooledConnection* connection) {
     const std::lock_guard lock(mutex_);
-    if (member != nullptr) arrivals_.push_back(member);
+    if (connection != nullptr) arrivals_.push_back(connection);
     woken_ = true;
     signal_.notify_one();
   }
 
-  void hold(Member& member) {
-    held_ = &member;
+  void hold(PooledConnection& connection) {
+    held_ = &connection;
     if (++shared_.holding > shared_.most_holding) shared_.overlapped = true;
   }
 
   void finish() {
     std::this_thread::yield();
     --shared_.holding;
-    lane_.release(*std::exchange(held_, nullptr), kFrozenClock);
+    dispatcher_.release(*std::exchange(held_, nullptr), kFrozenClock);
     --shared_.left;
     if (++done_ == kRequestsEach) return;
-    if (Member* member = lane_.try_acquire(waiter_, kFrozenClock)) {
-      hold(*member);
+    if (PooledConnection* connection = dispatcher_.try_acquire(waiter_, kFrozenClock)) {
+      hold(*connection);
     } else {
-      lane_.enqueue(waiter_, kFrozenClock);
+      dispatcher_.enqueue(waiter_, kFrozenClock);
     }
   }
 
   Shared& shared_;
   std::mutex mutex_;
   std::condition_variable signal_;
-  std::vector<Member*> arrivals_;
+  std::vector<PooledConnection*> arrivals_;
   bool woken_ = false;
   bool asked_ = false;
-  Lane lane_;
-  std::deque<Member> members_;
+  Dispatcher dispatcher_;
+  std::deque<PooledConnection> connections_;
   Waiter waiter_;
-  Member* held_ = nullptr;
+  PooledConnection* held_ = nullptr;
   int done_ = 0;
 };
 

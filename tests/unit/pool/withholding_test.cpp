@@ -1,4 +1,4 @@
-// A member is kept from a waiter only while that helps somebody else.
+// A connection is kept from a waiter only while that helps somebody else.
 #include <gtest/gtest.h>
 
 #include "pgbraid/pool/service_permit.h"
@@ -52,7 +52,7 @@ TEST(Withholding, ProtectsAnOccasionalTenantWhileTheLoudOneKeepsMoving) {
   EXPECT_LT(quiet.percentile(1), 1ms);
 }
 
-TEST(Withholding, AnIdleMemberOfAnotherPoolMakesRoomUnderACap) {
+TEST(Withholding, AnIdleConnectionOfAnotherPoolMakesRoomUnderACap) {
   World world(2);
   const auto cap = std::make_shared<Cap>(4);
   world.crowd(world.site({}, {.database = cap}), 1, {.requests = 1});

@@ -15,7 +15,7 @@ void later(World& world, Server& server, Duration delay, std::function<void()> e
                                   [&](const auto& other) { return other.get() == &server; });
   world.after(delay, [weak = std::weak_ptr(*owner), uses = server.uses, event = std::move(event)] {
     const auto alive = weak.lock();
-    if (alive && alive->uses == uses && alive->standing() != Member::Standing::kGone) event();
+    if (alive && alive->uses == uses && alive->state() != PooledConnection::State::kGone) event();
   });
 }
 
@@ -28,16 +28,17 @@ Duration Crowd::percentile(double fraction) const {
   return sorted[static_cast<std::size_t>(fraction * static_cast<double>(sorted.size() - 1))];
 }
 
-Lane& Site::lane(WorkerId worker) const { return hosts[worker]->lane; }
+Dispatcher& Site::dispatcher(WorkerId worker) const { return hosts[worker]->dispatcher; }
 
 World::~World() {
   for (Client& client : clients_) {
-    client.host->lane.remove(client);
+    client.host->dispatcher.remove(client);
     client.slot.reset();
   }
   for (const auto& server : servers) {
-    if (server->standing() == Member::Standing::kMoving) server->host->lane.arrived(*server, now_);
-    server->host->lane.lost(*server, now_);
+    if (server->state() == PooledConnection::State::kMoving)
+      server->host->dispatcher.arrived(*server, now_);
+    server->host->dispatcher.lost(*server, now_);
   }
   servers.clear();
   sites.clear();
@@ -87,7 +88,7 @@ void World::run(Duration span) {
   while (!events_.empty() && events_.begin()->first <= end) {
     auto event = events_.extract(events_.begin());
     at_one_time = event.key() > now_ ? 0 : at_one_time + 1;
-    if (at_one_time > kMostEventsAtOneTime) throw std::runtime_error("a lane spins");
+    if (at_one_time > kMostEventsAtOneTime) throw std::runtime_error("a dispatcher spins");
     now_ = std::max(now_, event.key());
     event.mapped()();
     if (check) check();
@@ -101,11 +102,12 @@ void World::ask(Client& client) {
   ++client.asked;
   if (script.pick_tenant) client.tenant = script.pick_tenant();
   client.deadline = script.timeout == Duration{} ? kNever : now_ + script.timeout;
-  Lane& lane = client.host->lane;
-  if (Member* member = client.batchable ? nullptr : lane.try_acquire(client, now_)) {
-    start(client, static_cast<Server&>(*member));
+  Dispatcher& dispatcher = client.host->dispatcher;
+  if (PooledConnection* connection =
+          client.batchable ? nullptr : dispatcher.try_acquire(client, now_)) {
+    start(client, static_cast<Server&>(*connection));
   } else {
-    lane.enqueue(client, now_);
+    dispatcher.enqueue(client, now_);
   }
 }
 
@@ -115,7 +117,7 @@ void World::ask_again(Client& client) {
 
 void World::start(Client& client, Server& server) {
   if (client.server != nullptr || client.queued() || server.host != client.host ||
-      client.host->site.pool->paused() || client.host->lane.close_needed(server) ||
+      client.host->site.pool->paused() || client.host->dispatcher.close_needed(server) ||
       (client.tenant && client.tenant->paused())) {
     throw std::runtime_error("a wrong grant");
   }
@@ -130,7 +132,7 @@ void World::start(Client& client, Server& server) {
   later(*this, server, crowd.script.work, [this, &server] {
     const auto pin = server.clients.front()->crowd->script.pin;
     if (pin) {
-      server.host->lane.pin(server, *pin, now_);
+      server.host->dispatcher.pin(server, *pin, now_);
     } else {
       finish(server);
     }
@@ -143,7 +145,7 @@ void World::unload(Server& server, bool done) {
     client->server = nullptr;
     --client->crowd->holding;
     if (!done && client->batchable) {
-      client->host->lane.requeue(*client, now_);
+      client->host->dispatcher.requeue(*client, now_);
       continue;
     }
     client->crowd->done += done ? 1 : 0;
@@ -153,12 +155,12 @@ void World::unload(Server& server, bool done) {
 
 void World::finish(Server& server) {
   unload(server, true);
-  server.host->lane.release(server, now_);
+  server.host->dispatcher.release(server, now_);
 }
 
 void World::kill(Server& server) {
   unload(server, false);
-  server.host->lane.lost(server, now_);
+  server.host->dispatcher.lost(server, now_);
   hang_up(server);
 }
 
@@ -169,12 +171,12 @@ void World::hang_up(Server& server) {
   });
 }
 
-void Host::grant(Waiter& waiter, Member& member) {
-  auto& server = static_cast<Server&>(member);
-  if (!server.clients.empty()) throw std::runtime_error("a member was granted twice");
+void Host::grant(Waiter& waiter, PooledConnection& connection) {
+  auto& server = static_cast<Server&>(connection);
+  if (!server.clients.empty()) throw std::runtime_error("a connection was granted twice");
   world.start(static_cast<Client&>(waiter), server);
-  while (waiter.batchable && lane.busy() && server.clients.size() < 8) {
-    Waiter* companion = lane.take_companion();
+  while (waiter.batchable && dispatcher.busy() && server.clients.size() < 8) {
+    Waiter* companion = dispatcher.take_companion();
     if (companion == nullptr) break;
     if (!companion->batchable) throw std::runtime_error("a wrong companion");
     world.start(static_cast<Client&>(*companion), server);
@@ -210,35 +212,35 @@ void Host::open(Opening opening) {
   site.most_connections = std::max(site.most_connections, ++site.connections);
   later(world, server, World::kConnectTime, [this, &server] {
     if (site.failure) {
-      lane.open_failed(server, *site.failure, "no entry", world.now());
+      dispatcher.open_failed(server, *site.failure, "no entry", world.now());
       world.hang_up(server);
     } else {
-      lane.opened(server, world.now());
+      dispatcher.opened(server, world.now());
     }
   });
 }
 
-void Host::close(Member& member, CloseReason why) {
+void Host::close(PooledConnection& connection, CloseReason why) {
   ++site.closed[why];
-  world.hang_up(static_cast<Server&>(member));
+  world.hang_up(static_cast<Server&>(connection));
 }
 
-void Host::check(Member& member) {
+void Host::check(PooledConnection& connection) {
   ++site.checks;
-  later(world, static_cast<Server&>(member), 100us,
-        [this, &member] { lane.release(member, world.now()); });
+  later(world, static_cast<Server&>(connection), 100us,
+        [this, &connection] { dispatcher.release(connection, world.now()); });
 }
 
-void Host::send(Member& member, WorkerId worker) {
+void Host::send(PooledConnection& connection, WorkerId worker) {
   ++site.moves;
-  auto& server = static_cast<Server&>(member);
+  auto& server = static_cast<Server&>(connection);
   server.host = site.hosts[worker].get();
   later(world, server, world.hop(),
-        [this, &server] { server.host->lane.arrived(server, world.now()); });
+        [this, &server] { server.host->dispatcher.arrived(server, world.now()); });
 }
 
-void Host::evict(Member& member) {
-  auto& server = static_cast<Server&>(member);
+void Host::evict(PooledConnection& connection) {
+  auto& server = static_cast<Server&>(connection);
   ++server.clients.front()->crowd->evicted;
   world.finish(server);
 }
@@ -253,19 +255,19 @@ void Host::wake(WorkerId /*worker*/) {
 
 void Host::dispatch() {
   ++site.dispatches;
-  lane.dispatch(world.now());
+  dispatcher.dispatch(world.now());
   arm();
 }
 
 void Host::arm() {
-  const Time deadline = lane.next_deadline();
+  const Time deadline = dispatcher.next_deadline();
   if (deadline >= armed_) return;
   armed_ = deadline;
   world.after(deadline - world.now(), [this, deadline] {
     if (armed_ != deadline) return;
     armed_ = kNever;
-    site.dispatches += lane.next_deadline() <= world.now() ? 1 : 0;
-    lane.tick(world.now());
+    site.dispatches += dispatcher.next_deadline() <= world.now() ? 1 : 0;
+    dispatcher.tick(world.now());
     arm();
   });
 }

@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "pgbraid/pool/lane.h"
+#include "pgbraid/pool/dispatcher.h"
 #include "pgbraid/pool/tenants.h"
 
 namespace pgbraid::pool::test {
@@ -19,8 +19,8 @@ using namespace std::chrono_literals;
 class Host;
 struct Client;
 
-struct Server : Member {
-  using Member::Member;
+struct Server : PooledConnection {
+  using PooledConnection::PooledConnection;
   Host* host = nullptr;
   std::vector<Client*> clients;
   int uses = 0;
@@ -38,7 +38,8 @@ struct Script {
   bool long_running = false;
   bool internal = false;
   bool dedicated = false;
-  std::optional<bool> pin;  // Keeps its member afterwards; the value is whether it is evictable.
+  std::optional<bool>
+      pin;  // Keeps its connection afterwards; the value is whether it is evictable.
 };
 
 // What that group saw.
@@ -65,14 +66,14 @@ struct Client : Waiter {
   int grants = 0;
 };
 
-// A pool with a lane on each worker, and the server behind it.
+// A pool with a dispatcher on each worker, and the server behind it.
 struct Site {
   std::shared_ptr<Pool> pool;
   Pool::Caps caps;
   std::vector<std::unique_ptr<Host>> hosts;
   std::optional<OpenFailure> failure;
   std::map<CloseReason, int> closed;
-  int connections = 0;  // Sockets of members.
+  int connections = 0;  // Sockets of connections.
   int dedicated = 0;
   int most_connections = 0;
   int attempts = 0;
@@ -81,11 +82,11 @@ struct Site {
   int dispatches = 0;
   std::size_t largest_batch = 0;
 
-  [[nodiscard]] Lane& lane(WorkerId worker = 0) const;
+  [[nodiscard]] Dispatcher& dispatcher(WorkerId worker = 0) const;
 };
 
 // Workers, clients and servers on one thread under a simulated clock. Whatever crosses between
-// workers takes a random few microseconds, so the seed picks the order in which lanes run.
+// workers takes a random few microseconds, so the seed picks the order in which dispatchers run.
 class World {
  public:
   static constexpr Duration kConnectTime = 3ms;
@@ -128,26 +129,26 @@ class World {
   Tenants tenants_;
 };
 
-class Host : public LaneHost {
+class Host : public DispatcherHost {
  public:
   Host(World& its_world, Site& its_site, WorkerId worker)
-      : world(its_world), site(its_site), lane(site.pool, worker, *this) {}
+      : world(its_world), site(its_site), dispatcher(site.pool, worker, *this) {}
 
-  void grant(Waiter& waiter, Member& member) override;
+  void grant(Waiter& waiter, PooledConnection& connection) override;
   void grant_slot(Waiter& waiter, Slot slot) override;
   void reject(Waiter& waiter, Refusal why) override;
   void notify_waiting(Waiter& waiter) override;
   void open(Opening opening) override;
-  void close(Member& member, CloseReason why) override;
-  void check(Member& member) override;
-  void send(Member& member, WorkerId worker) override;
-  void evict(Member& member) override;
+  void close(PooledConnection& connection, CloseReason why) override;
+  void check(PooledConnection& connection) override;
+  void send(PooledConnection& connection, WorkerId worker) override;
+  void evict(PooledConnection& connection) override;
   void wants_dispatch() override;
   void wake(WorkerId worker) override;
 
   World& world;
   Site& site;
-  Lane lane;
+  Dispatcher dispatcher;
 
  private:
   void dispatch();

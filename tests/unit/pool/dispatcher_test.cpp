@@ -4,7 +4,7 @@
 
 namespace pgbraid::pool::test {
 
-TEST(Lane, ServesWaitersInOrder) {
+TEST(Dispatcher, ServesWaitersInOrder) {
   World world;
   Site& site = world.site({.size = 1});
   std::vector<Crowd*> crowds;
@@ -18,7 +18,7 @@ TEST(Lane, ServesWaitersInOrder) {
   }
 }
 
-TEST(Lane, ReusesTheLastMemberUnlessRoundRobin) {
+TEST(Dispatcher, ReusesTheLastConnectionUnlessRoundRobin) {
   for (const bool round_robin : {false, true}) {
     World world;
     Site& site = world.site({.size = 3, .idle_timeout = 1s, .round_robin = round_robin});
@@ -30,22 +30,22 @@ TEST(Lane, ReusesTheLastMemberUnlessRoundRobin) {
   }
 }
 
-TEST(Lane, RampsUpQuicklyAndWithoutLimitAtSizeZero) {
+TEST(Dispatcher, RampsUpQuicklyAndWithoutLimitAtSizeZero) {
   World world(4);
   Site& site = world.site({.size = 0});
   Crowd& crowd = world.crowd(site, 60, {.work = 1s});
   world.run(World::kConnectTime * 18);
   EXPECT_EQ(crowd.holding, 60);
-  EXPECT_FALSE(site.lane().busy());
+  EXPECT_FALSE(site.dispatcher().busy());
 }
 
-TEST(Lane, KeepsTheMinimumWhileWarm) {
+TEST(Dispatcher, KeepsTheMinimumWhileWarm) {
   World world(2);
   Site& site = world.site({.size = 9, .min_size = 3, .idle_timeout = 1s});
   world.run(1s);
   EXPECT_EQ(site.connections, 0);
-  site.lane(0).keep_warm(true);
-  site.lane(1).keep_warm(true);
+  site.dispatcher(0).keep_warm(true);
+  site.dispatcher(1).keep_warm(true);
   world.run(10s);
   EXPECT_EQ(site.attempts, 3);
   world.kill(*world.servers.front());
@@ -53,7 +53,7 @@ TEST(Lane, KeepsTheMinimumWhileWarm) {
   EXPECT_EQ(site.connections, 3);
 }
 
-TEST(Lane, OpensTheReserveAfterItsTimeout) {
+TEST(Dispatcher, OpensTheReserveAfterItsTimeout) {
   World world(2);
   Site& site = world.site({.size = 2, .reserve = 2, .reserve_timeout = 1s});
   world.crowd(site, 8, {.work = 1min});
@@ -63,7 +63,7 @@ TEST(Lane, OpensTheReserveAfterItsTimeout) {
   EXPECT_EQ(site.most_connections, 4);
 }
 
-TEST(Lane, SpacesTheEndsOfLifetimes) {
+TEST(Dispatcher, SpacesTheEndsOfLifetimes) {
   World world(2);
   Site& site = world.site({.size = 4, .lifetime = 4s});
   world.crowd(site, 8, {.work = 20ms});
@@ -74,7 +74,7 @@ TEST(Lane, SpacesTheEndsOfLifetimes) {
   }
 }
 
-TEST(Lane, UsesAMemberOnceHoweverShortItsLifetime) {
+TEST(Dispatcher, UsesAConnectionOnceHoweverShortItsLifetime) {
   World world(2);
   Site& site = world.site({.size = 1, .lifetime = 1ns, .check_delay = {}});
   Crowd& crowd = world.crowd(site, 2, {.requests = 5});
@@ -83,12 +83,12 @@ TEST(Lane, UsesAMemberOnceHoweverShortItsLifetime) {
   EXPECT_EQ(site.attempts, 10);
 }
 
-TEST(Lane, ChecksAMemberThatIdledLong) {
+TEST(Dispatcher, ChecksAConnectionThatIdledLong) {
   World world;
   Site& site = world.site({.size = 5, .check_delay = 1s});
   world.crowd(site, 1, {.think = 10ms, .requests = 5});
   world.run(2s);
-  EXPECT_EQ(site.lane().counts(world.now()).used, 1);
+  EXPECT_EQ(site.dispatcher().counts(world.now()).used, 1);
   Crowd& late = world.crowd(site, 1, {.requests = 3});
   world.run(100ms);
   EXPECT_EQ(late.done, 3);
@@ -96,7 +96,7 @@ TEST(Lane, ChecksAMemberThatIdledLong) {
   EXPECT_EQ(site.attempts, 1);
 }
 
-TEST(Lane, EndsWaitsByTimeoutDeadlineOrRemoval) {
+TEST(Dispatcher, EndsWaitsByTimeoutDeadlineOrRemoval) {
   World world;
   Site& site = world.site({.size = 1, .wait_timeout = 3s, .wait_notify = 1s});
   world.crowd(site, 1, {.work = 4s, .requests = 1});
@@ -105,8 +105,8 @@ TEST(Lane, EndsWaitsByTimeoutDeadlineOrRemoval) {
   Crowd& cancelled = world.crowd(site, 1, {.requests = 1});
   world.run(201ms);
   EXPECT_EQ(hasty.refusals[Refusal::kDeadline], 1);
-  site.lane().remove(*cancelled.clients[0]);
-  const LaneCounts counts = site.lane().counts(world.now());
+  site.dispatcher().remove(*cancelled.clients[0]);
+  const DispatcherCounts counts = site.dispatcher().counts(world.now());
   EXPECT_EQ(std::tuple(counts.waiting, counts.oldest_wait, counts.active), std::tuple(1, 201ms, 1));
   world.run(2790ms);
   EXPECT_EQ(patient.notified, 1);
@@ -116,7 +116,7 @@ TEST(Lane, EndsWaitsByTimeoutDeadlineOrRemoval) {
   EXPECT_EQ(patient.done + hasty.done + cancelled.done, 0);
 }
 
-TEST(Lane, RetriesAnAbsentServerFourTimesASecond) {
+TEST(Dispatcher, RetriesAnAbsentServerFourTimesASecond) {
   World world(4);
   Site& site = world.site({.size = 5});
   site.failure = OpenFailure::kUnreachable;
@@ -128,7 +128,7 @@ TEST(Lane, RetriesAnAbsentServerFourTimesASecond) {
   EXPECT_EQ(crowd.done, 20);
 }
 
-TEST(Lane, FailsWaitersAtOnceAfterARejectedLogin) {
+TEST(Dispatcher, FailsWaitersAtOnceAfterARejectedLogin) {
   World world(4);
   Site& site = world.site({.size = 5, .login_retry = 2s});
   site.failure = OpenFailure::kRejected;
@@ -147,7 +147,7 @@ TEST(Lane, FailsWaitersAtOnceAfterARejectedLogin) {
   EXPECT_EQ(site.pool->login_error(), "");
 }
 
-TEST(Lane, ANewLoginCutsThePauseAfterARejectionShort) {
+TEST(Dispatcher, ANewLoginCutsThePauseAfterARejectionShort) {
   World world(2);
   Site& site = world.site({.size = 5});
   site.failure = OpenFailure::kRejected;
@@ -161,7 +161,7 @@ TEST(Lane, ANewLoginCutsThePauseAfterARejectionShort) {
   EXPECT_EQ(login.done, 1);
 }
 
-TEST(Lane, DoesNotWaitForAnOutdatedMemberAfterARejection) {
+TEST(Dispatcher, DoesNotWaitForAnOutdatedConnectionAfterARejection) {
   World world;
   Site& site = world.site({.size = 5});
   world.crowd(site, 1, {.work = 1min});
@@ -173,7 +173,7 @@ TEST(Lane, DoesNotWaitForAnOutdatedMemberAfterARejection) {
   EXPECT_EQ(late.refusals[Refusal::kLoginFailed], 1);
 }
 
-TEST(Lane, CallsAServerUnreachableAfterTwoSecondsOfFailures) {
+TEST(Dispatcher, CallsAServerUnreachableAfterTwoSecondsOfFailures) {
   World world;
   Site& site = world.site({.size = 5});
   const ConnectHistory& connects = site.pool->connects();
@@ -186,15 +186,15 @@ TEST(Lane, CallsAServerUnreachableAfterTwoSecondsOfFailures) {
     world.run(200ms);
     EXPECT_TRUE(connects.stays_unreachable(arrival, world.now()));
     EXPECT_FALSE(connects.stays_unreachable(world.now(), world.now()));
-    site.lane().remove(*crowd.clients[0]);
+    site.dispatcher().remove(*crowd.clients[0]);
     world.run(1min);
   }
 }
 
-TEST(Lane, VacatesAndLeavesTheMinimumUnmetForAWhile) {
+TEST(Dispatcher, VacatesAndLeavesTheMinimumUnmetForAWhile) {
   World world(2);
   Site& site = world.site({.size = 5, .min_size = 3});
-  site.lane().keep_warm(true);
+  site.dispatcher().keep_warm(true);
   world.run(100ms);
   site.pool->vacate(world.now());
   world.run(4s);
@@ -206,7 +206,7 @@ TEST(Lane, VacatesAndLeavesTheMinimumUnmetForAWhile) {
   EXPECT_EQ(site.connections, 3);
 }
 
-TEST(Lane, TellsWhenThePoolAndATenantWereLastResumed) {
+TEST(Dispatcher, TellsWhenThePoolAndATenantWereLastResumed) {
   World world;
   Pool& pool = *world.site({}).pool;
   const TenantRef tenant = world.tenant("a");
@@ -220,7 +220,7 @@ TEST(Lane, TellsWhenThePoolAndATenantWereLastResumed) {
   EXPECT_EQ(pool.resumed_at(tenant.get()), world.now() + 2s);
 }
 
-TEST(Lane, PausesAndReconnectsWithoutAnError) {
+TEST(Dispatcher, PausesAndReconnectsWithoutAnError) {
   World world(4);
   Site& site = world.site({.size = 4});
   Crowd& crowd = world.crowd(site, 12, {.work = 50ms});
@@ -239,7 +239,7 @@ TEST(Lane, PausesAndReconnectsWithoutAnError) {
   EXPECT_TRUE(crowd.refusals.empty());
 }
 
-TEST(Lane, FollowsItsSizeThroughReloads) {
+TEST(Dispatcher, FollowsItsSizeThroughReloads) {
   World world(4);
   Site& site = world.site({.size = 4});
   Crowd& crowd = world.crowd(site, 16, {.work = 5ms});
@@ -252,7 +252,7 @@ TEST(Lane, FollowsItsSizeThroughReloads) {
   EXPECT_TRUE(crowd.refusals.empty());
 }
 
-TEST(Lane, CostsNothingWhileQuiet) {
+TEST(Dispatcher, CostsNothingWhileQuiet) {
   World world(2);
   Site& site = world.site({.size = 4, .wait_timeout = 2min, .lifetime = 1h, .idle_timeout = 10min});
   world.crowd(site, 8, {.requests = 3, .tenant = world.tenant("a")});
@@ -262,10 +262,10 @@ TEST(Lane, CostsNothingWhileQuiet) {
   EXPECT_EQ(site.dispatches, 0);
   world.run(2min);
   EXPECT_EQ(site.connections, 0);
-  EXPECT_EQ(site.lane().next_deadline(), kNever);
+  EXPECT_EQ(site.dispatcher().next_deadline(), kNever);
 }
 
-TEST(Lane, BatchesOnlyWhenReadsWouldQueue) {
+TEST(Dispatcher, BatchesOnlyWhenReadsWouldQueue) {
   for (const int clients : {4, 40}) {
     World world(2);
     Site& site = world.site({.size = 4});
@@ -276,12 +276,12 @@ TEST(Lane, BatchesOnlyWhenReadsWouldQueue) {
   }
 }
 
-TEST(Lane, PutsAReadThatFellOutOfABatchFirst) {
+TEST(Dispatcher, PutsAReadThatFellOutOfABatchFirst) {
   World world;
   Site& site = world.site({.size = 1});
   Crowd& reads = world.crowd(site, 3, {.work = 10ms, .requests = 1, .batchable = true});
   world.run(5ms);
-  EXPECT_FALSE(site.lane().has_idle());
+  EXPECT_FALSE(site.dispatcher().has_idle());
   Crowd& later = world.crowd(site, 1, {.work = 1s, .requests = 1});
   world.run(1ms);
   world.kill(*world.servers.front());
