@@ -36,8 +36,8 @@ struct Admin::Parts {
   Parts& operator=(const Parts&) = delete;
   ~Parts() { stopping = true; }
 
-  // On an HTTP thread. The destructor waits for those threads on the loop's own, which then
-  // cannot answer them, so they watch for it.
+  // This runs on an HTTP thread. While the destructor waits for those threads it blocks the loop
+  // that would answer them, so the wait here also ends on `stopping`.
   std::optional<stats::Snapshot> fetch(stats::Detail detail) {
     const auto promise = std::make_shared<std::promise<stats::Snapshot>>();
     auto answer = promise->get_future();

@@ -93,7 +93,7 @@ auto* find_named(const Entries& entries, const Token& token) {
   return found == std::end(entries) ? nullptr : &*found;
 }
 
-// Each of these is given the tokens after its verb, and says whether they fit.
+// Each parser below takes the tokens after its verb, and returns whether they are valid.
 
 bool parse_nothing(Tokens rest, ConsoleCommand& /*command*/) { return rest.empty(); }
 
@@ -157,7 +157,7 @@ bool parse_shutdown(Tokens rest, ConsoleCommand& command) {
   return servers || rest[0].is("WAIT_FOR_CLIENTS");
 }
 
-// Isolation levels and the like mean nothing here.
+// The console has no transactions, so any words are accepted as their modes.
 bool parse_transaction_modes(Tokens rest, ConsoleCommand& /*command*/) {
   return std::all_of(rest.begin(), rest.end(),
                      [](const Token& token) { return token.form == Token::Form::kWord; });
@@ -173,7 +173,7 @@ struct Verb {
   std::string_view name;
   Kind kind;
   bool (*parse)(Tokens rest, ConsoleCommand& command);
-  // The operator's commands have one and need admin rights; the rest are there for drivers.
+  // A command that has a line in SHOW HELP needs admin rights. The others exist for drivers.
   std::string_view usage = {};
   Operation operation = {};
 };

@@ -27,7 +27,7 @@ std::string local_time(std::time_t seconds) {
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S %Z", &parts)};
 }
 
-// Spells a snapshot's times. That is slow, so each second is spelt only once.
+// Formats a snapshot's times. That is slow, so each distinct second is formatted only once.
 class Timestamps {
  public:
   explicit Timestamps(const stats::Snapshot& snapshot) : snapshot_(snapshot) {}
@@ -47,7 +47,7 @@ class Timestamps {
   absl::flat_hash_map<std::time_t, std::string> texts_;
 };
 
-// Scripts join `link` to `ptr`. An id serves, and gives away no address.
+// Scripts join `link` to `ptr`. An id serves for that, and reveals no memory address.
 std::string pointer_text(std::uint64_t id) { return id == 0 ? "" : fmt::format("{:#x}", id); }
 
 void shared_columns(Table& table, Timestamps& times, const ConnectionRow& row,
@@ -96,7 +96,7 @@ void list_sockets(Table& table, const stats::Snapshot& snapshot, bool only_with_
     });
     table.list(rows, [&](const ConnectionRow& row) {
       shared_columns(table, times, row, side.type, std::string(side.state_prefix) + row.state);
-      // Our buffers drop what is done with, so every position counts from zero.
+      // Buffers drop their consumed bytes, so every position counts from zero.
       const auto input = static_cast<std::int64_t>(row.input_bytes);
       const auto output = static_cast<std::int64_t>(row.output_bytes);
       table.int4("recv_pos", input).int4("pkt_pos", 0).int4("pkt_remain", 0).int4("send_pos", 0);
@@ -123,7 +123,7 @@ void show_active_sockets(Table& table, const ReportInput& input) {
   list_sockets(table, input.snapshot, true);
 }
 
-// The columns that served to hand a session to another process, secrets among them, are NULL.
+// PgBouncer's columns for handing a session to another process are NULL, as some hold secrets.
 void show_fds(Table& table, const ReportInput& input) {
   absl::flat_hash_map<std::uint64_t, int> fd_of;
   for (const Side& side : {kClientSide, kServerSide}) {

@@ -43,7 +43,7 @@ class Console::Connection final : public net::StreamHandler {
   bool kill_console_client(const std::string& id_text);
   void send_notice(const std::string& text);
   void finish(ConsoleProtocol::Reply reply);
-  // Once only. The object lasts until the end of the turn.
+  // This may be called only once. The object lasts until the end of the turn.
   void close(std::string_view reason);
 
   // Wraps a callback for the command under way, after which input is handled again.
@@ -238,7 +238,7 @@ void Console::adopt(std::unique_ptr<net::Stream> detached, proxy::ConsoleLogin l
 }
 
 void Console::cancel(std::string_view key) {
-  const Digest wanted = digest(key);  // Comparing digests takes a time that reveals no key.
+  const Digest wanted = digest(key);  // Comparing digests keeps the timing from revealing a key.
   const auto found = std::find_if(connections_.begin(), connections_.end(), [&](auto& entry) {
     return digest(entry.second->login().cancel_key) == wanted;
   });

@@ -99,7 +99,8 @@ std::string find_crowding(const stats::PoolRow& pool, const PoolActivity& activi
                        counted(pool.sv_active, "backend", "backends"), servers == 1 ? "is" : "are");
   };
   const auto oldest = activity.oldest / std::chrono::seconds(1);
-  // Only a tenant's limit keeps a client from an idle backend. Otherwise it is about to be given.
+  // Only a tenant's limit can keep a waiting client from an idle backend. Without tenants, an idle
+  // backend is about to be assigned.
   const int changing_hands = activity.tenants == 0 ? pool.sv_idle + pool.sv_used : 0;
   const int taken = pool.sv_active + pool.sv_tested + pool.sv_being_canceled + changing_hands;
   const int kept_for_others = activity.tenants > 1 ? pgbraid::pool::headroom(pool.size) : 0;

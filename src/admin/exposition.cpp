@@ -48,7 +48,7 @@ Remainder advance(const Remainder* before, const Grouping& grouping,
     if (earlier == before->named.end()) continue;
     for (std::size_t i = 0; i < width; ++i) growth[i] -= values[i] - earlier->second[i];
   }
-  // Growth is negative when a row was dropped and took its total along.
+  // Growth is negative when a row has been dropped together with its total, and is then ignored.
   for (std::size_t i = 0; i < width; ++i)
     now.other[i] = before->other[i] + std::max(growth[i], 0.0);
   return now;

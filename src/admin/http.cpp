@@ -85,7 +85,7 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const std::string& host, i
 
 HttpServer::~HttpServer() {
   if (context_ == nullptr) return;
-  // civetweb notices a stop only when its poll returns, which takes 2 s unless a client arrives.
+  // civetweb notices a stop only when its poll returns, after 2 s. Connecting to it ends the poll.
   const auto stopped = std::async(std::launch::async, mg_stop, context_);
   while (stopped.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
     std::array<char, 128> error = {};

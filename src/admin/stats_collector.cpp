@@ -63,7 +63,7 @@ void StatsCollector::complete(stats::Snapshot& snapshot, stats::Detail detail) c
 void StatsCollector::check_period() {
   const Duration period = control_.config()->settings.stats_period;
   if (period <= Duration::zero() || loop_.now() - period_start_ < period) return;
-  // Keep to the beat, unless whole periods were missed.
+  // Periods follow one another without drift, unless whole periods were missed.
   period_start_ = std::max(period_start_ + period, loop_.now() - kPeriodCheck);
   observe({}, [this](const stats::Snapshot& snapshot) {
     const stats::Figures averages = averager_.since_tick(snapshot);

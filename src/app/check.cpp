@@ -16,7 +16,7 @@
 namespace pgbraid::app {
 namespace {
 
-// libpq needs the password itself, or to need none.
+// Whether the secret is one with which libpq cannot log in.
 bool is_hash(std::string_view secret) {
   const auth::SecretKind kind = auth::kind_of(secret);
   return kind == auth::SecretKind::kMd5 || kind == auth::SecretKind::kScram;
@@ -140,7 +140,8 @@ class Checker {
     }
   }
 
-  // Says whether the server has accepted one of them. An error holds for the whole database.
+  // Tries the users whose secrets are hashes, and returns whether the server has accepted any. An
+  // error means that nobody can use the database.
   Result<bool> check_hashed_users(const Location& location) {
     const auto try_hash = [&](const StoredLogin& login) {
       return log_in_with_hash(snapshot_, location.endpoint, location.database.dbname, login)
@@ -234,7 +235,7 @@ class Checker {
     }
   }
 
-  // Runs it where and as whom a login to `database` would.
+  // Runs auth_query in the database, and as the user, that a login to `database` would use.
   void check_auth_query(const config::Database& database) {
     const config::Effective rules = config::effective(snapshot_, database, database.user);
     if (rules.auth_user.empty() ||
@@ -277,7 +278,7 @@ class Checker {
     return login;
   }
 
-  // Those to try, with the likeliest first.
+  // Returns the logins to try for a database, with the one most likely to work first.
   [[nodiscard]] std::vector<StoredLogin> logins_for(const config::Database& database) const {
     if (!database.user.empty()) {
       const StoredLogin forced = login_at(database, database.user);

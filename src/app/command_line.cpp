@@ -38,8 +38,8 @@ Invocation printing(std::string text) {
   return {.verb = Invocation::Verb::kPrint, .text = std::move(text)};
 }
 
-// A driver's URL, a mistyped one, or libpq's keywords. Taken for a file's name, it would be logged,
-// password and all.
+// Whether the word is a driver's URL, a mistyped URL or libpq's keywords. If that were taken for a
+// file's name, its password would be logged.
 bool is_foreign_dsn(std::string_view word) {
   const auto holds = [&](std::string_view part) { return word.find(part) != word.npos; };
   const bool has_password = word.find('@', word.find(':')) != word.npos;

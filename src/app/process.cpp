@@ -62,7 +62,7 @@ void raise_descriptor_limit() {
 
 std::optional<std::string> descriptor_shortage(const config::Settings& settings,
                                                std::uint64_t limit) {
-  // Loops, listeners, files and HTTP; then one pool's servers, the least that is of any use.
+  // This allows for loops, listeners, files and HTTP. At least one pool's servers must fit too.
   constexpr std::uint64_t kOwnUse = 100;
   const std::uint64_t needed =
       kOwnUse + settings.max_client_conn + settings.default_pool_size + settings.reserve_pool_size;

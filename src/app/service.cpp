@@ -15,7 +15,7 @@ namespace log = net::log;
 Service::Service(Invocation invocation, std::unique_ptr<proxy::Proxy> proxy)
     : invocation_(std::move(invocation)), proxy_(std::move(proxy)) {}
 
-// The workers may be handing a client to the console, so they stop before it goes.
+// The workers stop before the console is destroyed, as one may be handing it a client.
 Service::~Service() {
   on_accept_loop([this] { listeners_.clear(); });
   proxy_->stop();

@@ -8,8 +8,8 @@
 
 namespace pgbraid::app {
 
-// Stops the main loop once what a shutdown waits for is gone. Console clients never hold it up,
-// as a monitoring agent would for ever.
+// Stops the main loop once the clients or servers that a shutdown waits for have gone. Console
+// clients do not count, as a monitoring agent would never leave.
 class Drain {
  public:
   Drain(net::Loop& loop, proxy::Proxy& proxy);

@@ -9,7 +9,8 @@
 namespace pgbraid::auth {
 namespace {
 
-// Two generations: when the young one is full, what was not used during its life is forgotten.
+// Caches derived keys in two generations. When the young one is full it replaces the old one, which
+// drops the keys that were not used meanwhile.
 class KeyCache {
  public:
   std::optional<ScramKeys> find(const std::string& name) {

@@ -84,7 +84,7 @@ Result<LdapWords> read_words(std::string_view text) {
     for (const auto& [name, member] : kLdapKeys) {
       if (equals == name.size() && word->starts_with(name)) field = &(words.*member);
     }
-    // Anything else may be the tail of a password that lacks its quotes.
+    // An unknown word is quoted only if it starts like an option: it may be the tail of a password.
     if (field == nullptr && word->starts_with("ldap")) {
       return fail("unknown or empty LDAP option " + word->substr(0, equals));
     }

@@ -26,7 +26,7 @@ class FreeLists {
   ~FreeLists() {
     for (auto& list : lists_) {
       while (list.first != nullptr) ::operator delete(pop(list));
-      // Buffers that outlive the thread's shelves free their storage directly.
+      // Marking the list as full makes buffers that outlive it free their storage directly.
       list.count = kKeptBytesPerSize;
     }
   }
@@ -85,7 +85,7 @@ std::size_t block_size_for(std::size_t size) {
 }  // namespace
 
 void Buffer::make_room(std::size_t size) {
-  // Sliding is paid for by the bytes already consumed, so appends stay linear.
+  // Moving the content to the front copies no more than was consumed, so appends stay linear.
   if (begin_ >= this->size() && capacity_ - this->size() >= size) {
     std::memmove(storage_, storage_ + begin_, this->size());
     end_ -= std::exchange(begin_, 0);

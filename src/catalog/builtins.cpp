@@ -5,7 +5,7 @@ namespace {
 
 // In these lists a '*' at one end of a name stands for any text.
 
-// They leave no state, and answer alike in a batch and on a standby.
+// These functions leave no state, and give the same answer in a batch and on a standby.
 constexpr std::string_view kPureBuiltins =
     "_pg_index_position aclexplode anytextcat array_sample array_shuffle array_to_json "
     "array_to_string bernoulli clock_timestamp col_description concat concat_ws convert "
@@ -31,8 +31,8 @@ constexpr std::string_view kPureBuiltins =
     // What these do depends on their arguments, which are judged where they are seen.
     "current_setting set_config";
 
-// They leave no state beyond sql::effects_of_call, but they write, wait, or see which backend and
-// transaction they run in.
+// These functions leave no state beyond sql::effects_of_call, but they write, wait, or can tell
+// which backend and transaction they run in.
 constexpr std::string_view kOwnTransactionBuiltins =
     "current_query currval inet_client_* inet_server_* lastval lo_close lo_creat lo_create "
     "lo_from_bytea lo_get lo_lseek* lo_open lo_put lo_tell* lo_truncate* lo_unlink loread lowrite "
@@ -50,7 +50,8 @@ constexpr std::string_view kOwnTransactionBuiltins =
 // A standby refuses these.
 constexpr std::string_view kPrimaryOnlyBuiltins =
     "pg_current_wal_* pg_current_xact_id txid_current pg_notify nextval setval";
-// On a standby a sequence runs up to 32 ahead, and a lock keeps out none of the primary's clients.
+// These give wrong answers on a standby: a sequence there runs up to 32 values ahead, and an
+// advisory lock excludes none of the primary's clients.
 constexpr std::string_view kWrongOnStandbyBuiltins =
     "pg_sequence_last_value pg_advisory_xact_* pg_try_advisory_xact_*";
 

@@ -8,14 +8,15 @@
 
 namespace pgbraid::catalog {
 
-// What a built-in function that is not IMMUTABLE does whatever its arguments: opaque unless listed.
+// Returns what a built-in function that is not IMMUTABLE does, whatever its arguments. A function
+// that is in none of the lists counts as opaque.
 [[nodiscard]] ReachableEffects builtin_reach(std::string_view function);
 
 // The same for a call whose text we do not have, given its first argument if that is a constant.
 [[nodiscard]] ReachableEffects builtin_call_reach(std::string_view function,
                                                   const std::optional<std::string>& constant);
 
-// Whether every server has this function or type, so that a text needs no picture to use it.
+// Whether every server has this function or type, so that no snapshot is needed to judge it.
 [[nodiscard]] bool is_universal_function(std::string_view name);
 [[nodiscard]] bool is_universal_type(std::string_view name);
 

@@ -10,7 +10,7 @@
 namespace pgbraid::catalog {
 namespace {
 
-// Of each of the cache's two generations.
+// The size limit of each of the cache's two generations.
 constexpr std::size_t kGenerationBytes = std::size_t{4} << 20U;
 constexpr std::size_t kEntryBytes = 512;
 
@@ -19,7 +19,7 @@ constexpr sql::Effects kLastingEffects =
     sql::effect::kCursors | sql::effect::kListen | sql::effect::kPrepared | sql::effect::kSeed |
     sql::effect::kImmovable | sql::effect::kReleases;
 
-// What a standby refuses, or what would have to stay there.
+// The effects that a standby refuses, or that would tie the client to that standby.
 constexpr sql::Effects kPrimaryOnlyEffects =
     ~(sql::effect::kLocalSettings | sql::effect::kSettings);
 
@@ -100,7 +100,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   verdict.wrong_on_standby = has(trait::kWrongOnStandby);
   verdict.names_missing =
       picture != nullptr && (references.incomplete || lacks_names(references, picture->graph()));
-  // The picture never shows temporary objects, though it may show others of the same name.
+  // A snapshot has no temporary objects, though it may have others of the same name.
   if (picture == nullptr ? dependent : verdict.names_missing || references.names_temp)
     return verdict;
 
@@ -135,7 +135,7 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   return verdict;
 }
 
-// Most texts that are told apart by their literals never come again, and are not worth keeping.
+// A verdict that depends on literals is cached only when its text comes a second time.
 bool seen_lately(Digest text) {
   thread_local std::vector<std::uint32_t> seen(std::size_t{1} << 15U);
   const auto mark = static_cast<std::uint32_t>(text.high);

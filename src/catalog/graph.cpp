@@ -9,8 +9,8 @@
 namespace pgbraid::catalog {
 namespace {
 
-// Beyond ASCII, a client's bytes need not be the catalog's. So names that agree up to their first
-// such byte share a node.
+// A client's encoding may differ from the catalog's. So names that agree up to their first
+// non-ASCII byte share a node.
 std::string node_key(NameUse use_kind, std::string_view name) {
   const auto* const end = std::find_if_not(name.begin(), name.end(), sql::is_ascii);
   std::string key(1, static_cast<char>(use_kind));
@@ -58,7 +58,7 @@ std::vector<std::string> DependencyGraph::assigned_settings() const {
 
 void DependencyGraph::close() {
   std::sort(edges_.begin(), edges_.end());
-  // Reaches only grow, so this ends, cycles or not.
+  // A node's effects only grow, so this loop ends even if the graph has cycles.
   std::vector<Id> pending;
   pending.reserve(nodes_.size());
   for (Id node = 0; node < nodes_.size(); ++node) pending.push_back(node);

@@ -12,9 +12,9 @@
 
 namespace pgbraid::catalog {
 
-// One way to use a name. Objects are told apart by bare name alone: a node stands for all those of
-// that name in any schema, so the graph holds under every search_path.
-// The values are the letters that the picture's queries use.
+// The ways to use a name; the graph has a node for each name and use. A node stands for all objects
+// of that bare name in any schema, so the graph holds under every search_path. The values are the
+// letters that the catalog queries return.
 enum class NameUse : char {
   kName = 'n',      // Reading the relation, or making a value of the type.
   kWrite = 'w',     // Changing the relation's rows.
@@ -23,8 +23,8 @@ enum class NameUse : char {
   kField = 'f',     // Calling it on one row, as t.f does.
   kUnary = 'u',     // Calling it on one value of any type, as (x).f does.
   kOperator = 'o',  // Applying the operator.
-  kAnywhere = 'a',  // Nameless: what any expression may run, such as a cast between built-in types.
-  kEvent = 'e',     // Nameless: event triggers.
+  kAnywhere = 'a',  // Has no name: code that any expression may run, such as a cast.
+  kEvent = 'e',     // Has no name: the event triggers.
 };
 
 using Traits = std::uint16_t;
@@ -43,21 +43,23 @@ inline constexpr Traits kPartitions = 1U << 9;
 inline constexpr Traits kWrongOnStandby = 1U << 10;
 }  // namespace trait
 
-// An upper bound on what using something can do.
+// An upper bound on what using an object can do, including through the code that it can run.
 struct ReachableEffects {
   sql::Effects effects = 0;
   Traits traits = 0;
   std::vector<std::string> settings;  // Sorted, each once.
 
-  // Whether that changed anything.
+  // Adds the other's effects, and returns whether any were new.
   bool merge(const ReachableEffects& other);
 };
 
+// The dependencies among a database's objects. An edge leads from the use of a name to whatever
+// that use can run, such as from a write of a table to its triggers' functions.
 class DependencyGraph {
  public:
   using Id = std::uint32_t;
 
-  // What exists under a node's name. Unlike a reach, this does not spread along edges.
+  // What exists under a node's name. Unlike effects, this does not spread along edges.
   enum class Exists : std::uint8_t { kNothing, kType, kRelation, kFunction };
 
   struct Node {
@@ -69,12 +71,13 @@ class DependencyGraph {
   Id id(NameUse use_kind, std::string_view name);
   [[nodiscard]] Node& operator[](Id id) { return nodes_[id]; }
   void connect(Id from, Id to) { edges_.emplace_back(to, from); }
-  // Gives each node the reach of all that it leads to, and forgets the edges.
+  // Computes the transitive closure, so that each node has the effects of all that it leads to. The
+  // edges are then dropped.
   void close();
 
   [[nodiscard]] std::vector<std::string> assigned_settings() const;
 
-  // An empty node if there is none.
+  // Returns an empty node for a name that the catalog lacks.
   [[nodiscard]] const Node& find(NameUse use_kind, std::string_view name = {}) const;
 
   // Whether any sequence has CACHE over 1.
@@ -86,7 +89,7 @@ class DependencyGraph {
   std::vector<std::pair<Id, Id>> edges_;  // (to, from)
 };
 
-// What a text or a body does by itself. Its assignments are not included in `settings`.
+// Returns what a text or a function body does by itself, leaving `settings` empty.
 [[nodiscard]] ReachableEffects own_reach(const sql::Reading& reading);
 
 // Calls visit(aspect, name) for each node that the references lead to.

@@ -18,7 +18,7 @@ std::optional<NameUse> aspect_from(std::string_view letter) {
   return static_cast<NameUse>(letter[0]);
 }
 
-// A tree prints a text constant as decimal bytes, the first four of which are its length.
+// A pg_node_tree shows a text constant as decimal bytes, the first four of which are its length.
 std::optional<std::string> text_of_constant(const std::optional<std::string>& printed) {
   if (!printed) return std::nullopt;
   std::string bytes;

@@ -110,9 +110,10 @@ SELECT DISTINCT aspect, a.relname::text, fact, b.relname::text, NULL FROM (
 JOIN pg_class AS a ON a.oid = one JOIN pg_class AS b ON b.oid = other
 WHERE a.relkind NOT IN ('i', 'I') AND a.relpersistence <> 't' AND b.relpersistence <> 't')";
 
-// Whatever holds an expression or a type. pg_depend lists what it uses, except for the built-in
-// functions, which are picked out of its tree. The planner runs IMMUTABLE functions of indexes and
-// constraints even for a read. Views ('v') and rules ('r') also pass writes on to their tables.
+// This query covers every object that holds an expression or a type. pg_depend lists what each
+// uses, except for built-in functions, which are picked out of its node tree. The planner runs
+// IMMUTABLE functions of indexes and constraints even for a read. Views ('v') and rules ('r') also
+// pass writes on to their tables.
 constexpr std::string_view kHolders = R"(, parts (class, id, role, relation, tree) AS (
   SELECT 2618, oid, CASE WHEN ev_type = '1' THEN 'v' ELSE 'r' END, ev_class,
     concat(ev_qual, ev_action) FROM pg_rewrite
@@ -180,7 +181,7 @@ constexpr std::string_view kArrays = R"(
 SELECT DISTINCT 'n', a.typname::text, 'n', e.typname::text, NULL
 FROM pg_type AS a JOIN pg_type AS e ON e.oid = a.typelem WHERE a.oid >= 16384)";
 
-// Compiling these queries would cost more than running them.
+// JIT is turned off, because compiling these queries would cost more than running them.
 constexpr std::string_view kHorizon = R"(
 SELECT 'a', '', 'horizon', (txid_snapshot_xmin(txid_current_snapshot()) % 4294967296)::text,
   set_config('jit', 'off', true))";

@@ -6,8 +6,8 @@
 
 namespace pgbraid::catalog {
 
-// Every row is (aspect, name, fact, detail, constant), about the node (aspect, name). A fact of one
-// letter is an edge to the node (fact, detail); picture.cpp reads the others.
+// Every row is (use, name, fact, detail, constant), and describes the node (use, name). A fact of
+// one letter is an edge to the node (fact, detail); the snapshot's builder reads the other facts.
 [[nodiscard]] std::span<const std::string_view> picture_queries();
 
 // `query` with pg_catalog before each operator, function, type and pg_* relation, so that no

@@ -64,7 +64,7 @@ SELECT concat(date_part('epoch', pg_postmaster_start_time())::int8, '/',
   (SELECT concat(r.oid, ':', hashname(r.rolname), r.rolsuper)
    FROM pg_stat_get_activity(pg_backend_pid()) AS a JOIN pg_roles AS r ON r.oid = a.usesysid)))";
 
-// 2078 is set_config. A stored tree prints a text constant as its bytes, after four of length.
+// OID 2078 is set_config. A node tree shows a text constant as its bytes, after four of length.
 constexpr std::string_view kRecentSettings = R"(
 WITH since AS MATERIALIZED (
   SELECT COALESCE(age(substring($1::text, '^[0-9]{1,10}$')::xid), 2147483647) AS oldest

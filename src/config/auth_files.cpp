@@ -48,7 +48,7 @@ Result<std::string> read_optional(std::string_view key, const std::string& path,
 
 Result<> load_userlist(Snapshot& snapshot, const Sources& sources) {
   const std::string& path = snapshot.settings.auth_file;
-  if (path.empty()) return {};  // A URL's user stays.
+  if (path.empty()) return {};  // This keeps the user that a URL has supplied.
   const auto text = read_optional("auth_file", path, sources, snapshot);
   const AuthType method = snapshot.settings.auth_type;
   if (!text &&

@@ -15,7 +15,7 @@ Result<> assign_pairs(std::span<const K> keys, const Pairs& pairs, Entry& entry)
     const K* key = K::find(keys, name == "reserve_pool" ? "reserve_pool_size" : name);
     if (key == nullptr) {
       const auto which =
-          previous == "password" ? "after password" : shown(name);  // It may be part of it.
+          previous == "password" ? "after password" : shown(name);  // It may be a password.
       return fail(fmt::format("unknown key {}{}", which, K::nearest(keys, name)));
     }
     if (auto done = key->assign(entry, value); !done) return done;

@@ -14,13 +14,14 @@ namespace pgbraid::config {
 inline constexpr std::size_t kMaxDatabaseName = 63;
 inline constexpr std::size_t kMaxUserName = 127;
 
-// A snapshot while it is read and checked. Each origin is "file:line" or a variable's name.
+// A configuration while it is being read and checked. An origin says where a value was given:
+// "file:line", or the name of an environment variable.
 struct Draft {
   Snapshot snapshot;
   std::map<std::string, Database, std::less<>> databases;  // With `*`.
   NameMap<std::string> setting_origins, database_origins, tenant_origins;
 
-  // Their errors lack the origin.
+  // These add one line each. The caller puts the origin in front of their errors.
   Result<> set(std::string_view name, std::string_view value, const std::string& origin);
   Result<> add_database(std::string_view name, const Pairs& pairs, const std::string& origin);
   Result<> add_user(std::string_view name, const Pairs& pairs);

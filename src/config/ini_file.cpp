@@ -160,7 +160,8 @@ Result<std::string> take_pair_value(std::string_view& in) {
     value = take_until(in, kBlanks);
     if (value.find(kNoBreakSpace) != std::string::npos)
       return fail("its value holds a no-break space; retype the blank, or quote the value");
-    // In `host= port=5` the next pair is no value. Base64 has its = only at the end.
+    // In `host= port=5` the next pair must not be taken for the value. A Base64 password may follow
+    // a blank too, but has its = only at the end.
     if (blank_first && value.find('=') != std::string::npos && !value.ends_with('=')) value.clear();
   }
   if (value.empty()) return fail("its value is empty");

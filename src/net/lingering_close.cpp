@@ -6,7 +6,7 @@ namespace pgbraid::net {
 namespace {
 
 constexpr auto kLingerTime = std::chrono::seconds(3);
-// Past this many on one loop, descriptors matter more than a peer that has not read its words.
+// Past this many on one loop, saving descriptors matters more than a peer's unread output.
 constexpr std::size_t kMostLingering = 512;
 
 }  // namespace

@@ -101,7 +101,7 @@ class LogSink final : public spdlog::sinks::sink {
   std::atomic<std::uint64_t> failed{0};
 
  private:
-  // Waking this thread costs more than writing a line, so under a steady stream they gather.
+  // Waking this thread costs more than writing a line, so it sleeps while lines come steadily.
   void let_lines_accumulate(std::chrono::system_clock::time_point now) {
     if (now - counted_since_ >= std::chrono::seconds(1)) {
       streaming_ = handled - counted_from_ > kLinesInAStream &&
@@ -135,7 +135,8 @@ class LogSink final : public spdlog::sinks::sink {
   bool streaming_ = false;
 };
 
-// Never destroyed: joining a thread that is stuck on a full pipe would hang the exit.
+// The logger, its queue and its thread. It is never destroyed, because joining a thread that is
+// stuck on a full pipe would hang the exit.
 struct AsyncLog {
   std::shared_ptr<LogSink> sink = std::make_shared<LogSink>();
   std::shared_ptr<spdlog::details::thread_pool> queue =

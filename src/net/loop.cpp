@@ -58,7 +58,7 @@ Loop::~Loop() {
   }
   core_->posted.clear();
   turn_hook_ = nullptr;
-  // What a task owns may defer more as it is destroyed.
+  // Destroying a task's captures may defer further tasks.
   while (!deferred_.empty()) std::exchange(deferred_, {}).clear();
   core_->lingering.clear();
   uv_close(reinterpret_cast<uv_handle_t*>(&core_->before_poll), nullptr);
@@ -115,7 +115,7 @@ bool Loop::serve_streams() {
       called |= stream->serve();
     }
   }
-  // Streams that joined meanwhile move up for the next round.
+  // Streams that became dirty during this round move to the front of the list for the next.
   std::uint32_t kept = 0;
   for (std::size_t slot = count; slot < dirty_.size(); ++slot) {
     if (Stream* stream = dirty_[slot]) {

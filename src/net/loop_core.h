@@ -17,7 +17,7 @@ struct Loop::Core {
   // Swapped with the live lists while those are worked through, so that neither reallocates.
   std::vector<Task> posted;
   std::vector<Task> deferred;
-  // Streams that are saying their last words.
+  // The streams that were given to close_after_flush() and have not closed yet.
   absl::flat_hash_map<const Operation*, Pending> lingering;
 };
 

@@ -15,7 +15,8 @@ namespace {
 
 // From this size on, a copy costs more than a write of its own.
 constexpr std::size_t kDirectSendSize = std::size_t{32} << 10;
-// More than a socket's receive buffer holds. It stops a peer that refuses input but keeps sending.
+// This is more than a socket's receive buffer holds. It bounds the reading from a peer that refuses
+// our output but keeps sending.
 constexpr std::size_t kMostReadAfterHangup = std::size_t{64} << 20;
 
 Transfer transfer_of(ssize_t result) {
@@ -73,7 +74,7 @@ void Stream::schedule(Due due) {
   mark_dirty();
 }
 
-// Whether `due` was owed; it no longer is.
+// Clears a scheduled event, and returns whether it was set.
 bool Stream::take_due(Due due) { return (std::exchange(due_, due_ & ~due) & due) != 0; }
 
 void Stream::update_watch() {
@@ -137,7 +138,7 @@ bool Stream::tell_handler() {
   }
   in_.shrink();
   resume_input();
-  // A new handler that is still owed its input hears of the end after that.
+  // A handler that was set just now must see the buffered input before it is told of the end.
   if (listening() && state_ == State::kEnded && (due_ & kInputDue) == 0) {
     state_ = State::kReported;
     handler_->on_closed(close_reason());
@@ -279,7 +280,7 @@ void Stream::begin_handshake(std::shared_ptr<const TlsContext> context, TlsDone 
   due_ = 0;
 }
 
-// Anyone on the path could have written bytes that came before the handshake.
+// Plain-text bytes that precede the handshake could come from an attacker on the network.
 void Stream::reject_early_input() {
   if (!in_.empty()) tls_->fail_with("received unencrypted data before the TLS handshake");
   in_.clear();

@@ -7,7 +7,7 @@
 namespace pgbraid::net {
 namespace {
 
-// Never 0: libuv would rerun a timer that re-arms itself so without ever polling.
+// The result is at least 1, as libuv would rerun a timer that re-arms itself at 0 and never poll.
 std::uint64_t whole_milliseconds(Duration span) {
   return std::max<std::int64_t>(std::chrono::ceil<std::chrono::milliseconds>(span).count(), 1);
 }

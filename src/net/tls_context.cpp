@@ -105,7 +105,7 @@ Result<> use_identity(SSL_CTX* context, const TlsOptions& options) {
 
 Result<> use_trust(SSL_CTX* context, const TlsOptions& options) {
   const bool accepting = options.role == TlsRole::kAccept;
-  // Images and charts name a CA file whatever the mode, and often it does not exist.
+  // Generated configurations name a CA file whatever the mode, and often it does not exist.
   if (!accepting && options.verify == TlsVerify::kNone) return {};
   if (!options.ca_file.empty()) {
     if (SSL_CTX_load_verify_file(context, options.ca_file.c_str()) != 1) {

@@ -94,7 +94,7 @@ TlsSession::Step TlsSession::handshake() {
     failure_ = handshake_failure(kind, error);
     return Step::kFailed;
   }
-  // With nothing said before the handshake, only ALPN shows that it was meant for us.
+  // With no SSLRequest before it, only ALPN shows that the handshake was meant for PostgreSQL.
   if (direct_ && info().alpn.empty()) {
     failure_ = fmt::format("direct TLS needs ALPN \"{}\"", context_->options().alpn);
     return Step::kFailed;

@@ -8,7 +8,8 @@
 
 namespace pgbraid::net {
 
-// The outcome of a read or a write. Fewer bytes than asked for, without `ended`, means "later".
+// The outcome of a read or a write. A short count without `ended` means that the socket would
+// block.
 struct Transfer {
   std::size_t bytes = 0;
   bool ended = false;

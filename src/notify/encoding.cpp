@@ -10,7 +10,7 @@
 namespace pgbraid::notify {
 namespace {
 
-// The names that iconv spells, or means, otherwise.
+// Translates PostgreSQL's name for an encoding into iconv's.
 std::string iconv_name(std::string_view name) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kOthers{
       {{"SJIS", "CP932"},

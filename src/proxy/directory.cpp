@@ -27,7 +27,8 @@ Cache::Answer read_shard(const session::Answers& answers, const routing::ShardMa
   return index;
 }
 
-// Goes round the users of this worker's clients of a database. Any of them may have been dropped.
+// Returns the next in turn of the users that this worker's clients have in the database. Any one of
+// them may have been dropped on the server.
 std::string user_after(const Worker& worker, const std::string& database, const std::string& user) {
   std::set<std::string> users;
   for (const auto& [key, account] : worker.accounts()) {

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After a write, a tenant's reads stay on the primary for one or two of the shorter period.
+// After a write, a tenant's reads stay on the primary for one or two of kReplicaPeriod.
 constexpr Duration kReplicaPeriod = 50ms;
 constexpr Duration kRolePeriod = 250ms;
 // These bound the transaction ids that a flapping standby costs, and the errors in a server's log.

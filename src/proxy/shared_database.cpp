@@ -6,7 +6,7 @@ namespace pgbraid::proxy {
 namespace {
 
 pool::TenantRule queue_rule(const config::TenantRule& rule) {
-  // To the pool, zero means that its own timeout holds; to the file, that there is none.
+  // In the file zero means no timeout, but to the pool it means that the pool's own timeout holds.
   const bool unlimited = rule.query_wait_timeout == Duration::zero();
   constexpr Duration kAYear = std::chrono::hours(24 * 365);
   return {static_cast<double>(rule.weight), rule.max_connections, rule.max_rate, rule.max_queue,

@@ -6,7 +6,7 @@
 namespace pgbraid::proxy {
 namespace {
 
-// Clients often stop listening only to start again.
+// The connection stays open this long with no subscriber, as clients often listen again.
 constexpr Duration kListenerLingers = std::chrono::seconds(1);
 // Each handover costs the server a login.
 constexpr Duration kHandoverSpacing = std::chrono::milliseconds(250);
@@ -96,7 +96,7 @@ void SharedListener::post_gathered() {
   }
 }
 
-// A refused login has missed nothing, so another subscriber's role may be tried.
+// No notification is missed while a login is refused, so another subscriber's role may be tried.
 void SharedListener::on_lost(const SideConnection::Failure& failure) {
   if (failure.kind != SideConnection::Failure::Kind::kRefused) return drop(failure.error);
   refused_roles_.insert(pool_->user);

@@ -60,7 +60,8 @@ const std::shared_ptr<LocalPool>* Target::replica(Time last_write, const Digest*
     best = &pools_[host];
     least = load;
   }
-  // When the replicas are full, reports wait for them, and short reads use a primary that has room.
+  // When the replicas are full, long reads wait for them, and short ones use a primary that has
+  // room.
   const auto* other = primary();
   if (best == nullptr || other == nullptr || (*best)->lane().has_idle()) return best;
   const auto runs_long = [&](const auto& pool) {

@@ -12,6 +12,7 @@ constexpr std::uint64_t kPartitionSeed = 0x7A5B22367996DCFD;
 constexpr std::uint64_t kCombineOffset = 0x49A0F4DD15E5A8E3;
 constexpr std::size_t kBlockSize = 12;
 
+// The state of one lookup3 hash.
 class Lookup3 {
  public:
   explicit Lookup3(std::size_t size) {

@@ -30,14 +30,14 @@ bool same_scheme(const config::Database& a, const config::Database& b) {
   return a.shard_bounds == b.shard_bounds && scheme_shards(a) == scheme_shards(b);
 }
 
-// Equal for two maps only if the tenant is sure to stay where it is.
+// The result is equal for two maps only if the tenant is sure to stay on its shard.
 std::pair<Route::Kind, std::string> placement_of(const ShardMap& map, std::string_view tenant) {
   const Route route = map.route(tenant);
   if (route.kind == Route::Kind::kShard) return {route.kind, map.shards()[route.shard].name};
   return {route.kind, std::string(route.directory_key.text())};
 }
 
-// Under one scheme, only a tenant that has or had a line can move.
+// While the scheme stays the same, only a tenant that has or had a line in [tenants] can move.
 std::vector<std::string> moved_by_their_lines(const config::SnapshotPtr& before,
                                               const config::SnapshotPtr& after,
                                               const std::string& name) {

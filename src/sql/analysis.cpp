@@ -31,8 +31,8 @@ void collect_dynamic_sql(const Block& code, Dialect dialect, std::vector<Block>&
   }
 }
 
-// Code may or may not reach an assignment, and its parameters are not the client's: only literal
-// names are kept.
+// A function need not execute an assignment, and its parameters are not the client's. So only the
+// literal names of the settings are kept, and no values.
 void adopt_assignments(Command from, Command& into) {
   for (Assignment& assignment : from.assignments) {
     if (assignment.name.kind != Operand::Kind::kLiteral) assignment.name = {};

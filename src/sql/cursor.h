@@ -10,11 +10,11 @@
 namespace pgbraid::sql {
 
 // Walks the tokens of a text one statement at a time: token() is kEnd at the end of each, until
-// next_statement(). A copy is a bookmark.
+// next_statement(). Copy the cursor to look ahead.
 class Cursor {
  public:
-  // Code is a function's body or a string in one. Its statements also start after BEGIN, THEN, ELSE
-  // and LOOP, and it may be a mere fragment.
+  // kCode is for a function's body, or a string inside one. There, statements also start after
+  // BEGIN, THEN, ELSE and LOOP, and the text may be only a fragment.
   enum class Mode : std::uint8_t { kText, kCode };
 
   Cursor(std::string_view text, Dialect dialect, Mode mode)
@@ -88,7 +88,7 @@ class Cursor {
     return wanted;
   }
 
-  // Takes all the blank-separated keywords, or none.
+  // Consumes the blank-separated keywords if they all match, and otherwise consumes nothing.
   bool take(std::string_view phrase) {
     if (!token_.is(phrase.substr(0, phrase.find(' ')))) return false;
     Cursor ahead = *this;
@@ -98,7 +98,7 @@ class Cursor {
     return all;
   }
 
-  // Empty, with nothing taken, unless token() is a name.
+  // Consumes a name and returns it. If token() is no name, it stays and the result is empty.
   std::string take_name() {
     if (!token_.is_name()) return {};
     advance();

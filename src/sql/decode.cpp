@@ -21,7 +21,7 @@ void append_byte(Decoded& out, std::uint32_t byte) {
   if (byte != 0) out.text += static_cast<char>(byte);
 }
 
-// Beyond ASCII, UTF-8 is the best guess.
+// The server's encoding is not known here, so a non-ASCII code point is written as UTF-8.
 void append_code_point(Decoded& out, std::uint32_t code) {
   unsigned trailing = 0;
   for (const std::uint32_t limit : {0x80U, 0x800U, 0x10000U}) trailing += code >= limit ? 1 : 0;

@@ -81,7 +81,7 @@ inline bool Lexer::skip_blanks() {
   return true;
 }
 
-// A string goes on, in the same form, at a quote that follows it on a later line.
+// A string constant continues, with the same prefix, at a quote that follows it on a later line.
 bool Lexer::skip_continuation() {
   const char* const start = at_;
   bool newline = false;
@@ -258,7 +258,7 @@ Dialect::Encoding encoding_named(std::string_view client_encoding) {
   for (Token token = lexer.next(); token.kind != Kind::kEnd; token = lexer.next()) {
     *out++ = static_cast<char>(token.kind);
     if (token.kind == Kind::kString || token.kind == Kind::kNumber) {
-      // Left out.
+      // A literal's text is no part of the shape.
     } else if (token.text.size() > kLongToken) {
       earlier = chain(chain(earlier, {buffer.data(), out}), token.text);
       out = buffer.data();

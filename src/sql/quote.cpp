@@ -41,7 +41,7 @@ std::optional<std::string> take_list_item(std::string_view& list) {
 
 std::string quote_literal(std::string_view text) {
   text = until_zero(text);
-  // 81 starts the character that SHIFT_JIS_2004 converts to a backslash.
+  // The byte 0x81 starts the character that SHIFT_JIS_2004 converts to a backslash.
   if (text.find_first_of("\\\x81") == std::string_view::npos) return enclose(text, '\'');
   // Only in dollar quotes does a backslash mean the same in every dialect.
   std::size_t longest = 0;

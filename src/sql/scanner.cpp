@@ -69,7 +69,7 @@ void Scanner::close() {
     if (const OpenCall& call = calls_.back(); call.function != Function::kSetConfig) {
       SequenceRead& read = reading_.analysis.sequence_reads[call.index];
       read.argument = cursor_.since(call.argument);
-      // With other arguments it is a user's function or a mistake, and keeps its empty range.
+      // With other arguments the call is to a user's function, or a mistake, and is not rewritten.
       if (call.function == (read.argument.empty() ? Function::kLastval : Function::kCurrval))
         read.end = cursor_.offset() + 1;
       in_sequence_read_ = false;
@@ -300,7 +300,7 @@ void Scanner::on_argument() {
     assignment.value = text_argument(cursor_);
   } else {
     assignment.local = is_true_argument(cursor_);
-    // What is not certainly local may still turn out to be.
+    // An is_local argument that is no literal may still turn out to be true.
     if (!cursor_.token().is("false")) reading_.analysis.effects |= effect::kLocalSettings;
     assignment.may_be_local = !assignment.local && !is_false_argument(cursor_);
   }

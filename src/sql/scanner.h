@@ -13,7 +13,7 @@ namespace pgbraid::sql {
 // grammar as tells a relation or a function from an alias or a keyword.
 class Scanner {
  public:
-  // kStored: the tokens may be kept for later, or be no query at all, as in DDL and code.
+  // kStored is for DDL and function bodies, whose tokens may run later or be no query at all.
   enum class Context : std::uint8_t { kQuery, kStored };
 
   Scanner(Cursor& cursor, Reading& reading, Command& command, Context context)
@@ -31,7 +31,7 @@ class Scanner {
 
  private:
   enum class Clause : std::uint8_t { kStart, kWith, kColumns, kFrom, kJoinCondition, kOther };
-  // What the next name is.
+  // The role that the grammar gives the next name.
   enum class Expect : std::uint8_t { kAnything, kRelation, kWithQuery, kWritten, kInserted };
 
   // One level of parentheses or brackets.

@@ -24,7 +24,7 @@ Operand take_decoded(Cursor& cursor) {
   return decoded.exact ? literal(std::move(decoded.text)) : Operand{};
 }
 
-// The server prints a 32-bit integer afresh, and keeps any other number as it was written.
+// The server normalises a 32-bit integer, and keeps any other number as it was written.
 Operand take_number(Cursor& cursor) {
   const bool negative = cursor.take('-');
   if (!negative) cursor.take('+');
@@ -83,7 +83,7 @@ Operand take_setting_name(Cursor& cursor) {
   return setting_named(std::move(name));
 }
 
-// name = value. Tried first, since `local.x` and `role` are names too.
+// Reads `name = value`. This form is tried first, since `local.x` and `role` are names too.
 std::optional<Assignment> take_generic_set(Cursor& cursor) {
   Cursor ahead = cursor;
   Assignment assignment{take_setting_name(ahead)};
@@ -141,7 +141,7 @@ Assignment take_special_set(Cursor& cursor) {
     assignment.value = default_value();
     return assignment;
   }
-  // These forms take less than the general one does; what they would refuse has no value.
+  // These forms accept fewer kinds of value than `name = value`. One that they refuse is unknown.
   const bool string = cursor.token().kind == Token::Kind::kString;
   const bool allowed = phrase->words == "schema"
                            ? string

@@ -5,8 +5,8 @@
 
 namespace pgbraid::sql {
 
-// Each starts just past its keyword, and fills in the verb and the assignments. The result is any
-// effect beyond those of the assignments.
+// These readers start just past SET or RESET, and fill in the verb and the assignments. They return
+// any effect beyond those of the assignments.
 Effects read_set(Cursor& cursor, Command& command);
 Effects read_reset(Cursor& cursor, Command& command);
 

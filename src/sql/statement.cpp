@@ -9,7 +9,8 @@
 namespace pgbraid::sql {
 namespace {
 
-// Each handler starts just past the statement's first word, and need not reach its end.
+// Analyses one statement, with a handler for each first keyword. A handler starts just past that
+// word, and need not reach the statement's end.
 class StatementReader {
  public:
   StatementReader(Cursor& cursor, Reading& reading, std::vector<Block>& blocks)
@@ -253,7 +254,7 @@ class StatementReader {
     cursor_.skip_group();
     if (!cursor_.take("from")) return;
     names.mention(table, use::kWrite | use::kInsert);
-    // The grammar lets either word stand for the client.
+    // The grammar takes both STDIN and STDOUT to mean the client, in either direction.
     if (cursor_.at_any("stdin stdout")) command_.verb = Verb::kCopyIn;
     while (!cursor_.at_end() && !(cursor_.depth() == 0 && cursor_.token().is("where"))) {
       cursor_.advance();
@@ -273,7 +274,7 @@ class StatementReader {
 
   void lock() { relations(0); }
 
-  // CASCADE goes further than any foreign key's action does.
+  // TRUNCATE counts as opaque, since CASCADE reaches tables that no foreign key's action would.
   void truncate() {
     relations(use::kWrite);
     reading_.references.opaque = true;

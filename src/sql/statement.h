@@ -8,7 +8,7 @@
 
 namespace pgbraid::sql {
 
-// Code that is still to be read.
+// The body of a DO or a function, or a string that it may execute, queued for analysis.
 struct Block {
   std::string text;
   Language language = Language::kSql;

@@ -14,8 +14,8 @@ class Loop;
 
 namespace pgbraid::admin {
 
-// Everything an operator looks at: the console, the period's statistics and, when metrics_port is
-// set, the HTTP server. It lives on the main thread's loop, so a long answer stalls no worker.
+// Owns the operator's interfaces: the console, the periodic statistics and, when metrics_port is
+// set, the HTTP server. It runs on the main thread's loop, so a long answer stalls no worker.
 //
 // Create, call and destroy it on that loop's thread; only adopt() and cancel() are for any thread.
 // Destroy it after the workers have stopped, and before `control` and the loop.

@@ -14,7 +14,7 @@ namespace pgbraid::admin {
 // One statement of the console's language.
 struct ConsoleCommand {
   enum class Kind : std::uint8_t {
-    // These need only the connection.
+    // ConsoleProtocol answers these by itself.
     kEmpty,
     kHelp,
     kShowParameter,  // `name` and its fixed `value`.
@@ -22,7 +22,7 @@ struct ConsoleCommand {
     kBegin,
     kEnd,
     kDeallocate,  // `name`, or all statements if it is empty.
-    // These need the pooler.
+    // Console carries these out.
     kReport,
     kOperate,  // `operation` on `name`.
     kReload,

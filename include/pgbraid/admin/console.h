@@ -13,8 +13,8 @@
 
 namespace pgbraid::admin {
 
-// The connections to the database "pgbouncer": it moves their bytes and carries out their
-// commands. Only for its loop's thread.
+// Owns the connections to the database "pgbouncer", and carries out their commands. It may be used
+// only on its loop's thread.
 class Console {
  public:
   Console(net::Loop& loop, proxy::Control& control, StatsCollector& collector,

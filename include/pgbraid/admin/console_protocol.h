@@ -32,7 +32,7 @@ class ConsoleProtocol {
     kNeedMore,
     kHandled,
     kRun,    // Carry out command(), and call finish() before the next step().
-    kLeave,  // The client said goodbye.
+    kLeave,  // The client sent Terminate.
     kClose,  // A protocol error: write what is in `out`, then close.
   };
   using Reply = Result<Table, wire::Error>;
@@ -75,7 +75,8 @@ class ConsoleProtocol {
 
   proxy::Rights rights_;
   Mode mode_ = Mode::kExtended;
-  // Only reported, for drivers that open one: commands take effect at once, and errors abort none.
+  // This only sets the status in ReadyForQuery, for drivers that open a transaction. Commands take
+  // effect at once, and an error aborts nothing.
   bool in_transaction_ = false;
   absl::flat_hash_map<std::string, ConsoleCommand> statements_;
   absl::flat_hash_map<std::string, Portal> portals_;

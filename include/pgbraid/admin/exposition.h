@@ -15,8 +15,8 @@ namespace pgbraid::admin {
 
 using LabelValues = std::vector<std::string>;
 
-// Which series each row of a list belongs to. Rows with equal labels share one. Past the limit,
-// the lightest series are folded into a last one, whose labels all read "(other)".
+// Assigns each row of a list to a series. Rows with equal labels share one. Past the limit, the
+// series with the least load are merged into a last one, whose labels all read "(other)".
 struct Grouping {
   struct Member {
     LabelValues labels;
@@ -32,8 +32,8 @@ struct Grouping {
   bool folded = false;
 };
 
-// What one scrape remembers of a folded counter for the next. The rows behind "(other)" change, so
-// their plain sum could fall or jump; it advances by the growth that no named series accounts for.
+// The state of a counter's "(other)" series between scrapes. The rows in it change, so their plain
+// sum could fall or jump. It advances instead by the growth that no named series accounts for.
 struct Remainder {
   std::vector<double> total;
   std::vector<double> other;
@@ -47,9 +47,10 @@ enum class MetricKind : std::uint8_t {
   kCounter,  //
 };
 
+// Builds the text of one scrape, metric by metric.
 class Exposition {
  public:
-  // Updates `remainders`.
+  // Adding a counter updates its entry in `remainders`.
   explicit Exposition(Remainders& remainders)
       : remainders_(remainders), before_(std::move(remainders)) {
     remainders_.clear();

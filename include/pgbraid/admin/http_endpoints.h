@@ -11,7 +11,7 @@
 
 namespace pgbraid::admin {
 
-// The pages on the metrics port. Any number of threads may call get().
+// Renders the pages on the metrics port. Any number of threads may call get().
 class HttpEndpoints {
  public:
   // Blocks until it has a snapshot; gives nothing if the proxy does not answer in time.

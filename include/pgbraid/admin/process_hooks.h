@@ -10,9 +10,9 @@ namespace pgbraid::admin {
 
 enum class Shutdown : std::uint8_t { kNow, kWaitForServers, kWaitForClients };
 
-// What the console asks of the process. All are called on the console's loop.
+// The actions that the console needs from the process. All are called on the console's loop.
 struct ProcessHooks {
-  // All or nothing. The console passes a failure's text on as a hint.
+  // A reload applies fully or not at all. The console passes a failure's text on as a hint.
   std::function<Result<>()> reload;
   // Gives a notice for the operator, or an empty text.
   std::function<Result<std::string>(const std::string& name, const std::string& value)> set;

@@ -11,13 +11,13 @@
 
 namespace pgbraid::admin {
 
-// All that a SHOW command may look at.
+// The data from which SHOW commands are rendered.
 struct ReportInput {
   stats::Snapshot snapshot;
   std::vector<config::SettingRow> settings;  // With ConsoleReport::reads_settings.
 };
 
-// One SHOW command. Its columns do not depend on the sources.
+// One SHOW command. Its columns do not depend on the data.
 struct ConsoleReport {
   std::string_view name;
   void (*fill)(Table& table, const ReportInput& input);

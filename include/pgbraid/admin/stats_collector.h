@@ -10,8 +10,8 @@
 
 namespace pgbraid::admin {
 
-// The one source of snapshots: it completes the proxy's with the console's rows and the averages,
-// and puts the rows in order. Only for its loop's thread.
+// Produces the statistics for the console, HTTP and the log. It adds the console's rows and the
+// averages to the proxy's snapshot, and sorts the rows. It may be used only on its loop's thread.
 class StatsCollector {
  public:
   using AddRows = std::function<void(stats::Snapshot&, stats::Detail)>;

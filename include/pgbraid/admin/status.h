@@ -8,10 +8,10 @@ namespace pgbraid::admin {
 
 inline constexpr stats::Detail kStatusDetail = {.servers = true, .tenants = true};
 
-// A sentence on why clients are waiting, for the pool where most of them are.
+// Returns a sentence on why clients are waiting, for the pool where most of them are.
 [[nodiscard]] std::string diagnose(const stats::Snapshot& snapshot);
 
-// The body of /status.json. Each list is cut to its most telling rows.
+// Returns the body of /status.json. Each list is cut to its highest-ranking rows.
 [[nodiscard]] std::string status_json(const stats::Snapshot& snapshot);
 
 }  // namespace pgbraid::admin

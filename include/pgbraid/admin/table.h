@@ -27,7 +27,7 @@ struct Column {
 // As in Bind: none for all text, one for all columns, or one for each. True is binary.
 using Formats = std::vector<bool>;
 
-// A result of the console.
+// The result set of a console command.
 class Table {
  public:
   // Adds a row for each item. `describe` gives an item's cells, each with its column's name, so a

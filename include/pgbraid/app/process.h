@@ -11,7 +11,7 @@
 // What the pooler asks of the operating system as a process.
 namespace pgbraid::app {
 
-// Takes the user's id and groups for good.
+// Changes to that user's id and groups, irreversibly.
 [[nodiscard]] Result<> become_user(const std::string& name);
 
 // Raises the limit on open descriptors as far as it will go.
@@ -26,7 +26,7 @@ class Daemon {
  public:
   // Returns in the new process only. No thread may have been started.
   [[nodiscard]] static Result<Daemon> fork();
-  // Lets go of the terminal.
+  // Detaches from the terminal, and tells the original process that the start has succeeded.
   void ready() const;
 
  private:

@@ -6,7 +6,7 @@
 #include "pgbraid/base/clock.h"
 #include "pgbraid/base/result.h"
 
-// Passwords that someone else checks. Both checks block, and refuse an empty password.
+// Password checks by PAM and LDAP. Both block, and refuse an empty password.
 namespace pgbraid::auth {
 
 struct Denial {

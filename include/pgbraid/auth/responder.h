@@ -37,7 +37,7 @@ class Responder {
   [[nodiscard]] const Derivation& derivation() const { return derivation_; }
 
  private:
-  // Named for what is awaited.
+  // Each state is named for the message or result that is awaited.
   enum class State : std::uint8_t { kRequest, kScramChallenge, kKeys, kScramFinal, kOk, kOver };
 
   Result<Step> answer(AuthRequest request, std::string_view data, Buffer& out);

@@ -16,6 +16,7 @@ inline constexpr std::string_view kScramPlus = "SCRAM-SHA-256-PLUS";
 
 [[nodiscard]] std::string make_nonce();
 
+// The server's side of a SCRAM exchange, which the pooler plays towards its clients.
 class ScramServer {
  public:
   struct Proven {
@@ -43,6 +44,7 @@ class ScramServer {
   std::string proof_;
 };
 
+// The client's side of a SCRAM exchange, which the pooler plays towards PostgreSQL.
 class ScramClient {
  public:
   struct Challenge {

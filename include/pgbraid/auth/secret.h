@@ -13,7 +13,7 @@ enum class SecretKind : std::uint8_t { kNone, kPlain, kMd5, kScram };
 
 [[nodiscard]] SecretKind kind_of(std::string_view secret);
 
-// What checks a SCRAM proof. Salt and keys are raw bytes.
+// A stored SCRAM secret, which can check a proof but not make one. Salt and keys are raw bytes.
 struct ScramVerifier {
   int iterations = 0;
   std::string salt;
@@ -23,7 +23,7 @@ struct ScramVerifier {
   bool operator==(const ScramVerifier&) const = default;
 };
 
-// What makes a SCRAM proof, for a server that holds this very verifier.
+// The keys that make a SCRAM proof, for a server that holds this very verifier.
 struct ScramKeys {
   ScramVerifier verifier;
   std::string client_key;
@@ -38,13 +38,13 @@ struct ScramKeys {
 // the answer to a challenge from the secret's digits and a salt. Empty where MD5 is forbidden.
 [[nodiscard]] std::string md5_of(std::string_view first, std::string_view second);
 
-// All that we can answer a server with. Any part may be missing.
+// What the pooler has for logging in to a server. Any part may be missing.
 struct Credentials {
   std::string password;            // Answers every method.
   std::string md5;                 // Answers MD5, for the user it was made for.
   std::optional<ScramKeys> scram;  // Learnt from a client's proof.
 
-  // A SCRAM secret alone answers nothing.
+  // A SCRAM secret gives empty credentials, as it cannot make a proof.
   [[nodiscard]] static Credentials from_secret(std::string_view secret);
   [[nodiscard]] bool empty() const { return password.empty() && md5.empty() && !scram; }
   bool operator==(const Credentials&) const = default;

@@ -8,10 +8,10 @@
 
 namespace pgbraid {
 
-// A queue of bytes whose storage is lent by the current thread.
+// A queue of bytes whose storage comes from the current thread's free lists.
 //
-// Invariant: a buffer emptied by consume() or clear() holds no storage, so an idle connection
-// costs none. Returned storage is reused, so the steady state allocates nothing.
+// Invariant: a buffer emptied by consume() or clear() holds no storage, so an idle connection costs
+// none. Returned storage is reused, so the steady state allocates nothing.
 class Buffer {
  public:
   Buffer() = default;

@@ -6,8 +6,8 @@
 
 namespace pgbraid {
 
-// 128 bits under a secret drawn at start-up, so equal digests stand for equal input.
-// A digest means nothing outside this process.
+// A 128-bit hash, keyed with a secret that is drawn at start-up. Equal digests are taken to mean
+// equal input. A digest means nothing outside this process.
 struct Digest {
   std::uint64_t low = 0;
   std::uint64_t high = 0;

@@ -13,19 +13,22 @@
 
 namespace pgbraid::catalog {
 
-// Classifies texts for one database on one thread, and remembers the recent answers.
+// Decides what a SQL text can do to a session, and caches recent verdicts. Each worker has one for
+// each database.
 class Classifier {
  public:
   Classifier() = default;
   explicit Classifier(Duration generation) : generation_(generation) {}
-  // Without a picture that is `current`, whatever depends on the catalog is Class::kUnknown; an old
-  // picture still supplies effects and settings. Allocates nothing when the answer is remembered.
+  // Unless there is a snapshot and it is `current`, a text that depends on the catalog is
+  // Class::kUnknown. An old snapshot still supplies the effects and settings. A cache hit allocates
+  // nothing.
   [[nodiscard]] std::shared_ptr<const Verdict> classify(std::string_view text, sql::Dialect dialect,
                                                         const Picture* picture,
                                                         bool current = true);
 
  private:
-  // By shape. A null entry says that the shape is literal-bound: its texts have their own entries.
+  // Verdicts are keyed by the text's shape. A null entry means that the verdict depends on the
+  // literals, so each text of that shape has an entry of its own.
   using Verdicts = absl::flat_hash_map<Digest, std::shared_ptr<const Verdict>>;
 
   const std::shared_ptr<const Verdict>* recall(Digest key);

@@ -17,14 +17,15 @@ using Row = std::vector<std::optional<std::string>>;
 
 class DependencyGraph;
 
-// What each name in one database can reach, as of one snapshot. Immutable, so workers share it.
+// A snapshot of one database's catalog, reduced to what using each name can do to a session. It is
+// immutable, so the workers share it.
 class Picture {
  public:
-  // Unique in this process, and never 0.
+  // The version is unique in this process, and never 0.
   [[nodiscard]] std::uint64_t version() const { return version_; }
-  // What fingerprint_query() answered in the same snapshot.
+  // The result of fingerprint_query() in the transaction that took the snapshot.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
-  // A transaction id no newer than any change that the picture lacks.
+  // Every change that the snapshot lacks has this transaction id or a later one.
   [[nodiscard]] const std::string& horizon() const { return horizon_; }
   // Whether an IMMUTABLE user function reads a setting, whose value a plan would then keep.
   [[nodiscard]] bool folds_settings() const { return folds_settings_; }
@@ -45,8 +46,9 @@ class Picture {
   std::shared_ptr<const DependencyGraph> graph_;
 };
 
-// Run queries() in order, in one REPEATABLE READ transaction with search_path=pg_catalog and
-// standard_conforming_strings=on, pass each row to add(), then call finish() once.
+// Builds a snapshot from the results of the catalog queries. Run queries() in order, in one
+// REPEATABLE READ transaction with search_path=pg_catalog and standard_conforming_strings=on, pass
+// each row to add(), then call finish() once.
 class PictureBuilder {
  public:
   PictureBuilder();

@@ -8,48 +8,48 @@
 
 namespace pgbraid::catalog {
 
-// Ordered: when in doubt, a later class is the safe one.
+// How much session state a text may leave. When in doubt, a later class is the safe one.
 enum class Class : std::uint8_t {
   kInert,     // Leaves nothing but what `effects` lists: local settings, sequence values, NOTIFY.
-  kOpaque,    // May run code that cannot be seen through.
-  kStateful,  // Shows that it may leave session state.
-  kUnknown,   // Depends on a part of the catalog that the picture does not show.
+  kOpaque,    // May run code whose effects cannot be determined.
+  kStateful,  // Visibly may leave session state.
+  kUnknown,   // Depends on a part of the catalog that the snapshot lacks.
 };
 
-// What a text can do to a session, given a picture of the catalog. Immutable.
+// What a text can do to a session, given a snapshot of the catalog. It is immutable.
 struct Verdict {
   sql::Analysis analysis;
   Digest shape;
   Class kind = Class::kUnknown;
-  // The text's own effects, and those of all it reaches.
+  // The effects of the text itself and of the functions, views and triggers that it can run.
   sql::Effects effects = 0;
-  // Whether it runs unseen code. False for a kStateful text such as a plain SET, whose effects
-  // are all listed, so that the backend needs no scrub after it.
+  // Whether it may run code whose effects are unknown. This is false for a kStateful text such as a
+  // plain SET: its effects are all listed, so the backend needs no reset after it.
   bool runs_code = true;
   // Settings that the functions, views and triggers it reaches are seen to assign, in lower case.
   std::vector<std::string> reached_settings;
-  // One of them assigns a setting whose name it computes.
+  // Whether any of them assigns a setting whose name it computes.
   bool reaches_hidden_setting = false;
-  // One inert read that cannot tell that it runs in a batch.
+  // Whether it is a single inert read that gives the same result in a shared transaction.
   bool batchable = false;
-  // Such a read whose plan may outlast its batch. The server would not mend one that rests on a
-  // role's policies, or on the body of a function.
+  // Whether a batchable read's plan may be kept after its batch. The server would not invalidate a
+  // plan that depends on a role's policies, or on the body of a function.
   bool plan_keeps = false;
-  // If so, those of its names that some relation has, quoted.
+  // With plan_keeps, the names in the text that some relation has, as quoted identifiers.
   std::vector<std::string> relations;
-  // It reaches a table with children, all of which a generic plan would hold and lock.
+  // Whether it reads a table with partitions, all of which a generic plan would lock.
   bool reads_partitions = false;
-  // Inert reads only, which a standby would accept and answer alike.
+  // Whether it has only inert reads, which a standby would answer as the primary does.
   bool standby_safe = false;
-  // It is seen to reach something that a standby would refuse, keep, or answer differently.
+  // Whether it visibly does something that a standby would refuse, retain or answer differently.
   bool primary_only = false;
-  // The last of those: a standby would give a wrong answer and no error.
+  // Whether a standby would give a wrong answer and no error.
   bool wrong_on_standby = false;
-  // Names no user's relation, sequence or function, so any shard would answer it.
+  // Whether it names no user's relation, sequence or function, so that any shard can answer it.
   bool table_free = false;
-  // kUnknown because it names a relation or function that the picture lacks.
+  // Whether it is kUnknown because it names a relation or function that the snapshot lacks.
   bool names_missing = false;
-  // kUnknown only because the picture is old, and a standby would answer it if that still holds.
+  // Whether it is kUnknown only because the snapshot is old, and was standby_safe under it.
   bool was_standby_safe = false;
 };
 

@@ -6,8 +6,8 @@ namespace pgbraid::net {
 
 using Connected = Callback<Result<std::unique_ptr<Stream>>>;
 
-// There is no timeout: drop the handle to give up. An error is the system's text alone, such as
-// "Connection refused".
+// Connects to `address`. There is no timeout: drop the handle to give up. An error is the system's
+// text alone, such as "Connection refused".
 [[nodiscard]] Pending connect(Loop& loop, const Address& address, const SocketOptions& options,
                               Connected done);
 

@@ -15,7 +15,8 @@ namespace pgbraid::net {
 
 class Stream;
 
-// The way into a loop from other threads. It may outlive the loop; tasks are then dropped.
+// The queue through which other threads post tasks to a loop. It may outlive the loop, and then
+// drops them.
 class Mailbox {
  public:
   void post(Task task);
@@ -77,7 +78,7 @@ class Loop {
 
   void run_posted();
   void finish_turn();
-  // True if a handler was called.
+  // Writes each dirty stream and calls its handler. Returns whether any handler was called.
   bool serve_streams();
 
   std::unique_ptr<Core> core_;
@@ -85,7 +86,8 @@ class Loop {
   Time now_;
   Task turn_hook_;
   std::vector<Task> deferred_;
-  // Streams with output to write or news for their handler. One that leaves nulls its slot.
+  // The streams that have output to write or an event to report. One that is detached nulls its
+  // slot.
   std::vector<Stream*> dirty_;
 };
 

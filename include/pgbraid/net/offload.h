@@ -8,7 +8,7 @@
 
 namespace pgbraid::net {
 
-// Each lane has its own threads, so one that is stuck holds up no other.
+// Each kind of work has a thread pool of its own, so one that is stuck holds up no other.
 enum class Lane : std::uint8_t {
   kCompute,    // Key derivation and other work that only needs a core.
   kBlocking,   // PAM, LDAP, files.
@@ -16,11 +16,11 @@ enum class Lane : std::uint8_t {
   kDns,
 };
 
-// Runs `work` on one of the lane's threads, with no callback.
+// Runs `work` on a thread of that pool, with no callback.
 void run_on(Lane lane, Task work);
 
-// Runs `work` on one of the lane's threads, then `done` on the loop. Dropping the handle skips
-// work that has not begun but cannot stop work that has, so `work` must own all that it touches.
+// Runs `work` on a thread of that pool, then `done` on the loop. Dropping the handle skips work
+// that has not begun but cannot stop work that has, so `work` must own all that it touches.
 [[nodiscard]] Pending offload_task(Loop& loop, Lane lane, Task work, Task done);
 
 // The same, passing what `work` returns to `done`.

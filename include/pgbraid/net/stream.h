@@ -15,11 +15,11 @@ namespace pgbraid::net {
 class SilenceWatch;
 class TlsSession;
 
-// Callbacks come only from the loop, never from inside a call to the stream. Each may destroy the
-// stream, detach it or give it another handler.
+// Receives a stream's events. Calls come only from the loop, never from inside a call to the
+// stream. Each may destroy the stream, detach it or give it another handler.
 class StreamHandler {
  public:
-  // in() has grown. Consume what you can; the rest stays for the next call.
+  // More input is in in(). What the handler does not consume stays for the next call.
   virtual void on_input() = 0;
   // All output is written, after it had blocked or had reached Stream::kDrainMark.
   virtual void on_drained() {}
@@ -36,7 +36,7 @@ class StreamHandler {
 class Stream {
  public:
   static constexpr std::size_t kReadSize = std::size_t{256} << 10;
-  // Whoever stops producing at this much pending_output() or more is sure to get on_drained().
+  // A producer that stops at this much pending_output() or more is sure to get on_drained().
   static constexpr std::size_t kDrainMark = std::size_t{16} << 10;
 
   using TlsDone = Callback<Result<>>;
@@ -112,7 +112,7 @@ class Stream {
     kEnded,     // All input is read; the handler has yet to be told.
     kReported,  // Nothing more will happen.
   };
-  // What the stream owes its handler or itself at the end of the turn.
+  // The work that is scheduled for the end of the turn, as bits.
   enum Due : std::uint8_t { kInputDue = 1, kDrainDue = 2, kTlsReadDue = 4 };
   static constexpr std::uint32_t kNoSlot = UINT32_MAX;
 
@@ -153,7 +153,7 @@ class Stream {
   Buffer in_;
   Buffer out_;
   std::size_t input_limit_ = kReadSize;
-  bool* gone_ = nullptr;  // During a callback: set if the stream leaves this thread's hands.
+  bool* gone_ = nullptr;          // During a callback, points to a flag that detach() sets.
   std::uint32_t slot_ = kNoSlot;  // Its place in the loop's dirty list.
   int error_ = 0;
   State state_ = State::kOpen;
@@ -163,9 +163,9 @@ class Stream {
   bool output_blocked_ = false;
 };
 
-// Sends a stream's last words and closes it, within a few seconds whatever the peer does. Input
-// is read and dropped meanwhile, as closing on unread input would reset the connection and could
-// cost the peer those words. The stream must be attached.
+// Sends a stream's pending output and closes it, within a few seconds whatever the peer does. Input
+// is read and dropped meanwhile: closing with unread input would reset the connection, and the peer
+// could lose that output. The stream must be attached.
 void close_after_flush(std::unique_ptr<Stream> stream);
 
 }  // namespace pgbraid::net

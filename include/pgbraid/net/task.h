@@ -11,6 +11,7 @@ template <typename... Args>
 using Callback = absl::AnyInvocable<void(Args...)>;
 using Task = Callback<>;
 
+// The base of an asynchronous operation. Destroying one cancels it.
 class Operation {
  public:
   Operation() = default;

@@ -6,7 +6,7 @@
 
 namespace pgbraid::notify {
 
-// `text` in another encoding, both named as PostgreSQL names them. Nothing if it has no such form.
+// Converts between two encodings, named as PostgreSQL names them. Returns nothing if it cannot.
 [[nodiscard]] std::optional<std::string> convert(std::string_view text, std::string_view from,
                                                  std::string_view to);
 

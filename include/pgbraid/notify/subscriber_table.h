@@ -16,7 +16,7 @@
 
 namespace pgbraid::notify {
 
-// As the server sent it, in the server's encoding.
+// A notification as the server sent it, in the server's encoding.
 struct Notification {
   std::int32_t pid = 0;
   std::string channel;
@@ -29,19 +29,19 @@ using Channels = std::set<std::string, std::less<>>;
 [[nodiscard]] std::optional<Notification> read_notification(std::string_view body);
 void write_notification(Buffer& out, const Notification& notification);
 
-// Someone who listens, and what it is owed.
+// A receiver of notifications, with the queue of those that it has yet to pass on.
 class Subscriber {
  public:
   [[nodiscard]] std::size_t queued_bytes() const { return queued_bytes_; }
-  // In the order they were sent, without those of channels outside `channels`.
+  // Empties the queue, and returns the notifications on `channels` in the order they were sent.
   [[nodiscard]] std::vector<NotificationRef> take_queued(const Channels& channels);
-  // Forgets what is owed on channels outside `channels`.
+  // Drops the queued notifications that are not on `channels`.
   void keep_queued(const Channels& channels);
   void enqueue(NotificationRef notification);
 
   // It must call enqueue() if it wants the notification, and may not change any subscription.
   virtual void on_notification(const NotificationRef& notification) = 0;
-  // The connection that listened for it is gone, so it may have missed something.
+  // The shared listener's connection is gone, so notifications may have been missed.
   virtual void on_listener_lost(const wire::Error& why) = 0;
 
  protected:
@@ -55,18 +55,18 @@ class Subscriber {
   std::size_t queued_bytes_ = 0;
 };
 
-// The channels that one worker has started and ceased to need.
+// The channels that a worker has begun to need, and those that it no longer needs.
 struct ChannelChange {
   std::vector<std::string> added;
   std::vector<std::string> dropped;
 };
 
-// Who listens to what, on one worker for one database.
-// A subscriber must have left every channel before it is destroyed.
+// Maps each channel to its subscribers, on one worker for one database. A subscriber must have left
+// every channel before it is destroyed.
 class SubscriberTable {
  public:
   void subscribe(Subscriber& subscriber, const std::string& channel, ChannelChange& change);
-  // Leaves it with exactly these.
+  // Subscribes it to `channels` and unsubscribes it from all others.
   void set_channels(Subscriber& subscriber, const Channels& channels, ChannelChange& change);
   void publish(const NotificationRef& notification) const;
   // Unsubscribes everyone, and returns them.

@@ -7,7 +7,8 @@
 
 namespace pgbraid::notify {
 
-// Which workers need which channels, as the one connection that listens for them all sees it.
+// Tracks which workers need each channel, so that the shared listener knows when to run LISTEN and
+// UNLISTEN.
 class WorkerChannels {
  public:
   // The LISTEN and UNLISTEN statements that the change calls for, as one text; perhaps empty.

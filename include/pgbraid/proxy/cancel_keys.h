@@ -10,7 +10,7 @@
 
 namespace pgbraid::proxy {
 
-// The keys that clients cancel with, and whose each is. Safe on any thread.
+// Issues cancel keys, and finds the client that a key belongs to. It is safe on any thread.
 //
 // The first eight bytes are laid out as PgBouncer's peers expect: bytes 1 and 2 hold the peer id,
 // and the low two bits of byte 7 count the hops that a cancel may still make. Under protocol 3.2
@@ -23,7 +23,7 @@ class CancelKeys {
     bool long_key = false;
   };
 
-  // Registered for as long as it lives.
+  // One client's key, which stays registered until this object is destroyed.
   class Key {
    public:
     Key(CancelKeys& keys, Owner owner, int peer_id);
@@ -40,7 +40,7 @@ class CancelKeys {
     std::uint64_t bits_ = 0;
   };
 
-  // Among peers, a key may have made some hops.
+  // With `peered`, the hop count in the key is ignored, as a peer may have lowered it.
   [[nodiscard]] std::optional<Owner> find(std::string_view key, bool peered) const;
   [[nodiscard]] static int peer_of(std::string_view key);
   // The key to pass to a peer; nothing if it has made its last hop.

@@ -9,8 +9,8 @@
 
 namespace pgbraid::proxy {
 
-// One worker's way to a sharded database's tenant directory: its own recent answers in front of
-// the shared cache, the queries, and the channel that says when an answer has changed.
+// Looks up tenants' shards in a database's directory, for one worker. It keeps recent answers in
+// front of the shared cache, runs directory_query, and listens for changes on directory_channel.
 class Directory final : private notify::Subscriber {
  public:
   Directory(Worker& worker, Layout layout);
@@ -18,7 +18,7 @@ class Directory final : private notify::Subscriber {
   Directory& operator=(const Directory&) = delete;
   ~Directory();
 
-  // Nothing if the directory has to be asked.
+  // Returns a cached answer, or nothing if the directory has to be asked.
   [[nodiscard]] std::optional<routing::DirectoryCache::Hit> find(std::string_view tenant, Time now);
   // Asks as `user`, then reroutes the client, or refuses its request if the query failed.
   void look_up(const std::string& tenant, const std::string& user, std::uint64_t client);
@@ -41,7 +41,7 @@ class Directory final : private notify::Subscriber {
   std::string user_;  // Who asked last, or was last tried as the listener.
   // Notifications may have been missed. Once it listens again, every answer is dropped.
   bool may_have_missed_ = false;
-  // The listener cannot connect to a server that is up, where tenants may be moving unheard.
+  // The server is up but refuses the listener, so tenants may be moving with no notification.
   bool refused_ = false;
   net::Timer retry_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();

@@ -13,8 +13,8 @@
 
 namespace pgbraid::proxy {
 
-// Asks each host of a database, over and over, whether it is the primary and how far its WAL has
-// got, and tells every worker. Each host has a connection for it, which a full pool cannot delay.
+// Polls each host of a database for its role and WAL position, and publishes the result to every
+// worker. It has a connection of its own to each host, so a full pool cannot delay it.
 class HostMonitor final : private HostProbe::Observer {
  public:
   // `history` is that of an earlier monitor of the same hosts, if there was one.
@@ -23,7 +23,8 @@ class HostMonitor final : private HostProbe::Observer {
   [[nodiscard]] const routing::PrimaryHistory& history() const { return topology_.history(); }
   // Names a user to try on the hosts that are refusing the monitor.
   void offer_user(const std::string& user);
-  // Leaves the database for a moment, so that it can be dropped or copied. The primary stays.
+  // Disconnects for a moment, so that the database can be dropped or copied. The known primary
+  // stays.
   void vacate();
 
  private:

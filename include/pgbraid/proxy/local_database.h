@@ -15,7 +15,8 @@ namespace pgbraid::proxy {
 class Directory;
 class Worker;
 
-// One worker's part of a database: what it counts, caches and has been told.
+// One worker's state for a database: its counters, caches and subscribers, and its copy of the
+// layout and of the hosts' roles.
 class LocalDatabase {
  public:
   LocalDatabase(Worker& worker, std::shared_ptr<SharedDatabase> database);
@@ -29,7 +30,7 @@ class LocalDatabase {
   notify::SubscriberTable subscriber_table;
 
   void reconfigure();
-  // Lets go of the pools it holds, which hold it.
+  // Releases its references to pools, which would otherwise form a cycle with theirs to it.
   void close();
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] const config::Database& config() const { return *layout_.config; }

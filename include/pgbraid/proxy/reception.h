@@ -10,7 +10,8 @@ namespace pgbraid::proxy {
 
 class Worker;
 
-// A worker's front door: runs the logins, and sends each connection on to where it belongs.
+// Runs one worker's logins, and hands each connection on: to a client session, a replication
+// tunnel, the console, or the owner of a cancel key.
 class Reception final : private LoginHost {
  public:
   explicit Reception(Worker& worker);

@@ -10,7 +10,7 @@ namespace pgbraid::proxy {
 
 struct Shared;
 
-// What a database has one of in the whole process. They all live on the first worker.
+// Owns each database's shared listener and host monitor. They all run on the first worker.
 class Services {
  public:
   explicit Services(Worker& worker) : worker_(worker) {}
@@ -25,9 +25,9 @@ class Services {
   // Closes the connections that would only stand in the way of dropping or copying the database.
   static void vacate(Shared& shared, std::shared_ptr<SharedDatabase> database);
 
-  // The database's listener, if it has one, is on a server that no longer counts.
+  // Disconnects the database's listener, if any, because its server is no longer the primary.
   void drop_listener(const std::shared_ptr<SharedDatabase>& database, const std::string& why);
-  // Stops those whose database is gone or now lies elsewhere.
+  // Stops the services of databases that were removed or now point to other hosts.
   void prune();
 
  private:

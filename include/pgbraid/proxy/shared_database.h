@@ -18,7 +18,7 @@
 
 namespace pgbraid::proxy {
 
-// What one configuration makes of a database. Each worker keeps a copy.
+// The objects that one configuration gives a database. Each worker keeps a copy.
 struct Layout {
   config::DatabasePtr config;
   // Each is null if the database has no use for it.
@@ -26,7 +26,7 @@ struct Layout {
   std::shared_ptr<const routing::ShardMap> shards;
   std::shared_ptr<routing::DirectoryCache> directory;
   std::shared_ptr<routing::WriteClock> writes;
-  // Where its writes are noted: `writes`, and the clocks of other names for the same rows.
+  // The clocks that record its writes: `writes`, and those of other entries for the same database.
   std::vector<std::shared_ptr<routing::WriteClock>> noted_in;
 
   // The tenant of that name, or its group; null if the database has no tenants.
@@ -58,10 +58,10 @@ class SharedDatabase {
   [[nodiscard]] routing::TopologyView hosts() const;
   void set_hosts(routing::TopologyView view);
 
-  // What to answer a server with as this user.
+  // Returns the credentials for logging in to a server as this user.
   [[nodiscard]] auth::Credentials credentials(const config::Snapshot& config,
                                               const std::string& user) const;
-  // Keeps what a client has proved. Returns whether that is news.
+  // Keeps the credentials that a client's login has yielded. Returns whether they have changed.
   bool learn_credentials(const std::string& user, const auth::Credentials& credentials);
   // Drops what was learnt of users whose line in the userlist has changed.
   void forget_credentials(const config::Snapshot& before, const config::Snapshot& after);
@@ -75,8 +75,8 @@ class SharedDatabase {
   NameTable<auth::Credentials> learnt_;
 };
 
-// The layout of `database` under `config`, but for its clocks. It keeps what is good of `before`.
-// `by_database` holds the tenants of all databases that are themselves tenants.
+// Builds the layout of `database`, without its write clocks, and reuses what is still valid in
+// `before`. `by_database` holds the tenants of all databases with tenant_from=database.
 [[nodiscard]] Layout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
                                  const Layout& before,
                                  const std::shared_ptr<pool::Tenants>& by_database);

@@ -60,7 +60,7 @@ class SharedListener {
 
   Worker& worker_;
   std::shared_ptr<SharedDatabase> database_;
-  std::shared_ptr<SharedPool> pool_;  // As which the connection logs in.
+  std::shared_ptr<SharedPool> pool_;  // The connection logs in as this pool's user.
   std::unique_ptr<SideConnection> connection_;
   notify::WorkerChannels worker_channels_;
   std::deque<Ticket> unanswered_;                               // One for each query sent.

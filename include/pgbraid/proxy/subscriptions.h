@@ -12,7 +12,8 @@ namespace pgbraid::proxy {
 
 class Client;
 
-// One client's channels on the shared listener of each database that it has used while listening.
+// Keeps one client subscribed to its channels, on the shared listener of each database that it has
+// used while listening, and delivers its notifications.
 class Subscriptions {
  public:
   Subscriptions(Client& client, net::Stream& stream) : client_(client), stream_(stream) {}
@@ -22,13 +23,13 @@ class Subscriptions {
 
   // Whether the listener of the pool's database is working for this client.
   [[nodiscard]] bool follows(const LocalPool& pool) const;
-  // Adds `more` to the client's own channels until settle(). With `afresh`, what has come on those
-  // by the time `done` runs is dropped.
+  // Subscribes to `more` as well as the client's own channels, until settle(). With `afresh`, the
+  // notifications that have arrived on those by the time `done` runs are dropped.
   void widen(const std::shared_ptr<LocalPool>& pool, std::span<const std::string> more, bool afresh,
              net::Task done);
-  // Leaves the client with exactly its own channels.
+  // Subscribes to exactly the channels on which the client listens.
   void settle(const std::shared_ptr<LocalPool>& pool, net::Task done);
-  // Writes what the client is owed.
+  // Writes the queued notifications to the client.
   void write();
 
  private:
@@ -41,7 +42,7 @@ class Subscriptions {
     Subscriptions& owner;
     std::shared_ptr<LocalPool> pool;
     bool synced = false;
-    unsigned refusals = 0;  // Each voids the acknowledgements that were awaited.
+    unsigned refusals = 0;  // Each refusal cancels the acknowledgements being awaited.
   };
 
   Feed& feed_of(const std::shared_ptr<LocalPool>& pool);

@@ -17,7 +17,7 @@ class Target {
   // Fails if there is no such database.
   [[nodiscard]] static Result<Target> named(Worker& worker, const std::string& database,
                                             const std::string& user);
-  // Leads to this pool alone, whatever the role of its host.
+  // Returns a target of just this pool, whatever the role of its host.
   [[nodiscard]] static Target of_host(std::shared_ptr<LocalPool> pool);
 
   [[nodiscard]] LocalDatabase& database() const { return *pools_.front()->database; }

@@ -10,12 +10,12 @@
 
 namespace pgbraid::proxy {
 
-// A replication client and a server of its own, with the bytes between them passed on unread.
+// Connects a replication client to a server connection of its own, and relays the bytes unread.
 class Tunnel final : public Resident {
  public:
   Tunnel(Admitted admitted, Identity identity);
 
-  // Once the worker owns it.
+  // Starts connecting. Call it once the worker owns the tunnel.
   void begin();
 
   [[nodiscard]] const Account& account() const override { return *self_.account; }

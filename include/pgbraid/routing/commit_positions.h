@@ -8,7 +8,7 @@
 
 namespace pgbraid::routing {
 
-// Where one primary's commits ended at each moment that it was sampled.
+// Records a primary's WAL position over time, to tell which commits a standby has.
 //
 // A primary sampled at time T at position L had acknowledged nothing beyond L before T, so a
 // standby that has replayed its WAL up to L has everything acknowledged before T.

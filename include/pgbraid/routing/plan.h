@@ -26,8 +26,8 @@ struct Rehoming {
   std::vector<std::string> tenants;
 };
 
-// Which tenants a reload would send to another shard; empty if none. A shard is known by its name:
-// pointing it at a new host, as after a failover, moves nobody.
+// Lists the tenants that a reload would send to another shard. A shard is identified by its name,
+// so pointing it at a new host, as after a failover, moves nobody.
 [[nodiscard]] std::vector<Rehoming> rehomed(const config::SnapshotPtr& before,
                                             const config::SnapshotPtr& after);
 

@@ -10,8 +10,8 @@
 
 namespace pgbraid::routing {
 
-// What is remembered of the last primary, by which to judge the next host that claims the role.
-// A fact that either host withholds is not held against the claimant.
+// Remembers the last primary, in order to judge the next host that claims the role. A fact that
+// either host does not report is not held against the new one.
 class PrimaryHistory {
  public:
   // The host that was last followed.

@@ -35,7 +35,8 @@ struct Sample {
   std::string snapshot = {};
 };
 
-// Says which queries make up a sample, and reads their answers. One serves one server session.
+// Chooses the queries that make up a sample, and reads their answers. Each server session needs a
+// sampler of its own.
 //
 // Each fact has a query of its own, because a function that may not be called fails the whole of
 // any query that names it. A fact that the server refuses is left out for a minute.

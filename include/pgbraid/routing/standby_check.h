@@ -11,8 +11,8 @@ namespace pgbraid::routing {
 
 using MarkerRef = std::shared_ptr<const WalMarker>;
 
-// Whether one standby has been shown to replay the current primary's WAL. A new check takes its
-// place whenever that is in doubt again.
+// Tracks the proof that one standby replays the current primary's WAL. A new check replaces it
+// whenever that is in doubt again.
 class StandbyCheck {
  public:
   enum class State : std::uint8_t {

@@ -16,7 +16,7 @@ namespace pgbraid::routing {
 
 enum class Role : std::uint8_t { kUnknown, kDown, kPrimary, kReplica };
 
-// A host that is running has turned the monitor away.
+// The error with which a running host has refused the monitor's login or query.
 struct HostRefusal {
   Time attempted;
   std::string user;
@@ -43,7 +43,8 @@ struct TopologyView {
   [[nodiscard]] bool can_read(std::size_t host, Time last_write, Time now) const;
 };
 
-// Turns periodic samples of each host into a view. Not thread-safe.
+// Decides from periodic samples which host is the primary, and which standbys may serve reads. It
+// is not thread-safe.
 class Topology {
  public:
   Topology(std::size_t hosts, Duration max_lag, PrimaryHistory history = {});

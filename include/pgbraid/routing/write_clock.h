@@ -10,8 +10,8 @@
 
 namespace pgbraid::routing {
 
-// When each tenant of one database last had a write acknowledged. Lock-free and 64 KB in size.
-// Tenants that share a bucket can only make each other's times later, which is safe.
+// Records when each tenant of one database last had a write acknowledged. It is lock-free and takes
+// 64 KB. Tenants that share a bucket can only make each other's times later, which is safe.
 class WriteClock {
  public:
   // Call it before the client is told, with a time read after the server's reply arrived

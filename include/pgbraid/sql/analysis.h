@@ -9,7 +9,7 @@
 
 namespace pgbraid::sql {
 
-// The session settings that change how text is cut into tokens.
+// The session settings that change how SQL text is split into tokens.
 struct Dialect {
   // Client encodings in which a character's later bytes can look like ASCII.
   enum class Encoding : std::uint8_t { kAsciiSafe, kShiftJis, kDoubleByte, kGb18030 };
@@ -22,7 +22,7 @@ struct Dialect {
 
 [[nodiscard]] Dialect::Encoding encoding_named(std::string_view client_encoding);
 
-// What running a text may do to its session. Each bit is an upper bound.
+// What running a text may do to its session. A set bit means that the effect is possible.
 using Effects = std::uint32_t;
 namespace effect {
 inline constexpr Effects kSettings = 1U << 0;  // Changes, past the transaction, settings it names.
@@ -36,20 +36,20 @@ inline constexpr Effects kNotify = 1U << 7;          // NOTIFY or pg_notify.
 inline constexpr Effects kPrepared = 1U << 8;        // PREPARE or DEALLOCATE.
 inline constexpr Effects kSeed = 1U << 9;            // setseed or SET seed.
 inline constexpr Effects kImmovable = 1U << 10;      // LOAD, dblink_connect: nothing undoes it.
-inline constexpr Effects kDdl = 1U << 11;            // Changes what the catalog picture shows.
+inline constexpr Effects kDdl = 1U << 11;            // May outdate the catalog snapshot.
 inline constexpr Effects kNextval = 1U << 12;        // Sets lastval or currval.
 inline constexpr Effects kCachedNextval = 1U << 13;  // Likewise, on a sequence with CACHE over 1.
 inline constexpr Effects kLastval = 1U << 14;        // Reads lastval or currval.
 inline constexpr Effects kLoginDefaults = 1U << 15;  // ALTER ROLE, DATABASE or SYSTEM ... SET.
-// Only lets go: pg_advisory_unlock*, CLOSE, UNLISTEN, DISCARD TEMP. These set no bit above, as they
-// do nothing to a session that holds nothing.
+// The text only releases state: pg_advisory_unlock*, CLOSE, UNLISTEN or DISCARD TEMP. These set no
+// bit above, as they do nothing to a session that holds nothing.
 inline constexpr Effects kReleases = 1U << 16;
 inline constexpr Effects kReadsChannels = 1U << 17;      // pg_listening_channels.
 inline constexpr Effects kWritesLargeObject = 1U << 18;  // As lo_put does, even in a SELECT.
 inline constexpr Effects kSaysTemp = 1U << 19;           // kTemp, where the text itself says TEMP.
 }  // namespace effect
 
-// An argument whose value may be known before the statement runs.
+// A setting's name or value, which may or may not be known before the statement runs.
 struct Operand {
   enum class Kind : std::uint8_t { kUnknown, kLiteral, kParameter, kDefault };
 
@@ -107,16 +107,17 @@ struct Command {
   // The prepared statement, savepoint or channel, cut to 63 bytes. For kBegin, the tag the server
   // answers with. For kSetConfig with one call, the result column's name.
   std::string name;
-  // kBegin: no transaction mode is given. kSetConfig: exactly one call. kCommit, kRollback,
-  // kDeallocate and kDiscardAll: nothing else follows, and it is no PREPARE TRANSACTION.
+  // Whether the statement has its simplest form. A kBegin gives no transaction mode, and a
+  // kSetConfig has exactly one call. A kCommit, kRollback, kDeallocate or kDiscardAll has no
+  // further words, and is not PREPARE TRANSACTION.
   bool plain = false;
-  // kBegin, and a kOther that is SET TRANSACTION: its transaction modes are valid syntax.
+  // Whether the transaction modes of a BEGIN or SET TRANSACTION are valid syntax.
   bool well_formed = false;
   // Those modes in capitals, each after one blank.
   std::string modes;
-  // kBegin: READ ONLY is given, and SERIALIZABLE is not.
+  // Whether a BEGIN says READ ONLY and does not say SERIALIZABLE.
   bool read_only = false;
-  // kPrepare: the statement after AS, and its declared parameter types as written.
+  // For PREPARE, the statement after AS and its declared parameter types, as written.
   std::string body;
   std::vector<std::string> parameter_types;
   // Offset just past the last token. It holds only for the very text that was analysed.
@@ -131,7 +132,7 @@ struct SequenceRead {
   std::string argument;   // As written; empty for lastval.
 };
 
-// What a text says by itself, without the catalog.
+// What can be known about a SQL text without consulting the catalog.
 struct Analysis {
   std::vector<Command> commands;
   Effects effects = 0;
@@ -150,8 +151,8 @@ struct Analysis {
 // Whether the text has more than `limit` statements. It reads no further than it must.
 [[nodiscard]] bool has_more_statements(std::string_view text, Dialect dialect, std::size_t limit);
 
-// Equal for texts that differ only in literals, comments, blanks and the case of keywords.
-// Allocates nothing in the steady state.
+// Returns a digest that is equal for texts that differ only in literals, comments, blanks and the
+// case of keywords. It allocates nothing in the steady state.
 [[nodiscard]] Digest shape_of(std::string_view text, Dialect dialect);
 
 }  // namespace pgbraid::sql

@@ -18,7 +18,8 @@ inline constexpr std::size_t kMaxNameBytes = 63;
 [[nodiscard]] constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 [[nodiscard]] constexpr bool is_blank(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
-// 2 if the byte after `lead` belongs to the same character even where it looks like ASCII, else 1.
+// Returns 2 if the byte after `lead` is part of the same character even when it looks like ASCII,
+// and otherwise 1.
 [[nodiscard]] constexpr std::size_t stride(char lead, Dialect::Encoding encoding) {
   const auto byte = static_cast<unsigned char>(lead);
   if (byte < 0x80 || encoding == Dialect::Encoding::kAsciiSafe) return 1;
@@ -36,7 +37,7 @@ struct Token {
     kOperator,
     kCast,  // ::
     kMark,  // Any other single byte.
-    kBad,   // Unterminated, or not certain to be cut here as the server cuts it.
+    kBad,   // Unterminated, or the server might end the token elsewhere.
   };
 
   Kind kind = Kind::kEnd;
@@ -56,8 +57,8 @@ struct Token {
   }
 };
 
-// Cuts text into tokens as the server does, in linear time and constant space. Tokens point into
-// the text. A copy is a bookmark.
+// Splits text into tokens as the server does, in linear time and constant space. Tokens point into
+// the text. Copy the lexer to look ahead or to go back.
 class Lexer {
  public:
   Lexer(std::string_view text, Dialect dialect)
@@ -90,7 +91,7 @@ class Lexer {
   Dialect dialect_;
 };
 
-// What a kWord, kQuoted or kString stands for. Names are folded and cut to length.
+// The value of a kWord, kQuoted or kString. Names are case-folded and truncated to 63 bytes.
 struct Decoded {
   std::string text;
   // False if an escape gave bytes that depend on the server's encoding, or that it would refuse.

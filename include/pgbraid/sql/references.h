@@ -28,7 +28,7 @@ inline constexpr Uses kUserQualified = 1U << 8;  // Follows a qualifier other th
 // Bounds the memory that reading a text takes.
 inline constexpr std::size_t kMostNames = 50'000;
 
-// What in a text has to be looked up in the catalog.
+// The names in a text that have to be looked up in the catalog, and how it uses them.
 struct References {
   absl::flat_hash_map<std::string, Uses> names;
   bool incomplete = false;     // It has more than kMostNames.
@@ -37,7 +37,7 @@ struct References {
   bool says_default = false;   // An UPDATE may compute defaults.
   bool scalar_fields = false;  // In t.f, t may be of any type and not only a row.
   bool reads_setting = false;
-  bool reads_builtin_setting = false;  // Or one whose name is hidden.
+  bool reads_builtin_setting = false;  // Also set if the setting's name is computed.
 };
 
 struct Reading {
@@ -45,20 +45,20 @@ struct Reading {
   References references;
 };
 
-// What a client sends.
+// Analyses SQL as a client sends it.
 [[nodiscard]] Reading read_text(std::string_view text, Dialect dialect);
 
 enum class Language : std::uint8_t { kSql, kOther };  // kSql includes PL/pgSQL.
 
-// A function's body, and the strings that it may execute, as one command.
+// Analyses a function's body, and the strings that it may execute, as one command.
 [[nodiscard]] Reading read_code(std::string_view body, Language language);
 
-// What calling the function of this name does whatever its arguments, which for set_config is
-// nothing.
+// Returns the effects that a function has whatever its arguments. Those of set_config all depend on
+// its arguments.
 [[nodiscard]] Effects effects_of_call(std::string_view function);
 [[nodiscard]] Effects effects_of(const Assignment& assignment);
 
-// A literal naming a setting, in lower case; unknown if no setting can have that name.
+// Returns the name as a lower-case literal, or as unknown if no setting can have that name.
 [[nodiscard]] Operand setting_named(std::string name);
 [[nodiscard]] bool is_custom_setting(const Operand& name);
 

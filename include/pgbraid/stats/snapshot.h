@@ -8,8 +8,8 @@
 #include "pgbraid/base/clock.h"
 #include "pgbraid/stats/counters.h"
 
-// A picture of the whole process as plain data. The proxy fills it; the console, the metrics and
-// the status page are all drawn from it. Empty text means "not set". Rows come in any order.
+// The state of the whole process as plain data. The proxy fills it, and the console, the metrics
+// and the status page are all rendered from it. Empty text means "not set". Rows come in any order.
 namespace pgbraid::stats {
 
 // The parts that cost time in proportion to the load, and are filled only when asked for.
@@ -62,7 +62,7 @@ struct PoolRow {
   int sv_login = 0;
   int sv_pinned = 0;
   Duration max_wait = {};
-  bool server_down = false;  // The latest attempt to connect and log in failed, or:
+  bool server_down = false;  // The latest login failed, or no_primary is set.
   bool no_primary = false;   // Clients wait for one of its hosts to be the primary.
 };
 
@@ -120,7 +120,7 @@ struct ConnectionRow {
   Duration transaction_age = {};     // Servers only: how long the present client has held it.
 };
 
-// Clients that are alike in these ways. Several rows may stand for one group.
+// A count of the clients that share these fields. Several rows may stand for one group.
 struct ClientGroupRow {
   std::string database;
   std::string user;

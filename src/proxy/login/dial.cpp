@@ -7,7 +7,8 @@
 namespace pgbraid::proxy {
 namespace {
 
-// The stream has this handler only while the answer to SSLRequest is awaited.
+// Connects and negotiates TLS. It is the stream's handler only while it awaits the answer to
+// SSLRequest.
 class Dialer final : public net::Operation, private net::StreamHandler {
  public:
   Dialer(net::Loop& loop, Route route, net::Callback<Dialed> done)

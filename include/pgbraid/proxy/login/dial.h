@@ -8,7 +8,8 @@
 #include "pgbraid/net/resolver.h"
 #include "pgbraid/net/stream.h"
 
-// Getting a stream to a server that is ready for a startup packet or a cancel request.
+// Opens a connection to a server, with TLS if wanted, up to where a startup packet or a cancel
+// request can be sent.
 namespace pgbraid::proxy {
 
 struct Route {

@@ -53,7 +53,7 @@ struct UserSecret {
 // Nothing if there is no such user.
 using FoundUser = Result<std::optional<UserSecret>, LoginRefusal>;
 
-// What a ClientLogin needs from its owner. All calls come on the login's loop.
+// The interface through which a ClientLogin reaches its owner. All calls come on the login's loop.
 class LoginHost {
  public:
   [[nodiscard]] virtual config::SnapshotPtr config() const = 0;

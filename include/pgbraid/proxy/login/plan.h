@@ -6,7 +6,7 @@
 #include "pgbraid/auth/challenger.h"
 #include "pgbraid/proxy/login/login_host.h"
 
-// What the configuration demands of one client. No I/O.
+// Decides from the configuration how one client must authenticate. It does no I/O.
 namespace pgbraid::proxy {
 
 // A client that has sent its startup packet.
