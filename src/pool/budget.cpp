@@ -9,13 +9,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How long a connection is kept, busy or idle, from a pool that has one fewer.
-struct Tenure {
+// A pool with one connection more than a claimant keeps a connection for `busy` after opening it,
+// or for `idle` after its last use. Otherwise the two pools would trade it back and forth.
+struct GracePeriod {
   Duration busy;
   Duration idle;
 };
-constexpr Tenure kAgainstEmptyPool = {100ms, 10ms};
-constexpr Tenure kAgainstSmallerPool = {1s, 60ms};
+constexpr GracePeriod kAgainstEmptyPool = {100ms, 10ms};
+constexpr GracePeriod kAgainstSmallerPool = {1s, 60ms};
 // How long an idle connection is kept from pools that already hold nearly the whole cap, provided
 // that they keep finishing requests on what they have.
 constexpr Duration kLinger = 1s;
@@ -205,28 +206,29 @@ void Budget::serve(Cap& cap) {
   }
 }
 
-// Sums up the line, so that dispatchers can tell without the lock whether to close a connection.
+// Summarises the claims, so that dispatchers can tell without the lock whether to close a
+// connection.
 void Budget::publish(Cap& cap) {
-  std::pair<int, Time> neediest = {0, kNever};
-  int as_needy = 0;
+  std::pair<int, Time> smallest_claimant = {0, kNever};
+  int as_small = 0;
   double held = 0;
   for (const Cap::Claim& claim : cap.claims_) {
     const std::pair need(size_of(claim), claim.since);
-    if (as_needy == 0 || need.first < neediest.first) {
-      neediest = need;
-      as_needy = 1;
-    } else if (need.first == neediest.first) {
-      neediest = std::min(neediest, need);
-      ++as_needy;
+    if (as_small == 0 || need.first < smallest_claimant.first) {
+      smallest_claimant = need;
+      as_small = 1;
+    } else if (need.first == smallest_claimant.first) {
+      smallest_claimant = std::min(smallest_claimant, need);
+      ++as_small;
     }
     if (!claim.dedicated) held += static_cast<double>(need.first) / claim.pool->state.claims;
   }
   const int excess = cap.limit_ > 0 ? std::max(cap.used_ - cap.limit_, 0) : 0;
   const bool over = excess > cap.closing_;
-  cap.neediest_size_ = over ? -1 : neediest.first;
-  cap.neediest_since_ = neediest.second;
+  cap.smallest_claimant_size_ = over ? -1 : smallest_claimant.first;
+  cap.smallest_claimant_since_ = smallest_claimant.second;
   cap.held_by_claimants_ = static_cast<int>(std::lround(held));
-  cap.owed_ = excess + as_needy - cap.closing_;
+  cap.owed_ = excess + as_small - cap.closing_;
   if (cap.owed_ <= 0) return;
   for (Pool* pool : cap.holders_) {
     for (WorkerId worker = 0; worker < pool->state.workers.size(); ++worker) {
@@ -239,15 +241,15 @@ Time Budget::shed_time(const Pool& pool, Time opened_at, Time idle_since) {
   Time soonest = kNever;
   for (const auto& cap : pool.state.caps) {
     if (cap->owed_ <= 0) continue;
-    const int neediest = cap->neediest_size_;
-    const int lead = pool.state.staying - neediest;
+    const int smallest_claimant = cap->smallest_claimant_size_;
+    const int lead = pool.state.staying - smallest_claimant;
     if (lead >= 2) return kLongAgo;
-    if (lead == 1 && neediest == 0) {
+    if (lead == 1 && smallest_claimant == 0) {
       soonest = std::min(
           {soonest, opened_at + kAgainstEmptyPool.busy, idle_since + kAgainstEmptyPool.idle});
       continue;
     }
-    const Time need_since = cap->neediest_since_;
+    const Time need_since = cap->smallest_claimant_since_;
     if (lead == 1 && need_since != kNever) {
       soonest = std::min(soonest, std::max(opened_at, need_since) + kAgainstSmallerPool.busy);
     }

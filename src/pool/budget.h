@@ -26,13 +26,13 @@ class Budget {
   };
 
   [[nodiscard]] static Answer acquire(Pool& pool, const Request& request);
-  // False if the claim has already been answered.
+  // Returns false if the claim has already been answered.
   static bool withdraw(Pool& pool, WorkerId worker, bool dedicated);
   static void mark_closing(Slot& slot, Time now);
   static void free(Slot& slot);
   static void set_limit(Cap& cap, int limit);
-  // Asks that of the dispatcher with the most idle connections, among the cap's pools that are over
-  // min_size.
+  // The dispatcher with the most idle connections closes one. Only the cap's pools that are over
+  // their min_size are considered.
   static void close_an_idle_connection(const Cap& cap);
 
   // These four take no lock.
@@ -40,7 +40,7 @@ class Budget {
   static void note_progress(const Pool& pool, Time now);
   [[nodiscard]] static bool any_full(const Pool& pool);
   [[nodiscard]] static bool any_owed(const Pool& pool);
-  // When an idle connection should give up its slot, as things stand.
+  // Tells when an idle connection should close to make room for a claim, if nothing changes.
   [[nodiscard]] static Time shed_time(const Pool& pool, Time opened_at, Time idle_since);
   // Marks the slot as closing if that time has come.
   [[nodiscard]] static bool try_shed(Slot& slot, Time opened_at, Time idle_since, Time now);

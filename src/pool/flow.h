@@ -6,8 +6,10 @@
 
 namespace pgbraid::pool {
 
-// The waiters of one tenant and kind on one dispatcher, oldest first.
-struct Flow : boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
+// A flow, as in fair queueing, is the waiters of one tenant and kind on one worker, oldest first.
+// The flow with the lowest rank is served next.
+struct Flow
+    : boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
   enum class State : std::uint8_t {
     kPlain,    // It has no tenant, and is in no ordered set.
     kUnused,   // It is on the free list.

@@ -17,7 +17,7 @@ constexpr Duration kStale = std::chrono::milliseconds(5);
 constexpr Duration kBurstCredit = std::chrono::milliseconds(50);
 // A tenant is loud with a load of a tenth of a backend (ten times the floor: ln 10) that is also
 // a quarter of the loudest tenant's (ln 4).
-constexpr Duration kLoudMark = Tenant::kMemory * 23 / 10;
+constexpr Duration kLoudLead = Tenant::kMemory * 23 / 10;
 constexpr Duration kNearLoudest = Tenant::kMemory * 14 / 10;
 
 }  // namespace
@@ -40,13 +40,13 @@ bool Headroom::Arrivals::expected(bool heavy_work_moves, Time since, Time now) c
 }
 
 bool Headroom::loud(const Tenant& tenant, Time now) {
-  const Time mark = tenant.mark();
-  const Duration least = typical_.loud_lead(kLoudMark);
-  if (mark < now + least) return false;
+  const Time expiry = tenant.expiry();
+  const Duration least = typical_.loud_lead(kLoudLead);
+  if (expiry < now + least) return false;
   const Time loudest = loudest_;
-  if (mark - kStale > loudest) loudest_ = mark;
+  if (expiry - kStale > loudest) loudest_ = expiry;
   // Among many loud tenants, one that is louder still does not make the others quiet.
-  return typical_.median_lead() >= kLoudMark || mark + kNearLoudest > loudest;
+  return typical_.median_lead() >= kLoudLead || expiry + kNearLoudest > loudest;
 }
 
 bool Headroom::moves(Gate gate, Time now) const {
@@ -64,7 +64,7 @@ void Headroom::observe(const Waiter& waiter, const Tenant* tenant, Time now) {
   const bool second =
       quiet_[0].tenant != tenant &&
       (quiet_[1].tenant == tenant || quiet_[1].arrivals.last() < quiet_[0].arrivals.last());
-  Sighting& seen = quiet_[second ? 1 : 0];
+  QuietTenant& seen = quiet_[second ? 1 : 0];
   if (seen.arrivals.last() >= now - kStale) return;
   seen.tenant = tenant;
   seen.arrivals.note(now);
@@ -78,10 +78,10 @@ Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, T
   // A burst takes connections before it has used any time.
   const int active = tenant->active();
   if (size > 0 && active >= std::max(2, size / 2))
-    tenant->raise_mark(now + typical_.loud_lead(kLoudMark) + kBurstCredit);
+    tenant->raise_expiry(now + typical_.loud_lead(kLoudLead) + kBurstCredit);
   const bool is_loud = loud(*tenant, now);
   const bool near_quiet =
-      is_loud && std::ranges::any_of(quiet_, [&](const Sighting& seen) {
+      is_loud && std::ranges::any_of(quiet_, [&](const QuietTenant& seen) {
         return seen.tenant != tenant && seen.arrivals.expected(moving, since, now);
       });
   if (long_running) return {Gate::kLong, near_short || near_quiet};

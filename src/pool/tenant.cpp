@@ -79,8 +79,8 @@ void Tenant::settle(Duration held_in_all, Duration advance_left, Time now) {
   usual_hold_.store(usual, std::memory_order_relaxed);
 }
 
-double Tenant::load_at(Time mark, Time now) {
-  return mark < now - 30 * kMemory ? 0 : std::exp(in_memories(mark - now));
+double Tenant::load_at(Time expiry, Time now) {
+  return expiry < now - 30 * kMemory ? 0 : std::exp(in_memories(expiry - now));
 }
 
 Duration Tenant::lead_of(double load) { return scaled(kMemory, std::log(std::max(load, 1.0))); }
@@ -94,16 +94,16 @@ double Tenant::step_of(Duration held) const {
 void Tenant::add_load(Duration held, Time now) {
   if (held == Duration{}) return;
   const double added = step_of(held);
-  Time mark = mark_;
+  Time expiry = expiry_;
   Time next;
   do {
-    next = now + scaled(kMemory, std::log(std::max(load_at(mark, now) + added, kNoLoad)));
-  } while (!mark_.compare_exchange_weak(mark, next));
+    next = now + scaled(kMemory, std::log(std::max(load_at(expiry, now) + added, kNoLoad)));
+  } while (!expiry_.compare_exchange_weak(expiry, next));
 }
 
-void Tenant::raise_mark(Time mark) {
-  Time old = mark_;
-  while (old < mark && !mark_.compare_exchange_weak(old, mark)) {
+void Tenant::raise_expiry(Time expiry) {
+  Time old = expiry_;
+  while (old < expiry && !expiry_.compare_exchange_weak(old, expiry)) {
   }
 }
 

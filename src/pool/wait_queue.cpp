@@ -7,15 +7,15 @@
 namespace pgbraid::pool {
 namespace {
 
-// A mark this far ahead stands for seven times the least load that counts.
+// An expiry this far ahead stands for seven times the least load that counts.
 constexpr Duration kHeavyLead = 2 * Tenant::kMemory;
 // A tenant with far less than the typical load goes ahead even of a long backlog.
 constexpr Duration kLightHeadStart = std::chrono::seconds(10);
 // A flow that is over its rate looks this often whether a reload has changed that.
 constexpr Duration kRateRecheck = std::chrono::milliseconds(250);
 
-// How far back in the queue a tenant goes for a mark that is this far ahead. Chance alone puts some
-// a little over the others, and they fall back but little.
+// How far back in the queue a tenant goes for an expiry that is this far ahead. Chance alone puts
+// some a little over the others, so a small lead costs next to nothing.
 Duration setback(Duration lead) {
   if (lead >= kHeavyLead) return lead;
   const double share = static_cast<double>(lead.count()) / static_cast<double>(kHeavyLead.count());
@@ -32,7 +32,7 @@ Time WaitQueue::next_release() const { return delayed_.empty() ? kNever : delaye
 
 Time WaitQueue::rank_of(const Flow& flow) const {
   const Time since = flow.waiters.front().since_;
-  const Duration lead = std::max(flow.tenant->mark(), since) - since;
+  const Duration lead = std::max(flow.tenant->expiry(), since) - since;
   if (!band_) return since + setback(lead);
   if (flow.tenant->weight() != band_->weight) return since + (lead - band_->median);
   if (lead < band_->low) return since - kLightHeadStart - (band_->low - lead);
@@ -103,7 +103,7 @@ void WaitQueue::erase(Waiter& waiter) {
   unused_.push_back(&flow);
 }
 
-// Only a ready flow keeps a permit.
+// A flow that is no longer ready gives its tenant's permit back.
 void WaitQueue::set_state(Flow& flow, Flow::State state, Time release) {
   FlowsByRank& ready = ready_[index(flow.kind)];
   if (flow.state == Flow::State::kReady) ready.erase(ready.iterator_to(flow));

@@ -25,8 +25,8 @@ class Cap {
   friend class Budget;
   friend class ServicePermit;
 
-  // A dispatcher's place in line for a slot. It already holds a unit of each earlier cap of its
-  // pool.
+  // A claim is a worker's place in line at a full cap. It already counts under those of its pool's
+  // caps that come before this one.
   struct Claim {
     std::shared_ptr<Pool> pool;
     WorkerId worker;
@@ -36,18 +36,19 @@ class Cap {
 
   [[nodiscard]] bool full() const { return limit_ > 0 && used_ >= limit_; }
 
-  std::atomic<int> services_ = 0;                  // ServicePermits.
-  std::atomic<Time> claimant_progress_{kLongAgo};  // When a pool in line last finished a request.
+  std::atomic<int> services_ = 0;                  // So many ServicePermits exist.
+  std::atomic<Time> claimant_progress_{kLongAgo};  // A waiting pool last finished a request then.
 
   // The rest are written under the Budget's mutex; the atomics are read without it.
   std::atomic<int> limit_;
   std::atomic<int> used_ = 0;
-  std::atomic<int> owed_ = 0;  // Connections that ought to close, beyond those that are closing.
-  std::atomic<int> neediest_size_ = 0;  // Size of the smallest pool in line; -1 over the limit.
-  std::atomic<Time> neediest_since_{};
+  std::atomic<int> owed_ = 0;  // So many more connections must close to satisfy the claims.
+  // These describe the smallest pool that has a claim. The size is -1 while the limit is exceeded.
+  std::atomic<int> smallest_claimant_size_ = 0;
+  std::atomic<Time> smallest_claimant_since_{};
   std::atomic<int> held_by_claimants_ = 0;
   int closing_ = 0;
-  std::list<Claim> claims_;  // Empty unless full().
+  std::list<Claim> claims_;  // There are none unless it is full.
   std::vector<Pool*> holders_;
 };
 

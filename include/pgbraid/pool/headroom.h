@@ -19,8 +19,8 @@ namespace pgbraid::pool {
 class Headroom {
  public:
   struct Verdict {
-    Gate counted = Gate::kNone;  // Where a grant is counted.
-    bool guarded = false;        // Whether that count is limited now.
+    Gate counted = Gate::kNone;  // A grant is counted in this gate.
+    bool guarded = false;        // That count is limited at present.
   };
 
   explicit Headroom(const TypicalLoad& typical) : typical_(typical) {}
@@ -50,8 +50,8 @@ class Headroom {
     std::atomic<Time> last_in_stream_{kLongAgo};  // The last that came right after another.
     std::atomic<Time> expected_until_{kLongAgo};
   };
-  struct Sighting {
-    std::atomic<const Tenant*> tenant = nullptr;  // Only ever compared.
+  struct QuietTenant {
+    std::atomic<const Tenant*> tenant = nullptr;  // It is only compared, and may dangle.
     Arrivals arrivals;
   };
 
@@ -61,9 +61,9 @@ class Headroom {
   const TypicalLoad& typical_;
   std::array<std::atomic<int>, kGates> inside_{};
   std::array<std::atomic<Time>, kGates> finished_at_{};
-  std::atomic<Time> loudest_{kLongAgo};  // The highest mark of any tenant.
+  std::atomic<Time> loudest_{kLongAgo};  // The highest expiry of any tenant.
   Arrivals short_work_;
-  std::array<Sighting, 2> quiet_;  // Two different tenants, so that one is always "another".
+  std::array<QuietTenant, 2> quiet_;  // With two, one always differs from the tenant being judged.
 };
 
 }  // namespace pgbraid::pool

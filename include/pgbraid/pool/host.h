@@ -11,18 +11,18 @@ enum class CloseReason : std::uint8_t {
   kLifetime,
   kIdleTimeout,
   kPaused,
-  kOutdated,  // Opened before Pool::reconnect.
+  kOutdated,  // It was opened before Pool::reconnect.
   kSurplus,   // The pool was made smaller.
-  kVacated,   // Opened before Pool::vacate.
+  kVacated,   // It was opened before Pool::vacate.
   kEvicted,   // A shared cap, or a full server, needs its slot.
 };
 
 enum class Refusal : std::uint8_t {
-  kWaitTimeout,  // The pool's or the tenant's query_wait_timeout.
-  kDeadline,     // Waiter::deadline.
+  kWaitTimeout,  // The pool's or the tenant's query_wait_timeout has passed.
+  kDeadline,     // Waiter::deadline has come.
   kPins,         // Every connection is pinned; Pool::pinned says how many.
   kLoginFailed,  // Pool::login_error has the server's answer.
-  kQueueFull,    // The tenant's max_queue.
+  kQueueFull,    // The tenant has max_queue waiters already.
   kNoRoom,       // Listeners and monitors hold the whole of a cap.
 };
 
@@ -35,7 +35,7 @@ class DispatcherHost {
   // The waiter has left the queue and holds the connection until Dispatcher::release or
   // Dispatcher::lost.
   virtual void grant(Waiter& waiter, PooledConnection& connection) = 0;
-  // The same for a `dedicated` waiter, which opens a connection that the dispatcher never sees.
+  // A `dedicated` waiter has left the queue, and opens a connection that the dispatcher never sees.
   virtual void grant_slot(Waiter& waiter, Slot slot) = 0;
   // The waiter has left the queue with nothing.
   virtual void reject(Waiter& waiter, Refusal why) = 0;
@@ -55,8 +55,8 @@ class DispatcherHost {
   // Dispatcher::lost.
   virtual void evict(PooledConnection& connection) = 0;
 
-  // Call Dispatcher::dispatch at the end of this loop turn. Not repeated until that has begun; it
-  // may come from within a dispatch, which then needs another before the loop sleeps.
+  // Call Dispatcher::dispatch at the end of this loop turn. It is not asked twice for one dispatch,
+  // but may be asked from within one, and the next must then run before the loop sleeps.
   virtual void wants_dispatch() = 0;
   // Make `worker`, which is this host's own, call Dispatcher::dispatch soon. Called from ANY thread
   // with locks held, until the Dispatcher is destroyed: only post to the worker's mailbox.

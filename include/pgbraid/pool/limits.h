@@ -23,7 +23,7 @@ struct Limits {
   Duration wait_notify{};   // query_wait_notify
   Duration lifetime{};
   Duration idle_timeout{};
-  // A connection idle for this long is checked before use. Duration::max(): never. Zero: always.
+  // A connection idle for this long is checked before use, so here zero means always.
   Duration check_delay = Duration::max();
   Duration login_retry = std::chrono::seconds(15);
   bool round_robin = false;
@@ -36,11 +36,11 @@ struct TenantRule {
   int max_connections = 0;
   double max_rate = 0;  // Transactions a second.
   int max_queue = 0;
-  Duration wait_timeout{};  // Replaces the pool's.
+  Duration wait_timeout{};  // It replaces the pool's.
   std::string group;        // If set, the tenant is known by this name and under its rule.
 };
 
-// How many of `size` connections are kept from heavy users while light ones are about.
+// How many of `size` connections are kept from heavy users while light ones are active.
 [[nodiscard]] constexpr int headroom(int size) {
   return size < 2 ? 0 : std::clamp(size / 5, 1, 2 + size / 20);
 }

@@ -22,7 +22,7 @@ class Slot {
  private:
   friend class Budget;
   std::shared_ptr<Pool> pool_;
-  bool dedicated_ = false;  // Counts under the caps only.
+  bool dedicated_ = false;  // It counts under the caps, and not toward the pool's size.
   bool closing_ = false;
 };
 

@@ -29,9 +29,9 @@ struct TenantFigures {
 // One tenant or group of one database, shared by all its pools and workers. Safe on any thread.
 //
 // Fairness rests on its load: the backends it has lately held, over its weight, decaying with
-// time. The load is stored as the mark, the time at which it will have decayed to nothing worth
-// counting. Marks do not change as time passes, and compare with each other and with arrival
-// times on any worker: a waiter queues as if it had arrived at its tenant's mark.
+// time. The load is stored as the expiry, the time at which it will have decayed to nothing worth
+// counting. Expiries do not change as time passes, and compare with each other and with arrival
+// times on any worker: a waiter queues as if it had arrived at its tenant's expiry.
 class Tenant : public std::enable_shared_from_this<Tenant> {
  public:
   // A load falls to 1/e in this time.
@@ -41,7 +41,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] TenantFigures figures() const;
-  // Connections it holds.
+  // This is how many connections it holds.
   [[nodiscard]] int active() const { return active_; }
   [[nodiscard]] int guests() const { return guests_; }
   // Whether it holds none and has no Guest, so that it may be moved to another shard.
@@ -53,12 +53,12 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] bool rate_limited() const { return spacing_.load() != Duration{}; }
   // A grant counts as one transaction. This is for each further one on the same connection.
   void count_transaction() { further_.fetch_add(1, std::memory_order_relaxed); }
-  [[nodiscard]] Time mark() const { return mark_.load(std::memory_order_relaxed); }
+  [[nodiscard]] Time expiry() const { return expiry_.load(std::memory_order_relaxed); }
   [[nodiscard]] double weight() const { return weight_; }
   // Its load, and what one of its usual transactions adds, as multiples of the least that counts.
-  [[nodiscard]] double load(Time now) const { return load_at(mark(), now); }
+  [[nodiscard]] double load(Time now) const { return load_at(expiry(), now); }
   [[nodiscard]] double usual_step() const { return step_of(usual_hold_); }
-  // How far ahead the mark of such a load lies; zero if it is too small to count.
+  // How far ahead the expiry of such a load lies; zero if it is too small to count.
   [[nodiscard]] static Duration lead_of(double load);
 
   // The rest is for this module alone.
@@ -72,18 +72,18 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // The load grows only by what `advance`, which is drawn down, does not cover.
   void charge(Duration held, Duration& advance, Time now);
   void settle(Duration held_in_all, Duration advance_left, Time now);
-  void raise_mark(Time mark);
+  void raise_expiry(Time expiry);
   void count_grant(Duration waited);
 
   // Books the next transaction under max_rate and says when it may start.
   [[nodiscard]] Time book(Time now);
 
-  // A permit is one of max_connections. One that is given back goes to the dispatcher parked
-  // longest.
+  // A permit is the right to one of the tenant's max_connections. One that is given back goes to
+  // the dispatcher that has waited longest for one.
   [[nodiscard]] bool has_permit() const;
   [[nodiscard]] bool take_permit();
   void return_permit();
-  // Asks for a TenantWakeup. False if there is no longer a reason to wait.
+  // Asks for a TenantWakeup. Returns false if there is no longer a reason to wait.
   [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);
 
  private:
@@ -97,7 +97,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
     Kind kind;
   };
 
-  [[nodiscard]] static double load_at(Time mark, Time now);
+  [[nodiscard]] static double load_at(Time expiry, Time now);
   [[nodiscard]] double step_of(Duration held) const;
   void add_load(Duration held, Time now);  // A negative time gives load back.
   [[nodiscard]] bool claim_permit();
@@ -105,9 +105,9 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   void wake_all();
 
   const std::string name_;
-  std::atomic<Time> mark_{kLongAgo};
+  std::atomic<Time> expiry_{kLongAgo};
   std::atomic<Duration> usual_hold_{};
-  std::atomic<Time> sampled_at_{kLongAgo};  // By a TypicalLoad.
+  std::atomic<Time> sampled_at_{kLongAgo};  // TypicalLoad last counted it then.
   std::atomic<int> active_ = 0;
   std::atomic<int> guests_ = 0;
   std::atomic<int> waiting_ = 0;
@@ -117,7 +117,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   std::atomic<int> max_connections_ = 0;
   std::atomic<int> max_queue_ = 0;
   std::atomic<double> weight_ = 1;
-  std::atomic<Duration> spacing_{};  // Between transactions, under max_rate.
+  std::atomic<Duration> spacing_{};  // max_rate puts this much time between transactions.
   std::atomic<Duration> wait_timeout_{};
   std::atomic<Time> booked_until_{kLongAgo};
 
@@ -131,8 +131,8 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   std::vector<Parked> parked_;
 };
 
-// Work for a tenant on a connection that was granted to another. Whoever makes one, and then finds
-// the tenant not paused, holds up any PAUSE TENANT that follows.
+// Counts a transaction that has switched to this tenant on a connection granted to another. Make it
+// first and check for a pause second: any later PAUSE TENANT then waits until it is destroyed.
 class Guest {
  public:
   explicit Guest(TenantRef tenant) : tenant_(std::move(tenant)) { ++tenant_->guests_; }

@@ -17,7 +17,7 @@ class Tenant;
 // load is within chance of the median are served in order of arrival. Safe on any thread.
 class TypicalLoad {
  public:
-  // The loads that count as typical, each as the lead of a tenant's mark over the present.
+  // The loads that count as typical, each as the lead of a tenant's expiry over the present.
   struct Band {
     Duration low{};
     Duration median{};

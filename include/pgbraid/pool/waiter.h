@@ -36,10 +36,10 @@ class Waiter : public ListHook {
 
   TenantRef tenant;
   Time deadline = kNever;     // It is refused then, whatever the pool's timeout.
-  bool batchable = false;     // May be taken as a companion.
-  bool long_running = false;  // Expected to hold its connection for long.
-  bool internal = false;      // The pooler's own query: outside all tenant accounting.
-  bool dedicated = false;     // Wants a Slot beside the pool: see DispatcherHost::grant_slot.
+  bool batchable = false;     // It may share another waiter's connection, in a batch.
+  bool long_running = false;  // It is expected to hold its connection for long.
+  bool internal = false;      // It is the pooler's own query, for which no tenant is charged.
+  bool dedicated = false;     // It wants a Slot beside the pool: see DispatcherHost::grant_slot.
 
  private:
   friend class WaitLimits;

@@ -8,7 +8,7 @@
 
 namespace pgbraid::pool {
 
-// Waiters of one tenant queue apart by kind.
+// A tenant has one queue for each kind of request, so that long work cannot hold up short work.
 enum class Kind : std::uint8_t { kOrdinary, kBatchable, kLong };
 inline constexpr std::size_t kKinds = 3;
 inline constexpr std::array kAllKinds = {Kind::kOrdinary, Kind::kBatchable, Kind::kLong};
@@ -30,9 +30,9 @@ struct Inbox {
 
 // What one worker shows to the others of its part of a pool, and what they ask of it.
 //
-// No wake-up is lost because each side writes before it reads, in sequential consistency: a dispatcher
-// publishes its wants and then looks for idle connections; it publishes its idle connections and then
-// looks for wants.
+// No wake-up is lost because each side writes before it reads, in sequential consistency: a
+// dispatcher publishes its wants and then looks for idle connections; it publishes its idle
+// connections and then looks for wants.
 struct alignas(64) WorkerStatus {
   // The dispatcher's first waiter among those behind one gate.
   struct Want {
@@ -44,11 +44,11 @@ struct alignas(64) WorkerStatus {
   std::array<Want, kGates> wants;
   std::atomic<int> idle = 0;
   std::atomic<int> working = 0;           // These are active and not pinned, so come back soon.
-  std::atomic<int> load = 0;              // Waiters and requests in flight.
-  std::atomic<int> incoming = 0;          // Connections on their way here.
+  std::atomic<int> load = 0;              // So many requests wait or run.
+  std::atomic<int> incoming = 0;          // So many connections are on their way here.
   std::atomic<Time> last_sent{kLongAgo};  // This is when the latest of them set out.
   std::atomic<Time> oldest_evictable{kNever};
-  std::atomic<bool> evict = false;  // It is to evict its longest idle pinned client.
+  std::atomic<bool> evict = false;           // It is to evict its longest idle pinned client.
   std::atomic<bool> close_one_idle = false;  // Another pool needs its place on the server.
   std::atomic<bool> woken = false;
   std::atomic<bool> has_mail = false;

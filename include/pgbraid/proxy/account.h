@@ -28,7 +28,7 @@ class Account {
   void reconfigure();
   [[nodiscard]] const config::Effective& limits() const { return limits_; }
   [[nodiscard]] const std::string& server_user() const;
-  // One for each shard, or just one. Never empty.
+  // There is one target for each shard, or just one if the database is not sharded.
   [[nodiscard]] const std::vector<Target>& targets() const { return targets_; }
   [[nodiscard]] TenantSource tenant_source() const { return tenant_source_; }
   // The tenant of a client that names none.

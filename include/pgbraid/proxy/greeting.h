@@ -16,7 +16,7 @@ class Greeting final : public Resident, private net::StreamHandler {
  public:
   Greeting(Admitted admitted, const Identity& identity);
 
-  // Once the worker owns it.
+  // Call it once the worker owns this object.
   void begin();
 
   [[nodiscard]] const Account& account() const override { return *self_.account; }
@@ -57,7 +57,7 @@ class Greeting final : public Resident, private net::StreamHandler {
   std::unique_ptr<net::Timer> patience_;
 };
 
-// AuthenticationOk and all that follows it, up to ReadyForQuery.
+// Writes AuthenticationOk and all that follows it, up to ReadyForQuery.
 void write_welcome(Buffer& out, const session::Report& report, std::string_view cancel_key,
                    std::string_view notice);
 

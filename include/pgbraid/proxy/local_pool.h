@@ -14,7 +14,7 @@ namespace pgbraid::proxy {
 
 class Server;
 
-// Whoever waits in a dispatcher.
+// A client or an internal query that asks the pool for a server.
 class Borrower : public pool::Waiter {
  public:
   // The server is the borrower's until it calls Server::release or Server::close.
@@ -41,7 +41,7 @@ class LocalPool final : public pool::DispatcherHost {
   const std::shared_ptr<LocalDatabase> database;
   session::Context context;
   batch::History history;
-  // As of the last server seen here.
+  // These are the defaults of the last server that this worker has seen.
   session::DefaultsRef defaults = std::make_shared<const session::Defaults>();
 
   [[nodiscard]] pool::Dispatcher& lane() { return dispatcher_; }
@@ -67,8 +67,8 @@ class LocalPool final : public pool::DispatcherHost {
   // Destroys a server that the dispatcher has forgotten.
   void discard(Server& server);
   void close_servers(std::string_view why);
-  // Once a second. Returns whether it has gone unused for so long that it may be dropped. The
-  // pool of a user whom no file lists may be as soon as it is empty, since such roles come and go.
+  // Call it once a second. Returns whether the pool may be dropped: after pool_idle_timeout or, for
+  // a user whom no file lists, as soon as it is empty, since such roles come and go.
   [[nodiscard]] bool sweep(Time now, bool wanted);
 
   void grant(pool::Waiter& waiter, pool::PooledConnection& connection) override;
@@ -97,12 +97,12 @@ class LocalPool final : public pool::DispatcherHost {
   Time last_used_;
   Time next_address_check_;
   std::vector<net::Pending> address_checks_;
-  pool::Dispatcher dispatcher_;  // Last, as other threads call wake() until it is gone.
+  pool::Dispatcher dispatcher_;  // It is last, as other threads call wake() until it goes.
 };
 
 [[nodiscard]] wire::Error no_room_under_caps();
 
-// A failed login as the pool keeps it, and back.
+// The pool module keeps a login's error as plain text. These convert to that text and back.
 [[nodiscard]] std::string pack(const wire::Error& error);
 [[nodiscard]] wire::Error unpack(const std::string& packed);
 

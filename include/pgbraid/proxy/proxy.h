@@ -23,16 +23,16 @@ class Proxy final : public Control {
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override;
 
-  // Before the first connection. The console must outlive stop().
+  // Call it before the first connection. The console must outlive stop().
   void set_console(ConsoleDoor& console);
   // The first worker's loop. Listeners that accept there spare its connections a change of
   // thread. They must be started and destroyed on that loop, and be gone before stop().
   [[nodiscard]] net::Loop& accept_loop();
-  // From any thread.
+  // Takes over a client's socket. Any thread may call it.
   void adopt(net::Socket socket);
 
   // Puts a snapshot in force on every worker before returning, or changes nothing and says why.
-  // Not from a worker's thread.
+  // A worker's thread must not call it.
   [[nodiscard]] Result<> apply(config::SnapshotPtr config);
 
   // For a shutdown: servers close as they are released, and a client that needs one is dropped.
@@ -41,7 +41,7 @@ class Proxy final : public Control {
   // From now on a unix socket serves only the console and cancel requests.
   void refuse_unix_logins();
   [[nodiscard]] std::size_t server_count() const;
-  // Those past their login, the console's apart.
+  // Counts the clients that have logged in, but not the console's.
   [[nodiscard]] std::size_t client_count() const;
   // Closes every connection and joins the workers.
   void stop();

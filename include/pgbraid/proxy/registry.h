@@ -44,7 +44,7 @@ class Registry {
   void apply(config::SnapshotPtr config);
   [[nodiscard]] config::SnapshotPtr config() const;
 
-  // Makes it from the `*` line if need be. The error is for the client.
+  // Finds a database, and makes it from the `*` line if need be. The error is for the client.
   [[nodiscard]] Result<DatabaseRef> database(const std::string& name);
   [[nodiscard]] Result<Seat> admit(const std::string& database, const std::string& user);
   // A console connection's place under its user's limit and the console's own. An administrator is
@@ -54,7 +54,7 @@ class Registry {
   [[nodiscard]] PoolRef pool(const DatabaseRef& database, const std::string& user, int host);
 
   [[nodiscard]] std::vector<DatabaseRef> databases() const;
-  // Of one database, or with null of all.
+  // Gives the pools of one database or, with null, of all.
   [[nodiscard]] std::vector<PoolRef> pools(const SharedDatabase* database = nullptr) const;
   [[nodiscard]] std::map<std::string, std::shared_ptr<SharedUser>> users() const;
   [[nodiscard]] int clients() const { return clients_; }
@@ -104,7 +104,7 @@ class Registry {
   std::map<std::tuple<const SharedDatabase*, std::string, int>, std::weak_ptr<SharedPool>> pools_;
   std::vector<std::weak_ptr<SharedPool>> superseded_;
   std::multimap<std::string, config::DatabasePtr> readers_;  // Lines with replica_reads, by dbname.
-  // By the servers and the dbname of such a line.
+  // The clocks are keyed by the servers and the dbname of such a line.
   std::map<std::string, std::weak_ptr<routing::WriteClock>> clocks_;
   Pauses pauses_;
   std::shared_ptr<pool::Tenants> by_database_ = std::make_shared<pool::Tenants>();

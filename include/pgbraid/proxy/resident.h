@@ -24,7 +24,7 @@ class Resident {
   // `requester` is closed once the cancel has had its effect.
   virtual void cancel(std::unique_ptr<net::Stream> requester) = 0;
   virtual void describe(stats::ConnectionRow& row, Time now) const = 0;
-  // Nothing unless it is waiting outside any pool's queue.
+  // Tells since when it has waited outside any pool's queue, if it is doing so.
   [[nodiscard]] virtual std::optional<Time> parked_since() const = 0;
 };
 

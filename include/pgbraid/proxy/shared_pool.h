@@ -21,7 +21,7 @@ struct SharedUser {
   std::atomic<int> clients{0};
 };
 
-// How a session starts.
+// The settings and the ParameterStatus values with which a client's session starts.
 struct Welcome {
   session::SettingsRef settings;  // The startup parameters, as the server spells them.
   session::ReportRef report;
@@ -34,7 +34,7 @@ class SharedPool {
   static constexpr int kAnyHost = -1;
 
   std::shared_ptr<SharedDatabase> database;
-  std::string user;     // Whom the servers know.
+  std::string user;     // This is the role that logs in to the servers.
   int host = kAnyHost;  // An index into the database's endpoints, if their roles are watched.
   std::shared_ptr<SharedUser> shared_user;
   std::shared_ptr<pool::Pool> pool;
@@ -43,7 +43,7 @@ class SharedPool {
   std::atomic<std::size_t> next_host{0};
   std::atomic<bool> superseded{false};  // The database has other hosts now, and another pool.
 
-  // For startup parameters that a server has accepted; with none, for a fresh backend.
+  // Looks up startup parameters that a server has accepted. An empty digest stands for none.
   [[nodiscard]] std::optional<Welcome> welcome(Digest parameters) const;
   void remember(Digest parameters, Welcome welcome);
   // Takes note of a new backend, and gives the defaults that it is to use. If a login to its
