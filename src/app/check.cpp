@@ -213,6 +213,16 @@ class Checker {
 
   void inspect(TestConnection& connection, const config::Database& database,
                const std::string& user) {
+    const std::pair<const char*, const std::string&> startup_parameters[] = {
+        {"client_encoding", database.client_encoding},
+        {"datestyle", database.datestyle},
+        {"timezone", database.timezone}};
+    for (const auto& [name, value] : startup_parameters) {
+      if (value.empty()) continue;
+      const std::string set = fmt::format("SELECT pg_catalog.set_config('{}', $1, true)", name);
+      if (const auto ran = connection.query(set, value.c_str()); !ran)
+        return report_.problem(ran.error(), fmt::format("correct {}= in [databases]", name));
+    }
     if (const auto ran = connection.query(database.connect_query); !ran) {
       return report_.problem("connect_query: " + ran.error(),
                              "correct connect_query in [databases]");

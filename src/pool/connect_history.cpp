@@ -6,7 +6,6 @@ namespace {
 constexpr Duration kQuickRetry = std::chrono::milliseconds(250);
 // However many clients log in, a server that rejects them is tried no more often than this.
 constexpr Duration kLeastRetry = std::chrono::milliseconds(50);
-constexpr Duration kOutage = std::chrono::seconds(2);
 // After this long with no attempt, the server may have been up meanwhile.
 constexpr Duration kUnobserved = std::chrono::seconds(10);
 
@@ -26,7 +25,12 @@ void ConnectHistory::note_failure(OpenFailure kind, Time began, Time now, Durati
   failed_at_ = now;
 }
 
+void ConnectHistory::note_silence(Time now) {
+  note_failure(OpenFailure::kUnreachable, now - kOutage, now, {});
+}
+
 void ConnectHistory::clear() {
+  ++run_;
   failed_at_ = kLongAgo;
   rejected_ = false;
   failing_since_ = kNever;

@@ -2,6 +2,7 @@
 
 #include "balancer.h"
 #include "idle_set.h"
+#include "idle_transactions.h"
 #include "pin_evictor.h"
 #include "supply.h"
 
@@ -26,6 +27,7 @@ struct Dispatcher::Parts {
   ConnectionSet connections{context};
   IdleSet idle{context, connections};
   Leases leases{context, connections};
+  IdleTransactions idle_transactions{context, connections, leases};
   Scheduler scheduler{context, queue, leases};
   Balancer balancer{context, connections, scheduler};
   Supply supply{context, connections, queue};
@@ -235,6 +237,7 @@ void Dispatcher::dispatch(Time now) {
     if (parts.balancer.wanting()) context.wake_at(now + kGateRetry);
     parts.supply.keep_minimum(now);
   }
+  parts.idle_transactions.run(!first && parts.balancer.wanting(), now);
   parts.supply.serve_dedicated(now);
   parts.pin_evictor.run(static_cast<bool>(first), now);
 

@@ -30,6 +30,7 @@ class Leases {
     connections_.set_state(connection, PooledConnection::State::kActive);
     connection.fresh_ = connection.moved_ = false;
     connection.lease_.gate = counted;
+    connection.lease_.seen_idle_since = kNever;
     connection.lease_.began = connection.lease_.charged_until = last_begun_ = now;
   }
 

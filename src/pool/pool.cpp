@@ -96,6 +96,24 @@ void Pool::note_server_full() {
   if (server_cap_ != nullptr && established_ == 0) Budget::close_an_idle_connection(*server_cap_);
 }
 
+bool Pool::close_a_spare_connection() {
+  if (established_ < 2) return false;
+  for (WorkerId worker = 0; worker < state.workers.size(); ++worker) {
+    if (state.workers[worker].idle == 0) continue;
+    state.workers[worker].close_one_idle = true;
+    wake(worker);
+    return true;
+  }
+  return false;
+}
+
+void Pool::note_silence(std::uint64_t run, std::string error, Time now) {
+  const std::lock_guard lock(mutex_);
+  if (run != connects_.run()) return;
+  login_error_ = std::move(error);
+  connects_.note_silence(now);
+}
+
 Slot Pool::try_dedicated_slot() { return Budget::acquire(*this, {.dedicated = true}).slot; }
 
 void Pool::set_host(WorkerId worker, DispatcherHost* host) {

@@ -25,11 +25,12 @@ wire::Parameters startup_parameters(const config::Database& database, wire::Para
 }  // namespace
 
 Connector::Connector(LocalPool& pool, wire::Parameters parameters,
-                     net::Callback<ServerLogin::Outcome> done)
+                     net::Callback<ServerLogin::Outcome> done, Use use)
     : pool_(pool),
       database_(pool.shared->database->layout().config),
       parameters_(startup_parameters(*database_, std::move(parameters))),
-      done_(std::move(done)) {
+      done_(std::move(done)),
+      use_(use) {
   const bool rotates = database_->load_balance_hosts == config::LoadBalance::kRoundRobin;
   turn_ = rotates ? pool.shared->next_host++ : pool.shared->next_host.load();
   try_host();
@@ -56,6 +57,12 @@ void Connector::try_host() {
   target.socket_options = socket_options(settings);
   target.resolver = &worker.shared().resolver;
   target.timeout = settings.server_connect_timeout;
+  if (use_ == Use::kPooled && fixed == SharedPool::kAnyHost && tried_ + 1 == endpoints.size()) {
+    target.silence = pool::ConnectHistory::kOutage;
+    target.on_silence = [this, run = pool_.shared->pool->connects().run()](const wire::Error& why) {
+      pool_.shared->pool->note_silence(run, pack(why), pool_.worker.now());
+    };
+  }
   login_ = std::make_unique<ServerLogin>(
       worker.loop(), std::move(target),
       [this](ServerLogin::Outcome outcome) { on_outcome(std::move(outcome)); });
@@ -96,10 +103,12 @@ Dedicated::Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameter
 void Dedicated::on_slot(pool::Slot slot) {
   slot_ = std::move(slot);
   connector_ = std::make_unique<Connector>(
-      *pool_, std::move(parameters_), [this](ServerLogin::Outcome outcome) {
+      *pool_, std::move(parameters_),
+      [this](ServerLogin::Outcome outcome) {
         call_last(done_,
                   outcome ? Outcome(std::move(*outcome)) : tl::unexpected(outcome.error().error));
-      });
+      },
+      Connector::Use::kDedicated);
 }
 
 void Dedicated::on_refused(pool::Refusal /*why*/) {

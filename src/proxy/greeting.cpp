@@ -21,15 +21,6 @@ constexpr Duration kPatience = std::chrono::milliseconds(250);
 // A query_timeout that suits queries may be less than it takes to open a connection.
 constexpr Duration kLeastQueryTimeout = std::chrono::seconds(2);
 
-// Whether the target has no backend and is trying to get one, outside a pause or a failover. What
-// is remembered of its server would then hide that the server may be down.
-bool is_reaching_for_server(const Target& target) {
-  const SharedPool& shared = *target.pools().front()->shared;
-  const pool::Pool& pool = *shared.pool;
-  return shared.host == SharedPool::kAnyHost && !pool.paused() && pool.established() == 0 &&
-         (pool.connects().failing() || pool.connecting() > 0);
-}
-
 bool is_clean_name(std::string_view name) {
   return std::all_of(name.begin(), name.end(), [](char c) { return c >= ' ' && c <= '~'; });
 }
@@ -148,7 +139,9 @@ void Greeting::proceed() {
     // A standby may have been promoted, which it says only when next asked something.
     auto known = pool.welcome(parameters_->id());
     if (!known || known->report->standby()) continue;
-    if (check.current(self_.connected) || check.overdue(now) || !(*primary)->lane().has_idle()) {
+    const bool unanswered = check.overdue(now);
+    if (check.current(self_.connected) ||
+        (unanswered ? !may_be_down() : !(*primary)->lane().has_idle())) {
       shard_ += tried;
       return finish(std::move(*known));
     }
@@ -209,8 +202,12 @@ void Greeting::prove_right(const std::shared_ptr<LocalPool>& pool) {
 
 void Greeting::ask_server() {
   retry_rejected_logins(target());
+  // With no question, a backend that has the client's parameters would not be asked at all.
+  std::vector<session::Question> questions;
+  if (target().pools().front()->shared->login_check.running() && may_be_down())
+    questions.push_back({"SELECT 1"});
   query_ = std::make_unique<InternalQuery>(
-      target(), std::vector<session::Question>{},
+      target(), std::move(questions),
       [this](const session::Answers& answers, session::Backend* backend) {
         on_answer(answers, backend);
       },
@@ -223,8 +220,11 @@ void Greeting::on_answer(const session::Answers& answers, session::Backend* back
                         std::make_shared<const session::Report>(backend->report),
                         backend->defaults};
   backend->residue.settings = welcome.settings;
-  if (const auto* primary = target().primary())
-    (*primary)->shared->remember(parameters_->id(), welcome);
+  if (const auto* primary = target().primary()) {
+    SharedPool& pool = *(*primary)->shared;
+    if (const auto role = parameters_->value("role")) pool.login_check.note_startup_role(*role);
+    pool.remember(parameters_->id(), welcome);
+  }
   finish(welcome);
 }
 
@@ -258,16 +258,20 @@ std::optional<wire::Error> Greeting::obstacle() const {
   return found;
 }
 
+bool Greeting::may_be_down() const {
+  return std::ranges::all_of(self_.account->targets(), server_may_be_down);
+}
+
 void Greeting::on_patience() {
   if (const auto error = timeout()) return dismiss(*error);
   if (held()) return;
   if (!query_) return proceed();
-  if (query_->started()) return;
+  if (query_->started() && !may_be_down()) return;
   if (const auto error = obstacle()) return dismiss(*error);
-  const bool may_be_down = std::ranges::all_of(self_.account->targets(), is_reaching_for_server);
+  if (query_->started()) return;
   for (const auto& pool : target().pools()) {
     // Its first server is still reading the catalog, by which the first statement is judged.
-    if (may_be_down ||
+    if (may_be_down() ||
         (pool->shared->database->catalog.lacks_required_picture() && target().live()))
       break;
     if (auto known = pool->shared->welcome(parameters_->id())) return finish(std::move(*known));

@@ -77,8 +77,11 @@ void HostMonitor::on_sample(HostProbe& probe, const routing::Sample& sample) {
                       sample.in_recovery ? "it serves no reads" : "all reads go to the primary",
                       probe.position_error());
   }
-  if (const std::string_view why = topology_.objection(host); !why.empty())
+  if (const std::string_view why = topology_.objection(host); !why.empty()) {
+    if (!sample.in_recovery && topology_.view().primary)
+      warn(host, "should be stopped or made a standby: there is more than one primary");
     return warn(host, fmt::format("is not used: {}", why));
+  }
   if (probe.connection() == nullptr) return;
   if (sample.in_recovery) return check_marker(probe);
   if (topology_.view().primary != host) return;

@@ -175,6 +175,11 @@ void LocalPool::reject(pool::Waiter& waiter, pool::Refusal why) {
 
 void LocalPool::notify_waiting(pool::Waiter& waiter) { borrower_of(waiter).on_long_wait(); }
 
+bool LocalPool::awaits_client(pool::PooledConnection& connection) {
+  const Client* client = server_of(connection).client();
+  return client != nullptr && !client->busy();
+}
+
 void LocalPool::open(pool::Opening opening) {
   if (opening.reserve) {
     net::log::warning("{}/{} taking connection from reserve_pool", shared->database->name,

@@ -10,6 +10,9 @@ constexpr Duration kObstaclePeriod = std::chrono::milliseconds(250);
 // The only SQLSTATE at which libpq goes on to the next host of its list.
 constexpr const char* kCannotConnectNow = "57P03";
 
+// Such a server is up, and its own code says so.
+bool is_out_of_slots(const wire::Error& error) { return error.code.starts_with("53"); }
+
 }  // namespace
 
 std::optional<wire::Error> login_obstacle(const Target& target, Time arrival) {
@@ -19,15 +22,31 @@ std::optional<wire::Error> login_obstacle(const Target& target, Time arrival) {
   if (primary == nullptr) return target.rejection(arrival);
   const pool::Pool& pool = *(*primary)->shared->pool;
   if (pool.connects().rejected_since(arrival)) return unpack(pool.login_error());
-  const bool follows_failover = first.shared->host != SharedPool::kAnyHost;
-  if (follows_failover || pool.established() > 0 ||
-      !pool.connects().stays_unreachable(arrival, first.worker.now())) {
-    return std::nullopt;
+  if (first.shared->host != SharedPool::kAnyHost) return std::nullopt;  // A failover may follow.
+  const Time now = first.worker.now();
+  const Time outage_began = now - pool::ConnectHistory::kOutage;
+  const bool waited = arrival <= outage_began;
+  if (!pool.connects().stays_unreachable(arrival, now)) {
+    if (!waited || !first.shared->login_check.unanswered_since(outage_began)) return std::nullopt;
+    return wire::Error{kCannotConnectNow, "the server does not answer"};
   }
   wire::Error error = unpack(pool.login_error());
-  // A server that is out of slots is up, and its own code says so.
-  if (!error.code.starts_with("53")) error.code = kCannotConnectNow;
+  const bool full = is_out_of_slots(error);
+  // The backends that are left may be working, and one of them may come free.
+  if (pool.established() > 0 && (full || !waited)) return std::nullopt;
+  if (!full) error.code = kCannotConnectNow;
   return error;
+}
+
+bool server_may_be_down(const Target& target) {
+  const LocalPool& first = *target.pools().front();
+  const pool::Pool& pool = *first.shared->pool;
+  if (first.shared->host != SharedPool::kAnyHost || pool.paused()) return false;
+  const pool::ConnectHistory& connects = pool.connects();
+  if (pool.established() == 0) return connects.failing() || pool.connecting() > 0;
+  return first.shared->login_check.overdue(first.worker.now()) ||
+         (connects.failing() && !connects.rejected() &&
+          !is_out_of_slots(unpack(pool.login_error())));
 }
 
 void retry_rejected_logins(const Target& target) {

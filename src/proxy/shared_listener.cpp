@@ -11,6 +11,8 @@ constexpr Duration kListenerLingers = std::chrono::seconds(1);
 // Each handover costs the server a login.
 constexpr Duration kHandoverSpacing = std::chrono::milliseconds(250);
 constexpr Duration kHandoverRetry = std::chrono::seconds(10);
+// Time for a backend that was closed to give up its slot on the server.
+constexpr Duration kRoomWait = std::chrono::milliseconds(100);
 
 template <typename Task>
 void post_to_database(Worker& worker, const std::shared_ptr<SharedDatabase>& database, Task task) {
@@ -26,7 +28,8 @@ SharedListener::SharedListener(Worker& worker, std::shared_ptr<SharedDatabase> d
       database_(std::move(database)),
       gathered_(worker.shared().workers.size()),
       linger_(worker.loop(), [this] { close_if_unused(); }),
-      handover_pause_(worker.loop(), [this] { consider_handover(); }) {}
+      handover_pause_(worker.loop(), [this] { consider_handover(); }),
+      retry_(worker.loop(), [this] { log_in_again(); }) {}
 
 SideConnection::Handlers SharedListener::handlers() {
   return {[this](const SideConnection::Failure& failure) { on_lost(failure); },
@@ -99,10 +102,22 @@ void SharedListener::post_gathered() {
 // No notification is missed while a login is refused, so another subscriber's role may be tried.
 void SharedListener::on_lost(const SideConnection::Failure& failure) {
   if (failure.kind != SideConnection::Failure::Kind::kRefused) return drop(failure.error);
+  if (makes_room(failure.error)) return retry_.start(kRoomWait);
   refused_roles_.insert(pool_->user);
   const auto role = roles_.best(refused_roles_);
   if (!role) return drop(failure.error);
   pool_ = pool_as(*role);
+  log_in_again();
+}
+
+// The pool's own idle backends may be what has filled the server, or the role's limit.
+bool SharedListener::makes_room(const wire::Error& refusal) {
+  const wire::Error own_limit = no_room_under_caps();
+  return refusal.code == own_limit.code && refusal.message != own_limit.message &&
+         !std::exchange(made_room_, true) && pool_->pool->close_a_spare_connection();
+}
+
+void SharedListener::log_in_again() {
   SideConnection::discard(std::exchange(
       connection_, std::make_unique<SideConnection>(worker_.local(pool_), handlers())));
   for (std::size_t i = 0; i < unanswered_.size(); ++i)
@@ -133,6 +148,8 @@ void SharedListener::close_if_unused() {
 void SharedListener::disconnect() {
   handover_.reset();
   handover_pause_.stop();
+  retry_.stop();
+  made_room_ = false;
   refused_roles_.clear();
   SideConnection::discard(std::move(connection_));
   pool_.reset();

@@ -75,7 +75,9 @@ void Topology::update_view() {
 std::vector<std::size_t> Topology::claimants() const {
   std::vector<std::size_t> found;
   for (std::size_t host = 0; host < hosts_.size(); ++host) {
-    if (hosts_[host].answering && !hosts_[host].latest->in_recovery) found.push_back(host);
+    const HostState& state = hosts_[host];
+    if (state.answering && !state.latest->in_recovery && objection(host).empty())
+      found.push_back(host);
   }
   return found;
 }
@@ -85,7 +87,7 @@ void Topology::elect() {
   const auto unheard = [](const auto& host) { return host.role == Role::kUnknown; };
   const std::vector<std::size_t> claims = claimants();
   if (std::ranges::any_of(view_.hosts, unheard) || claims.size() > 1) return;
-  if (!claims.empty() && objection(claims.front()).empty()) {
+  if (!claims.empty()) {
     view_.primary = claims.front();
     return follow(claims.front());
   }

@@ -68,8 +68,12 @@ TEST_F(Failover, FollowsAPromotionAndReplaysNothing) {
       Libpq(conninfo(pooler.port(), "dbname=ha target_session_attrs=read-write")).connected());
 
   // The old primary comes back believing that it still is one, and then is the only one to answer.
+  Client working = pooler.connect(ha_);
+  working.sql("BEGIN; " + write(6));
   old_.start();
   pooler.await_log("more than one primary");
+  working.sql("COMMIT");
+  EXPECT_EQ(pooler.connect(ha_).sql(write(7)), port_of(*new_));
   new_->stop();
   await("the new primary to be missed", [&] { return role_of(pooler, *new_) == "unknown"; });
   idle.send(msg::query(write(5)));

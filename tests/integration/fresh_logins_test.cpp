@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <csignal>
+
 #include "harness/harness.h"
 #include "harness/relay.h"
 
@@ -59,6 +61,8 @@ TEST(FreshLogins, AreRefusedOnceTheRightIsLostWhileOlderClientsGoOn) {
   Client older = pooler.connect(alice);
   const std::pair<const char*, const char*> changes[] = {
       {"ALTER ROLE alice NOLOGIN", "ALTER ROLE alice LOGIN"},
+      {"ALTER ROLE alice CONNECTION LIMIT 0", "ALTER ROLE alice CONNECTION LIMIT -1"},
+      {"ALTER DATABASE test CONNECTION LIMIT 0", "ALTER DATABASE test CONNECTION LIMIT -1"},
       {"REVOKE CONNECT ON DATABASE test FROM PUBLIC", "GRANT CONNECT ON DATABASE test TO PUBLIC"}};
   for (const auto& [take, give] : changes) {
     server.sql(take);
@@ -92,6 +96,26 @@ TEST(FreshLogins, AreNotServedAsARoleThatWasDroppedOrRenamed) {
   });
   for (const char* user : {"alice", "bob"})
     EXPECT_EQ(pooler.connect({user}).sql("SELECT current_user"), user);
+}
+
+TEST(FreshLogins, LoseADefaultRoleWithItsMembership) {
+  Postgres server;
+  server.sql("GRANT bob TO alice; ALTER ROLE alice SET role = bob");
+  const Pooler pooler({.server_port = server.port()});
+  const auto role = [&] { return pooler.connect({"alice"}).sql("SELECT current_user"); };
+  EXPECT_EQ(role(), "bob");
+  server.sql("REVOKE bob FROM alice");
+  await("the role to be lost", [&] { return role() == "alice"; });
+}
+
+TEST(FreshLogins, AreRefusedAStartupRoleWhoseMembershipIsRevoked) {
+  Postgres server;
+  server.sql("GRANT bob TO alice");
+  const Pooler pooler({.server_port = server.port()});
+  const Login as_bob{"alice", "test", {{"options", "-c role=bob"}}};
+  EXPECT_EQ(pooler.connect(as_bob).sql("SELECT current_user"), "bob");
+  server.sql("REVOKE bob FROM alice");
+  expect_refusal_as_directly(pooler, server.port(), as_bob);
 }
 
 TEST(FreshLogins, WorkAsSoonAsTheCauseOfARefusalIsGone) {
@@ -141,6 +165,43 @@ TEST(FreshLogins, NameAServerThatStaysDownUnlessThePoolIsPaused) {
   pooler.console("RESUME");
   EXPECT_EQ(try_login(pooler).error(), "");
   EXPECT_EQ(older.read_until().rows(), "2");
+}
+
+TEST(FreshLogins, NameAServerThatNeverAnswers) {
+  Relay relay(Postgres::shared().port());
+  relay.arm({.kind = Fault::Kind::kBlackHole});
+  const Pooler pooler(
+      {.settings = {{"server_connect_timeout", "600"}}, .server_port = relay.port()});
+  const Reply refusal = try_login(pooler);
+  EXPECT_EQ(refusal.code(), "57P03");
+  EXPECT_PRED2(contains, refusal.error(), "does not answer");
+}
+
+TEST(FreshLogins, NameAServerThatIsStoppingThoughATransactionIsOpen) {
+  Postgres server;
+  const Pooler pooler({.server_port = server.port()});
+  Client open = hold_backend(pooler);
+  const std::string pid_file = server.sql("SELECT pg_read_file('postmaster.pid')");
+  ASSERT_EQ(::kill(std::stoi(pid_file), SIGTERM), 0);  // This shutdown waits for the sessions.
+  await("a refusal", [&] { return try_login(pooler).code() == "57P03"; });
+  EXPECT_EQ(open.query("COMMIT").error(), "");
+}
+
+TEST(FreshLogins, FailWhileTheOnlyBackendIsSilentButNotWhileAnotherAnswers) {
+  for (const int size : {1, 2}) {
+    Relay relay(Postgres::shared().port());
+    auto options = pool_of(size);
+    options.server_port = relay.port();
+    const Pooler pooler(options);
+    EXPECT_EQ(try_login(pooler).error(), "");
+    relay.arm({.kind = Fault::Kind::kBlackHole});
+    std::string code;
+    await("a refusal or another backend", [&] {
+      code = try_login(pooler).code();
+      return !code.empty() || relay.connections_accepted() > 1;
+    });
+    EXPECT_EQ(code, size == 1 ? "57P03" : "");
+  }
 }
 
 TEST(FreshLogins, FailWhenAWatchedHostRejectsThem) {

@@ -186,6 +186,8 @@ TEST(Check, TriesEveryUserAndNamesTheCause) {
       {"bob", "right", "", 1, "user bob: permission denied for database"},
       {"ghost", "x", "", 1, "role \"ghost\" does not exist"},
       {"ghost", "x", "\n[pgbouncer]\nstats_users = ghost", 0, "warning  user ghost"},
+      {"app", "right", " timezone=Mars", 1, "correct timezone="},
+      {"app", "right", " client_encoding=LATIN1 datestyle=German", 0, "logged in as app"},
       {"aaron", "x", " dbname=absent", 1, "database \"absent\" does not exist"},
       {"app", "stale", " user=alice auth_user=app auth_dbname=x", 1, "auth_dbname is not"}};
   for (const auto& [user, password, more, expected, says] : cases) {

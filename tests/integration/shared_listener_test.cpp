@@ -84,6 +84,19 @@ TEST(SharedListener, ARefusedLoginFailsTheListenAndNotTheClient) {
   EXPECT_EQ(client.read().text(), "A ch=x");
 }
 
+TEST(SharedListener, TakesThePlaceOfASpareBackendOnAFullServer) {
+  Postgres server;
+  server.sql("ALTER ROLE app CONNECTION LIMIT 2");
+  Pooler pooler({.server_port = server.port()});
+  Client client = hold_backend(pooler);
+  hold_backend(pooler).sql("COMMIT");
+  client.sql("COMMIT");
+  await("LISTEN to work", [&] { return client.query("LISTEN ch").error().empty(); });
+  client.sql("SELECT 1");
+  server.sql("NOTIFY ch, 'x'");
+  EXPECT_EQ(client.read().text(), "A ch=x");
+}
+
 TEST(SharedListener, OutlastsTheIdleTimeoutOfItsDatabase) {
   Postgres& server = Postgres::shared();
   if (server.major_version() < 14) GTEST_SKIP() << "needs idle_session_timeout";

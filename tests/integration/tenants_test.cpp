@@ -142,6 +142,22 @@ TEST(Tenants, ReportsLeaveRoomForShortQueriesAndStillFinish) {
   for (Client& reporter : reporters) EXPECT_EQ(reporter.read_until().rows(), "1");
 }
 
+// An application that needs four transactions at once must get them, however busy the dashboard.
+TEST(Tenants, IdleTransactionsDoNotKeepTheNextFromTheLastBackend) {
+  Pooler pooler(pool_of(4));
+  const std::string begin = "BEGIN; SELECT txid_current(), pg_sleep(0.1)";
+  std::vector<Client> clients;
+  clients.reserve(4);
+  for (int i = 0; i < 4; ++i) clients.push_back(pooler.connect());
+  const Crowd dashboard(pooler.port(), 1, read_own_number);
+  for (int round = 0; round < 3; ++round) {  // The first teaches the pool that they run long.
+    dashboard.await_rounds(20);
+    for (Client& client : clients) client.sql(begin);
+    EXPECT_EQ(Postgres::shared().backends("state = 'idle in transaction'"), 4);
+    for (Client& client : clients) client.sql("COMMIT");
+  }
+}
+
 TEST(Tenants, LimitsHoldAndAreReloaded) {
   Pooler pooler(with_tenants("* = max_connections=1 max_queue=1\nwide = max_connections=2"));
   Client first = hold_backend(pooler, of_tenant("a"));

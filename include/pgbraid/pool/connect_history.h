@@ -16,12 +16,19 @@ enum class OpenFailure : std::uint8_t {
 // start. Any thread may read it; writers must exclude each other.
 class ConnectHistory {
  public:
+  // A server that has not answered for this long is down. A quick restart takes less.
+  static constexpr Duration kOutage = std::chrono::seconds(2);
+
   void note_attempt(Time now);
+  // An attempt that is still going on has had no answer for kOutage.
+  void note_silence(Time now);
   void note_failure(OpenFailure kind, Time began, Time now, Duration login_retry);
   void clear();
   // Cuts the pause after a rejection short. Returns whether there was one.
   bool retry_soon();
 
+  // Counts the times that the history was cleared.
+  [[nodiscard]] std::uint64_t run() const { return run_; }
   [[nodiscard]] bool failing() const { return failed_at_.load() != kLongAgo; }
   [[nodiscard]] bool rejected() const { return rejected_; }
   [[nodiscard]] Time retry_at() const { return retry_at_; }
@@ -30,10 +37,11 @@ class ConnectHistory {
 
   // These two judge for a login that arrived at `arrival`, which an older failure does not condemn.
   [[nodiscard]] bool rejected_since(Time arrival) const;
-  // Whether no server has answered for two seconds, which a quick restart does not take.
+  // Whether no server has answered for kOutage.
   [[nodiscard]] bool stays_unreachable(Time arrival, Time now) const;
 
  private:
+  std::atomic<std::uint64_t> run_ = 0;
   std::atomic<bool> rejected_ = false;
   std::atomic<Time> failing_since_{kNever};  // When the first of a run of failed attempts began.
   std::atomic<Time> failed_at_{kLongAgo};

@@ -53,6 +53,7 @@ class PooledConnection : public ListHook {
  private:
   friend class ConnectionSet;
   friend class IdleSet;
+  friend class IdleTransactions;
   friend class Leases;
 
   // Consecutive requests of one tenant in a lease. They hold one of the tenant's permits.
@@ -67,6 +68,7 @@ class PooledConnection : public ListHook {
     int requests = 0;
     Time began{};
     Time charged_until{};
+    Time seen_idle_since = kNever;  // IdleTransactions has found it idle at each look since then.
     std::vector<TenantShare> shares;
   };
 

@@ -41,6 +41,8 @@ class DispatcherHost {
   virtual void reject(Waiter& waiter, Refusal why) = 0;
   // The waiter, still queued, has waited for wait_notify. Called once for each wait.
   virtual void notify_waiting(Waiter& waiter) = 0;
+  // Whether the active connection has nothing to do until its client sends more.
+  [[nodiscard]] virtual bool awaits_client(PooledConnection& /*connection*/) { return false; }
 
   // Construct a PooledConnection and connect; answer with Dispatcher::opened or
   // Dispatcher::open_failed.

@@ -93,6 +93,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // The server has no connection slot left. If this pool has no connection, another pool of that
   // server closes an idle one, so that the next attempt finds room.
   void note_server_full();
+  // Closes an idle connection, unless it is the pool's only one. Returns whether it found one.
+  bool close_a_spare_connection();
+  // An attempt that began in that run of the ConnectHistory has had no answer. It means nothing if
+  // another attempt has worked since.
+  void note_silence(std::uint64_t run, std::string error, Time now);
 
   // A slot beside the pool's size, or an empty one if a cap is full. To wait for one instead,
   // and have an idle connection evicted for it, enqueue a `dedicated` Waiter.

@@ -13,7 +13,11 @@ namespace pgbraid::proxy {
 // constructor, and may destroy the connector.
 class Connector {
  public:
-  Connector(LocalPool& pool, wire::Parameters parameters, net::Callback<ServerLogin::Outcome> done);
+  // Only a connection that is to join the pool tells it of a server that does not answer.
+  enum class Use : std::uint8_t { kPooled, kDedicated };
+
+  Connector(LocalPool& pool, wire::Parameters parameters, net::Callback<ServerLogin::Outcome> done,
+            Use use = Use::kPooled);
 
  private:
   void try_host();
@@ -23,6 +27,7 @@ class Connector {
   config::DatabasePtr database_;
   wire::Parameters parameters_;
   net::Callback<ServerLogin::Outcome> done_;
+  Use use_;
   std::size_t turn_ = 0;
   std::size_t tried_ = 0;
   std::unique_ptr<ServerLogin> login_;

@@ -42,6 +42,7 @@ class Greeting final : public Resident, private net::StreamHandler {
   void on_patience();
   [[nodiscard]] std::optional<wire::Error> timeout() const;
   [[nodiscard]] std::optional<wire::Error> obstacle() const;
+  [[nodiscard]] bool may_be_down() const;
   void finish(Welcome welcome);
   void stop_waiting();
 

@@ -75,6 +75,7 @@ class LocalPool final : public pool::DispatcherHost {
   void grant_slot(pool::Waiter& waiter, pool::Slot slot) override;
   void reject(pool::Waiter& waiter, pool::Refusal why) override;
   void notify_waiting(pool::Waiter& waiter) override;
+  bool awaits_client(pool::PooledConnection& connection) override;
   void open(pool::Opening opening) override;
   void close(pool::PooledConnection& connection, pool::CloseReason why) override;
   void check(pool::PooledConnection& connection) override;

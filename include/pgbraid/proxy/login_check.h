@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "pgbraid/base/clock.h"
@@ -26,6 +28,9 @@ class LoginCheck {
   void note_accepted() { right_in_doubt_ = false; }
   // The same, and the pool has kept none of its backends that started differently from that one.
   void note_new_backend(Time now);
+  // The server has let a login take this role by a startup parameter. A backend that has the role
+  // is not asked for it again, so checks look at the membership from now on.
+  void note_startup_role(std::string_view role);
 
   // Asks for a check if the last is getting old, so that a stream of logins is not held up by it.
   // Returns false if none is needed, or one is pending; else the pool's dispatchers must be woken.
@@ -39,6 +44,7 @@ class LoginCheck {
   [[nodiscard]] bool running() const { return state_ == State::kRunning; }
   // Whether the server has been so slow to answer that logins should not wait for it.
   [[nodiscard]] bool overdue(Time now) const;
+  [[nodiscard]] bool unanswered_since(Time time) const;
 
   // `then` runs at the next finding, on any thread.
   void await(net::Task then);
@@ -48,6 +54,7 @@ class LoginCheck {
 
   void start(LocalPool& pool, Time now);
   void on_answers(LocalPool& pool, Server& server, const session::Answers& answers);
+  [[nodiscard]] std::vector<session::Question> questions();
   void tell_waiting();
 
   std::atomic<State> state_ = State::kIdle;
@@ -55,8 +62,9 @@ class LoginCheck {
   std::atomic<Time> found_at_{Time::min()};
   std::atomic<bool> right_in_doubt_ = false;
   std::atomic<bool> may_read_pg_database_ = true;  // Hosts of many tenants often revoke that.
-  std::mutex mutex_;                               // Guards waiting_.
+  std::mutex mutex_;                               // Guards the rest.
   std::vector<net::Task> waiting_;
+  std::set<std::string> startup_roles_;  // In hexadecimal, as their encoding is the client's.
 };
 
 }  // namespace pgbraid::proxy

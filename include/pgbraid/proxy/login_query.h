@@ -11,6 +11,10 @@ namespace pgbraid::proxy {
 // pool is paused, and no server counts as unreachable while a failover is being followed.
 [[nodiscard]] std::optional<wire::Error> login_obstacle(const Target& target, Time arrival);
 
+// Whether the target is failing to reach its server, outside a pause or a failover. What is
+// remembered of the server would then hide that it may be down.
+[[nodiscard]] bool server_may_be_down(const Target& target);
+
 // Has servers that rejected the target's last login tried again, as the cause may be gone.
 void retry_rejected_logins(const Target& target);
 

@@ -49,6 +49,8 @@ class SharedListener {
   void send(std::string statements);
   void on_answer(const SideConnection::Answer& answer);
   void on_lost(const SideConnection::Failure& failure);
+  [[nodiscard]] bool makes_room(const wire::Error& refusal);
+  void log_in_again();
   void acknowledge(Ticket ticket);
 
   void gather(notify::Notification notification);
@@ -74,6 +76,8 @@ class SharedListener {
   std::unique_ptr<ListenerHandover> handover_;
   std::vector<Request> postponed_;  // While a handover freezes the channels.
   net::Timer handover_pause_;       // No handover begins while it runs.
+  net::Timer retry_;  // It runs while a backend that was closed for the listener's sake exits.
+  bool made_room_ = false;  // That is tried once for each connection.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 

@@ -60,7 +60,7 @@ class Topology {
 
   [[nodiscard]] const TopologyView& view() const { return view_; }
   [[nodiscard]] const PrimaryHistory& history() const { return history_; }
-  // Whether several hosts claim to be the primary.
+  // Whether several hosts claim to be the primary, and nothing tells which of them is.
   [[nodiscard]] bool contested() const { return claimants().size() > 1; }
   // Why the host is not used in the role that it claims; empty if nothing speaks against it.
   [[nodiscard]] std::string_view objection(std::size_t host) const;
@@ -82,6 +82,7 @@ class Topology {
     StandbyCheck check;
   };
 
+  // The hosts that claim to be the primary, but for those that the history rules out.
   [[nodiscard]] std::vector<std::size_t> claimants() const;
   // Whether the host is a standby that reports a position and may follow the primary.
   [[nodiscard]] bool is_candidate_replica(std::size_t host) const;

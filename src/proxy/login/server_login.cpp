@@ -33,9 +33,17 @@ tl::unexpected<LoginFailure> server_said(std::string_view body) {
 }  // namespace
 
 ServerLogin::ServerLogin(net::Loop& loop, ServerTarget target, net::Callback<Outcome> done)
-    : loop_(loop), target_(std::move(target)), done_(std::move(done)), timeout_(loop, [this] {
-        const auto place = addresses_.empty() ? target_.endpoint.host : route_.address.text();
-        next_address(not_reached(place, "connect timeout"));
+    : loop_(loop),
+      target_(std::move(target)),
+      done_(std::move(done)),
+      timeout_(loop,
+               [this] {
+                 const auto place =
+                     addresses_.empty() ? target_.endpoint.host : route_.address.text();
+                 next_address(not_reached(place, "connect timeout"));
+               }),
+      silence_(loop, [this] {
+        target_.on_silence(not_reached(route_.address.text(), "it does not answer").error);
       }) {
   if (target_.timeout > Duration::zero()) timeout_.start(target_.timeout);
   work_ = locate(loop, *target_.resolver, target_.endpoint,
@@ -58,6 +66,7 @@ void ServerLogin::try_address() {
   version_ = target_.protocol_version;
   tls_switched_ = false;
   if (target_.timeout > Duration::zero()) timeout_.start(target_.timeout);
+  if (target_.on_silence && tried_ == addresses_.size()) silence_.start(target_.silence);
   connect();
 }
 
@@ -79,6 +88,7 @@ void ServerLogin::on_dialed(Dialed dialed) {
     }
     return next_address(std::move(failure));
   }
+  if (route_.tls) silence_.stop();  // It has answered the request for TLS.
   session_.stream = std::move(*dialed);
   net::Stream& stream = *session_.stream;
   responder_.emplace(target_.user, target_.credentials, stream.tls_info().server_end_point);
@@ -88,6 +98,7 @@ void ServerLogin::on_dialed(Dialed dialed) {
 
 void ServerLogin::on_input() {
   Buffer& in = session_.stream->in();
+  if (!in.empty()) silence_.stop();
   while (phase_ != Phase::kDeriving && phase_ != Phase::kReady) {
     const wire::Frame frame = wire::peek_frame(in.view());
     if (frame.state == wire::Frame::State::kBadLength || frame.size > kMaxLoginMessageSize) {
@@ -203,6 +214,7 @@ void ServerLogin::next_address(LoginFailure failure) {
 
 void ServerLogin::finish(Outcome outcome) {
   timeout_.stop();
+  silence_.stop();
   work_.reset();
   session_ = {};
   std::exchange(done_, nullptr)(std::move(outcome));

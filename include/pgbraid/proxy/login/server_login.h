@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,9 @@ struct ServerTarget {
   Duration timeout{};                 // For each address; zero is none.
   std::size_t first_address = 0;      // Count it up to spread logins over a name's addresses.
   std::int32_t protocol_version = wire::kProtocol32;  // The highest to ask for.
+  // If set, it is told when the last address has sent nothing for `silence`. The login goes on.
+  std::function<void(const wire::Error&)> on_silence = nullptr;
+  Duration silence{};
 };
 
 // A server connection that has just reported ReadyForQuery.
@@ -84,6 +88,7 @@ class ServerLogin final : private net::StreamHandler {
   ServerTarget target_;
   net::Callback<Outcome> done_;
   net::Timer timeout_;
+  net::Timer silence_;
   std::vector<net::Address> addresses_;
   std::size_t tried_ = 0;
 
