@@ -15,7 +15,6 @@ foreach(module IN LISTS modules)
   endif()
 endforeach()
 
-target_link_libraries(unit_session PRIVATE pgbraid_batch)  # The simulation has batches too.
 
 foreach(part harness integration bench fuzz)
   add_subdirectory(${part})

@@ -35,8 +35,8 @@ Step hang_up(Buffer& out, std::string why) {
 
 Step malformed(Buffer& out) { return hang_up(out, "invalid message format"); }
 
-tl::unexpected<wire::Error> no_such(wire::Target target, const std::string& name) {
-  const bool statement = target == wire::Target::kStatement;
+tl::unexpected<wire::Error> no_such(wire::ObjectKind target, const std::string& name) {
+  const bool statement = target == wire::ObjectKind::kStatement;
   return tl::unexpected(
       wire::Error{statement ? "26000" : "34000",
                   fmt::format(R"({} "{}" does not exist)",
@@ -169,7 +169,7 @@ ConsoleProtocol::Outcome ConsoleProtocol::on_bind(wire::Reader& body, Buffer& ou
   if (!body.finished()) return malformed(out);
 
   const auto statement = statements_.find(statement_name);
-  if (statement == statements_.end()) return no_such(wire::Target::kStatement, statement_name);
+  if (statement == statements_.end()) return no_such(wire::ObjectKind::kStatement, statement_name);
   const std::size_t columns = local_table(statement->second).columns().size();
   if (formats.size() > 1 && formats.size() != columns) {
     return refuse(fmt::format("bind message has {} result formats but query has {} columns",
@@ -183,17 +183,17 @@ ConsoleProtocol::Outcome ConsoleProtocol::on_bind(wire::Reader& body, Buffer& ou
 }
 
 ConsoleProtocol::Outcome ConsoleProtocol::on_describe(wire::Reader& body, Buffer& out) {
-  const auto target = static_cast<wire::Target>(body.byte());
+  const auto target = static_cast<wire::ObjectKind>(body.byte());
   const std::string name(body.string());
   if (!body.finished()) return malformed(out);
   Table table;
   Formats formats;
-  if (target == wire::Target::kStatement) {
+  if (target == wire::ObjectKind::kStatement) {
     const auto statement = statements_.find(name);
     if (statement == statements_.end()) return no_such(target, name);
     wire::Writer(out, back::kParameterDescription).int16(0);
     table = local_table(statement->second);
-  } else if (target == wire::Target::kPortal) {
+  } else if (target == wire::ObjectKind::kPortal) {
     const auto portal = portals_.find(name);
     if (portal == portals_.end()) return no_such(target, name);
     table = local_table(portal->second.command);
@@ -214,18 +214,18 @@ ConsoleProtocol::Outcome ConsoleProtocol::on_execute(wire::Reader& body, Buffer&
   row_limit_ = static_cast<std::size_t>(std::max(body.int32(), 0));
   if (!body.finished()) return malformed(out);
   const auto portal = portals_.find(name);
-  if (portal == portals_.end()) return no_such(wire::Target::kPortal, name);
+  if (portal == portals_.end()) return no_such(wire::ObjectKind::kPortal, name);
   if (!portal->second.ran) return run(portal->second, out);
   send_rows(portal->second, out);
   return Step::kHandled;
 }
 
 ConsoleProtocol::Outcome ConsoleProtocol::on_close(wire::Reader& body, Buffer& out) {
-  const auto target = static_cast<wire::Target>(body.byte());
+  const auto target = static_cast<wire::ObjectKind>(body.byte());
   const std::string name(body.string());
-  if (body.finished() && target == wire::Target::kStatement) {
+  if (body.finished() && target == wire::ObjectKind::kStatement) {
     statements_.erase(name);
-  } else if (body.finished() && target == wire::Target::kPortal) {
+  } else if (body.finished() && target == wire::ObjectKind::kPortal) {
     portals_.erase(name);
   } else {
     return malformed(out);

@@ -56,7 +56,7 @@ void add_process_metrics(Exposition& out) {
   if (std::ifstream("/proc/self/statm") >> virtual_pages >> resident_pages) {
     const auto page = static_cast<double>(sysconf(_SC_PAGESIZE));
     add("process_virtual_memory_bytes", "Virtual memory.", kGauge, virtual_pages * page);
-    add("process_resident_memory_bytes", "Resident memory.", kGauge, resident_pages * page);
+    add("process_resident_memory_bytes", "Connection memory.", kGauge, resident_pages * page);
   }
 }
 

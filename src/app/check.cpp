@@ -257,10 +257,10 @@ class Checker {
     if (!named) {
       return report_.problem("auth_dbname is not in [databases]", "add it, or correct the name");
     }
-    const config::Database& home = rules.auth_dbname == database.name ? database : *named;
-    const config::Endpoint& endpoint = home.endpoints.front();
+    const config::Database& placement = rules.auth_dbname == database.name ? database : *named;
+    const config::Endpoint& endpoint = placement.endpoints.front();
     const auto server = servers_.find({endpoint.host, endpoint.port});
-    const StoredLogin login = login_at(home, rules.auth_user);
+    const StoredLogin login = login_at(placement, rules.auth_user);
     if (server != servers_.end() && !server->second.reached) return;
     if (auth::kind_of(login.password) == auth::SecretKind::kScram) {
       report_.warning(
@@ -269,11 +269,11 @@ class Checker {
     }
     if (is_hash(login.password)) return;
 
-    TestConnection connection(snapshot_.settings, endpoint, home.dbname, login);
+    TestConnection connection(snapshot_.settings, endpoint, placement.dbname, login);
     if (const Result<> connected = connection.connect(); !connected)
       return report_.problem("auth_user: " + connected.error());
     (void)connection.query(
-        home.connect_query);  // It may set search_path; its errors have their own line.
+        placement.connect_query);  // It may set search_path; its errors have their own line.
     if (const auto ran = connection.query(rules.auth_query, login.user.c_str()); !ran)
       report_.problem("auth_query: " + ran.error(), "correct auth_query, or let auth_user run it");
   }

@@ -8,7 +8,7 @@ namespace pgbraid::app {
 
 TestConnection::TestConnection(const config::Settings& settings, const config::Endpoint& endpoint,
                                const std::string& dbname, const StoredLogin& login) {
-  // Left unset, these would be looked for under the home of whoever runs the check.
+  // Left unset, these would be looked for under the placement of whoever runs the check.
   const auto file = [](const std::string& path) { return path.empty() ? "/nonexistent" : path; };
   const bool verifies = settings.server_tls_sslmode >= config::SslMode::kVerifyCa;
   const std::string system_roots = "/etc/ssl/certs/ca-certificates.crt";

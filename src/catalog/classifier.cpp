@@ -65,15 +65,15 @@ std::vector<std::string> relations_among(const sql::References& references,
   return relations;
 }
 
-ReachableEffects reach_of(const sql::Reading& reading, const Picture* picture, bool dependent) {
+ReachableEffects reach_of(const sql::Reading& reading, const Snapshot* snapshot, bool dependent) {
   ReachableEffects reach = own_reach(reading);
-  if (picture == nullptr) {
+  if (snapshot == nullptr) {
     for (const auto& [name, uses] : reading.references.names) {
       if (!dependent && uses != 0) reach.merge(builtin_reach(name));
     }
     return reach;
   }
-  const DependencyGraph& graph = picture->graph();
+  const DependencyGraph& graph = snapshot->graph();
   for_each_use(reading.references, [&](NameUse use_kind, const std::string& name) {
     if (dependent || use_kind != NameUse::kAnywhere) reach.merge(graph.find(use_kind, name).reach);
   });
@@ -85,11 +85,11 @@ ReachableEffects reach_of(const sql::Reading& reading, const Picture* picture, b
   return reach;
 }
 
-Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* picture, bool current) {
+Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snapshot, bool current) {
   sql::Reading reading = sql::read_text(text, dialect);
   const sql::References& references = reading.references;
   const bool dependent = depends_on_catalog(references);
-  ReachableEffects reach = reach_of(reading, picture, dependent);
+  ReachableEffects reach = reach_of(reading, snapshot, dependent);
   const auto has = [&](Traits traits) { return (reach.traits & traits) != 0; };
 
   Verdict verdict{std::move(reading.analysis)};
@@ -99,9 +99,9 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
   verdict.primary_only = has(trait::kPrimaryOnly) || (reach.effects & kPrimaryOnlyEffects) != 0;
   verdict.wrong_on_standby = has(trait::kWrongOnStandby);
   verdict.names_missing =
-      picture != nullptr && (references.incomplete || lacks_names(references, picture->graph()));
+      snapshot != nullptr && (references.incomplete || lacks_names(references, snapshot->graph()));
   // A snapshot has no temporary objects, though it may have others of the same name.
-  if (picture == nullptr ? dependent : verdict.names_missing || references.names_temp)
+  if (snapshot == nullptr ? dependent : verdict.names_missing || references.names_temp)
     return verdict;
 
   verdict.runs_code = has(trait::kOpaque);
@@ -129,9 +129,9 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Picture* pictur
     verdict.batchable = verdict.standby_safe = false;
   }
   verdict.reads_partitions = has(trait::kPartitions);
-  verdict.plan_keeps = verdict.batchable && picture != nullptr && current &&
+  verdict.plan_keeps = verdict.batchable && snapshot != nullptr && current &&
                        !has(trait::kRowSecurity | trait::kUserFunction);
-  if (verdict.plan_keeps) verdict.relations = relations_among(references, picture->graph());
+  if (verdict.plan_keeps) verdict.relations = relations_among(references, snapshot->graph());
   return verdict;
 }
 
@@ -184,11 +184,11 @@ void Classifier::remember(Digest key, std::shared_ptr<const Verdict> verdict) {
 }
 
 std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::Dialect dialect,
-                                                    const Picture* picture, bool current) {
-  const std::uint64_t version = picture != nullptr ? picture->version() : 0;
-  if (version != picture_version_) {
+                                                    const Snapshot* snapshot, bool current) {
+  const std::uint64_t version = snapshot != nullptr ? snapshot->version() : 0;
+  if (version != snapshot_version_) {
     *this = Classifier(generation_);
-    picture_version_ = version;
+    snapshot_version_ = version;
   }
   const auto text_key = [&] {
     const auto encoding = static_cast<std::uint64_t>(dialect.encoding);
@@ -212,7 +212,7 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
   if (!recurs) exact = text_key();
   if (const auto* const by_text = recall(exact)) return *by_text;
 
-  auto verdict = std::make_shared<Verdict>(judge(text, dialect, picture, current));
+  auto verdict = std::make_shared<Verdict>(judge(text, dialect, snapshot, current));
   verdict->shape = shape;
   if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
   if (!verdict->analysis.literal_bound) {

@@ -2,7 +2,7 @@
 
 #include "pgbraid/sql/lexer.h"
 #include "pgbraid/sql/references.h"
-#include "picture_queries.h"
+#include "snapshot_queries.h"
 
 // These run under any search_path, so they avoid IN, LIKE and other syntax that looks up an
 // operator by name. Objects made after initdb have an OID of 16384 or more.
@@ -58,7 +58,8 @@ FROM parts WHERE NOT (relation = ANY (SELECT unnest(temp) FROM classes)))";
 constexpr std::string_view kLoginDefaults = R"(
 SELECT concat(date_part('epoch', pg_postmaster_start_time())::int8, '/',
   (SELECT concat(count(1), ':', sum(hashtextextended(concat(setdatabase, ':', setrole, setconfig), 0)))
-   FROM pg_db_role_setting), ':',
+   FROM pg_db_role_setting, pg_stat_get_activity(pg_backend_pid()) AS a
+   WHERE setrole = ANY (ARRAY[0::oid, a.usesysid]) AND setdatabase = ANY (ARRAY[0::oid, a.datid])), ':',
   (SELECT sum(hashtextextended(concat(name, '=', reset_val), 0)) FROM pg_settings
    WHERE context = ANY ('{user,superuser}') AND strpos(name, '.') = 0), ':',
   (SELECT concat(r.oid, ':', hashname(r.rolname), r.rolsuper)

@@ -9,7 +9,7 @@ namespace pgbraid::net {
 namespace {
 
 // A non-blocking connect() that is under way.
-class Connecting final : public Operation {
+class Connecting final : public AsyncOperation {
  public:
   Connecting(Loop& loop, Connected done) : loop_(loop), done_(std::move(done)) {}
 

@@ -23,7 +23,7 @@ class CrossThreadCallback : public std::enable_shared_from_this<CrossThreadCallb
   [[nodiscard]] bool cancelled() const { return cancelled_; }
 
   // Cancels the reply when destroyed, which must be on the loop's thread.
-  class Ticket : public Operation {
+  class Ticket : public AsyncOperation {
    public:
     explicit Ticket(std::shared_ptr<CrossThreadCallback> reply) : reply_(std::move(reply)) {}
     ~Ticket() override {

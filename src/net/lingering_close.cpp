@@ -12,9 +12,9 @@ constexpr std::size_t kMostLingering = 512;
 }  // namespace
 
 // Writes what is left, half-closes, and waits for the peer to close its side.
-class LingeringClose final : public Operation, public StreamHandler {
+class LingeringClose final : public AsyncOperation, public StreamHandler {
  public:
-  using Owner = absl::flat_hash_map<const Operation*, Pending>;
+  using Owner = absl::flat_hash_map<const AsyncOperation*, Pending>;
 
   LingeringClose(Owner& owner, std::unique_ptr<Stream> stream)
       : owner_(owner), stream_(std::move(stream)), deadline_(stream_->loop(), [this] { leave(); }) {
@@ -42,7 +42,7 @@ void close_after_flush(std::unique_ptr<Stream> stream) {
   auto& lingering = stream->loop().core_->lingering;
   if (lingering.size() >= kMostLingering) return;
   Pending closing = std::make_unique<LingeringClose>(lingering, std::move(stream));
-  const Operation* key = closing.get();
+  const AsyncOperation* key = closing.get();
   lingering.emplace(key, std::move(closing));
 }
 

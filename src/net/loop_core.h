@@ -18,7 +18,7 @@ struct Loop::Core {
   std::vector<Task> posted;
   std::vector<Task> deferred;
   // The streams that were given to close_after_flush() and have not closed yet.
-  absl::flat_hash_map<const Operation*, Pending> lingering;
+  absl::flat_hash_map<const AsyncOperation*, Pending> lingering;
 };
 
 }  // namespace pgbraid::net

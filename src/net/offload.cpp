@@ -56,7 +56,7 @@ class ThreadPool {
   unsigned unstarted_;
 };
 
-ThreadPool& pool_of(Lane lane) {
+ThreadPool& pool_of(WorkKind kind) {
   static auto* const pools = [] {
     // A thread may still be inside OpenSSL at exit.
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
@@ -64,16 +64,16 @@ ThreadPool& pool_of(Lane lane) {
     return new std::array<ThreadPool, 4>{
         {{"compute", half + 1}, {"blocking", 16}, {"handshake", half}, {"dns", 16}}};
   }();
-  return (*pools)[static_cast<std::size_t>(lane)];
+  return (*pools)[static_cast<std::size_t>(kind)];
 }
 
 }  // namespace
 
-void run_on(Lane lane, Task work) { pool_of(lane).add(std::move(work)); }
+void run_on(WorkKind kind, Task work) { pool_of(kind).add(std::move(work)); }
 
-Pending offload_task(Loop& loop, Lane lane, Task work, Task done) {
+Pending offload_task(Loop& loop, WorkKind kind, Task work, Task done) {
   auto reply = std::make_shared<CrossThreadCallback<>>(loop, std::move(done));
-  run_on(lane, [reply, work = std::move(work)]() mutable {
+  run_on(kind, [reply, work = std::move(work)]() mutable {
     if (reply->cancelled()) return;
     std::exchange(work, nullptr)();
     reply->send();

@@ -130,7 +130,7 @@ Pending Resolver::resolve(Loop& loop, const std::string& host, std::uint16_t por
   }
   if (!name.asked) {
     name.asked = now;
-    run_on(Lane::kDns, [cache = cache_, host] { cache->refresh(host); });
+    run_on(WorkKind::kDns, [cache = cache_, host] { cache->refresh(host); });
   }
   name.askers.push_back(asker);
   if (name.latest) {

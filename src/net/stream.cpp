@@ -289,7 +289,7 @@ void Stream::reject_early_input() {
 void Stream::step_handshake() {
   watch(0);
   tls_->step = offload(
-      *loop_, Lane::kHandshake, [session = tls_] { return session->handshake(); },
+      *loop_, WorkKind::kHandshake, [session = tls_] { return session->handshake(); },
       [this](TlsSession::Step step) {
         if (step == TlsSession::Step::kWantRead) return watch(UV_READABLE);
         if (step == TlsSession::Step::kWantWrite) return watch(UV_WRITABLE);

@@ -33,7 +33,7 @@ bool Timer::active() const {
 }
 
 Pending call_soon(Loop& loop, Task task) {
-  struct Call final : Operation, Timer {
+  struct Call final : AsyncOperation, Timer {
     using Timer::Timer;
   };
   auto call = std::make_unique<Call>(loop, std::move(task));

@@ -24,7 +24,7 @@ class IdleTransactions {
     next_look_ = now + kLookPeriod;
     if (held_back) context_.pool.wake_all();  // Each worker can look only at its own connections.
     for (PooledConnection& connection : connections_.active()) {
-      PooledConnection::Lease& lease = connection.lease_;
+      PooledConnection::LeaseRecord& lease = connection.lease_;
       if (lease.gate != Gate::kLong) continue;
       const bool idle = context_.host.awaits_client(connection);
       if (!idle || !continues || lease.seen_idle_since == kNever) {

@@ -53,7 +53,7 @@ class Leases {
 
   // It does no harm to a connection that has no lease.
   void end(PooledConnection& connection, Time now) {
-    PooledConnection::Lease& lease = connection.lease_;
+    PooledConnection::LeaseRecord& lease = connection.lease_;
     charge(lease, now);
     for (const auto& share : lease.shares) {
       share.tenant->settle((now - lease.began) / lease.requests, share.advance, now);
@@ -89,7 +89,7 @@ class Leases {
   static constexpr Duration kCalmPeriod = std::chrono::milliseconds(20);
   static constexpr Duration kStillPeriod = std::chrono::seconds(1);
 
-  static void charge(PooledConnection::Lease& lease, Time now) {
+  static void charge(PooledConnection::LeaseRecord& lease, Time now) {
     if (lease.shares.empty() || now <= lease.charged_until) return;
     const Duration each = (now - lease.charged_until) / lease.requests;
     for (auto& share : lease.shares)

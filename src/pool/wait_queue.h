@@ -21,7 +21,9 @@ class WaitQueue {
   [[nodiscard]] int size() const { return size_; }
   // Those that want a connection and are not known to be held back by their tenant.
   [[nodiscard]] int ready() const { return size_ - held_back_ - dedicated_.size(); }
-  [[nodiscard]] Waiter* first_dedicated() { return dedicated_.waiters.empty() ? nullptr : &dedicated_.waiters.front(); }
+  [[nodiscard]] Waiter* first_dedicated() {
+    return dedicated_.waiters.empty() ? nullptr : &dedicated_.waiters.front();
+  }
   // When a flow that is over its rate may go.
   [[nodiscard]] Time next_release() const;
 
@@ -32,7 +34,8 @@ class WaitQueue {
   // The flow of that kind whose first waiter should go next, with its rank up to date.
   // `with_permit` is a tenant that needs no further permit.
   [[nodiscard]] Flow* next(Kind kind, Time now, const Tenant* with_permit = nullptr);
-  // Gets the permit for the first waiter of a flow from next(). False if another dispatcher was faster.
+  // Gets the permit for the first waiter of a flow from next(). False if another dispatcher was
+  // faster.
   [[nodiscard]] static bool secure_permit(Flow& flow);
   // Removes that waiter. If it `uses_permit`, the caller now owns the permit.
   Waiter& pop(Flow& flow, bool uses_permit);

@@ -33,7 +33,7 @@ void Account::reconfigure() {
   if (warmers_ > 0) warm(-1);
   targets_ = std::move(targets);
   if (entry.sharded() || entry.tenant_required) {
-    for (const Target& target : targets_) target.database().shared->catalog.require_picture();
+    for (const Target& target : targets_) target.database().shared->catalog.require_snapshot();
   }
   if (warmers_ > 0) warm(1);
   if (members_ > 0) watch_hosts();

@@ -27,9 +27,9 @@ void CatalogWatch::set_dbname(std::string_view dbname) {
   if (changes_.exchange(counter) != counter) valid_until_ = Time{};
 }
 
-CatalogWatch::PictureRef CatalogWatch::picture() const {
+CatalogWatch::SnapshotRef CatalogWatch::snapshot() const {
   const std::lock_guard lock(mutex_);
-  return picture_;
+  return snapshot_;
 }
 
 std::optional<CatalogWatch::Look> CatalogWatch::begin_look(Time now, bool doubted) {
@@ -43,7 +43,7 @@ std::optional<CatalogWatch::Look> CatalogWatch::begin_look(Time now, bool doubte
 }
 
 bool CatalogWatch::confirm(Look& look, std::string_view fingerprint, Time now) {
-  const PictureRef known = picture();
+  const SnapshotRef known = snapshot();
   if (known && known->fingerprint() == fingerprint) {
     end_look(look, now, true);
     return true;
@@ -60,7 +60,7 @@ const std::vector<session::Question>& CatalogWatch::scan_questions() {
                                              {"SET LOCAL standard_conforming_strings = on"},
                                              {"SET LOCAL statement_timeout = 0"},
                                              {"SET LOCAL jit = off"}};
-    for (const std::string_view query : catalog::PictureBuilder::queries())
+    for (const std::string_view query : catalog::SnapshotBuilder::queries())
       questions.push_back({std::string(query)});
     questions.push_back({"COMMIT"});
     return questions;
@@ -69,8 +69,8 @@ const std::vector<session::Question>& CatalogWatch::scan_questions() {
 }
 
 Result<> CatalogWatch::finish_scan(const Look& look, const session::RowSets& rows) {
-  catalog::PictureBuilder builder;
-  for (std::size_t query = 0; query < catalog::PictureBuilder::queries().size(); ++query) {
+  catalog::SnapshotBuilder builder;
+  for (std::size_t query = 0; query < catalog::SnapshotBuilder::queries().size(); ++query) {
     for (const wire::Row& row : rows.at(kScanPreamble + query)) builder.add(query, row);
   }
   auto built = builder.finish();
@@ -80,7 +80,7 @@ Result<> CatalogWatch::finish_scan(const Look& look, const session::RowSets& row
   }
   {
     const std::lock_guard lock(mutex_);
-    picture_ = *built;
+    snapshot_ = *built;
   }
   version_ = (*built)->version();
   end_look(look, Clock::now(), true);

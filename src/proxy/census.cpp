@@ -5,7 +5,7 @@
 
 #include "pgbraid/net/offload.h"
 #include "pgbraid/proxy/account.h"
-#include "pgbraid/proxy/reception.h"
+#include "pgbraid/proxy/login_service.h"
 #include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
 
@@ -35,7 +35,7 @@ struct Census {
 };
 
 stats::PoolRow count_pool(LocalPool& pool, Time now) {
-  const pool::DispatcherCounts counts = pool.lane().counts(now);
+  const pool::DispatcherCounts counts = pool.dispatcher().counts(now);
   stats::PoolRow row{pool.shared->database->name, pool.shared->user};
   row.cl_waiting = counts.waiting;
   row.max_wait = counts.oldest_wait;
@@ -63,11 +63,11 @@ stats::PoolRow count_pool(LocalPool& pool, Time now) {
 
 // The dispatchers have counted the clients in their queues.
 void count_accounts(Worker& worker, stats::Detail detail, Part& part) {
-  using State = Headcount::State;
+  using State = ClientCounts::State;
   absl::flat_hash_map<const Account*, std::size_t> rows_with_waiters;
   for (const auto& [key, account] : worker.accounts()) {
     if (key.first->removed) continue;
-    const Headcount& heads = account->headcount;
+    const ClientCounts& heads = account->client_counts;
     if (heads.count(State::kWaiting) > 0) rows_with_waiters[account.get()] = part.pools.size();
     part.pools.push_back({.database = key.first->name,
                           .user = account->server_user(),
@@ -91,9 +91,9 @@ void count_accounts(Worker& worker, stats::Detail detail, Part& part) {
 void count_worker(Worker& worker, stats::Detail detail, Part& part) {
   worker.dispatch();  // Or servers released in this turn would show as idle beside waiting clients.
   const Time now = worker.now();
-  part.logins = static_cast<int>(worker.reception().logins());
+  part.logins = static_cast<int>(worker.login_service().logins());
   for (const auto& [id, peer] : worker.config().peers)
-    part.forwarding[id] = worker.reception().forwarding(id);
+    part.forwarding[id] = worker.login_service().forwarding(id);
   for (const auto& [shared, database] : worker.databases()) {
     if (!shared->removed) part.counters.emplace_back(shared->name, database->counters);
   }
@@ -173,7 +173,7 @@ void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
                       std::vector<std::uint64_t> ids) {
   Part& part = census->parts[worker.index()];
   for (std::size_t count = 0; count < kRowsPerTurn && !ids.empty(); ++count, ids.pop_back()) {
-    if (const Resident* resident = worker.resident(ids.back()))
+    if (const Connection* resident = worker.resident(ids.back()))
       resident->describe(part.clients.emplace_back(), worker.now());
   }
   if (!ids.empty()) {
@@ -187,7 +187,7 @@ void describe_clients(Worker& worker, const std::shared_ptr<Census>& census,
     census->done(std::move(census->snapshot));
   };
   count_rows(*census) <= kRowsPerTurn ? finish()
-                                      : net::run_on(net::Lane::kCompute, std::move(finish));
+                                      : net::run_on(net::WorkKind::kCompute, std::move(finish));
 }
 
 }  // namespace

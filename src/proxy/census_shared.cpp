@@ -57,19 +57,20 @@ void add_hosts(const Registry& registry, const SharedDatabase& database,
   }
 }
 
-std::string shard_of(const Layout& layout, const std::string& tenant, Time now) {
+std::string shard_of(const DatabaseLayout& layout, const std::string& tenant, Time now) {
   if (!layout.shards) return "";
-  const routing::Route route = layout.shards->route(tenant);
+  const routing::ShardRoute route = layout.shards->route(tenant);
   std::optional<std::size_t> shard;
-  if (route.kind == routing::Route::Kind::kShard) shard = route.shard;
-  if (route.kind == routing::Route::Kind::kNeedsDirectory) {
+  if (route.kind == routing::ShardRoute::Kind::kShard) shard = route.shard;
+  if (route.kind == routing::ShardRoute::Kind::kNeedsDirectory) {
     if (const auto hit = layout.directory->find(route.directory_key.text(), now))
       shard = hit->shard;
   }
   return shard ? layout.shards->shards()[*shard].name : "";
 }
 
-void add_tenants(const config::Snapshot& config, const Layout& layout, stats::Snapshot& snapshot) {
+void add_tenants(const config::Snapshot& config, const DatabaseLayout& layout,
+                 stats::Snapshot& snapshot) {
   const config::Database& entry = *layout.config;
   for (const pool::TenantRef& tenant : layout.tenants->all()) {
     const pool::TenantFigures figures = tenant->figures();
@@ -121,7 +122,7 @@ void add_shared_rows(const Shared& shared, stats::Detail detail, stats::Snapshot
 
   std::set<const pool::Tenants*> listed;  // Databases that are themselves tenants share one.
   for (const auto& database : shared.registry.databases()) {
-    const Layout layout = database->layout();
+    const DatabaseLayout layout = database->layout();
     snapshot.databases.push_back(database_row(*config, *database, *layout.config));
     add_hosts(shared.registry, *database, *layout.config, snapshot);
     for (const config::Shard& shard : layout.config->shards)

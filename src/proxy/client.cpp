@@ -1,57 +1,71 @@
 #include "pgbraid/proxy/client.h"
 
+#include "pgbraid/base/assert.h"
+#include "pgbraid/net/log.h"
+#include "pgbraid/proxy/client_timeouts.h"
 #include "pgbraid/proxy/server.h"
-#include "pgbraid/proxy/vacate.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
 namespace {
 
-using Phase = session::Link::Phase;
+using Doing = session::Activity::Doing;
+using Phase = exec::Relay::Phase;
 using stats::Count;
 
 // With this much unwritten, nothing more is produced for a client until it reads.
 constexpr std::size_t kMostUnread = std::size_t{256} << 10;
-// When buffers run short, those who hold more than this are the ones to go.
+// When buffers run short, clients that hold more than this are the ones to go.
 constexpr std::size_t kModestBuffer = std::size_t{32} << 10;
+// How soon after a change of activity the timeouts are checked, and so how late a short one may be.
+constexpr Duration kCheckDelay = std::chrono::milliseconds(25);
+// How often what gives no notice is looked at: the end of a suspension, and server_fast_close.
+constexpr Duration kRecheckPeriod = std::chrono::milliseconds(100);
 
-bool says_goodbye(std::string_view input) {
+// How long a write may keep its place in the pool after its client has gone.
+constexpr Duration kOrphanGrace = std::chrono::seconds(1);
+
+constexpr std::string_view kUnexpectedEof = "client unexpected eof";
+
+bool ends_with_terminate(std::string_view input) {
   return input.ends_with(std::string_view("X\0\0\0\4", wire::kHeaderSize));
 }
 
 }  // namespace
 
-Client::Client(Admitted admitted, std::shared_ptr<LocalPool> pool, session::Client session)
+Client::Client(AuthenticatedClient admitted, std::shared_ptr<LocalPool> pool,
+               session::ClientSession session)
     : self_(std::move(admitted)),
-      pool_(std::move(pool)),
       session_(std::move(session)),
-      request_start_(self_.connected) {
-  self_.stream->set_handler(this);
-  self_.head.set_application_name(session_.report->value(session::kApplicationName));
-  // A login trigger runs after the startup parameters have been applied.
-  if (const session::Defaults& defaults = *pool_->defaults; defaults.base_from_triggers()) {
-    std::vector<std::string_view> overridden;
-    for (const session::Setting& setting : defaults.base().all()) {
-      if (!session::is_identity(setting.name)) overridden.push_back(setting.name);
-    }
-    session_.settings = session_.settings->without(overridden);
-  }
-  enter(State::kLobby);
+      checkout_(*this, std::move(pool)),
+      clock_(self_.connected) {
+  stream().set_handler(this);
+  show_application_name(*session_.report);
+  session_.settings = this->pool().defaults->after_login_triggers(session_.settings);
+  on_state_change();
 }
 
 void Client::enter(State state) {
   state_ = state;
-  using Shown = Headcount::State;
-  const bool served = state_ == State::kLinked || state_ == State::kBatched || session_.pins != 0;
+  on_state_change();
+}
+
+void Client::on_state_change() {
+  using Shown = ClientCounts::State;
+  const bool served = server_ != nullptr || checkout_.state() == Checkout::State::kBatched;
   const Shown unless_waiting = served ? Shown::kActive : Shown::kIdle;
-  self_.head.set_state(waiting() ? Shown::kWaiting : unless_waiting);
+  self_.head.set_state(checkout_.waiting() ? Shown::kWaiting : unless_waiting);
   watch_timeouts();
+}
+
+void Client::show_application_name(const session::Report& report) {
+  self_.head.set_application_name(report.value(session::kApplicationName));
 }
 
 bool Client::over_budget(std::size_t held) {
   const std::size_t limit = worker().settings().max_buffered_bytes;
   if (limit == 0 || Buffer::bytes_lent() <= limit) return false;
-  // Those who are spared must not, all together, pass the limit either.
+  // The clients that are spared must not, all together, pass the limit either.
   const auto clients = static_cast<std::size_t>(std::max(worker().settings().max_client_conn, 1));
   if (held <= std::min(kModestBuffer, limit / clients)) return false;
   dismiss({"53200", "the pooler is out of buffer space (max_buffered_bytes)"});
@@ -59,7 +73,7 @@ bool Client::over_budget(std::size_t held) {
 }
 
 void Client::on_input() {
-  if (!over_budget(self_.stream->in().size())) proceed();
+  if (!over_budget(input().size())) proceed();
 }
 
 void Client::on_drained() {
@@ -68,333 +82,380 @@ void Client::on_drained() {
 }
 
 // What a client sent before its Terminate still runs, as it would directly. Without a Terminate,
-// only a write that the server already has is left to finish.
+// only what the server already has, and may commit, is left to finish.
 void Client::on_closed(std::string_view /*reason*/) {
-  hung_up_ = true;
-  if (server_ != nullptr && state_ != State::kBatched) server_->stay.reply_size = 0;
-  const bool finishing = state_ == State::kLinked;
-  if (finishing || says_goodbye(self_.stream->in().view())) return on_drained();
-  close("client unexpected eof", nullptr);
+  hung_up_at_ = worker().now();
+  if (server_ != nullptr) server_->lease().reset_reply_size();
+  if (state_ == State::kRelaying || ends_with_terminate(input().view())) return on_drained();
+  close(kUnexpectedEof, nullptr);
 }
 
 void Client::close(std::string_view why, const wire::Error* error) {
   if (state_ == State::kGone) return;
+  // Both may point into what is about to be given up.
   const std::string reason(why);
-  const std::optional<wire::Error> last_words =
-      error == nullptr || (state_ == State::kLinked && server_->backend().mid_row() &&
-                           !server_->stay.held.active())
-          ? std::nullopt
-          : std::optional(*error);
-  leave_queue();
-  enter(State::kGone);
+  const bool can_tell =
+      error != nullptr && (state_ != State::kRelaying || !server_->lease().ends_mid_row());
+  const std::optional<wire::Error> last_words = can_tell ? std::optional(*error) : std::nullopt;
+  state_ = State::kGone;
+  checkout_.withdraw();
   worker().deadlines().move(id(), next_check_, Deadlines::kNone);
-  if (Server* server = std::exchange(server_, nullptr))
-    server->desert(session_.mode, session_.pins);
+  if (server_ != nullptr) std::exchange(server_, nullptr)->abandon(session_.mode, session_.pins);
   subscriptions_.reset();
   self_.end(reason, last_words ? &*last_words : nullptr);
 }
 
 void Client::proceed() {
   if (state_ == State::kGone) return;
-  pool_->refresh(worker().now());
-  while ((state_ == State::kLobby && serve_lobby()) || (state_ == State::kLinked && serve_link())) {
+  pool().refresh(worker().now());
+  try {
+    while (state_ == State::kRelaying ? drive_relay() : take_request()) {
+    }
+  } catch (const AssertionFailure& failure) {
+    const wire::Error error = report_assertion(failure, pool().database->counters);
+    if (server_ != nullptr) server_->backend().reuse.require_close("an assertion failed");
+    dismiss(error);
   }
 }
 
 void Client::await_input(std::size_t wanted) {
-  if (hung_up_) return close("client unexpected eof", nullptr);
-  self_.stream->set_input_limit(std::max(wanted, net::Stream::kReadSize));
-}
-
-// A request has been answered, or is about to be.
-void Client::count_request(wire::Status status) {
-  const Time now = worker().now();
-  stats::Counters& counters = pool_->database->counters;
-  counters.record_query(now - request_start_);
-  if (transaction_start_ == Time{}) transaction_start_ = request_start_;
-  if (status == wire::Status::kIdle)
-    counters.record_transaction(now - std::exchange(transaction_start_, {}));
-  request_start_ = now;
-  resent_ = false;
+  if (hung_up_at_) return close(kUnexpectedEof, nullptr);
+  stream().set_input_limit(std::max(wanted, net::Stream::kReadSize));
 }
 
 // A pause holds back the next request of a pinned client too, but lets the client leave.
 bool Client::held_by_pause() const {
-  if (state_ != State::kLobby || server_ == nullptr) return false;
-  const std::string_view input = self_.stream->in().view();
-  return !input.empty() && input.front() != wire::front::kTerminate &&
-         pool_->shared->pool->holds_pinned(tenant.get());
+  if (state_ != State::kBetweenVisits || server_ == nullptr) return false;
+  return !input().empty() && !input().view().starts_with(wire::front::kTerminate) &&
+         pool().shared->pool->holds_pinned(checkout_.queued_as().get());
 }
 
-bool Client::serve_lobby() {
-  using Next = session::Lobby::Outcome::Next;
-  net::Stream& stream = *self_.stream;
-  Buffer& in = stream.in();
+exec::DeferralPolicy Client::deferral_policy() const {
+  const bool by_setting = account().tenant_source() == TenantSource::kSetting;
+  return {.keeps_backend = server_ != nullptr,
+          .no_backend_free = !pool().dispatcher().has_idle(),
+          .awaits_tenant = by_setting || pool().database->config().replica_reads,
+          .must_route = by_setting && account().database->config().sharded(),
+          .has_login_settings = pool().defaults->base_from_triggers()};
+}
+
+bool Client::take_request() {
+  using Next = exec::LocalReply::Next;
+  if (state_ == State::kGone || checkout_.state() != Checkout::State::kIdle) return false;
+  Buffer& in = input();
   if (in.empty()) {
     await_input(0);
     return false;
   }
-  if (stream.pending_output() >= kMostUnread || worker().shared().suspended) return false;
-  if (!resent_ && !(held_by_pause() && excused_until_ >= request_start_))
-    request_start_ = worker().now();
-  if (held_by_pause()) {
-    excuse_pauses(worker().now());
+  if (stream().pending_output() >= kMostUnread || worker().shared().suspended) return false;
+  const Time now = worker().now();
+  const bool held = held_by_pause();
+  if (!checkout_.resent() && !(held && clock_.excused())) clock_.begin_request(now);
+  if (held) {
+    clock_.excuse_until(now);
     watch_timeouts();
     return false;
   }
-  if (server_ != nullptr) {
-    pool_->lane().pin(*server_, false, worker().now());
-    if (!account().plain()) router().resume(account(), session_);
-    begin_visit();
-    return true;
-  }
 
-  const bool by_setting = account().tenant_source() == TenantSource::kSetting;
-  const session::Latitude latitude{
-      !pool_->lane().has_idle(), by_setting || pool_->database->config().replica_reads,
-      by_setting && account().database->config().sharded(), pool_->defaults->base_from_triggers()};
+  auto request = std::make_unique<request::Request>();
   const std::size_t unread = in.size();
   Buffer answer;
-  session::Lobby::Outcome found = lobby_.serve(in, answer, session_, pool_->context, latitude);
-  pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
-  if (!answer.empty()) send(answer.view());
-  switch (found.next) {
-    case Next::kAnswered:
-      if (found.request.runs()) count_request(session_.status);
+  const auto served =
+      local_reply_.serve(in, answer, session_, pool().context, deferral_policy(), *request);
+  if (unread != in.size()) {
+    pool().database->counters.add(Count::kBytesReceived, unread - in.size());
+    pool().database->counters.add(Count::kBytesSent, answer.size());
+    stream().send(answer.view());
+  }
+  switch (served.next) {
+    case Next::kCompleted:
+      complete({session_.status});
+      [[fallthrough]];
+    case Next::kHandled:
       watch_timeouts();
-      if (session_.status == wire::Status::kIdle) deliver_notifications();
+      deliver_notifications();
       return true;
     case Next::kNeedBackend:
-      seek_server(found);
+      if (server_ == nullptr) {
+        checkout_.begin(std::move(request));
+        return true;
+      }
+      pool().dispatcher().pin(*server_, false, now);
+      if (!account().plain()) checkout_.guard().begin(account(), session_);
+      enter(State::kRelaying);
+      server_->lease().begin_visit(*request);
       return true;
     case Next::kNeedInput:
-      await_input(found.wanted);
+      await_input(served.wanted);
       break;
     case Next::kTerminate:
       close("client close request", nullptr);
       break;
     case Next::kMalformed:
-      dismiss(session::bad_frame(wire::peek_frame(in.view()), pool_->context.options));
+      dismiss(session::bad_frame(wire::peek_frame(in.view()), pool().context.options));
       break;
   }
   return false;
 }
 
-void Client::begin_visit() {
-  const config::Database& entry = account().database->config();
-  const bool routed =
-      entry.sharded() || entry.tenant_required || !pool_->database->layout().noted_in.empty();
-  // max_rate is charged for each grant, so each transaction needs its own.
-  const bool lockstep = routed || (tenant && tenant->rate_limited());
-  enter(State::kLinked);
-  server_->link().begin(session_, pool_->context, *this, {routed, lockstep},
-                        std::exchange(lobby_.memo, {}));
+void Client::complete(const request::Completion& completion) {
+  clock_.end_request(completion.status, worker().now(), pool().database->counters);
+  checkout_.set_resent(false);
+  watch_timeouts();
 }
 
-bool Client::serve_link() {
-  session::Link& link = server_->link();
-  Buffer& in = self_.stream->in();
-  server_->throttle(self_.stream->pending_output() >= kMostUnread);
-  if (!in.empty() && !link.running() && server_->stay.granted != worker().now()) {
-    request_start_ = worker().now();
+void Client::answer_from_batch(request::Request& request, std::string_view reply) {
+  request.refresh(input().view(), session_, pool().context);
+  request.apply_parses(session_, pool().context);
+  input().consume(request.size());
+  Buffer& out = stream().out();
+  const std::size_t before = out.size();
+  out.append(reply);
+  write_notifications();
+  wire::write_ready(out, wire::Status::kIdle);
+  pool().database->counters.add(Count::kBytesReceived, request.size());
+  pool().database->counters.add(Count::kBytesSent, out.size() - before);
+  complete({});
+  proceed();
+}
+
+void Client::fail_request(const wire::Error& error) {
+  checkout_.withdraw();
+  local_reply_.refuse(input(), stream().out(), session_, error);
+  complete({session_.status, true});
+}
+
+void Client::refuse(const wire::Error& error) {
+  if (checkout_.state() == Checkout::State::kIdle) return;
+  fail_request(error);
+  proceed();
+}
+
+void Client::cancel(std::unique_ptr<net::Stream> requester) {
+  if (state_ == State::kRelaying && server_->lease().relay().running())
+    return server_->cancel(std::move(requester));
+  refuse({"57014", "canceling statement due to user request"});
+}
+
+void Client::relay_on(Server& server, const request::Request& request) {
+  PGBRAID_ASSERT(state_ == State::kBetweenVisits && server_ == nullptr);
+  server_ = &server;
+  enter(State::kRelaying);
+  server.begin_lease(*this, request);
+}
+
+// Whether the client has gone without a Terminate, and has left a request running.
+bool Client::orphaned() const {
+  return hung_up_at_ && state_ == State::kRelaying && server_->lease().relay().running() &&
+         !ends_with_terminate(input().view());
+}
+
+bool Client::drive_relay() {
+  Lease& lease = server_->lease();
+  const exec::Relay& relay = lease.relay();
+  Buffer& in = input();
+  server_->throttle(stream().pending_output() >= kMostUnread);
+  if (!in.empty() && !relay.running() && lease.granted() != worker().now()) {
+    clock_.begin_request(worker().now());
     watch_timeouts();
   }
-  if (server_->stay.replica && move_to_primary()) return true;
+  if (lease.defer_for_primary()) {
+    abandon_server();
+    return true;
+  }
   // A suspension lets a request that has begun run to its end.
-  if (!worker().shared().suspended || !link.quiet()) {
+  if (!worker().shared().suspended || !relay.quiet()) {
     const std::size_t unread = in.size();
     server_->feed(in);
-    pool_->database->counters.add(Count::kBytesReceived, unread - in.size());
+    pool().database->counters.add(Count::kBytesReceived, unread - in.size());
   }
-  if (hung_up_ && link.running() && !link.may_commit() && !says_goodbye(in.view())) {
-    close("client unexpected eof", nullptr);
-    return false;
+
+  if (orphaned()) {
+    relay.will_commit() == exec::Writes::kNothing ? close(kUnexpectedEof, nullptr)
+                                                  : check_timeouts_by(*hung_up_at_ + kOrphanGrace);
+  } else if (relay.phase() == Phase::kOver || relay.phase() == Phase::kFailed) {
+    relay.phase() == Phase::kOver ? end_visit() : fail_visit();
+    return true;
+  } else if (relay.phase() == Phase::kTerminated) {
+    if (!relay.owes_ready()) close("client close request", nullptr);
+  } else if (relay.phase() == Phase::kServing && !relay.running() &&
+             (in.empty() || relay.wanted() > 0)) {
+    await_input(relay.wanted());
+  } else {
+    stream().set_input_limit(std::max(relay.wanted(), net::Stream::kReadSize));
   }
-  switch (link.phase()) {
-    case Phase::kOver:
-      end_visit();
-      return true;
-    case Phase::kFailed:
-      fail_visit();
-      return true;
-    case Phase::kTerminated:
-      if (!link.owes_ready()) close("client close request", nullptr);
-      return false;
-    case Phase::kServing:
-      if (!link.running() && (in.empty() || link.wanted() > 0)) {
-        await_input(link.wanted());
-        return false;
-      }
-      break;
-    default:
-      break;
-  }
-  self_.stream->set_input_limit(std::max(link.wanted(), net::Stream::kReadSize));
   return false;
 }
 
 void Client::on_replies() {
+  Lease& lease = server_->lease();
   // A COMMIT's tag can reach the client ahead of its ReadyForQuery.
-  if (!account().plain() && !server_->link().quiet()) router().note_reply(visit());
-  if (HeldRead& held = server_->stay.held; held.active() && !server_->link().owes_ready()) {
-    held.failed() ? retry_on_primary() : held.release(*self_.stream);
-  }
+  if (!account().plain() && !lease.relay().quiet())
+    checkout_.guard().note_reply(checkout_.routed());
+  lease.settle_held_read();
   // Directly, the server would by now have found that nobody is reading.
-  if (hung_up_ && server_->stay.reply_size > kMostUnread)
-    return close("client unexpected eof", nullptr);
-  if (over_budget(self_.stream->pending_output())) return;
+  if (hung_up_at_ && lease.reply_size() > kMostUnread) return close(kUnexpectedEof, nullptr);
+  if (over_budget(stream().pending_output())) return;
   // With nobody waiting for the server, the client need not wait for the bookkeeping.
-  if (server_->link().phase() == Phase::kOver && pool_->lane().waiting() == 0)
-    self_.stream->flush();
+  if (lease.relay().phase() == Phase::kOver && pool().dispatcher().waiting() == 0) stream().flush();
   proceed();
 }
 
 void Client::end_visit() {
   Server& server = *server_;
-  const Time now = worker().now();
-  if (const auto shape = std::exchange(server.stay.shape, {})) {
-    pool_->history.ran_alone(*shape, now - server.stay.granted, server.stay.reply_size, now);
-  }
+  server.lease().record_visit();
   // The operator has asked for a reset after every transaction, which is to free just these.
   constexpr session::Pins kResettable =
       session::pin::kLocks | session::pin::kTemp | session::pin::kCursors;
   const config::Settings& settings = worker().settings();
-  if ((session_.pins & ~kResettable) == 0 && settings.server_reset_query_always &&
-      !settings.server_reset_query.empty()) {
+  if (settings.server_reset_query_always && !settings.server_reset_query.empty() &&
+      (session_.pins & ~kResettable) == 0)
     session_.pins = 0;
-  }
-  enter(State::kLobby);
-  if (session_.pins == 0) {
-    server_ = nullptr;
-    server.release();
-  } else {
-    if (server.pinned_since == Time{}) {
-      server.pinned_since = now;
-      pool_->database->counters.add(Count::kPinsTaken);
-    }
-    server.link().abandon();
-    server.throttle(false);
-    pool_->lane().pin(server, session::evictable(session_.pins), now);
-  }
+  if (session_.pins == 0) server_ = nullptr;
+  enter(State::kBetweenVisits);
+  session_.pins == 0 ? server.release() : server.lease().keep_pinned();
   deliver_notifications();
 }
 
+// If only a cancel or a timeout has hit the prefix, the client gets that error and goes on.
 void Client::fail_visit() {
-  const wire::Error failure = server_->link().failure();
-  const auto ended = server_->link().interrupted();
-  server_->backend().spoilt = server_->backend().spoilt || !server_->link().quiet();
+  const exec::Relay& relay = server_->lease().relay();
+  const wire::Error failure = relay.failure();
+  const auto ended = relay.interrupted();
   if (!ended || session_.pins != 0) return dismiss(failure);
-  server_->backend().spoilt = true;
-  std::exchange(server_, nullptr)->desert(session_.mode, 0);
-  enter(State::kLobby);
-  lobby_.refuse_taken(self_.stream->out(), session_, {failure.code, failure.message}, *ended);
+  abandon_server();
+  local_reply_.refuse_taken(stream().out(), session_, {failure.code, failure.message}, *ended);
+  complete({session_.status, true});
 }
 
-void Client::retry_on_primary() {
-  pool_->database->counters.add(Count::kReplicaRetries);
-  session_.report = server_->stay.held.rewind(self_.stream->in());
-  server_->stay.shape.reset();
-  resent_ = true;
+void Client::abandon_server() {
+  std::exchange(server_, nullptr)->abandon(session_.mode, session_.pins);
+  enter(State::kBetweenVisits);
 }
 
-// Takes a READ ONLY transaction off its replica if the next request needs the primary, and the
-// transaction can be begun again there. Returns whether it did.
-bool Client::move_to_primary() {
-  const session::Link& link = server_->link();
-  const std::string_view input = self_.stream->in().view();
-  if (input.empty() || link.phase() != Phase::kServing || !link.quiet() || link.may_have_portal() ||
-      session_.pins != 0 || server_->backend().status != wire::Status::kInTransaction ||
-      !session::look_ahead(input, {}, nullptr, session_, pool_->context, nullptr).primary_only) {
-    return false;
-  }
-  auto transaction = server_->stay.transaction.take();
-  if (!transaction) return false;
-  session_.own().deferred = std::move(*transaction);
-  std::exchange(server_, nullptr)->desert(session_.mode, 0);
-  resent_ = true;
-  enter(State::kLobby);
-  return true;
-}
-
-void Client::on_server_lost(const session::Breakdown& breakdown, bool mid_row) {
-  const Phase phase = server_->link().phase();
-  const bool retried = server_->stay.held.active();
-  if (retried) retry_on_primary();
-  server_ = nullptr;
-  enter(State::kLobby);
+void Client::on_server_lost(const session::BackendFailure& failure) {
+  Lease& lease = std::exchange(server_, nullptr)->lease();
+  const bool can_tell = lease.relay().phase() != Phase::kFailed && !lease.ends_mid_row();
+  const bool retried = lease.take_back_held_read();
+  lease.end();
+  enter(State::kBetweenVisits);
   if (retried) return proceed();
-  if (phase == Phase::kFailed || mid_row) return close(breakdown.why, nullptr);
-  if (breakdown.last_words.empty()) return dismiss(pooler_error(breakdown.why));
-  send(breakdown.last_words);
-  close(breakdown.why, nullptr);
+  if (can_tell && failure.last_words.empty()) return dismiss(pooler_error(failure.why));
+  if (can_tell) stream().send(failure.last_words);
+  close(failure.why, nullptr);
 }
 
-Buffer& Client::output() {
-  HeldRead& held = server_->stay.held;
-  return held.active() ? held.reply() : self_.stream->out();
+Subscriptions& Client::subscriptions() {
+  if (!subscriptions_) subscriptions_ = std::make_unique<Subscriptions>(*this, stream());
+  return *subscriptions_;
 }
 
-void Client::send(std::string_view bytes) {
-  pool_->database->counters.add(Count::kBytesSent, bytes.size());
-  if (state_ == State::kLinked) {
-    Stay& stay = server_->stay;
-    stay.reply_size += bytes.size();
-    if (stay.held.active()) {
-      if (stay.held.hold(bytes)) return;
-      stay.held.release(*self_.stream);
-    }
-  }
-  self_.stream->send(bytes);
+void Client::on_listener_synced(bool settled) {
+  if (state_ != State::kRelaying) return;
+  if (settled) write_notifications();
+  if (settled && !session_.listens()) subscriptions_.reset();
+  server_->lease().relay().listener_ready();
+  proceed();
 }
 
-// Whatever must be true by the time the client knows of a commit is done here.
-void Client::on_ready(const session::Ready& ready) {
-  const auto& [status, failed, effects] = ready;
-  count_request(status);
-  watch_timeouts();
-  pool_->database->counters.add(Count::kBytesSent, wire::kHeaderSize + 1);
-  if (const session::Report& report = server_->backend().report; !report.same_as(*session_.report))
-    self_.head.set_application_name(report.value(session::kApplicationName));
-  Stay& stay = server_->stay;
-  stay.statement_deadline = Time::max();
-  SharedDatabase& database = *pool_->shared->database;
-  if ((effects & sql::effect::kDdl) != 0) database.catalog.note_change();
-  if (!account().plain()) {
-    router().note_reply(visit());
-    router().note_ready(ready, session_);
-  }
-  if (status != wire::Status::kIdle) return;
-  if (tenant && !std::exchange(stay.counted, false)) tenant->count_transaction();
-  if ((effects & sql::effect::kLoginDefaults) != 0) worker().shared().registry.reconnect(&database);
-  // After a LISTEN or an UNLISTEN, the probe must first say which channels count.
-  if (subscriptions_ && (effects & (sql::effect::kListen | sql::effect::kReleases)) == 0)
+std::int32_t Client::shown_pid(std::int32_t sender) const {
+  return state_ == State::kRelaying && server_->pid() == sender ? self_.key.pid() : sender;
+}
+
+void Client::write_notifications() {
+  if (subscriptions_) subscriptions_->write();
+}
+
+void Client::deliver_notifications() {
+  if (subscriptions_ && state_ != State::kRelaying && session_.status == wire::Status::kIdle &&
+      stream().pending_output() < net::Stream::kReadSize) {
     subscriptions_->write();
+  }
 }
 
-// The server gives other sessions a few seconds to leave, so the statement need not wait here.
-void Client::vacate_database(const std::string& dbname) {
-  server_->stay.vacating = proxy::vacate_database(worker(), dbname, [] {});
+void Client::check_timeouts_by(Time time) {
+  if (time < next_check_ && state_ != State::kGone)
+    worker().deadlines().move(id(), next_check_, time);
+}
+
+// The exact time is worked out by the check, so that a busy client pays for it only now and then.
+void Client::watch_timeouts() {
+  if (!account().timed() && !parked() && !session_.settings->enforced().has_timeout &&
+      !pool().defaults->values().enforced().has_timeout) {
+    return;
+  }
+  check_timeouts_by(worker().now() + kCheckDelay);
+}
+
+Doing Client::doing() const {
+  if (parked() || held_by_pause()) return Doing::kParked;
+  if (checkout_.waiting()) return Doing::kQueued;
+  if (checkout_.state() == Checkout::State::kBatched) return Doing::kRunning;
+  if (server_ == nullptr) return Doing::kNothing;
+  // The probe that follows a request counts too, as the next request waits for it.
+  const bool running = server_->lease().relay().running() || !server_->backend().ledger.empty();
+  return running ? Doing::kRunning : Doing::kHoldingServer;
+}
+
+void Client::check_timeouts(Time now) {
+  next_check_ = Deadlines::kNone;
+  if (worker().shared().suspended) {
+    clock_.excuse_until(now + kRecheckPeriod);
+    return check_timeouts_by(now + kRecheckPeriod);
+  }
+  if (orphaned() && now >= *hung_up_at_ + kOrphanGrace) {
+    if (server_->lease().relay().will_commit() == exec::Writes::kLikely)
+      server_->lease().forbid_cancel();
+    return close(kUnexpectedEof, nullptr);
+  }
+  if (orphaned()) check_timeouts_by(*hung_up_at_ + kOrphanGrace);
+  if (checkout_.state() != Checkout::State::kIdle || held_by_pause())
+    clock_.excuse_until(checkout_.delayed_until(now));
+  const session::Activity activity = clock_.activity(doing(), session_.status, now);
+  const session::Timeouts timeouts =
+      timeouts_of(account(), checkout_.tenant_key(), *session_.settings, *pool().defaults);
+  if (const auto error = session::overdue(activity, timeouts)) return dismiss(*error);
+  if (checkout_.waiting() && session::statement_overdue(activity, timeouts))
+    return refuse(session::statement_timed_out());
+
+  if (activity.doing == Doing::kHoldingServer && !activity.in_transaction &&
+      worker().settings().server_fast_close) {
+    if (pool().dispatcher().close_needed(*server_))
+      return dismiss(pooler_error("database configuration changed"));
+    check_timeouts_by(now + kRecheckPeriod);
+  }
+  if (state_ == State::kRelaying)
+    check_timeouts_by(server_->lease().enforce_statement_timeout(now));
+  if (const auto left = session::time_left(activity, timeouts))
+    check_timeouts_by(now + std::max<Duration>(*left, std::chrono::milliseconds(1)));
+
+  if (activity.doing != Doing::kQueued || !exec::only_prepares(input().view(), session_)) return;
+  if (!checkout_.parses_overdue(now)) return check_timeouts_by(now + kCheckDelay);
+  checkout_.withdraw();
+  local_reply_.trust_parses();
+  proceed();
 }
 
 bool Client::busy() const {
-  return state_ == State::kBatched || self_.stream->pending_output() > 0 ||
-         (state_ == State::kLinked && !server_->link().quiet());
+  return checkout_.state() == Checkout::State::kBatched || stream().pending_output() > 0 ||
+         (state_ == State::kRelaying && !server_->lease().relay().quiet());
 }
 
 void Client::describe_visit(stats::ConnectionRow& row) const {
-  row.tenant = tenant_key();
+  row.tenant = checkout_.tenant_key();
   if (session_.pins == 0) return;
   row.pin_reason = session::describe_pins(session_.pins);
-  row.pinned_since = server_->pinned_since;
+  row.pinned_since = server_->lease().pinned_since();
 }
 
 void Client::describe(stats::ConnectionRow& row, Time now) const {
   self_.describe(row);
   describe_visit(row);
-  row.request_time = request_start_;
+  row.request_time = clock_.request_start();
   row.prepared_statements = static_cast<int>(session_.statement_count());
-  if (server_ != nullptr) row.link = server_->id();
-  if (waiting()) row.wait = now - request_start_;
+  if (const Server* server = server_ != nullptr ? server_ : checkout_.batch_server())
+    row.link = server->id();
+  if (checkout_.waiting()) row.wait = now - clock_.request_start();
 }
 
 }  // namespace pgbraid::proxy

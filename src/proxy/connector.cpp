@@ -80,8 +80,9 @@ void Connector::on_outcome(ServerLogin::Outcome outcome) {
   call_last(done_, std::move(outcome));
 }
 
-Dedicated::Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameters,
-                     net::Callback<Outcome> done, Purpose purpose)
+DedicatedConnection::DedicatedConnection(std::shared_ptr<LocalPool> pool,
+                                         wire::Parameters parameters, net::Callback<Outcome> done,
+                                         Purpose purpose)
     : pool_(std::move(pool)), parameters_(std::move(parameters)), done_(std::move(done)) {
   if (purpose == Purpose::kService) {
     permit_ = pool::ServicePermit::take(*pool_->shared->pool);
@@ -97,10 +98,10 @@ Dedicated::Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameter
   }
   dedicated = internal = true;
   deadline = pool_->worker.now() + kSlotPatience;
-  pool_->lane().enqueue(*this, pool_->worker.now());
+  pool_->dispatcher().enqueue(*this, pool_->worker.now());
 }
 
-void Dedicated::on_slot(pool::Slot slot) {
+void DedicatedConnection::on_slot(pool::Slot slot) {
   slot_ = std::move(slot);
   connector_ = std::make_unique<Connector>(
       *pool_, std::move(parameters_),
@@ -111,7 +112,7 @@ void Dedicated::on_slot(pool::Slot slot) {
       Connector::Use::kDedicated);
 }
 
-void Dedicated::on_refused(pool::Refusal /*why*/) {
+void DedicatedConnection::on_refused(pool::Refusal /*why*/) {
   call_last(done_, tl::unexpected(no_room_under_caps()));
 }
 

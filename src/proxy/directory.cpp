@@ -5,7 +5,7 @@
 #include <set>
 
 #include "pgbraid/proxy/client.h"
-#include "pgbraid/proxy/internal_query.h"
+#include "pgbraid/proxy/pooled_query.h"
 #include "pgbraid/proxy/side_connection.h"
 #include "pgbraid/proxy/worker.h"
 
@@ -41,7 +41,7 @@ std::string user_after(const Worker& worker, const std::string& database, const 
 
 }  // namespace
 
-Directory::Directory(Worker& worker, Layout layout)
+Directory::Directory(Worker& worker, DatabaseLayout layout)
     : worker_(worker),
       layout_(std::move(layout)),
       retry_(worker.loop(), [this] { listen_again(); }) {}
@@ -126,7 +126,7 @@ void Directory::listen_again() {
 }
 
 void Directory::query(const std::string& tenant, const std::string& user, const Target& target) {
-  asking_[tenant] = std::make_unique<InternalQuery>(
+  asking_[tenant] = std::make_unique<PooledQuery>(
       target, std::vector<session::Question>{{layout_.config->directory_query, {tenant}}},
       [this, tenant, user](const session::Answers& answers, session::Backend* /*backend*/) {
         finish(tenant, user, read_shard(answers, *layout_.shards));

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "pgbraid/net/log.h"
-#include "pgbraid/proxy/services.h"
+#include "pgbraid/proxy/database_services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {

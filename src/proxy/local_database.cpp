@@ -1,7 +1,7 @@
 #include "pgbraid/proxy/local_database.h"
 
+#include "pgbraid/proxy/database_services.h"
 #include "pgbraid/proxy/directory.h"
-#include "pgbraid/proxy/services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -56,7 +56,7 @@ void LocalDatabase::change_channels(const std::shared_ptr<SharedPool>& pool,
   if (!done && change.added.empty() && change.dropped.empty()) return;
   const std::uint64_t ticket = done ? ++last_ticket_ : 0;
   if (done) awaiting_listener_[ticket] = std::move(done);
-  Services::request(worker_.shared(), {pool, worker_.index(), std::move(change), ticket});
+  DatabaseServices::request(worker_.shared(), {pool, worker_.index(), std::move(change), ticket});
 }
 
 void LocalDatabase::on_listener_synced(std::uint64_t ticket) {

@@ -18,7 +18,7 @@ constexpr std::size_t kSqlStateSize = 5;
 constexpr Duration kFailureRemembered = std::chrono::minutes(1);
 
 Server& server_of(pool::PooledConnection& connection) { return static_cast<Server&>(connection); }
-Borrower& borrower_of(pool::Waiter& waiter) { return static_cast<Borrower&>(waiter); }
+ServerWaiter& borrower_of(pool::Waiter& waiter) { return static_cast<ServerWaiter&>(waiter); }
 
 std::string_view describe(pool::CloseReason why) {
   switch (why) {
@@ -68,7 +68,7 @@ LocalPool::LocalPool(Worker& owner, std::shared_ptr<SharedPool> pool)
       dispatcher_(shared->pool, owner.index(), *this) {
   context.classifier = &database->classifier;
   context.counters = &database->counters;
-  context.lore = &shared->lore;
+  context.facts = &shared->facts;
   reconfigure();
 }
 
@@ -275,7 +275,7 @@ void LocalPool::check_addresses(Time now) {
     auto compare = [this, endpoint](Result<std::vector<net::Address>> addresses) {
       if (!addresses) return;
       const auto stale = [&](const auto& slot) {
-        const Route& route = slot.first->route();
+        const ServerRoute& route = slot.first->route();
         return route.host == endpoint.host && route.address.port() == endpoint.port &&
                !dispatcher_.close_needed(*slot.first) &&
                std::find(addresses->begin(), addresses->end(), route.address) == addresses->end();

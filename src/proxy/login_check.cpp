@@ -66,12 +66,12 @@ bool LoginCheck::request(Time arrival) {
 }
 
 void LoginCheck::start(LocalPool& pool, Time now) {
-  auto* server = static_cast<Server*>(pool.lane().take_idle(now));
+  auto* server = static_cast<Server*>(pool.dispatcher().take_idle(now));
   if (server == nullptr) return;
   started_at_ = now;
   if (State requested = State::kRequested;
       !state_.compare_exchange_strong(requested, State::kRunning)) {
-    return pool.lane().release(*server, now);  // Another worker was faster.
+    return pool.dispatcher().release(*server, now);  // Another worker was faster.
   }
   server->take(now);
   server->ask(questions(), session::Settings::none(),
@@ -102,7 +102,7 @@ void LoginCheck::on_answers(LocalPool& pool, Server& server, const session::Answ
              (!answers && answers.error().code == kInsufficientPrivilege &&
               may_read_pg_database_.exchange(false))) {
     next = State::kRequested;  // On another backend, or with one question fewer.
-  } else if (!pool.lane().close_needed(server)) {
+  } else if (!pool.dispatcher().close_needed(server)) {
     pool.shared->reconnect();
     const std::lock_guard lock(mutex_);
     startup_roles_.clear();

@@ -54,7 +54,7 @@ void retry_rejected_logins(const Target& target) {
 }
 
 LoginQuery::LoginQuery(Target target, std::vector<session::Question> questions,
-                       InternalQuery::Done done)
+                       PooledQuery::Done done)
     : target_(std::move(target)),
       done_(std::move(done)),
       arrival_(target_.pools().front()->worker.now()),

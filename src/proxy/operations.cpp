@@ -33,7 +33,7 @@ Progress poll_pause(PauseWait& wait, const Operations::Ticket& ticket) {
 
 int servers_in_use(Registry& registry, const Registry::DatabaseRef& database) {
   std::vector<Registry::DatabaseRef> parts{database};
-  const Layout layout = database->layout();
+  const DatabaseLayout layout = database->layout();
   for (const config::Shard& shard : layout.config->shards) {
     if (const auto found = registry.database(shard.name)) parts.push_back(*found);
   }
@@ -49,7 +49,7 @@ int servers_in_use(Registry& registry, const Registry::DatabaseRef& database) {
 Operations::Operations(Shared& shared)
     : shared_(shared), timer_(shared.workers.front()->loop(), [this] { poll(); }) {}
 
-void Operations::perform(Operation operation, const std::string& target, const Ticket& ticket,
+void Operations::perform(AsyncOperation operation, const std::string& target, const Ticket& ticket,
                          Control::Done done) {
   Started started = start(operation, target, ticket);
   if (!started) return done(fail(started.error()));
@@ -85,32 +85,32 @@ void Operations::poll() {
   if (waits_.empty()) timer_.stop();
 }
 
-Operations::Started Operations::start(Operation operation, const std::string& target,
+Operations::Started Operations::start(AsyncOperation operation, const std::string& target,
                                       const Ticket& ticket) {
-  if (operation == Operation::kKillClient) return kill_client(target);
-  if (operation == Operation::kSuspend) return suspend();
-  if (operation == Operation::kPauseTenant) return pause_tenant(target, ticket);
-  if (operation == Operation::kResumeTenant) return resume_tenant(target);
+  if (operation == AsyncOperation::kKillClient) return kill_client(target);
+  if (operation == AsyncOperation::kSuspend) return suspend();
+  if (operation == AsyncOperation::kPauseTenant) return pause_tenant(target, ticket);
+  if (operation == AsyncOperation::kResumeTenant) return resume_tenant(target);
   const auto databases = find(target);
   if (!databases) return fail(databases.error());
   switch (operation) {
-    case Operation::kPause:
+    case AsyncOperation::kPause:
       return pause(*databases, target.empty(), ticket);
-    case Operation::kResume:
+    case AsyncOperation::kResume:
       return resume(*databases, target.empty());
-    case Operation::kKill:
+    case AsyncOperation::kKill:
       return kill(*databases, target.empty());
-    case Operation::kWaitClose:
+    case AsyncOperation::kWaitClose:
       return [this, all = *databases] {
         return done_if(std::ranges::all_of(
             pools_of(all), [](const auto& shared) { return shared->pool->close_needed() == 0; }));
       };
-    case Operation::kReconnect:
+    case AsyncOperation::kReconnect:
       for (const auto& database : *databases) shared_.registry.reconnect(database.get());
       return at_once;
     default:
       if (target.empty()) return fail("a database is required");
-      databases->front()->disabled = operation == Operation::kDisable;
+      databases->front()->disabled = operation == AsyncOperation::kDisable;
       return at_once;
   }
 }
@@ -121,7 +121,7 @@ Result<Operations::Databases> Operations::find(const std::string& name) {
   const auto named = shared_.registry.database(name);
   if (!named) return fail(named.error());
   Databases databases{*named};
-  const Layout layout = (*named)->layout();
+  const DatabaseLayout layout = (*named)->layout();
   for (const config::Shard& shard : layout.config->shards) {
     if (const auto found = shared_.registry.database(shard.name)) databases.push_back(*found);
   }
@@ -206,7 +206,7 @@ Operations::Started Operations::kill_client(const std::string& id) {
   std::from_chars(id.data(), id.data() + id.size(), number);
   const auto found = std::make_shared<std::atomic<bool>>(false);
   return [found, asked = everywhere([found, number](Worker& worker) {
-                   Resident* resident = worker.resident(number);
+                   Connection* resident = worker.resident(number);
                    if (resident == nullptr) return;
                    *found = true;
                    resident->dismiss(pooler_error("admin forced disconnect"));
@@ -272,7 +272,7 @@ Result<> check_rehoming(Registry& registry, const config::SnapshotPtr& after) {
                       "plan`, and PAUSE {0} first",
                       move.database));
     }
-    const Layout layout = (*database)->layout();
+    const DatabaseLayout layout = (*database)->layout();
     for (const std::string& name : move.tenants) {
       const pool::TenantRef tenant = layout.tenant(name);
       if (!tenant || !tenant->paused() || !tenant->at_rest()) {

@@ -50,7 +50,7 @@ void Pauses::forget_database(const std::string& name) {
 }
 
 // The layout's rules may be older than the configuration, so the group is looked up in both.
-void Pauses::cover_tenants(const Layout& layout, const config::Snapshot& config) {
+void Pauses::cover_tenants(const DatabaseLayout& layout, const config::Snapshot& config) {
   if (!layout.tenants) return;
   for (auto& [name, covered] : of_tenants_) {
     const std::string group(config::tenant_rule(config, name, layout.config->tenant_type).name);
@@ -62,22 +62,24 @@ void Pauses::cover_tenants(const Layout& layout, const config::Snapshot& config)
 }
 
 Result<Pauses::Tenants> Pauses::pause_tenant(const std::string& name,
-                                             const std::vector<Layout>& layouts,
+                                             const std::vector<DatabaseLayout>& layouts,
                                              const config::Snapshot& config) {
   const Tenants& covered = of_tenants_[name];
-  for (const Layout& layout : layouts) cover_tenants(layout, config);
-  if (!covered.empty() || (config.fallback && !config.fallback->tenant_from.empty())) return covered;
+  for (const DatabaseLayout& layout : layouts) cover_tenants(layout, config);
+  if (!covered.empty() || (config.fallback && !config.fallback->tenant_from.empty()))
+    return covered;
   of_tenants_.erase(name);
   return fail("no database has tenants: see tenant_from");
 }
 
-Result<> Pauses::resume_tenant(const std::string& name, const std::vector<Layout>& layouts) {
+Result<> Pauses::resume_tenant(const std::string& name,
+                               const std::vector<DatabaseLayout>& layouts) {
   Names ended;
   if (of_tenants_.contains(name)) {
     ended.insert(name);
   } else {
     // It may have been paused in another spelling, or through its group.
-    for (const Layout& layout : layouts) {
+    for (const DatabaseLayout& layout : layouts) {
       if (const std::string* other = pause_over(of_tenants_, layout.tenant(name)))
         ended.insert(*other);
     }

@@ -1,6 +1,6 @@
 #include "pgbraid/proxy/pooled_sampler.h"
 
-#include "pgbraid/proxy/internal_query.h"
+#include "pgbraid/proxy/pooled_query.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -41,7 +41,7 @@ void PooledSampler::ask() {
   std::vector<session::Question> questions;
   for (const std::string_view text : sampler.begin(Clock::now()))
     questions.push_back({std::string(text)});
-  query_ = std::make_unique<InternalQuery>(
+  query_ = std::make_unique<PooledQuery>(
       Target::of_host(pool_), std::move(questions),
       [this, sampler](const session::Answers& rows, session::Backend* backend) mutable {
         query_.reset();

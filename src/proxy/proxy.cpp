@@ -7,8 +7,8 @@
 
 #include "pgbraid/proxy/census.h"
 #include "pgbraid/proxy/client.h"
+#include "pgbraid/proxy/login_service.h"
 #include "pgbraid/proxy/operations.h"
-#include "pgbraid/proxy/reception.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -89,9 +89,9 @@ net::Loop& Proxy::accept_loop() { return shared_->workers.front()->loop(); }
 
 void Proxy::adopt(net::Socket socket) {
   Worker& worker = *shared_->workers[shared_->next_worker++ % shared_->workers.size()];
-  if (worker.is_current()) return worker.reception().receive(std::move(socket));
+  if (worker.is_current()) return worker.login_service().receive(std::move(socket));
   worker.post([&worker, socket = std::move(socket)]() mutable {
-    worker.reception().receive(std::move(socket));
+    worker.login_service().receive(std::move(socket));
   });
 }
 
@@ -132,7 +132,7 @@ void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> do
   take_census(*shared_, detail, std::move(done));
 }
 
-Control::Ticket Proxy::perform(Operation operation, std::string target, Done done) {
+Control::Ticket Proxy::perform(AsyncOperation operation, std::string target, Done done) {
   Ticket ticket = std::make_shared<Notices>();
   shared_->workers.front()->post(
       [this, operation, target = std::move(target), wanted = std::weak_ptr(ticket),

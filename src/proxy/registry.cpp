@@ -58,15 +58,15 @@ Result<> check_client_limits(const config::Effective& limits, int of_database, i
 
 }  // namespace
 
-Seat::Seat(std::atomic<int>& total, std::shared_ptr<SharedDatabase> database,
-           std::shared_ptr<SharedUser> user)
+ClientSlot::ClientSlot(std::atomic<int>& total, std::shared_ptr<SharedDatabase> database,
+                       std::shared_ptr<SharedUser> user)
     : total_(&total), database_(std::move(database)), user_(std::move(user)) {
   ++*total_;
   ++database_->clients;
   ++user_->clients;
 }
 
-void Seat::leave() {
+void ClientSlot::leave() {
   if (!database_) return;
   database_->last_used = Clock::now();
   --*total_;
@@ -94,7 +94,7 @@ void Registry::apply(config::SnapshotPtr config) {
     if (entry->replica_reads) readers_.emplace(entry->dbname, entry);
   }
   // A group that a paused tenant is about to join must have stopped by then.
-  for (const Layout& layout : layouts()) pauses_.cover_tenants(layout, *config_);
+  for (const DatabaseLayout& layout : layouts()) pauses_.cover_tenants(layout, *config_);
   by_database_->set_rules(tenant_rules(*config_, config::TenantType::kText));
 
   for (const auto& [name, database] : std::map(databases_)) {
@@ -134,16 +134,16 @@ void Registry::apply(config::SnapshotPtr config) {
 }
 
 void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
-  const Layout before = database.layout();
+  const DatabaseLayout before = database.layout();
   automatic_ += (entry->automatic ? 1 : 0) - (before.config && before.config->automatic ? 1 : 0);
   database.cap->set_limit(config::effective(*config_, *entry, "").max_db_connections);
-  Layout layout = make_layout(config_, std::move(entry), before, by_database_);
+  DatabaseLayout layout = make_layout(config_, std::move(entry), before, by_database_);
   attach_clocks(layout);
   pauses_.cover_tenants(layout, *config_);
   database.set_layout(std::move(layout));
 }
 
-void Registry::attach_clocks(Layout& layout) {
+void Registry::attach_clocks(DatabaseLayout& layout) {
   const auto note_for = [&](const config::Database& reader) {
     std::shared_ptr<routing::WriteClock> clock;
     if (!reader.replica_reads || !share_rows(reader, *layout.config)) return clock;
@@ -232,7 +232,7 @@ std::shared_ptr<SharedUser> Registry::find_user(const std::string& name) {
   return user;
 }
 
-Result<Seat> Registry::admit(const std::string& database, const std::string& user) {
+Result<ClientSlot> Registry::admit(const std::string& database, const std::string& user) {
   const std::lock_guard lock(mutex_);
   if (reached(clients_, config_->settings.max_client_conn))
     return fail("no more connections allowed (max_client_conn)");
@@ -243,7 +243,7 @@ Result<Seat> Registry::admit(const std::string& database, const std::string& use
   auto shared_user = find_user(user);
   if (auto room = check_client_limits(limits, (*found)->clients, shared_user->clients); !room)
     return fail(room.error());
-  return Seat(clients_, std::move(*found), std::move(shared_user));
+  return ClientSlot(clients_, std::move(*found), std::move(shared_user));
 }
 
 Result<std::shared_ptr<void>> Registry::admit_to_console(const std::string& user, Rights rights) {
@@ -327,8 +327,8 @@ std::map<std::string, std::shared_ptr<SharedUser>> Registry::users() const {
   return all;
 }
 
-std::vector<Layout> Registry::layouts() const {
-  std::vector<Layout> all;
+std::vector<DatabaseLayout> Registry::layouts() const {
+  std::vector<DatabaseLayout> all;
   all.reserve(databases_.size());
   for (const auto& [name, database] : databases_) all.push_back(database->layout());
   return all;
@@ -373,9 +373,9 @@ Result<std::set<pool::TenantRef>> Registry::pause_tenant(const std::string& name
 
 Result<> Registry::resume_tenant(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const std::vector<Layout> all = layouts();
+  const std::vector<DatabaseLayout> all = layouts();
   // The tenant may have been moved meanwhile, and the notification may still be on its way.
-  for (const Layout& layout : all) {
+  for (const DatabaseLayout& layout : all) {
     if (layout.directory) layout.directory->invalidate_all();
   }
   assume_writes_locked();

@@ -1,11 +1,12 @@
-// The part of Router that chooses a pool.
 
 #include "pgbraid/proxy/router.h"
 
 #include <algorithm>
 
 #include "pgbraid/proxy/directory.h"
+#include "pgbraid/proxy/shard_placement.h"
 #include "pgbraid/proxy/worker.h"
+#include "pgbraid/request/route_hints.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -34,33 +35,31 @@ const Target& any_live(const Account& account, const LocalPool& last) {
   return live == targets.end() ? targets.front() : *live;
 }
 
-bool starts_serializable(const session::Client& client, const LocalPool& pool) {
+bool starts_serializable(const session::ClientSession& client, const LocalPool& pool) {
   constexpr std::string_view kIsolation = "default_transaction_isolation";
   return client.settings->value(kIsolation)
              .value_or(pool.defaults->values().value(kIsolation).value_or("")) == "serializable";
 }
 
-Router::Choice choose_host(const Account& account, const Target& target,
-                           const Router::Petition& petition, session::Outlook outlook,
-                           const pool::TenantRef& tenant) {
+Router::Choice choose_host(const Account& account, const Target& target, const Router::Input& input,
+                           request::RouteHints hints, const pool::TenantRef& tenant) {
   const auto* primary = target.primary();
   Router::Choice choice{primary == nullptr ? Kind::kPark : Kind::kGo, primary};
-  const Layout& layout = target.database().layout();
-  const session::Client& client = petition.client;
-  if (!layout.writes || client.mode == session::Mode::kSession || petition.primary_only)
-    return choice;
+  const DatabaseLayout& layout = target.database().layout();
+  const session::ClientSession& client = input.client;
+  if (!layout.writes || client.mode == session::Mode::kSession || input.primary_only) return choice;
 
-  // Each shard has its own catalog, and only its own picture can vouch for a read.
+  // Each shard has its own catalog, and only its own snapshot can vouch for a read.
   const Time now = account.worker.now();
   LocalPool& judge = primary != nullptr ? **primary : *target.pools().front();
-  const catalog::Verdict* verdict = petition.found.verdict;
-  if (judge.database != petition.last_pool.database) {
+  request::Request& request = input.request;
+  if (judge.database != input.last_pool.database) {
     judge.refresh(now);
-    verdict = session::classify(petition.found.request, petition.memo, client, judge.context);
-    outlook = session::look_ahead(petition.input, petition.found.request, verdict, client,
-                                  judge.context, nullptr);
+    request.refresh(request.input(), client, judge.context);
+    hints = request::read_route_hints(request, client, judge.context);
   }
-  if (!outlook.standby_safe || starts_serializable(client, petition.last_pool)) return choice;
+  const catalog::Verdict* verdict = request.verdict();
+  if (!hints.standby_safe || starts_serializable(client, input.last_pool)) return choice;
 
   const Time last_write = layout.writes->last_write(tenant ? std::string_view(tenant->name()) : "",
                                                     layout.config->replica_consistency);
@@ -73,69 +72,62 @@ Router::Choice choose_host(const Account& account, const Target& target,
 
 std::string Router::tenant(const Account& account) const {
   std::string scratch;
-  const std::string_view name = tenant_named(account, setting_.value(), scratch);
+  const std::string_view name = tenant_named(account, guard.tracker().value(), scratch);
   if (!session::SettingTracker::is_known(name)) return "";
   const auto key = config::TenantKey::parse(account.database->config().tenant_type, name);
   return std::string(key ? key->text() : name);
 }
 
-Router::Choice Router::choose(const Account& account, const Petition& petition,
-                              pool::Waiter& waiter) {
+Router::Choice Router::choose(const Account& account, const Input& input, pool::TenantRef& tenant) {
   const config::Database& entry = account.database->config();
-  const session::Client& client = petition.client;
-  resume(account, client);
-  rules_ = rules_version(account);
+  const session::ClientSession& client = input.client;
+  guard.begin(account, client);
   // A session keeps its server for good. So it belongs with the tenant that it started with, to
   // which a RESET or a failed SET returns, and cannot begin on just any shard.
   const bool for_good = client.mode == session::Mode::kSession && entry.sharded();
-  const bool may_rename =
-      account.tenant_source() == TenantSource::kSetting && (!for_good || setting_.value().empty());
-  const session::Outlook outlook =
-      session::look_ahead(petition.input, petition.found.request, petition.found.verdict, client,
-                          petition.last_pool.context, may_rename ? &setting_ : nullptr);
+  const bool may_rename = account.tenant_source() == TenantSource::kSetting &&
+                          (!for_good || guard.tracker().value().empty());
+  const request::RouteHints hints = request::read_route_hints(
+      input.request, client, input.last_pool.context, may_rename ? &guard.tracker() : nullptr);
   std::string scratch;
-  const std::string_view name = tenant_named(account, setting_.value(), scratch);
-  if (const pool::TenantRef& found = queue_of(account, name); waiter.tenant != found)
-    waiter.tenant = found;
+  const std::string_view name = tenant_named(account, guard.tracker().value(), scratch);
+  if (const pool::TenantRef& found = queue_of(account, name); tenant != found) tenant = found;
 
-  const Home home = home_of(account, client, name);
-  if (home.found == Home::Found::kMustAsk) {
-    account.database->directory()->look_up(home.text, account.server_user(), client.id);
+  const ShardPlacement placement = placement_of(account, client, name);
+  if (placement.found == ShardPlacement::Found::kMustAsk) {
+    account.database->directory()->look_up(placement.text, account.server_user(), client.id);
     return {Kind::kPark};
   }
   const auto on = [&](const Target& target) {
-    noting_ = !target.database().layout().noted_in.empty();
-    return choose_host(account, target, petition, outlook, waiter.tenant);
+    guard.note_choice(account, target.database().layout(), tenant, placed_);
+    return choose_host(account, target, input, hints, tenant);
   };
-  placed_ = vouched_ = home.found == Home::Found::kYes;
-  if (placed_) {
-    if (acting_ != waiter.tenant) acting_ = waiter.tenant;
-    return on(account.targets()[home.shard]);
-  }
-  acting_.reset();
+  placed_ = placement.found == ShardPlacement::Found::kYes;
+  if (placed_) return on(account.targets()[placement.shard]);
   // A client whose tenant lives nowhere must still be able to name another.
-  const bool anywhere =
-      outlook.table_free && !for_good &&
-      (home.found == Home::Found::kNoTenant || client.status != wire::Status::kInTransaction);
-  if (auto error = anywhere ? std::nullopt : homelessness(account, home))
+  const bool anywhere = hints.table_free && !for_good &&
+                        (placement.found == ShardPlacement::Found::kNoTenant ||
+                         client.status != wire::Status::kInTransaction);
+  if (auto error = anywhere ? std::nullopt : placement_error(account, placement))
     return {.kind = Kind::kRefuse, .error = std::move(*error)};
-  return on(any_live(account, petition.last_pool));
+  return on(any_live(account, input.last_pool));
 }
 
-bool Router::still_fits(const Visit& visit) const {
-  const Account& account = visit.account;
-  const Target* target = target_of(account, visit.pool);
+bool Router::still_fits(const RoutedClient& routed) const {
+  const Account& account = routed.account;
+  const Target* target = target_of(account, routed.pool);
   if (target == nullptr) return false;
   const auto* primary = target->primary();
   const bool host_fits =
-      visit.replica ? visit.pool.database->hosts().healthy(
-                          static_cast<std::size_t>(visit.pool.shared->host), account.worker.now())
-                    : primary != nullptr && primary->get() == &visit.pool;
+      routed.replica ? routed.pool.database->hosts().healthy(
+                           static_cast<std::size_t>(routed.pool.shared->host), account.worker.now())
+                     : primary != nullptr && primary->get() == &routed.pool;
   if (!host_fits || !account.database->layout().shards) return host_fits;
-  if (!placed_) return &any_live(account, visit.pool) == target;
+  if (!placed_) return &any_live(account, routed.pool) == target;
   std::string scratch;
-  return home_of(account, visit.client, tenant_named(account, setting_.value(), scratch))
-      .is(account, visit.pool);
+  return placement_of(account, routed.client,
+                      tenant_named(account, guard.tracker().value(), scratch))
+      .is(account, routed.pool);
 }
 
 }  // namespace pgbraid::proxy

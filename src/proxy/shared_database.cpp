@@ -21,18 +21,18 @@ bool has_tenants(const config::Snapshot& config, const config::Database& databas
 
 }  // namespace
 
-pool::TenantRef Layout::tenant(const std::string& name) const {
+pool::TenantRef DatabaseLayout::tenant(const std::string& name) const {
   if (!tenants) return nullptr;
   const auto key = config::TenantKey::parse(config->tenant_type, name);
   return tenants->find(key ? key->text() : name);
 }
 
-Layout SharedDatabase::layout() const {
+DatabaseLayout SharedDatabase::layout() const {
   const std::lock_guard lock(mutex_);
   return layout_;
 }
 
-void SharedDatabase::set_layout(Layout layout) {
+void SharedDatabase::set_layout(DatabaseLayout layout) {
   const std::lock_guard lock(mutex_);
   if (layout_.config && layout_.config->endpoints != layout.config->endpoints) hosts_ = {};
   catalog.set_dbname(layout.config->dbname);
@@ -102,9 +102,10 @@ pool::TenantRules tenant_rules(const config::Snapshot& config, config::TenantTyp
   return rules;
 }
 
-Layout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
-                   const Layout& before, const std::shared_ptr<pool::Tenants>& by_database) {
-  Layout layout{std::move(database)};
+DatabaseLayout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
+                           const DatabaseLayout& before,
+                           const std::shared_ptr<pool::Tenants>& by_database) {
+  DatabaseLayout layout{std::move(database)};
   const config::Database& entry = *layout.config;
   if (entry.tenant_from == "database") {
     layout.tenants = by_database;

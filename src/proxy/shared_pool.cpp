@@ -12,13 +12,13 @@ bool changed_on_one_server(std::string_view before, std::string_view after) {
 
 }  // namespace
 
-std::optional<Welcome> SharedPool::welcome(Digest parameters) const {
+std::optional<SessionStart> SharedPool::welcome(Digest parameters) const {
   const std::lock_guard lock(mutex_);
   const auto found = welcomes_.find(parameters);
   return found == welcomes_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void SharedPool::remember(Digest parameters, Welcome welcome) {
+void SharedPool::remember(Digest parameters, SessionStart welcome) {
   const std::lock_guard lock(mutex_);
   const auto fresh = welcomes_.find(Digest{});
   if (fresh != welcomes_.end() && fresh->second.report->same_as(*welcome.report)) {
@@ -36,7 +36,7 @@ session::DefaultsRef SharedPool::note_backend(const session::Report& report,
   {
     const std::lock_guard lock(mutex_);
     const auto fresh = welcomes_.find(Digest{});
-    const Welcome* before = fresh != welcomes_.end() ? &fresh->second : nullptr;
+    const SessionStart* before = fresh != welcomes_.end() ? &fresh->second : nullptr;
     if (before != nullptr && before->report->same_as(report) &&
         before->defaults->same_as(*defaults)) {
       defaults = before->defaults;

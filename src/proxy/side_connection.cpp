@@ -62,7 +62,7 @@ SideConnection::SideConnection(const std::shared_ptr<LocalPool>& pool, Handlers 
       dedicated_(
           std::in_place, pool,
           wire::Parameters{{"client_encoding", "SQL_ASCII"}, {"application_name", "pgbraid"}},
-          [this](Dedicated::Outcome outcome) { on_connected(std::move(outcome)); }),
+          [this](DedicatedConnection::Outcome outcome) { on_connected(std::move(outcome)); }),
       awaited_since_(Clock::now()),
       liveness_timer_(worker_.loop(), [this] { check_liveness(); }) {
   liveness_timer_.repeat(kSidePingPeriod);
@@ -81,7 +81,7 @@ void SideConnection::discard(std::unique_ptr<SideConnection> connection) {
   loop.destroy_later(std::move(connection));
 }
 
-void SideConnection::on_connected(Dedicated::Outcome outcome) {
+void SideConnection::on_connected(DedicatedConnection::Outcome outcome) {
   if (!outcome) return report_loss(failed_login(std::move(outcome.error())));
   const int version = major_version_of(outcome->parameters);
   stream_ = std::move(outcome->stream);
@@ -89,7 +89,7 @@ void SideConnection::on_connected(Dedicated::Outcome outcome) {
   // Each is a query of its own, so one that fails does not undo the others.
   for (const auto& [assignment, since_version] : kSideSettings) {
     if (version >= since_version)
-      backend_.query(fmt::format("SET {}", assignment), {.receiver = session::Receiver::kNobody});
+      backend_.query(fmt::format("SET {}", assignment), {.receiver = session::Receiver::kDiscard});
   }
   for (const Query& waiting : unanswered_)
     backend_.query(waiting.text, {.receiver = session::Receiver::kPooler});
@@ -120,7 +120,7 @@ void SideConnection::check_liveness() {
   }
   if (quiet < kSidePingPeriod / 2) return;
   awaited_since_ = Clock::now();
-  backend_.sync(session::Receiver::kNobody);
+  backend_.sync(session::Receiver::kDiscard);
   flush();
 }
 
@@ -132,7 +132,8 @@ void SideConnection::report_loss(const Failure& failure) {
 
 void SideConnection::on_input() {
   awaited_since_ = Clock::now();
-  if (const auto heard = backend_.hear(stream_->in(), *this); !heard) on_closed(heard.error().why);
+  if (const auto read = backend_.read_replies(stream_->in(), *this); !read)
+    on_closed(read.error().why);
 }
 
 void SideConnection::on_closed(std::string_view reason) {
@@ -158,7 +159,7 @@ void SideConnection::on_reply(const session::Entry* entry, const wire::Frame& re
   }
 }
 
-void SideConnection::on_fate(session::Entry& entry, session::Fate /*fate*/) {
+void SideConnection::on_outcome(session::Entry& entry, session::Outcome /*outcome*/) {
   if (ended_ || entry.receiver != session::Receiver::kPooler) return;
   net::Callback<Answer> done = std::move(unanswered_.front().done);
   unanswered_.pop_front();

@@ -4,7 +4,7 @@
 
 #include "pgbraid/notify/encoding.h"
 #include "pgbraid/proxy/client.h"
-#include "pgbraid/proxy/services.h"
+#include "pgbraid/proxy/database_services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -12,7 +12,7 @@ namespace {
 
 const notify::Channels& channels_of(const Client& client) {
   static const notify::Channels kNone;
-  return client.session().belongings ? client.session().belongings->channels : kNone;
+  return client.session().extras ? client.session().extras->channels : kNone;
 }
 
 }  // namespace
@@ -22,7 +22,8 @@ Subscriptions::~Subscriptions() {
     notify::ChannelChange change;
     feed.pool->database->subscriber_table.set_channels(feed, {}, change);
     feed.pool->database->change_channels(feed.pool->shared, std::move(change), nullptr);
-    Services::note_subscriber(feed.pool->worker.shared(), feed.pool->shared, client_id_, false);
+    DatabaseServices::note_subscriber(feed.pool->worker.shared(), feed.pool->shared, client_id_,
+                                      false);
   }
 }
 
@@ -37,7 +38,7 @@ Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& po
     if (feed.pool->database == pool->database) return feed;
   }
   client_id_ = client_.id();
-  Services::note_subscriber(pool->worker.shared(), pool->shared, client_id_, true);
+  DatabaseServices::note_subscriber(pool->worker.shared(), pool->shared, client_id_, true);
   return feeds_.emplace_back(*this, pool);
 }
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "pgbraid/proxy/services.h"
+#include "pgbraid/proxy/database_services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
 
 Target::Target(Worker& worker, const std::shared_ptr<SharedDatabase>& database,
                const std::string& user) {
-  const Layout layout = worker.local(database)->layout();
+  const DatabaseLayout layout = worker.local(database)->layout();
   const std::string& server_user = layout.config->user.empty() ? user : layout.config->user;
   const auto add = [&](int host) {
     pools_.push_back(worker.local(worker.shared().registry.pool(database, server_user, host)));
@@ -38,7 +38,8 @@ Target Target::of_host(std::shared_ptr<LocalPool> pool) {
 void Target::watch_hosts() const {
   const LocalPool& first = *pools_.front();
   if (chooses_host()) {
-    Services::watch_hosts(first.worker.shared(), first.shared->database, first.shared->user);
+    DatabaseServices::watch_hosts(first.worker.shared(), first.shared->database,
+                                  first.shared->user);
   }
 }
 
@@ -55,7 +56,7 @@ const std::shared_ptr<LocalPool>* Target::replica(Time last_write, const Digest*
   int least = 0;
   for (std::size_t host = 0; host < std::min(pools_.size(), view.hosts.size()); ++host) {
     if (!view.can_read(host, last_write, now)) continue;
-    const int load = pools_[host]->lane().load();
+    const int load = pools_[host]->dispatcher().load();
     if (best != nullptr && load >= least) continue;
     best = &pools_[host];
     least = load;
@@ -63,12 +64,12 @@ const std::shared_ptr<LocalPool>* Target::replica(Time last_write, const Digest*
   // When the replicas are full, long reads wait for them, and short ones use a primary that has
   // room.
   const auto* other = primary();
-  if (best == nullptr || other == nullptr || (*best)->lane().has_idle()) return best;
+  if (best == nullptr || other == nullptr || (*best)->dispatcher().has_idle()) return best;
   const auto runs_long = [&](const auto& pool) {
     return shape != nullptr && pool->history.forecast(*shape, now).long_running;
   };
   const bool spill =
-      (*other)->lane().has_idle() && std::none_of(pools_.begin(), pools_.end(), runs_long);
+      (*other)->dispatcher().has_idle() && std::none_of(pools_.begin(), pools_.end(), runs_long);
   return spill ? nullptr : best;
 }
 

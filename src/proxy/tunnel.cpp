@@ -1,6 +1,6 @@
 #include "pgbraid/proxy/tunnel.h"
 
-#include "pgbraid/proxy/greeting.h"
+#include "pgbraid/proxy/session_starter.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
@@ -16,7 +16,7 @@ void pass(net::Stream& from, net::Stream& to, bool whatever_waits = false) {
 
 }  // namespace
 
-Tunnel::Tunnel(Admitted admitted, Identity identity)
+Tunnel::Tunnel(AuthenticatedClient admitted, Identity identity)
     : self_(std::move(admitted)),
       identity_(std::move(identity)),
       retry_(self_.account->worker.loop(), [this] { begin(); }) {
@@ -38,17 +38,17 @@ void Tunnel::begin() {
   wire::Parameters parameters = identity_.parameters;
   parameters.push_back(
       {"replication", identity_.replication == wire::Replication::kLogical ? "database" : "true"});
-  dedicated_ = std::make_unique<Dedicated>(
+  dedicated_ = std::make_unique<DedicatedConnection>(
       *primary, std::move(parameters),
-      [this](Dedicated::Outcome outcome) { on_connected(std::move(outcome)); },
-      Dedicated::Purpose::kClient);
+      [this](DedicatedConnection::Outcome outcome) { on_connected(std::move(outcome)); },
+      DedicatedConnection::Purpose::kClient);
 }
 
-void Tunnel::on_connected(Dedicated::Outcome outcome) {
+void Tunnel::on_connected(DedicatedConnection::Outcome outcome) {
   if (!outcome) return dismiss(outcome.error());
   server_ = std::move(*outcome);
   server_.stream->set_handler(&end_);
-  self_.head.set_state(Headcount::State::kActive);
+  self_.head.set_state(ClientCounts::State::kActive);
   session::Report report;
   for (const wire::Parameter& parameter : server_.parameters)
     report.set(parameter.name, parameter.value);

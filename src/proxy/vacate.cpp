@@ -1,61 +1,52 @@
 #include "pgbraid/proxy/vacate.h"
 
-#include <algorithm>
-
 #include "pgbraid/proxy/connector.h"
-#include "pgbraid/proxy/services.h"
+#include "pgbraid/proxy/database_services.h"
 #include "pgbraid/proxy/worker.h"
 
 namespace pgbraid::proxy {
 namespace {
 
-// Polls until some pools have no backend that is idle or closing.
-class ExitWait final : public net::Operation {
+// Waits for a database's clients to leave, and then closes its backends.
+class ClientsWait final : public net::AsyncOperation {
  public:
-  ExitWait(Worker& worker, std::vector<Registry::PoolRef> pools, net::Task done)
-      : pools_(std::move(pools)),
-        done_(std::move(done)),
-        deadline_(worker.now() + kLongestWait),
-        timer_(worker.loop(), [this] { poll(); }) {
+  ClientsWait(Worker& worker, std::string_view dbname, const SharedDatabase& own)
+      : shared_(worker.shared()), timer_(worker.loop(), [this] { poll(); }) {
+    for (const Registry::DatabaseRef& database : shared_.registry.databases()) {
+      if (database->layout().config->dbname != dbname) continue;
+      databases_.push_back(database);
+      if (database.get() == &own) own_clients_ = 1;
+    }
     timer_.repeat(kPeriod);
+    poll();
   }
 
  private:
-  static constexpr Duration kPeriod = std::chrono::milliseconds(2);
-  // Giving up does no harm, as the server itself waits five seconds for backends to exit.
-  static constexpr Duration kLongestWait = std::chrono::milliseconds(250);
+  static constexpr Duration kPeriod = std::chrono::milliseconds(10);
 
   void poll() {
-    const bool left = std::ranges::any_of(pools_, [](const Registry::PoolRef& shared) {
-      return shared->pool->idle() > 0 || shared->pool->closing() > 0;
-    });
-    if (left && Clock::now() < deadline_) return;
+    int clients = 0;
+    for (const Registry::DatabaseRef& database : databases_) clients += database->clients;
+    if (clients > own_clients_) return;
     timer_.stop();
-    pools_.clear();
-    call_last(done_);
+    for (const Registry::DatabaseRef& database : databases_) {
+      database->catalog.note_change();  // The name may soon be another database's.
+      DatabaseServices::vacate(shared_, database);
+      for (const Registry::PoolRef& shared : shared_.registry.pools(database.get()))
+        shared->pool->vacate(Clock::now());
+    }
   }
 
-  std::vector<Registry::PoolRef> pools_;
-  net::Task done_;
-  Time deadline_;
+  Shared& shared_;
+  std::vector<Registry::DatabaseRef> databases_;
+  int own_clients_ = 0;
   net::Timer timer_;
 };
 
 }  // namespace
 
-net::Pending vacate_database(Worker& worker, std::string_view dbname, net::Task done) {
-  Registry& registry = worker.shared().registry;
-  std::vector<Registry::PoolRef> vacated;
-  for (const Registry::DatabaseRef& database : registry.databases()) {
-    if (database->layout().config->dbname != dbname) continue;
-    database->catalog.note_change();  // The name may soon be another database's.
-    Services::vacate(worker.shared(), database);
-    for (Registry::PoolRef& shared : registry.pools(database.get())) {
-      shared->pool->vacate(Clock::now());
-      vacated.push_back(std::move(shared));
-    }
-  }
-  return std::make_unique<ExitWait>(worker, std::move(vacated), std::move(done));
+net::Pending vacate_database(Worker& worker, std::string_view dbname, const SharedDatabase& own) {
+  return std::make_unique<ClientsWait>(worker, dbname, own);
 }
 
 }  // namespace pgbraid::proxy

@@ -4,8 +4,8 @@
 #include <pthread.h>
 
 #include "pgbraid/proxy/client.h"
-#include "pgbraid/proxy/reception.h"
-#include "pgbraid/proxy/services.h"
+#include "pgbraid/proxy/database_services.h"
+#include "pgbraid/proxy/login_service.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -18,8 +18,8 @@ Worker::Worker(Shared& shared, unsigned index, std::shared_ptr<const Setup> setu
     : shared_(shared),
       index_(index),
       setup_(std::move(setup)),
-      reception_(std::make_unique<Reception>(*this)),
-      services_(std::make_unique<Services>(*this)),
+      login_service_(std::make_unique<LoginService>(*this)),
+      services_(std::make_unique<DatabaseServices>(*this)),
       tick_timer_(loop_, [this] { tick(); }),
       deadlines_(loop_,
                  [this](std::uint64_t id) {
@@ -57,7 +57,7 @@ void Worker::stop() {
 
 void Worker::close_everything() {
   stopped_ = true;
-  reception_.reset();
+  login_service_.reset();
   dismiss_if([](const Account& /*account*/) { return true; },
              pooler_error("pooler is shutting down"));
   services_.reset();
@@ -133,7 +133,7 @@ LocalPool* Worker::find(const SharedPool* pool) const {
   return found == pools_.end() ? nullptr : found->second.get();
 }
 
-void Worker::lodge(std::uint64_t id, std::unique_ptr<Resident> resident) {
+void Worker::lodge(std::uint64_t id, std::unique_ptr<Connection> resident) {
   residents_[id].swap(resident);
   if (resident) loop_.destroy_later(std::move(resident));
 }
@@ -142,7 +142,7 @@ void Worker::evict(std::uint64_t id) {
   if (auto node = residents_.extract(id)) loop_.destroy_later(std::move(node.mapped()));
 }
 
-Resident* Worker::resident(std::uint64_t id) const {
+Connection* Worker::resident(std::uint64_t id) const {
   const auto found = residents_.find(id);
   return found == residents_.end() ? nullptr : found->second.get();
 }
@@ -165,7 +165,7 @@ void Worker::for_each_client(const std::function<void(Client&)>& visit) {
 void Worker::dismiss_if(const std::function<bool(const Account&)>& doomed,
                         const wire::Error& error) {
   for (const std::uint64_t id : resident_ids()) {
-    Resident* found = resident(id);
+    Connection* found = resident(id);
     if (found != nullptr && doomed(found->account())) found->dismiss(error);
   }
 }

@@ -24,9 +24,9 @@ class ShardNames {
 
   [[nodiscard]] Result<std::string> of(std::string_view tenant) const {
     if (!map_) return "(unsharded)";
-    const Route route = map_->route(tenant);
-    if (route.kind == Route::Kind::kShard) return map_->shards()[route.shard].name;
-    if (route.kind == Route::Kind::kNeedsDirectory) return "(directory)";
+    const ShardRoute route = map_->route(tenant);
+    if (route.kind == ShardRoute::Kind::kShard) return map_->shards()[route.shard].name;
+    if (route.kind == ShardRoute::Kind::kNeedsDirectory) return "(directory)";
     return fail(map_->refusal(tenant));
   }
 

@@ -31,9 +31,10 @@ bool same_scheme(const config::Database& a, const config::Database& b) {
 }
 
 // The result is equal for two maps only if the tenant is sure to stay on its shard.
-std::pair<Route::Kind, std::string> placement_of(const ShardMap& map, std::string_view tenant) {
-  const Route route = map.route(tenant);
-  if (route.kind == Route::Kind::kShard) return {route.kind, map.shards()[route.shard].name};
+std::pair<ShardRoute::Kind, std::string> placement_of(const ShardMap& map,
+                                                      std::string_view tenant) {
+  const ShardRoute route = map.route(tenant);
+  if (route.kind == ShardRoute::Kind::kShard) return {route.kind, map.shards()[route.shard].name};
   return {route.kind, std::string(route.directory_key.text())};
 }
 

@@ -23,20 +23,21 @@ ShardMap::ShardMap(config::SnapshotPtr snapshot, config::DatabasePtr database)
   }
 }
 
-Route ShardMap::route(std::string_view tenant) const {
-  const auto on = [](std::size_t shard) { return Route{Route::Kind::kShard, shard, {}}; };
+ShardRoute ShardMap::route(std::string_view tenant) const {
+  const auto on = [](std::size_t shard) { return ShardRoute{ShardRoute::Kind::kShard, shard, {}}; };
   const auto type = database_->tenant_type;
   if (tenant.empty()) return {};
   const auto own_key = TenantKey::parse(type, tenant);
-  if (!own_key) return {Route::Kind::kBadKey, 0, {}};
+  if (!own_key) return {ShardRoute::Kind::kBadKey, 0, {}};
 
   const auto rule = config::tenant_rule(*snapshot_, own_key->text(), type);
   if (const auto named = index_of(rule.shard)) return on(*named);
   if (database_->shard_by == ShardBy::kRing) return on(ring_.owner(rule.name));
 
   const auto key = rule.name == own_key->text() ? own_key : TenantKey::parse(type, rule.name);
-  if (!key) return {Route::Kind::kBadKey, 0, {}};
-  if (database_->shard_by == ShardBy::kDirectory) return {Route::Kind::kNeedsDirectory, 0, *key};
+  if (!key) return {ShardRoute::Kind::kBadKey, 0, {}};
+  if (database_->shard_by == ShardBy::kDirectory)
+    return {ShardRoute::Kind::kNeedsDirectory, 0, *key};
   if (database_->shard_by == ShardBy::kHash)
     return on(weighted_[hash_remainder(*key, weighted_.size())]);
   const auto above = std::upper_bound(bounds_.begin(), bounds_.end(), *key);

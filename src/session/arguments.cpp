@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "pgbraid/session/request.h"
+#include "pgbraid/session/messages.h"
 
 namespace pgbraid::session {
 namespace {

@@ -1,14 +1,32 @@
 #include "pgbraid/session/backend.h"
 
+#include <fmt/format.h>
+
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::session {
 
 namespace {
 
-// Who hears of the messages that only lead up to one that `receiver` wants.
+// Who gets the replies to the messages that only lead up to one that `receiver` wants.
 Receiver quietly(Receiver receiver) {
-  return receiver == Receiver::kClient ? Receiver::kBehalf : receiver;
+  return receiver == Receiver::kClient ? Receiver::kClientOnError : receiver;
+}
+
+// Messages other than rows are held whole; the server builds none over this size.
+constexpr std::size_t kLargestReply = std::size_t{1} << 30;
+
+tl::unexpected<BackendFailure> broken(std::string why) {
+  return tl::unexpected<BackendFailure>({std::move(why)});
+}
+
+bool streams(const Entry& entry) {
+  return entry.receiver == Receiver::kClient &&
+         (entry.kind == Kind::kExecute || entry.kind == Kind::kQuery);
+}
+
+bool is_status(std::string_view body) {
+  return body.size() == 1 && (body[0] == 'I' || body[0] == 'T' || body[0] == 'E');
 }
 
 }  // namespace
@@ -19,10 +37,10 @@ void Backend::prepare_own(Own statement, Receiver receiver) {
   own_ready_[index] = own_made_[index] = true;
   close_statement(name_of(statement), {.receiver = receiver});
   wire::write_parse(outbox, name_of(statement), text_of(statement));
-  ledger.push({Kind::kParse, receiver, Duty::kOwnParse, index});
+  ledger.push({Kind::kParse, receiver, Purpose::kOwnParse, index});
 }
 
-void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
+void Backend::run(Own statement, Receiver receiver, Values values, Purpose purpose) {
   const auto index = static_cast<std::uint32_t>(statement);
   const std::string_view name = name_of(statement);
   const Receiver quiet = quietly(receiver);
@@ -36,7 +54,7 @@ void Backend::run(Own statement, Receiver receiver, Values values, Duty duty) {
   }
   ledger.push({Kind::kBind, quiet});
   wire::write_execute(outbox, "");
-  ledger.push({Kind::kExecute, receiver, duty, index});
+  ledger.push({Kind::kExecute, receiver, purpose, index});
 }
 
 // These are utility statements: they need no planning, so they are done within any timeout, and
@@ -48,10 +66,10 @@ void Backend::suspend_timeouts(Receiver receiver) {
 }
 
 void Backend::note_temp_use(const std::optional<std::string>& assigned) {
-  const std::string_view held = residue.settings->value(kTempBuffers)
+  const std::string_view held = state.settings->value(kTempBuffers)
                                     .value_or(defaults->values().value(kTempBuffers).value_or(""));
   const std::string_view value = assigned ? *assigned : held;
-  residue.fixed_temp_buffers = accepts_temp_buffers(value) ? value : std::string_view();
+  state.fixed_temp_buffers = accepts_temp_buffers(value) ? value : std::string_view();
 }
 
 void Backend::run_once(std::string_view text, Entry execute) {
@@ -65,16 +83,16 @@ void Backend::run_once(std::string_view text, Entry execute) {
   wire::write_execute(outbox, name);
   execute.kind = Kind::kExecute;
   ledger.push(std::move(execute));
-  wire::write_close(outbox, wire::Target::kPortal, name);
+  wire::write_close(outbox, wire::ObjectKind::kPortal, name);
   ledger.push({Kind::kClose, quiet});
-  close_statement(name, {.receiver = quiet, .duty = Duty::kCloseCopy, .tag = id});
+  close_statement(name, {.receiver = quiet, .purpose = Purpose::kCloseCopy, .tag = id});
 }
 
 void Backend::query(std::string_view text, Entry entry) {
   wire::write_query(outbox, text);
   entry.kind = Kind::kQuery;
   ledger.push(std::move(entry));
-  residue.unnamed = 0;  // A simple query destroys the unnamed statement.
+  state.unnamed = 0;  // A simple query destroys the unnamed statement.
 }
 
 void Backend::sync(Receiver receiver) {
@@ -89,7 +107,7 @@ void Backend::provoke_error(Entry entry) {
 }
 
 void Backend::close_statement(std::string_view name, Entry entry) {
-  wire::write_close(outbox, wire::Target::kStatement, name);
+  wire::write_close(outbox, wire::ObjectKind::kStatement, name);
   entry.kind = Kind::kClose;
   ledger.push(std::move(entry));
 }
@@ -102,7 +120,7 @@ std::string Backend::prepare_copy(const StatementRef& statement, Digest environm
   const std::uint32_t id = copies.add_pending(*statement, environment);
   while (const auto unwanted = copies.take_unwanted(max_copies)) {
     close_statement(copy_name(*unwanted),
-                    {.receiver = quiet, .duty = Duty::kCloseCopy, .tag = *unwanted});
+                    {.receiver = quiet, .purpose = Purpose::kCloseCopy, .tag = *unwanted});
   }
   std::string name = copy_name(id);
   wire::write_parse(outbox, name, statement->text, statement->types_on(database));
@@ -114,15 +132,15 @@ std::string Backend::prepare_copy(const StatementRef& statement, Digest environm
 
 void Backend::describe(const StatementRef& statement, std::string_view name, Receiver receiver,
                        std::uint32_t copy) {
-  wire::write_describe(outbox, wire::Target::kStatement, name);
-  ledger.push({Kind::kDescribeStatement, receiver, Duty::kDescribe, copy, statement});
+  wire::write_describe(outbox, wire::ObjectKind::kStatement, name);
+  ledger.push({Kind::kDescribeStatement, receiver, Purpose::kDescribe, copy, statement});
 }
 
 void Backend::close_pooler_statements(Receiver receiver) {
   for (std::size_t index = 0; index < own_made_.size(); ++index) {
     if (own_made_[index]) close_statement(name_of(static_cast<Own>(index)), {.receiver = receiver});
   }
-  for (std::size_t slot = 0; residue.batched && slot < kBatchStatements; ++slot)
+  for (std::size_t slot = 0; state.batched && slot < kBatchStatements; ++slot)
     close_statement(batch_statement_name(slot), {.receiver = receiver});
   while (const auto copy = copies.take_unwanted(0))
     close_statement(copy_name(*copy), {.receiver = receiver});
@@ -132,28 +150,141 @@ void Backend::close_pooler_statements(Receiver receiver) {
 void Backend::forget_pooler_statements() {
   copies.forget();
   own_made_.reset();
-  residue.batched = false;
+  state.batched = false;
   doubt_own_statements();
 }
 
 void Backend::forget_statements() {
   forget_pooler_statements();
-  residue.literals.clear();
+  state.named_statements.clear();
 }
 
 void Backend::forget_sequences() {
-  residue.marks = Residue::Marks::kNone;
-  residue.holds_cached_values = false;
-  residue.known_values.emplace();
+  state.marks = BackendState::Marks::kNone;
+  state.holds_cached_values = false;
+  state.known_values.emplace();
 }
 
 void Backend::forget_session() {
   forget_statements();
   forget_sequences();
-  residue.settings = Settings::none();
-  residue.base_lost = true;
-  residue.dirty = false;
-  residue.plans.reset();
+  state.settings = Settings::none();
+  state.base_lost = true;
+  reuse.note_scrubbed();
+  state.plans.reset();
+}
+
+Result<void, BackendFailure> Backend::read_replies(Buffer& in, ReplyConsumer& consumer) {
+  std::string_view rest = in.view();
+  Result<void, BackendFailure> outcome;
+  while (outcome && !rest.empty()) {
+    if (!ledger.empty() && streams(ledger.head())) {
+      if (const std::size_t size = take_rows(rest); size > 0) {
+        consumer.on_rows(ledger.head(), rest.substr(0, size));
+        rest.remove_prefix(size);
+      }
+    }
+    const wire::Frame reply = wire::peek_frame(rest);
+    if (reply.state == wire::Frame::State::kBadLength || reply.size > kLargestReply) {
+      outcome = broken("the server sent a message with an invalid length");
+    } else if (reply.whole()) {
+      rest.remove_prefix(reply.size);
+      outcome = take_reply(reply, consumer);
+    } else {
+      break;
+    }
+  }
+  in.consume(in.size() - rest.size());
+  return outcome;
+}
+
+// How many bytes at the front are rows. Only their headers are looked at.
+std::size_t Backend::take_rows(std::string_view bytes) {
+  std::size_t end = row_left_;
+  while (end + wire::kHeaderSize <= bytes.size() &&
+         (bytes[end] == wire::back::kDataRow || bytes[end] == wire::back::kCopyData)) {
+    const std::int32_t length = wire::read_int32(&bytes[end + 1]);
+    if (length < 4) break;
+    end += static_cast<std::size_t>(length) + 1;
+  }
+  const std::size_t taken = std::min(end, bytes.size());
+  row_left_ = end - taken;
+  return taken;
+}
+
+Result<void, BackendFailure> Backend::take_reply(const wire::Frame& reply,
+                                                 ReplyConsumer& consumer) {
+  using namespace wire::back;
+  if (reply.type == kParameterStatus) {
+    wire::Reader reader(reply.body());
+    const auto name = reader.string();
+    const auto value = reader.string();
+    if (!reader.finished()) return broken("the server sent a malformed ParameterStatus");
+    report.set(name, value);
+    return {};
+  }
+  if (reply.type == kNoticeResponse || reply.type == kNotificationResponse) {
+    consumer.on_reply(ledger.empty() ? nullptr : &ledger.head(), reply);
+    return {};
+  }
+  if (reply.type == kErrorResponse && (ledger.empty() || wire::is_fatal(reply.body()))) {
+    return tl::unexpected<BackendFailure>(
+        {wire::read_error(reply.body()).message, std::string(reply.bytes)});
+  }
+
+  const Ledger::Match match = ledger.match(reply.type);
+  if (match == Ledger::Match::kMismatch) {
+    return broken(fmt::format("the server sent an unexpected message of type {}",
+                              static_cast<unsigned char>(reply.type)));
+  }
+  if (match == Ledger::Match::kPart) {
+    if (reply.type == kParameterDescription) parameter_description_ = reply.body();
+    consumer.on_reply(&ledger.head(), reply);
+    return {};
+  }
+  if (reply.type == kReadyForQuery) {
+    if (!is_status(reply.body())) return broken("the server sent a malformed ReadyForQuery");
+    status = static_cast<wire::Status>(reply.body()[0]);
+  }
+  conclude(reply, match == Ledger::Match::kError, consumer);
+  return {};
+}
+
+void Backend::conclude(const wire::Frame& reply, bool failed, ReplyConsumer& consumer) {
+  Entry entry = ledger.pop();
+  consumer.on_reply(&entry, reply);
+  Outcome outcome = Outcome::kSucceeded;
+  if (failed) {
+    outcome = Outcome::kFailed;
+    state.unnamed = 0;  // A Parse of it may have failed or been skipped.
+    ledger.skip_to_sync(skipped_);
+    for (Entry& skipped : skipped_) {
+      settle(skipped, Outcome::kSkipped);
+      consumer.on_outcome(skipped, Outcome::kSkipped);
+    }
+    skipped_.clear();
+  } else if (entry.purpose == Purpose::kDescribe &&
+             !entry.statement->describe(parameter_description_, reply.body(), database)) {
+    outcome = Outcome::kChangedShape;
+  }
+  if (entry.purpose != Purpose::kNone) settle(entry, outcome);
+  consumer.on_outcome(entry, outcome);
+}
+
+// The duties that concern the backend alone. The consumer sees to the rest.
+void Backend::settle(const Entry& entry, Outcome outcome) {
+  const bool done = outcome == Outcome::kSucceeded;
+  if (entry.purpose == Purpose::kOwnParse && !done) own_ready_[entry.tag] = false;
+  if (entry.purpose == Purpose::kCloseCopy && !done) copies.return_unwanted(entry.tag);
+  if (entry.purpose == Purpose::kNamedParse && !done)
+    state.named_statements[entry.statement->name] = 0;
+  if (entry.purpose != Purpose::kDescribe) return;
+  if (entry.tag != 0) {
+    done ? copies.confirm(entry.tag, *entry.statement) : copies.abandon(entry.tag);
+  } else if (outcome == Outcome::kChangedShape) {
+    const std::string& name = entry.statement->name;
+    (name.empty() ? state.unnamed : state.named_statements[name]) = 0;
+  }
 }
 
 }  // namespace pgbraid::session

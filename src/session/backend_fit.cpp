@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pgbraid/session/request.h"
+#include "pgbraid/session/messages.h"
 
 namespace pgbraid::session {
 namespace {
@@ -44,28 +44,27 @@ bool accepts_texts(const Backend& backend, std::string_view input, sql::Dialect 
 }  // namespace
 
 bool can_take_settings(const Backend& backend, const Settings& settings, std::uint64_t client_id) {
-  const Residue& residue = backend.residue;
+  const BackendState& state = backend.state;
   const bool scrubbed =
-      residue.base_lost || (residue.dirty && residue.last_visit.client != client_id);
+      state.base_lost || (backend.reuse.needs_scrub() && state.last_visit.client != client_id);
   if (client_id != 0 && scrubbed && backend.defaults->has_privileged_base()) return false;
-  const auto wanted = residue.fixed_temp_buffers ? settings.value(kTempBuffers) : std::nullopt;
+  const auto wanted = state.fixed_temp_buffers ? settings.value(kTempBuffers) : std::nullopt;
   return !wanted || backend.accepts_temp_buffers(*wanted);
 }
 
-bool can_serve(const Backend& backend, const Client& client, std::string_view input,
-               const catalog::Verdict* verdict, Context& context) {
+bool can_serve(const Backend& backend, const ClientSession& client, std::string_view input,
+               const catalog::Verdict* verdict, Arguments arguments, Context& context) {
   if (!can_take_settings(backend, *client.settings, client.id)) return false;
-  if (!backend.residue.fixed_temp_buffers) return true;
-  if (client.belongings) {
-    for (const Setting& local : client.belongings->deferred.locals) {
+  if (!backend.state.fixed_temp_buffers) return true;
+  if (client.extras) {
+    for (const Setting& local : client.extras->deferred.locals) {
       if (local.name == kTempBuffers && !backend.accepts_temp_buffers(local.value.value_or("")))
         return false;
     }
   }
   if (verdict == nullptr) return accepts_texts(backend, input, client.report->dialect(), context);
   constexpr sql::Effects kAssigns = sql::effect::kSettings | sql::effect::kLocalSettings;
-  return (verdict->effects & kAssigns) == 0 ||
-         accepts_assignments(backend, *verdict, {read_request(input).bound, ""});
+  return (verdict->effects & kAssigns) == 0 || accepts_assignments(backend, *verdict, arguments);
 }
 
 }  // namespace pgbraid::session

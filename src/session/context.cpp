@@ -4,7 +4,8 @@ namespace pgbraid::session {
 namespace {
 
 // What is learnt can be learnt again, so a full table simply starts afresh.
-constexpr std::size_t kMostParsesRemembered = 100'000;
+constexpr std::size_t kMostParsesRemembered = 50'000;
+constexpr std::size_t kLongestTypesRemembered = 256;
 constexpr std::size_t kMostCustomNames = 4096;
 constexpr std::size_t kMostSpareStatements = 64;
 constexpr std::size_t kLargestSpareText = 4096;
@@ -16,33 +17,52 @@ auto unread_verdict() {
   return verdict;
 }
 
-}  // namespace
-
-void SharedLore::note_parsed(Digest key) {
-  const std::lock_guard lock(mutex_);
-  if (parsed_.size() >= kMostParsesRemembered) parsed_.clear();
-  parsed_.insert(key);
-}
-
-bool SharedLore::has_parsed(Digest key) const {
-  const std::lock_guard lock(mutex_);
-  return parsed_.contains(key);
-}
-
 Digest parse_key(std::string_view text, std::string_view types, const Settings& settings) {
   return chain(chain(digest(text), types), settings.environment(false));
 }
 
+Digest under_snapshot(Digest key, const Context& context) {
+  return chain(key, Digest{context.snapshot ? context.snapshot->version() : 0, 0});
+}
+
+}  // namespace
+
+void PoolFacts::note_parsed(Digest key, std::string_view types) {
+  if (types.size() > kLongestTypesRemembered) return;
+  const std::lock_guard lock(mutex_);
+  if (parsed_.size() >= kMostParsesRemembered) parsed_.clear();
+  parsed_[key] = types;
+}
+
+std::optional<std::string> PoolFacts::parsed_types(Digest key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = parsed_.find(key);
+  return found == parsed_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Context::note_parsed(const Statement& statement) const {
+  facts->note_parsed(under_snapshot(statement.parse_key, *this), statement.types);
+}
+
+std::optional<std::string> Context::parsed_types(std::string_view text, std::string_view types,
+                                                 const ClientSession& client) const {
+  // A deferred SET LOCAL, of search_path for one, may change what the names mean.
+  const auto is_built_in = [](const Setting& local) { return !is_custom(local.name); };
+  if (client.extras && std::ranges::any_of(client.extras->deferred.locals, is_built_in))
+    return std::nullopt;
+  return facts->parsed_types(under_snapshot(parse_key(text, types, *client.settings), *this));
+}
+
 const catalog::Verdict& Context::classify(Classified& memo, std::string_view text,
                                           sql::Dialect dialect) {
-  const std::uint64_t stamp = picture ? 2 * picture->version() + (picture_current ? 1 : 0) : 0;
-  if (!memo.verdict || memo.picture != stamp || memo.dialect != dialect) {
+  const std::uint64_t stamp = snapshot ? 2 * snapshot->version() + (snapshot_current ? 1 : 0) : 0;
+  if (!memo.verdict || memo.snapshot != stamp || memo.dialect != dialect) {
     const std::size_t limit = options.max_query_statements;
     memo = {limit > 0 && sql::has_more_statements(text, dialect, limit)
                 ? unread_verdict()
-                : classifier->classify(text, dialect, picture.get(), picture_current),
+                : classifier->classify(text, dialect, snapshot.get(), snapshot_current),
             stamp, dialect};
-    picture_doubted |= memo.verdict->names_missing;
+    snapshot_doubted |= memo.verdict->names_missing;
   }
   return *memo.verdict;
 }
@@ -58,7 +78,7 @@ void Context::learn_custom(std::string_view name, Custom kind) {
 }
 
 StatementRef Context::make_statement(std::string_view name, std::string_view text,
-                                     std::string_view types, Client& client) {
+                                     std::string_view types, ClientSession& client) {
   StatementRef statement;
   if (name.empty() && !spare_statements_.empty()) {
     statement = std::move(spare_statements_.back());
@@ -78,7 +98,7 @@ StatementRef Context::make_statement(std::string_view name, std::string_view tex
   return statement;
 }
 
-void Context::replace_unnamed(Client& client, StatementRef statement) {
+void Context::replace_unnamed(ClientSession& client, StatementRef statement) {
   client.unnamed.swap(statement);
   if (statement.use_count() != 1 || statement->text.capacity() > kLargestSpareText ||
       spare_statements_.size() >= kMostSpareStatements) {

@@ -12,15 +12,17 @@
 namespace pgbraid::session {
 namespace {
 
-// Rows of name, value in hexadecimal, context, and whether the session has set it.
+// Rows of name, value in hexadecimal, context, whether the session has set it, and its reset value.
 constexpr std::string_view kSettingsQuery = R"(
 SELECT name, pg_catalog.encode(pg_catalog.convert_to(pg_catalog.current_setting(name, true),
                                                     pg_catalog.getdatabaseencoding()), 'hex'),
-       context, changed
-FROM (SELECT name, context, source OPERATOR(pg_catalog.=) 'session' FROM pg_catalog.pg_settings
-      UNION ALL VALUES ('role', 'user', true), ('session_authorization', 'user', true)
-      UNION ALL SELECT n, NULL, true FROM pg_catalog.unnest(pg_catalog.string_to_array($2, ' ')) n
-      {}) s (name, context, changed))";
+       context, changed, reset_val
+FROM (SELECT name, context, source OPERATOR(pg_catalog.=) 'session', reset_val
+      FROM pg_catalog.pg_settings
+      UNION ALL VALUES ('role', 'user', true, NULL), ('session_authorization', 'user', true, NULL)
+      UNION ALL SELECT n, NULL, true, NULL
+      FROM pg_catalog.unnest(pg_catalog.string_to_array($2, ' ')) n
+      {}) s (name, context, changed, reset_val))";
 
 constexpr std::string_view kHasLoginTrigger =
     "EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent OPERATOR(pg_catalog.=) 'login' "
@@ -47,6 +49,10 @@ std::string from_hex(std::string_view hex) {
   return bytes;
 }
 
+std::optional<Duration> as_statement_timeout(const std::optional<std::string>& text) {
+  return Settings::make({{std::string(kStatementTimeout), text}})->enforced().statement_timeout;
+}
+
 }  // namespace
 
 Access access_named(std::string_view context) {
@@ -59,10 +65,10 @@ std::vector<Question> Defaults::questions(const std::string& names, bool after_c
   // Login triggers, and functions that connect_query calls, may set further names.
   const std::string reached =
       after_connect_query || may_have_login_trigger
-          ? fmt::format("UNION ALL SELECT name, NULL, true FROM ({}) r WHERE {}",
+          ? fmt::format("UNION ALL SELECT name, NULL, true, NULL FROM ({}) r WHERE {}",
                         catalog::recent_settings_query(),
                         after_connect_query ? "true" : kHasLoginTrigger)
-          : "UNION ALL SELECT $1, NULL, false";
+          : "UNION ALL SELECT $1, NULL, false, NULL";
   // The role's own isolation level and timeout could make these wait or fail.
   std::vector<Question> questions{
       {std::string(text_of(Own::kProbe))},
@@ -91,12 +97,16 @@ Defaults::Defaults(const RowSets& answers) {
   std::vector<Setting> values;
   std::vector<Setting> base;
   for (const wire::Row& row : answers.at(kSettingRows)) {
-    if (row.size() != 4 || !row[1]) continue;
+    if (row.size() != 5 || !row[1]) continue;
+    bool changed = row[3] == "t";
     Setting setting{lower_case(row[0].value_or("")), from_hex(row[1].value_or(""))};
-    if (setting.name == kStatementTimeout) setting.value = sole_value(answers[kShownTimeout]);
+    if (setting.name == kStatementTimeout) {  // These questions have themselves set it.
+      setting.value = sole_value(answers[kShownTimeout]);
+      changed = as_statement_timeout(setting.value) != as_statement_timeout(row[4]);
+    }
     if (row[2]) access_.emplace(setting.name, access_named(row[2].value_or("")));
     if (access(setting.name) == Access::kNobody) continue;
-    if ((after_connect_query || base_from_triggers_) && row[3] == "t") {
+    if ((after_connect_query || base_from_triggers_) && changed) {
       base.push_back(setting);
       has_privileged_base_ |= access(setting.name) == Access::kSuperuser && !superuser_;
     }
@@ -109,6 +119,15 @@ Defaults::Defaults(const RowSets& answers) {
   for (const wire::Row& row : answers[kStatementNames]) {
     if (!row.empty()) statements_.push_back(row[0].value_or(""));
   }
+}
+
+SettingsRef Defaults::after_login_triggers(const SettingsRef& parameters) const {
+  if (!base_from_triggers_) return parameters;
+  std::vector<std::string_view> overridden;
+  for (const Setting& setting : base_->all()) {
+    if (!is_identity(setting.name)) overridden.push_back(setting.name);
+  }
+  return parameters->without(overridden);
 }
 
 bool Defaults::prepares(std::string_view name) const {

@@ -8,8 +8,8 @@ namespace pgbraid::session {
 namespace {
 
 bool changes_statements(const Entry& entry) {
-  return entry.duty == Duty::kName || entry.duty == Duty::kLiteral ||
-         (entry.duty == Duty::kDescribe && entry.tag != 0);
+  return entry.purpose == Purpose::kName || entry.purpose == Purpose::kNamedParse ||
+         (entry.purpose == Purpose::kDescribe && entry.tag != 0);
 }
 
 bool is_result_data(char type) {

@@ -10,7 +10,11 @@
 namespace pgbraid::session {
 
 bool depends_on_literal_settings(std::string_view text) {
-  return std::ranges::any_of(text, [](char c) { return c == '\'' || !sql::is_ascii(c); });
+  const auto opens_dollar_quote = [](char c, char next) {
+    return c == '$' && (next < '0' || next > '9');
+  };
+  return std::ranges::any_of(text, [](char c) { return c == '\'' || !sql::is_ascii(c); }) ||
+         std::ranges::adjacent_find(text, opens_dollar_quote) != text.end();
 }
 
 void LiteralSettings::note(const catalog::Verdict& verdict, Arguments& arguments) {
@@ -39,8 +43,9 @@ void LiteralSettings::note_assigned(std::string_view name) {
 void LiteralSettings::ask(Backend& backend) {
   if (std::exchange(state_, State::kAsked) == State::kAsked) return;
   for (std::uint32_t index = 0; index < kLiteralSettings.size(); ++index) {
-    backend.run_once(std::string("SHOW ").append(kLiteralSettings[index]),
-                     {.receiver = Receiver::kBehalf, .duty = Duty::kShowSetting, .tag = index});
+    backend.run_once(
+        std::string("SHOW ").append(kLiteralSettings[index]),
+        {.receiver = Receiver::kClientOnError, .purpose = Purpose::kShowSetting, .tag = index});
   }
 }
 
@@ -50,7 +55,7 @@ void LiteralSettings::on_row(const Entry& entry, std::string_view body, const Re
   auto report = std::make_shared<Report>(*in_force(reported));
   report->set(kLiteralSettings.at(entry.tag), row.value().value_or(""));
   shown_ = std::move(report);
-  if (entry.tag + 1 == kLiteralSettings.size()) state_ = State::kKnown;
+  if (entry.tag + 1 == kLiteralSettings.size() && state_ == State::kAsked) state_ = State::kKnown;
 }
 
 void LiteralSettings::on_ready(bool caught_up) {

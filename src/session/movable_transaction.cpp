@@ -6,9 +6,9 @@
 
 namespace pgbraid::session {
 
-void MovableTransaction::begin(const Client& client, const Defaults& defaults) {
+void MovableTransaction::begin(const ClientSession& client, const Defaults& defaults) {
   open_ = client.status != wire::Status::kIdle;
-  record_ = open_ ? client.belongings->deferred : Deferred{};
+  record_ = open_ ? client.extras->deferred : Deferred{};
   read_committed_by_default_ = is_read_committed(*client.settings, defaults);
   movable_ = true;
 }

@@ -8,73 +8,72 @@ namespace {
 namespace effect = sql::effect;
 
 // Whether the visit may have let go of something that the client held.
-bool may_release(const Traces& traces) {
-  return traces.ran_code || traces.unknown || traces.reset_all ||
-         traces.has(effect::kReleases | effect::kTemp | effect::kLocks | effect::kCursors);
+bool may_release(const SessionEffects& effects) {
+  return effects.ran_code || effects.unknown || effects.reset_all ||
+         effects.has(effect::kReleases | effect::kTemp | effect::kLocks | effect::kCursors);
 }
 
 // Whether the session may have a statement_timeout that the light questions could run into.
-bool may_have_statement_timeout(const Scene& scene) {
-  const Duration timeout = timeout_of(&Conduct::statement_timeout, *scene.backend.residue.settings,
-                                      *scene.backend.defaults);
-  return scene.traces.find(kStatementTimeout) != nullptr ||
+bool may_have_statement_timeout(const Visit& visit) {
+  const Duration timeout = timeout_of(&EnforcedSettings::statement_timeout,
+                                      *visit.backend.state.settings, *visit.backend.defaults);
+  return visit.effects.find(kStatementTimeout) != nullptr ||
          (timeout > Duration::zero() && timeout < kShortestSafeTimeout);
 }
 
 // A pinned client keeps its backend whatever else is there, so the costly questions can wait.
-bool is_thorough(const Scene& scene) {
-  const Traces& traces = scene.traces;
-  const auto unfamiliar = [&scene](const Traces::Watch& watch) {
-    return scene.backend.defaults->access(watch.name) == Access::kUnlisted &&
-           !scene.context.customs.contains(watch.name);
+bool is_thorough(const Visit& visit) {
+  const SessionEffects& effects = visit.effects;
+  const auto unfamiliar = [&visit](const SessionEffects::Watch& watch) {
+    return visit.backend.defaults->access(watch.name) == Access::kUnlisted &&
+           !visit.context.customs.contains(watch.name);
   };
-  return (traces.unknown && scene.client.pins == 0) || (scene.client.pins & pin::kUnread) != 0 ||
-         traces.has(effect::kAnySetting) ||
-         std::any_of(traces.settings.begin(), traces.settings.end(), unfamiliar);
+  return (effects.unknown && visit.client.pins == 0) || (visit.client.pins & pin::kUnread) != 0 ||
+         effects.has(effect::kAnySetting) ||
+         std::any_of(effects.settings.begin(), effects.settings.end(), unfamiliar);
 }
 
 }  // namespace
 
-bool Probe::needed(const Scene& scene) {
-  const Traces& traces = scene.traces;
+bool Probe::needed(const Visit& visit) {
+  const SessionEffects& effects = visit.effects;
   constexpr sql::Effects kLasting = effect::kSettings | effect::kAnySetting | effect::kLocks |
                                     effect::kTemp | effect::kCursors | effect::kListen;
-  return traces.ran_code || traces.unknown || traces.reset_all || traces.has(kLasting) ||
-         !traces.settings.empty() || !traces.unlistened.empty() || !traces.undescribed.empty() ||
-         (scene.client.pins != 0 && traces.has(effect::kReleases));
+  return effects.ran_code || effects.unknown || effects.reset_all || effects.has(kLasting) ||
+         !effects.settings.empty() || !effects.unlistened.empty() || !effects.undescribed.empty() ||
+         (visit.client.pins != 0 && effects.has(effect::kReleases));
 }
 
-void Probe::ask(const Scene& scene, bool again) {
-  const Traces& traces = scene.traces;
-  Backend& backend = scene.backend;
+void Probe::ask(const Visit& visit, bool again) {
+  const SessionEffects& effects = visit.effects;
+  Backend& backend = visit.backend;
   again_ = again;
   attempts_ = again ? attempts_ + 1 : 1;
-  thorough_ = again || is_thorough(scene);
+  thorough_ = again || is_thorough(visit);
   failed_ = false;
   found_pins_ = 0;
-  readings_.clear();
-  listed_.clear();
+  settings_.begin(thorough_);
   channels_.clear();
   statements_.clear();
 
   const bool everything =
-      again || (thorough_ && (traces.unknown || (scene.client.pins & pin::kUnread) != 0));
-  const Pins held = may_release(traces) ? scene.client.pins : 0;
+      again || (thorough_ && (effects.unknown || (visit.client.pins & pin::kUnread) != 0));
+  const Pins held = may_release(effects) ? visit.client.pins : 0;
   asked_pins_ = held & (pin::kLocks | pin::kTemp | pin::kCursors);
-  if (everything || traces.has(effect::kLocks)) asked_pins_ |= pin::kLocks;
-  if (everything || traces.has(effect::kTemp)) asked_pins_ |= pin::kTemp;
-  if (everything || traces.has(effect::kCursors)) asked_pins_ |= pin::kCursors;
-  if (everything || (traces.ran_code && traces.has(effect::kPrepared)) ||
-      (scene.client.pins & pin::kPrepared) != 0) {
+  if (everything || effects.has(effect::kLocks)) asked_pins_ |= pin::kLocks;
+  if (everything || effects.has(effect::kTemp)) asked_pins_ |= pin::kTemp;
+  if (everything || effects.has(effect::kCursors)) asked_pins_ |= pin::kCursors;
+  if (everything || (effects.ran_code && effects.has(effect::kPrepared)) ||
+      (visit.client.pins & pin::kPrepared) != 0) {
     asked_pins_ |= pin::kPrepared;
   }
   asked_channels_ =
-      everything || traces.unknown || traces.has(effect::kListen) || !traces.unlistened.empty();
+      everything || effects.unknown || effects.has(effect::kListen) || !effects.unlistened.empty();
   if (again) backend.doubt_own_statements();
 
   // The session's default may be SERIALIZABLE READ ONLY DEFERRABLE, which would wait.
   backend.run(Own::kProbe, Receiver::kPooler);
-  ask_settings(scene);
+  ask_settings(visit);
   constexpr std::array<std::pair<Pins, Own>, 4> kPinQuestions{
       {{pin::kLocks, Own::kReadLocks},
        {pin::kTemp, Own::kReadTemp},
@@ -90,28 +89,28 @@ void Probe::ask(const Scene& scene, bool again) {
   backend.sync(Receiver::kPooler);
 
   // Each of these fails if its table has been dropped, so each stands alone.
-  for (const StatementRef& statement : traces.undescribed) {
-    if (scene.client.statement(statement->name) != statement) continue;
-    scene.context.classify(*statement);
-    backend.suspend_timeouts(Receiver::kNobody);
-    backend.describe(statement, statement->name, Receiver::kNobody);
-    backend.sync(Receiver::kNobody);
+  for (const StatementRef& statement : effects.undescribed) {
+    if (visit.client.statement(statement->name) != statement) continue;
+    visit.context.classify(*statement);
+    backend.suspend_timeouts(Receiver::kDiscard);
+    backend.describe(statement, statement->name, Receiver::kDiscard);
+    backend.sync(Receiver::kDiscard);
   }
-  scene.context.counters->add(stats::Count::kProbes);
+  visit.context.counters->add(stats::Count::kProbes);
 }
 
-void Probe::ask_settings(const Scene& scene) {
-  const Defaults& defaults = *scene.backend.defaults;
-  const Settings& before = *scene.backend.residue.settings;
+void Probe::ask_settings(const Visit& visit) {
+  const Defaults& defaults = *visit.backend.defaults;
+  const Settings& before = *visit.backend.state.settings;
   // The last two are read before the heavy questions, for which they are turned off.
   constexpr std::string_view kJit = "jit";
   static constexpr std::array kFixed{kRole, kSessionAuthorization, kSearchPath, kTransactionTimeout,
                                      kJit};
   const std::span always(kFixed.data(), thorough_ ? kFixed.size() : 3);
-  const bool untimed = thorough_ || may_have_statement_timeout(scene);
+  const bool untimed = thorough_ || may_have_statement_timeout(visit);
   if (untimed) {
-    scene.backend.run(Own::kShowStatementTimeout, Receiver::kPooler);
-    scene.backend.run(Own::kSuspendStatementTimeout, Receiver::kPooler);
+    visit.backend.run(Own::kShowStatementTimeout, Receiver::kPooler);
+    visit.backend.run(Own::kSuspendStatementTimeout, Receiver::kPooler);
   }
   names_.clear();
   const auto add = [this](std::string_view name) { names_.append(name).push_back(' '); };
@@ -128,32 +127,32 @@ void Probe::ask_settings(const Scene& scene) {
   for (const auto name : always) add(name);
   for (const Setting& setting : before.all()) add_other(setting.name);
   for (const Setting& setting : defaults.base().all()) add_other(setting.name);
-  if (scene.traces.reset_all) {
-    for (const Setting& setting : scene.client.baseline->all()) add_other(setting.name);
+  if (visit.effects.reset_all) {
+    for (const Setting& setting : visit.client.baseline->all()) add_other(setting.name);
   }
-  for (const Traces::Watch& watch : scene.traces.settings) {
+  for (const SessionEffects::Watch& watch : visit.effects.settings) {
     if (before.find(watch.name) == nullptr) add_other(watch.name);
   }
   names_.pop_back();
-  scene.backend.run(Own::kReadSettings, Receiver::kPooler, {names_});
+  visit.backend.run(Own::kReadSettings, Receiver::kPooler, {names_});
 
   if (!thorough_) return;
-  scene.backend.suspend_timeouts(Receiver::kPooler);
-  scene.backend.run(Own::kSetLocal, Receiver::kPooler, {kJit, "off"});
-  scene.backend.run(Own::kReadListedSettings, Receiver::kPooler);
-  if (scene.traces.unknown || again_) {
-    const auto& picture = scene.context.picture;
-    scene.backend.run(Own::kReadRecentSettings, Receiver::kPooler,
-                      {picture ? std::string_view(picture->horizon()) : ""});
-    if (!picture) return;
+  visit.backend.suspend_timeouts(Receiver::kPooler);
+  visit.backend.run(Own::kSetLocal, Receiver::kPooler, {kJit, "off"});
+  visit.backend.run(Own::kReadListedSettings, Receiver::kPooler);
+  if (visit.effects.unknown || again_) {
+    const auto& snapshot = visit.context.snapshot;
+    visit.backend.run(Own::kReadRecentSettings, Receiver::kPooler,
+                      {snapshot ? std::string_view(snapshot->horizon()) : ""});
+    if (!snapshot) return;
     // New code may call old code.
     names_.clear();
-    for (const std::string& name : picture->assigned_settings()) {
+    for (const std::string& name : snapshot->assigned_settings()) {
       if (is_custom(name)) add(name);
     }
     if (names_.empty()) return;
     names_.pop_back();
-    scene.backend.run(Own::kReadOtherSettings, Receiver::kPooler, {names_});
+    visit.backend.run(Own::kReadOtherSettings, Receiver::kPooler, {names_});
   }
 }
 
@@ -175,17 +174,17 @@ void Probe::take_row(Own question, wire::Reader& row) {
       const wire::Value value = row.value();
       // A name that only some code mentions may be empty because another client touched it.
       if (value && (question == Own::kReadSettings || !value->empty())) {
-        readings_.push_back({lower_case(name), std::string(*value)});
+        settings_.add({lower_case(name), std::string(*value)});
       }
       break;
     }
     case Own::kShowStatementTimeout:
-      readings_.push_back({std::string(kStatementTimeout), std::string(text())});
+      settings_.add({std::string(kStatementTimeout), std::string(text())});
       break;
     case Own::kReadListedSettings: {
-      Listed& listed = listed_[lower_case(text())];
-      listed.value = row.value();
-      listed.access = access_named(text());
+      std::string name = lower_case(text());
+      std::optional<std::string> value(row.value());
+      settings_.add_listed(std::move(name), std::move(value), access_named(text()));
       break;
     }
     case Own::kReadLocks:
@@ -208,38 +207,38 @@ void Probe::take_row(Own question, wire::Reader& row) {
   }
 }
 
-Probe::Verdict Probe::absorb(const Scene& scene) {
-  Client& client = scene.client;
-  Residue& residue = scene.backend.residue;
+Probe::Verdict Probe::absorb(const Visit& visit) {
+  ClientSession& client = visit.client;
+  BackendState& state = visit.backend.state;
   if (failed_) {
     if (attempts_ < kMostAttempts) return Verdict::kAskAgain;
     client.pins |= pin::kUnread;
-    residue.dirty = true;
+    visit.backend.reuse.require_scrub();
     return Verdict::kSettled;
   }
 
-  absorb_settings(scene);
-  if (asked_channels_) absorb_channels(scene);
-  if ((asked_pins_ & pin::kPrepared) != 0) absorb_statements(scene);
-  if ((found_pins_ & pin::kTemp) != 0 || scene.traces.has(effect::kTemp)) {
-    scene.backend.note_temp_use(scene.traces.temp_buffers);
-    if ((found_pins_ & pin::kTemp) != 0 || scene.traces.has(effect::kSaysTemp))
-      scene.context.lore->uses_temp = true;
+  found_pins_ |= settings_.apply(visit);
+  if (asked_channels_) absorb_channels(visit);
+  if ((asked_pins_ & pin::kPrepared) != 0) absorb_statements(visit);
+  if ((found_pins_ & pin::kTemp) != 0 || visit.effects.has(effect::kTemp)) {
+    visit.backend.note_temp_use(visit.effects.temp_buffers);
+    if ((found_pins_ & pin::kTemp) != 0 || visit.effects.has(effect::kSaysTemp))
+      visit.context.facts->uses_temp = true;
   }
-  residue.dirty |= found_pins_ != 0;
-  if (!scene.context.options.pin_temp_objects) found_pins_ &= static_cast<Pins>(~pin::kTemp);
+  if (found_pins_ != 0) visit.backend.reuse.require_scrub();
+  if (!visit.context.options.pin_temp_objects) found_pins_ &= static_cast<Pins>(~pin::kTemp);
   const Pins answered = asked_pins_ | pin::kSetting | pin::kHugeSetting | pin::kUnread;
   client.pins = static_cast<Pins>((client.pins & ~answered) | found_pins_);
 
-  if (scene.traces.unknown) residue.unexamined = !thorough_;
-  if (again_) residue.unexamined = false;
-  return residue.unexamined && client.pins == 0 ? Verdict::kAskAgain : Verdict::kSettled;
+  if (visit.effects.unknown) state.unexamined = !thorough_;
+  if (again_) state.unexamined = false;
+  return state.unexamined && client.pins == 0 ? Verdict::kAskAgain : Verdict::kSettled;
 }
 
-void Probe::absorb_channels(const Scene& scene) {
+void Probe::absorb_channels(const Visit& visit) {
   if (channels_.empty()) return;
-  auto& channels = scene.client.own().channels;
-  const auto& unlistened = scene.traces.unlistened;
+  auto& channels = visit.client.ensure_extras().channels;
+  const auto& unlistened = visit.effects.unlistened;
   const std::set<std::string_view> found(channels_.begin(), channels_.end());
   for (std::size_t i = 0; i < unlistened.size(); ++i) {
     if (!found.contains(unlisten_marker(i))) continue;
@@ -249,31 +248,32 @@ void Probe::absorb_channels(const Scene& scene) {
   for (const std::string& channel : channels_) {
     if (!channel.starts_with(own_prefix())) channels.insert(channel);
   }
-  scene.traces.effects |= effect::kListen;
+  visit.effects.flags |= effect::kListen;
 }
 
 // Finds the statements that a function has prepared or deallocated behind the pooler's back.
-void Probe::absorb_statements(const Scene& scene) {
-  Backend& backend = scene.backend;
+void Probe::absorb_statements(const Visit& visit) {
+  Backend& backend = visit.backend;
   bool any_copy = false;
   for (const std::string& name : statements_) {
     if (name.starts_with(own_prefix())) {
       any_copy = any_copy || !is_own_statement(name);
-    } else if (!backend.residue.literals.contains(name) && !backend.defaults->prepares(name)) {
+    } else if (!backend.state.named_statements.contains(name) &&
+               !backend.defaults->prepares(name)) {
       found_pins_ |= pin::kPrepared;
     }
   }
   if (!any_copy && backend.copies.size() > 0) {
     backend.copies.forget();
-    scene.client.drop_statements();
+    visit.client.drop_statements();
   }
-  for (auto& [name, serial] : backend.residue.literals) {
+  for (auto& [name, serial] : backend.state.named_statements) {
     if (serial == 0 ||
         std::find(statements_.begin(), statements_.end(), name) != statements_.end()) {
       continue;
     }
     serial = 0;
-    scene.client.put(name, nullptr);
+    visit.client.put(name, nullptr);
   }
 }
 

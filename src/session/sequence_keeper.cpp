@@ -22,6 +22,16 @@ bool reads_values(const catalog::Verdict& verdict) {
   return (verdict.effects & sql::effect::kLastval) != 0;
 }
 
+// The same, with the prepared statements that the text executes.
+bool reads_values(const Visit& visit, const catalog::Verdict& verdict) {
+  const auto executes_a_read = [&visit](const sql::Command& command) {
+    if (command.verb != sql::Verb::kExecute) return false;
+    const StatementRef& statement = visit.client.statement(command.name);
+    return statement && reads_values(visit.context.classify(*statement));
+  };
+  return reads_values(verdict) || std::ranges::any_of(verdict.analysis.commands, executes_a_read);
+}
+
 // Whether the text's verdict would show it if the command advanced or discarded a sequence.
 bool shows_all_it_does(const sql::Command& command) {
   using sql::Verb;
@@ -30,114 +40,116 @@ bool shows_all_it_does(const sql::Command& command) {
 }
 
 // Whether the backend has values other than the client's latest.
-bool has_foreign_marks(const Scene& scene) {
-  const Residue& residue = scene.backend.residue;
-  if (residue.marks != Residue::Marks::kOneClient) return residue.marks == Residue::Marks::kMixed;
-  const auto& own = scene.client.belongings;
-  return !own || residue.marked_by != Visit{scene.client.id, own->sequence_visit};
+bool has_foreign_marks(const Visit& visit) {
+  const BackendState& state = visit.backend.state;
+  if (state.marks != BackendState::Marks::kOneClient)
+    return state.marks == BackendState::Marks::kMixed;
+  const auto& own = visit.client.extras;
+  return !own || state.marked_by != VisitId{visit.client.id, own->sequence_visit};
 }
 
 }  // namespace
 
-bool SequenceKeeper::saves(const Scene& scene) {
-  const SharedLore& lore = *scene.context.lore;
-  const auto& own = scene.client.belongings;
-  return lore.reads_lastval.load(std::memory_order_relaxed) ||
-         lore.sequence_saves.load(std::memory_order_relaxed) < kTrialSavesPerPool || !own ||
+bool SequenceKeeper::saves(const Visit& visit) {
+  const PoolFacts& facts = *visit.context.facts;
+  const auto& own = visit.client.extras;
+  return facts.reads_lastval.load(std::memory_order_relaxed) ||
+         facts.sequence_saves.load(std::memory_order_relaxed) < kTrialSavesPerPool || !own ||
          own->sequence_saves < kTrialSavesPerClient;
 }
 
-bool SequenceKeeper::discards_first(const Scene& scene, const catalog::Verdict* first, bool lone) {
-  if (!has_foreign_marks(scene)) return false;
-  const Residue& residue = scene.backend.residue;
-  if (first != nullptr && reads_values(*first)) return true;
-  const bool will_save = first != nullptr && may_advance(*first) && saves(scene);
-  if (!residue.holds_cached_values) {
+bool SequenceKeeper::discards_first(const Visit& visit, const catalog::Verdict* first, bool lone) {
+  if (!has_foreign_marks(visit)) return false;
+  const BackendState& state = visit.backend.state;
+  if (first != nullptr && reads_values(visit, *first)) return true;
+  const bool will_save = first != nullptr && may_advance(*first) && saves(visit);
+  if (!state.holds_cached_values) {
     return !lone || will_save || first->kind != catalog::Class::kInert;
   }
-  return (will_save && !residue.known_values) ||
-         (!lone && scene.context.lore->reads_lastval.load(std::memory_order_relaxed));
+  return (will_save && !state.known_values) ||
+         (!lone && visit.context.facts->reads_lastval.load(std::memory_order_relaxed));
 }
 
-bool SequenceKeeper::must_discard(const Scene& scene, const catalog::Verdict& verdict) {
-  return reads_values(verdict) && has_foreign_marks(scene);
+bool SequenceKeeper::must_discard(const Visit& visit, const catalog::Verdict& verdict) {
+  return reads_values(visit, verdict) && has_foreign_marks(visit);
 }
 
-std::optional<std::string> SequenceKeeper::rewrite(const Scene& scene, std::string_view text,
+std::optional<std::string> SequenceKeeper::rewrite(const Visit& visit, std::string_view text,
                                                    const catalog::Verdict& verdict) const {
-  const auto& own = scene.client.belongings;
+  const auto& own = visit.client.extras;
   if (verdict.analysis.sequence_reads.empty() || !own || own->sequences.values.empty() ||
       advanced_ || (verdict.effects & sql::effect::kNextval) != 0) {
     return std::nullopt;
   }
-  // No command may change the values ahead of a call. Of names that the picture lacks, only a lone
+  // No command may change the values ahead of a call. Of names that the snapshot lacks, only a lone
   // read is taken not to.
   const auto& commands = verdict.analysis.commands;
-  const bool strange =
-      verdict.kind == catalog::Class::kUnknown && (verdict.names_missing || !scene.context.picture);
-  if (strange && sole_verb(verdict) != sql::Verb::kRead) return std::nullopt;
+  const bool has_unlisted_names = verdict.kind == catalog::Class::kUnknown &&
+                                  (verdict.names_missing || !visit.context.snapshot);
+  if (has_unlisted_names && sole_verb(verdict) != sql::Verb::kRead) return std::nullopt;
   if (commands.size() > 1 && !std::ranges::all_of(commands, shows_all_it_does)) return std::nullopt;
-  const auto analysis = sql::analyze(text, scene.dialect());
-  return with_saved_values(text, analysis.sequence_reads, own->sequences, scene.backend.database);
+  const auto analysis = sql::analyze(text, visit.dialect());
+  return with_saved_values(text, analysis.sequence_reads, own->sequences, visit.backend.database);
 }
 
-void SequenceKeeper::note(const Scene& scene, const catalog::Verdict& verdict) {
+void SequenceKeeper::note(const Visit& visit, const catalog::Verdict& verdict) {
   if (reads_values(verdict)) {
     const auto& reads = verdict.analysis.sequence_reads;
     const auto is_currval = [](const sql::SequenceRead& read) { return !read.argument.empty(); };
-    scene.context.lore->reads_lastval = true;
+    visit.context.facts->reads_lastval = true;
     if (std::any_of(reads.begin(), reads.end(), is_currval))
-      scene.context.lore->reads_currval = true;
+      visit.context.facts->reads_currval = true;
   }
   if (may_advance(verdict)) {
     advanced_ = true;
     called_ |= (verdict.analysis.effects & sql::effect::kNextval) != 0;
-    scene.traces.advancers = chain(scene.traces.advancers, verdict.shape);
+    visit.effects.advancers = chain(visit.effects.advancers, verdict.shape);
   } else if (verdict.kind == catalog::Class::kInert || !verdict.runs_code) {
     return;
   }
-  Residue& residue = scene.backend.residue;
-  residue.marks = has_foreign_marks(scene) ? Residue::Marks::kMixed : Residue::Marks::kOneClient;
-  residue.marked_by = residue.last_visit;
-  residue.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
-  scene.client.own().sequence_visit = residue.last_visit.number;
+  BackendState& state = visit.backend.state;
+  state.marks =
+      has_foreign_marks(visit) ? BackendState::Marks::kMixed : BackendState::Marks::kOneClient;
+  state.marked_by = state.last_visit;
+  state.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
+  visit.client.ensure_extras().sequence_visit = state.last_visit.number;
   marked_ = true;
 }
 
 // Only PL/pgSQL can try currval() without an error in the server's log. A role that may not use
 // that language has its lastval() read, which a statement that drew a value has surely set.
-void SequenceKeeper::ask(const Scene& scene) {
-  Backend& backend = scene.backend;
-  question_ = scene.context.lore->lacks_plpgsql ? Question::kLastvalAlone : Question::kBlock;
-  backend.run(Own::kProbe, Receiver::kNobody);
-  backend.suspend_timeouts(Receiver::kNobody);
-  backend.run(Own::kLimitSequenceRead, Receiver::kNobody);
+void SequenceKeeper::ask(const Visit& visit) {
+  Backend& backend = visit.backend;
+  question_ = visit.context.facts->lacks_plpgsql ? Question::kLastvalAlone : Question::kBlock;
+  backend.run(Own::kProbe, Receiver::kDiscard);
+  backend.suspend_timeouts(Receiver::kDiscard);
+  backend.run(Own::kLimitSequenceRead, Receiver::kDiscard);
   backend.run_once(
-      question_ == Question::kBlock ? choose_block(scene) : "SELECT pg_catalog.lastval()",
-      {.receiver = Receiver::kNobody, .duty = Duty::kSequences});
-  backend.sync(Receiver::kNobody);
+      question_ == Question::kBlock ? choose_block(visit) : "SELECT pg_catalog.lastval()",
+      {.receiver = Receiver::kDiscard, .purpose = Purpose::kSequences});
+  backend.sync(Receiver::kDiscard);
 }
 
-std::string SequenceKeeper::choose_block(const Scene& scene) {
-  Context& context = scene.context;
-  Traces& traces = scene.traces;
-  traces.advancers = chain(traces.advancers, context.environment(*scene.client.settings));
-  const auto known = context.sequences_of.find(traces.advancers);
+std::string SequenceKeeper::choose_block(const Visit& visit) {
+  Context& context = visit.context;
+  SessionEffects& effects = visit.effects;
+  effects.advancers = chain(effects.advancers, context.environment(*visit.client.settings));
+  const auto known = context.sequences_of.find(effects.advancers);
   std::span<const std::uint32_t> sequences;
   int scan = 0;
   if (known != context.sequences_of.end()) {
     sequences = known->second;
   }
   // Texts of one shape may name different sequences.
-  if (called_ || (sequences.empty() && (traces.wrote || traces.has(sql::effect::kNextval)))) {
-    if (context.lore->sequence_saves < kTrialSavesPerPool) scan = kTrialScan;
-    if (context.lore->reads_currval) scan = sequences.empty() ? kFullScan : kTrialScan;
+  if (called_ || (sequences.empty() && (effects.wrote || effects.has(sql::effect::kNextval)))) {
+    if (context.facts->sequence_saves < kTrialSavesPerPool) scan = kTrialScan;
+    if (context.facts->reads_currval) scan = sequences.empty() ? kFullScan : kTrialScan;
   }
   scanned_ = sequences.empty() && scan > 0;
-  return read_sequences_sql(sequences, scan, traces.unknown);
+  return read_sequences_sql(sequences, scan, effects.unknown);
 }
 
-void SequenceKeeper::on_reply(const Scene& scene, const wire::Frame& reply) {
+void SequenceKeeper::on_reply(const Visit& visit, const wire::Frame& reply) {
   if (reply.type == wire::back::kNoticeResponse) {
     if (auto report = parse_sequence_notice(wire::read_error(reply.body()).message))
       answer_ = std::move(report);
@@ -151,40 +163,40 @@ void SequenceKeeper::on_reply(const Scene& scene, const wire::Frame& reply) {
     // The language is forbidden, or has been dropped.
     const std::string code = wire::read_error(reply.body()).code;
     if (code != "42501" && code != "42704") return;
-    scene.context.lore->lacks_plpgsql = true;
+    visit.context.facts->lacks_plpgsql = true;
     question_ = Question::kRefused;
   }
 }
 
-void SequenceKeeper::absorb(const Scene& scene) {
+void SequenceKeeper::absorb(const Visit& visit) {
   if (!marked_) return;
-  Residue& residue = scene.backend.residue;
-  SavedSequences& saved = scene.client.own().sequences;
-  residue.holds_cached_values |=
+  BackendState& state = visit.backend.state;
+  SavedSequences& saved = visit.client.ensure_extras().sequences;
+  state.holds_cached_values |=
       answer_ && answer_->values.erase(kCachesKey) > 0 && !answer_->values.empty();
   // A value that may have changed, and was not read, must not be given out again.
   const bool whole = answer_ && question_ == Question::kBlock;
-  if (advanced_ && (!whole || saved.database != scene.backend.database)) saved = {};
+  if (advanced_ && (!whole || saved.database != visit.backend.database)) saved = {};
   if (answer_) {
-    saved.database = scene.backend.database;
+    saved.database = visit.backend.database;
     for (const std::uint32_t key : answer_->unread) saved.values.erase(key);
-    keep(scene, answer_->values);
+    keep(visit, answer_->values);
   }
-  residue.known_values.reset();
+  state.known_values.reset();
   if (answer_ && std::ranges::count(answer_->unread, kLastvalKey) == 0)
-    residue.known_values = std::move(answer_->values);
+    state.known_values = std::move(answer_->values);
   begin();
 }
 
 // Takes the values that are certainly this client's, and drops those that may be out of date.
-void SequenceKeeper::keep(const Scene& scene, const SequenceValues& values) const {
-  const Residue& residue = scene.backend.residue;
-  Belongings& own = scene.client.own();
-  const auto moved = [&residue](std::uint32_t key, std::int64_t value, bool if_unseen) {
-    if (residue.marks != Residue::Marks::kMixed) return true;
-    if (!residue.known_values) return false;
-    const auto before = residue.known_values->find(key);
-    return before == residue.known_values->end() ? if_unseen : before->second != value;
+void SequenceKeeper::keep(const Visit& visit, const SequenceValues& values) const {
+  const BackendState& state = visit.backend.state;
+  SessionExtras& own = visit.client.ensure_extras();
+  const auto moved = [&state](std::uint32_t key, std::int64_t value, bool if_unseen) {
+    if (state.marks != BackendState::Marks::kMixed) return true;
+    if (!state.known_values) return false;
+    const auto before = state.known_values->find(key);
+    return before == state.known_values->end() ? if_unseen : before->second != value;
   };
   const auto found = values.find(kLastvalKey);
   const bool drew = found != values.end() && moved(kLastvalKey, found->second, true);
@@ -198,10 +210,10 @@ void SequenceKeeper::keep(const Scene& scene, const SequenceValues& values) cons
   }
 
   // Something has moved that was not looked at, or has given the number that another had given.
-  const bool repeated = found != values.end() && scene.traces.has(sql::effect::kNextval);
+  const bool repeated = found != values.end() && visit.effects.has(sql::effect::kNextval);
   if (drew ? drawn_from == kLastvalKey : fresh.empty() && (called_ || repeated)) {
-    own.sequences = {.database = scene.backend.database};
-    scene.context.sequences_of.erase(scene.traces.advancers);
+    own.sequences = {.database = visit.backend.database};
+    visit.context.sequences_of.erase(visit.effects.advancers);
   }
   SequenceValues& saved = own.sequences.values;
   for (const auto& [key, value] : fresh) saved[key] = value;
@@ -214,12 +226,12 @@ void SequenceKeeper::keep(const Scene& scene, const SequenceValues& values) cons
   saved[kLastvalKey] = found->second;
   own.sequences.last_sequence = drawn_from;
 
-  Context& context = scene.context;
+  Context& context = visit.context;
   own.sequence_saves = std::min<std::uint8_t>(own.sequence_saves + 1, kTrialSavesPerClient);
-  if (context.lore->sequence_saves < kTrialSavesPerPool) ++context.lore->sequence_saves;
+  if (context.facts->sequence_saves < kTrialSavesPerPool) ++context.facts->sequence_saves;
   if (!scanned_ || drawn_from == kLastvalKey) return;
   if (context.sequences_of.size() >= kMostShapesRemembered) context.sequences_of.clear();
-  auto& known = context.sequences_of[scene.traces.advancers];
+  auto& known = context.sequences_of[visit.effects.advancers];
   for (const auto& [key, value] : fresh) known.push_back(key);
 }
 

@@ -23,13 +23,13 @@ bool SettingTracker::cleared_by(std::string_view other) const {
   return name_ == kRole && lower_case(other) == kSessionAuthorization;
 }
 
-void SettingTracker::read_state(std::string_view name, const Client& client) {
+void SettingTracker::read_state(std::string_view name, const ClientSession& client) {
   name_ = name;
   startup_ = client.baseline->value(name).value_or("");
   settle(client.settings->value(name).value_or(""));
   aborted_ = client.status == wire::Status::kFailed;
-  if (client.status == wire::Status::kIdle || !client.belongings) return;
-  for (const Setting& local : client.belongings->deferred.locals) {
+  if (client.status == wire::Status::kIdle || !client.extras) return;
+  for (const Setting& local : client.extras->deferred.locals) {
     if (local.name == name_) assign(local.value ? std::string_view(*local.value) : "", true);
     if (cleared_by(local.name)) assign("", true);
   }
@@ -87,6 +87,10 @@ bool SettingTracker::apply(const sql::Command& command, Arguments& arguments) {
   if (verb == Verb::kSavepoint) add_savepoint(command.name);
   if (verb == Verb::kRollbackTo) return roll_back_to(command.name);
   if (sql::may_undo_settings(verb)) return end_transaction(verb);
+  if (verb == Verb::kDiscardAll) {  // It commits at once, so a later error does not undo it.
+    cover(after_rollback_, startup_);
+    cover(any_rollback_, startup_);
+  }
   if (verb == Verb::kDiscardAll || (verb == Verb::kResetAll && !is_identity(name_)))
     return assign(startup_, false);
 

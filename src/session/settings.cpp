@@ -56,11 +56,12 @@ Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings
     id_ = chain(id_, both);
     if (setting.value && shapes_statements(setting.name)) environment_ = chain(environment_, both);
   }
-  conduct_ = {parse_timeout(value(kStatementTimeout)), parse_timeout(value(kLockTimeout)),
-              parse_timeout(value(kIdleSessionTimeout)),
-              parse_timeout(value("idle_in_transaction_session_timeout"))};
+  enforced_ = {parse_timeout(value(kStatementTimeout)), parse_timeout(value(kIdleSessionTimeout)),
+               parse_timeout(value("idle_in_transaction_session_timeout"))};
+  enforced_.has_timeout = std::max({enforced_.statement_timeout, enforced_.idle_session_timeout,
+                                    enforced_.idle_transaction_timeout}) > Duration::zero();
   if (const auto level = value("default_transaction_isolation")) {
-    conduct_.read_committed = *level == "read committed";
+    enforced_.read_committed = *level == "read committed";
   }
 }
 

@@ -93,6 +93,21 @@ bool has_user_type(std::string_view types) {
   return false;
 }
 
+std::size_t count_verbs(const catalog::Verdict& verdict, std::initializer_list<sql::Verb> verbs) {
+  std::size_t count = 0;
+  for (const sql::Command& command : verdict.analysis.commands)
+    count += static_cast<std::size_t>(std::ranges::count(verbs, command.verb));
+  return count;
+}
+
+std::vector<std::string> listened_channels(const catalog::Verdict& verdict) {
+  std::vector<std::string> channels;
+  for (const sql::Command& command : verdict.analysis.commands) {
+    if (command.verb == sql::Verb::kListen) channels.push_back(command.name);
+  }
+  return channels;
+}
+
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last{0};
   return last.fetch_add(1) + 1;

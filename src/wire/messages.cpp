@@ -69,7 +69,7 @@ void write_bind(Buffer& out, std::string_view portal, std::string_view statement
   writer.int16(0);
 }
 
-void write_describe(Buffer& out, Target target, std::string_view name) {
+void write_describe(Buffer& out, ObjectKind target, std::string_view name) {
   Writer(out, front::kDescribe).byte(static_cast<char>(target)).string(name);
 }
 
@@ -77,7 +77,7 @@ void write_execute(Buffer& out, std::string_view portal) {
   Writer(out, front::kExecute).string(portal).int32(0);
 }
 
-void write_close(Buffer& out, Target target, std::string_view name) {
+void write_close(Buffer& out, ObjectKind target, std::string_view name) {
   Writer(out, front::kClose).byte(static_cast<char>(target)).string(name);
 }
 

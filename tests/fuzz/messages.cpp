@@ -1,13 +1,13 @@
 // The messages of a session, from either side.
 
 #include "fuzz.h"
-#include "pgbraid/session/outlook.h"
-#include "unit/session/world.h"
+#include "pgbraid/request/route_hints.h"
+#include "unit/exec/world.h"
 
 namespace pgbraid::fuzz {
 namespace {
 
-using namespace session::test;
+using namespace exec::test;
 
 std::string take_messages(std::string_view input) {
   std::string bytes;
@@ -15,12 +15,12 @@ std::string take_messages(std::string_view input) {
   return bytes;
 }
 
-// Takes whatever a link or a batch passes on.
-struct Sink final : session::LinkHost, batch::Rider {
+// Takes whatever a relay or a batch passes on.
+struct Sink final : exec::RelayHost, exec::BatchMember {
   Buffer& output() override { return out; }
   void send(std::string_view bytes) override { out.append(bytes); }
   void send_notification(std::string_view /*body*/) override {}
-  void on_ready(const session::Ready& /*ready*/) override {}
+  void on_completion(const request::Completion& /*completion*/) override {}
   void vacate_database(const std::string& /*dbname*/) override {}
   void on_out_of_order() override {}
   void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {}
@@ -28,17 +28,17 @@ struct Sink final : session::LinkHost, batch::Rider {
                                        session::Arguments& /*arguments*/) override {
     return std::nullopt;
   }
-  void on_batch_reply(std::initializer_list<std::string_view> /*parts*/) override { ++outcomes; }
+  void on_batch_reply(std::string_view /*reply*/) override { ++outcomes; }
   void on_fall_back(stats::Count /*cause*/) override { ++outcomes; }
 
   Buffer out;
   int outcomes = 0;
 };
 
-// Passes a model server's replies to `hear`, with the input's messages among them. Each "." in the
-// input lets one true reply through, and "!" drops one. Stops when `hear` returns false.
-template <typename Hear>
-void tamper(session::Backend& backend, std::string_view input, Hear hear) {
+// Passes a model server's replies to `consume`, with the input's messages among them. Each "." in
+// the input lets one true reply through, and "!" drops one. Stops when `consume` returns false.
+template <typename Consume>
+void tamper(session::Backend& backend, std::string_view input, Consume consume) {
   std::vector<std::string> committed;
   Model model(committed);
   Buffer in;
@@ -59,11 +59,11 @@ void tamper(session::Backend& backend, std::string_view input, Hear hear) {
     const std::size_t size = wire::peek_frame(model.output).size;
     if (action == '.') in.append(model.output.substr(0, size));
     model.output.erase(0, size);
-  } while (hear(in));
+  } while (consume(in));
 }
 
-void tamper_with_link(session::Backend& backend, session::Client& client, session::Context& context,
-                      unsigned choice, std::string_view input) {
+void tamper_with_relay(session::Backend& backend, session::ClientSession& client,
+                       session::Context& context, unsigned choice, std::string_view input) {
   const char* const scripts[] = {"Q SELECT 11 FROM t",
                                  "P s1 SELECT 11 ,sneak() FROM t|S|B - s1|D P -|E -|S",
                                  "Q PREPARE s1 AS SELECT 11 FROM t; RESET ALL|Q EXECUTE s1",
@@ -72,32 +72,38 @@ void tamper_with_link(session::Backend& backend, session::Client& client, sessio
   Buffer requests;
   requests.append(encode(scripts[choice % std::size(scripts)]));
   Sink sink;
-  session::Link link(backend);
-  link.begin(client, context, sink, {}, {});
-  link.feed(requests);
+  exec::Relay relay(backend);
+  request::Request first;
+  first.read(requests.view(), client, context);
+  relay.begin(client, context, sink, {}, first);
+  relay.feed(requests);
   tamper(backend, input, [&](Buffer& in) {
-    if (!link.hear(in)) return false;
-    link.feed(requests);
-    using Phase = session::Link::Phase;
-    return link.phase() != Phase::kOver && link.phase() != Phase::kFailed;
+    if (!relay.read_replies(in)) return false;
+    relay.feed(requests);
+    using Phase = exec::Relay::Phase;
+    return relay.phase() != Phase::kOver && relay.phase() != Phase::kFailed;
   });
-  link.abandon();
+  relay.end();
 }
 
-void tamper_with_batch(session::Backend& backend, session::Client& client,
+void tamper_with_batch(session::Backend& backend, session::ClientSession& client,
                        session::Context& context, std::string_view input) {
-  batch::History history;
-  batch::Batch batch(backend);
+  exec::ShapeHistory history;
+  exec::ReadBatch batch(backend);
   batch.begin(context, history, {});
   const auto statement = context.make_statement("s1", "SELECT 11 FROM t", "", client);
   client.put("s1", statement);
   Sink sink;
-  for (const std::string& bytes : {encode("Q SELECT 12 FROM t"), encode("B - s1|E -|S")})
-    batch.add(sink, client, session::read_request(bytes), context.classify(*statement, {}), {});
+  for (const std::string& bytes : {encode("Q SELECT 12 FROM t"), encode("B - s1|E -|S")}) {
+    request::Request request;
+    request.read(bytes, client, context);
+    batch.add(sink, client, request, {});
+  }
   (void)batch.seal();
-  tamper(backend, input, [&batch](Buffer& in) { return batch.hear(in, {}) && !batch.done(); });
+  tamper(backend, input,
+         [&batch](Buffer& in) { return batch.read_replies(in, {}) && !batch.done(); });
   batch.give_up(stats::Count::kFallbackLostBackend);
-  check(sink.outcomes == 2, "each rider hears exactly one outcome");
+  check(sink.outcomes == 2, "each member hears exactly one outcome");
 }
 
 }  // namespace
@@ -114,10 +120,12 @@ void client_messages(std::string_view input) {
                        {{"app.a", "c2s"}}};
   World world({{fuzzed, neighbour}, choice, 1 + choice / 3 % 2, 1000});
 
-  session::Client client = TestContext::client(1);
+  session::ClientSession client = TestContext::client(1);
   session::SettingTracker tenant;
   tenant.read_state("app.a", client);
-  (void)session::look_ahead(fuzzed.raw, {}, nullptr, client, world.context, &tenant);
+  request::Request request;
+  request.read(fuzzed.raw, client, world.context);
+  (void)request::read_route_hints(request, client, world.context, &tenant);
   try {
     world.run();
   } catch (const std::runtime_error& error) {
@@ -129,17 +137,17 @@ void client_messages(std::string_view input) {
 void server_messages(std::string_view input) {
   const unsigned choice = take_choice(input);
   TestContext context;
-  context.picture_current = choice / 8 % 2 == 0;
-  session::Client client = TestContext::client(1, {{"app.a", "c1s"}});
+  context.snapshot_current = choice / 8 % 2 == 0;
+  session::ClientSession client = TestContext::client(1, {{"app.a", "c1s"}});
   session::Backend backend;
   backend.defaults = TestContext::defaults();
-  if (choice % 8 < 6) return tamper_with_link(backend, client, context, choice % 8, input);
+  if (choice % 8 < 6) return tamper_with_relay(backend, client, context, choice % 8, input);
   if (choice % 8 == 6) return tamper_with_batch(backend, client, context, input);
 
-  session::Errand errand(backend);
-  errand.ask(std::vector<session::Question>(7, {"SELECT 11 FROM t"}), client.settings, context);
-  tamper(backend, input, [&errand](Buffer& in) { return errand.hear(in) && !errand.done(); });
-  if (const auto answers = errand.take_answers()) (void)session::Defaults(*answers);
+  session::InternalQuery query(backend);
+  query.ask(std::vector<session::Question>(7, {"SELECT 11 FROM t"}), client.settings, context);
+  tamper(backend, input, [&query](Buffer& in) { return query.read_replies(in) && !query.done(); });
+  if (const auto answers = query.take_answers()) (void)session::Defaults(*answers);
 }
 
 }  // namespace pgbraid::fuzz

@@ -8,7 +8,7 @@
 #include "pgbraid/sql/parameterize.h"
 #include "pgbraid/sql/quote.h"
 #include "pgbraid/sql/references.h"
-#include "unit/session/notation.h"
+#include "unit/exec/notation.h"
 
 namespace pgbraid::fuzz {
 namespace {
@@ -51,8 +51,8 @@ void sql_text(std::string_view input) {
     if (token.is_name() || token.kind == sql::Token::Kind::kString) (void)decode(token, dialect);
   }
 
-  session::test::TestContext context;
-  context.picture_current = choice / 8 % 2 == 0;
+  exec::test::TestContext context;
+  context.snapshot_current = choice / 8 % 2 == 0;
   session::Classified memo;
   const catalog::Verdict& verdict = context.classify(memo, input, dialect);
   check(!verdict.batchable || verdict.kind == catalog::Class::kInert, "only the inert is batched");
@@ -62,7 +62,7 @@ void sql_text(std::string_view input) {
     check(command.end >= offset && command.end <= input.size(), "commands end in order");
     offset = command.end;
   }
-  (void)session::with_saved_values(input, analysis.sequence_reads, {{0, 1}, {16384, 1}});
+  (void)session::with_saved_values(input, analysis.sequence_reads, {{{0, 1}, {16384, 1}}}, {});
   (void)sql::read_code(input, sql::Language::kSql);
   (void)sql::read_code(input, sql::Language::kOther);
   (void)sql::split_identifier_list(input);
@@ -92,7 +92,7 @@ void console(std::string_view input) {
                     out);
   }
   std::string replies(out.view());
-  (void)session::test::take_lines(replies);
+  (void)exec::test::take_lines(replies);
   check(replies.empty(), "replies are whole messages");
 }
 

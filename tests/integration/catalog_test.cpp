@@ -17,18 +17,18 @@ using CatalogCase = std::pair<const char*, const char*>;
 
 class Catalog : public testing::Test {
  protected:
-  std::shared_ptr<const catalog::Picture> take_picture() {
+  std::shared_ptr<const catalog::Snapshot> take_snapshot() {
     app_.sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = pg_catalog");
-    catalog::PictureBuilder builder;
+    catalog::SnapshotBuilder builder;
     std::size_t index = 0;
-    for (const std::string_view query : catalog::PictureBuilder::queries()) {
+    for (const std::string_view query : catalog::SnapshotBuilder::queries()) {
       for (const catalog::Row& row : rows_of(query)) builder.add(index, row);
       ++index;
     }
     app_.sql("COMMIT");
-    auto picture = builder.finish();
-    if (!picture) throw std::runtime_error(picture.error());
-    return *picture;
+    auto snapshot = builder.finish();
+    if (!snapshot) throw std::runtime_error(snapshot.error());
+    return *snapshot;
   }
 
   std::vector<catalog::Row> rows_of(std::string_view query, std::vector<const char*> values = {}) {
@@ -64,10 +64,10 @@ class Catalog : public testing::Test {
 
   // The server must accept each text too, unless it is meant to name something missing.
   void expect_verdicts(std::initializer_list<CatalogCase> cases) {
-    const auto picture = take_picture();
+    const auto snapshot = take_snapshot();
     catalog::Classifier classifier;
     for (const auto& [text, expected] : cases) {
-      const auto verdict = classifier.classify(text, {}, picture.get());
+      const auto verdict = classifier.classify(text, {}, snapshot.get());
       EXPECT_EQ(catalog::describe(*verdict), expected) << text;
       if (verdict->kind == catalog::Class::kUnknown) continue;
       app_.sql(verdict->batchable ? "BEGIN READ ONLY" : "BEGIN");
@@ -231,9 +231,9 @@ TEST_F(Catalog, SeesImmutableFunctionsThatReadSettings) {
   server_.setup(
       "CREATE FUNCTION t() RETURNS text STABLE LANGUAGE sql AS $$ SELECT current_setting('a.b') "
       "$$");
-  EXPECT_FALSE(take_picture()->folds_settings());
+  EXPECT_FALSE(take_snapshot()->folds_settings());
   server_.setup("CREATE FUNCTION u() RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT t()'");
-  EXPECT_TRUE(take_picture()->folds_settings());
+  EXPECT_TRUE(take_snapshot()->folds_settings());
 }
 
 TEST_F(Catalog, ReadsStandardFunctionBodies) {
@@ -244,12 +244,12 @@ TEST_F(Catalog, ReadsStandardFunctionBodies) {
   EXPECT_EQ(recent_settings(nullptr), "a.b ");
 }
 
-TEST_F(Catalog, PictureWaitsForNoLock) {
+TEST_F(Catalog, SnapshotWaitsForNoLock) {
   server_.setup("CREATE TABLE t (i serial CHECK (i > 0)); CREATE VIEW v AS TABLE t");
   Libpq migration(conninfo(server_.port(), "user=app dbname=test"));
   migration.sql("BEGIN; LOCK t, v");
   app_.sql("SET lock_timeout = '5s'");
-  EXPECT_EQ(take_picture()->fingerprint(), fingerprint());
+  EXPECT_EQ(take_snapshot()->fingerprint(), fingerprint());
 }
 
 TEST_F(Catalog, FingerprintFollowsWhatMatters) {
@@ -302,7 +302,7 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
 
 TEST_F(Catalog, FindsRecentSettingsUnderAnySearchPath) {
   server_.setup("CREATE FUNCTION old() RETURNS void LANGUAGE sql AS 'SET app.old = 1'");
-  const auto picture = take_picture();
+  const auto snapshot = take_snapshot();
   server_.setup(R"(
     CREATE FUNCTION fresh() RETURNS void LANGUAGE plpgsql AS $$ BEGIN SET work_mem = '1MB';
       PERFORM set_config( 'App.One', '', false); EXECUTE 'set session "app".two = 2'; END $$;
@@ -313,7 +313,7 @@ TEST_F(Catalog, FindsRecentSettingsUnderAnySearchPath) {
   const std::string expected = fingerprint();
   app_.sql("CREATE TEMP TABLE pg_proc (); CREATE TEMP TABLE text ()");
   app_.sql("SET search_path = public, pg_catalog; SET standard_conforming_strings = off");
-  EXPECT_EQ(recent_settings(picture->horizon().c_str()), "app.one app.three app.two ");
+  EXPECT_EQ(recent_settings(snapshot->horizon().c_str()), "app.one app.three app.two ");
   EXPECT_EQ(recent_settings(""), "app.old app.one app.three app.two ");
   EXPECT_EQ(fingerprint(), expected);
 }

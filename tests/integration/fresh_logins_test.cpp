@@ -98,6 +98,24 @@ TEST(FreshLogins, AreNotServedAsARoleThatWasDroppedOrRenamed) {
     EXPECT_EQ(pooler.connect({user}).sql("SELECT current_user"), user);
 }
 
+TEST(FreshLogins, IgnoreTheSettingsOfOtherRoles) {
+  Postgres server;
+  PoolerOptions options = pool_of(1);
+  options.server_port = server.port();
+  const Pooler pooler(options);
+  const auto backend = [&] {
+    pooler.connect().sql("SELECT 1");
+    return server.sql("SELECT pid FROM pg_stat_activity WHERE usename = 'app'");
+  };
+  const std::string before = backend();
+  server.sql("ALTER ROLE bob SET work_mem = '9MB'");
+  await("the pool to look again", [&, first = server.sql("SELECT now()")] {
+    EXPECT_EQ(try_login(pooler, {}).error(), "");
+    return server.backends("usename = 'app' AND query_start > '" + first + "'") == 1;
+  });
+  EXPECT_EQ(backend(), before);
+}
+
 TEST(FreshLogins, LoseADefaultRoleWithItsMembership) {
   Postgres server;
   server.sql("GRANT bob TO alice; ALTER ROLE alice SET role = bob");

@@ -162,7 +162,7 @@ TEST(HiddenState, DdlFromElsewhereIsNoticed) {
   }));
 }
 
-// The DDL makes the picture too old to trust, and only the old picture knows the inner function.
+// The DDL makes the snapshot too old to trust, and only the old snapshot knows the inner function.
 SCENARIO(HiddenState, NewCodeThatCallsOldCode) {
   given(
       "CREATE FUNCTION older() RETURNS text LANGUAGE sql AS $$SELECT set_config('app.deep', 'x', "

@@ -168,6 +168,22 @@ TEST(Protocol, VersionIsNegotiatedOnceBeforeAuthentication) {
   EXPECT_EQ(future.sql("SELECT 1"), "1");
 }
 
+TEST(Protocol, ABlockedWriteOfADepartedClientGivesUpItsPlaceAndStillCommits) {
+  Postgres& server = Postgres::shared();
+  server.setup("CREATE TABLE t (i int)");
+  Pooler pooler(pool_of(1));
+  Client locker(server.port());
+  locker.sql("BEGIN; LOCK t");
+  {
+    auto client = pooler.connect();
+    client.send(msg::query("INSERT INTO t VALUES (1)"));
+    await("the write to wait", [&] { return server.backends("wait_event_type = 'Lock'") == 1; });
+  }
+  EXPECT_EQ(pooler.connect().sql("SELECT 1"), "1");
+  locker.sql("COMMIT");
+  server.await_rows("SELECT count(*) FROM t", "1");
+}
+
 TEST(Protocol, WritesJustBeforeALeavingClientRun) {
   Postgres& server = Postgres::shared();
   server.setup("CREATE TABLE t (i int)");

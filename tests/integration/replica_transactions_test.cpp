@@ -51,9 +51,19 @@ TEST_F(ReplicaTransactions, MoveToThePrimaryWithTheirSettings) {
 TEST_F(ReplicaTransactions, ThatCannotMoveAreRefusedAWrongAnswer) {
   begin_on_replica("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
   EXPECT_EQ(client_.query("SELECT last_value FROM t_id_seq").code(), "25006");
+  client_.sql("ROLLBACK; PREPARE last AS SELECT last_value FROM t_id_seq");
+  begin_on_replica("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
+  EXPECT_EQ(client_.query("EXECUTE last").code(), "25006");
   begin_on_replica("BEGIN READ ONLY");
   client_.sql("DECLARE c CURSOR FOR SELECT 1");
   EXPECT_EQ(client_.query("SELECT pg_advisory_xact_lock(1)").code(), "25006");
+}
+
+TEST_F(ReplicaTransactions, KeepAPortalThatHasYetToRun) {
+  begin_on_replica("BEGIN READ ONLY");
+  client_.exchange(msg::parse("", "TABLE t") + msg::bind("") + msg::sync());
+  client_.exchange(msg::parse("s", "SELECT last_value FROM t_id_seq") + msg::sync());
+  EXPECT_EQ(client_.exchange(msg::execute() + msg::sync()).rows(), "1");
 }
 
 TEST_F(ReplicaTransactions, SeeLargeObjectsThatASelectHasWritten) {

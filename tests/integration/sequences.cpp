@@ -23,6 +23,19 @@ SCENARIO(Sequences, LastvalOutlivesARollback) {
   a.sql("SELECT lastval()").gives("1");
 }
 
+TEST(Sequences, ExecuteNeverGivesAnotherClientsValue) {
+  Postgres::shared().setup("CREATE SEQUENCE s");
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.sql("PREPARE last AS SELECT lastval(); PREPARE current AS SELECT currval('s')");
+  for (const char* execute : {"EXECUTE last", "EXECUTE current"}) {
+    for (int round = 0; round < 5; ++round) {
+      pooler.connect().sql("SELECT nextval('s')");
+      EXPECT_EQ(client.query(execute).code(), "55000");
+    }
+  }
+}
+
 TEST(Sequences, HandOverKeepsCachedValues) {
   Postgres::shared().setup("CREATE SEQUENCE s CACHE 50");
   Pooler pooler(pool_of(1));

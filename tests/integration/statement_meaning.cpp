@@ -81,6 +81,29 @@ TEST(Meaning, ATextIsReadUnderTheSettingsThatItsPipelineHasMade) {
   }
 }
 
+TEST(Meaning, ALocalDialectEndsWithItsSyncInAPipeline) {
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.send(msg::extended("SELECT set_config('standard_conforming_strings', 'off', true)") +
+              msg::extended("SELECT 'x'") + msg::sync() +
+              msg::extended(R"(SELECT '\', set_config($$app.secret$$, $$mine$$, false), '\')") +
+              msg::sync());
+  client.read_until();
+  EXPECT_EQ(client.read_until().error(), "");
+  EXPECT_EQ(pooler.connect().sql(kShowSecret), "");
+  EXPECT_EQ(client.sql(kShowSecret), "mine");
+}
+
+SCENARIO(Meaning, ADollarQuotedLiteralKeepsItsTimeZone) {
+  const std::string text = "SELECT extract(epoch FROM $$2020-01-02$$::timestamptz)::int";
+  a.sql("SET TimeZone = 'UTC'");
+  a.prepare("s", text);
+  a.sql("SET TimeZone = 'Asia/Tokyo'");
+  b.sql("SET TimeZone = 'Asia/Tokyo'");
+  b.prepare("s", text);
+  a.run("s").gives("1577923200");
+}
+
 SCENARIO(Meaning, ATextIsReadInItsClientsDialectAndNotTheBackends) {
   a.sql("SET standard_conforming_strings = off; SET escape_string_warning = off");
   b.sql("SELECT 1");
@@ -102,6 +125,23 @@ SCENARIO(Meaning, LiteralsKeepTheTimeZoneOfTheirParse) {
 }
 
 // The client waits for each reply, as it would on the thread that also drives the holder.
+TEST(KnownParse, KeepsItsParameterTypesOverAMigration) {
+  Postgres::shared().setup("CREATE TABLE t (amount int)");
+  Pooler pooler(pool_of(1));
+  const std::string prepare = msg::parse("s", "INSERT INTO t VALUES ($1)") + msg::sync();
+  auto client = pooler.connect();
+  await("a catalog snapshot", [&] {
+    client.sql("TABLE t");
+    return pooler.metric("pgbraid_catalog_scans_total") > 0;
+  });
+  pooler.connect().exchange(prepare);
+  auto holder = hold_backend(pooler);
+  client.exchange(prepare);
+  holder.sql("ALTER TABLE t ALTER amount TYPE real; COMMIT");
+  client.exchange(msg::bind("s", {msg::int32(42)}, "", 1) + msg::execute() + msg::sync());
+  EXPECT_EQ(client.sql("TABLE t"), "42");
+}
+
 TEST(FirstParse, IsAnsweredWhileEveryBackendIsInATransaction) {
   using namespace msg;
   Pooler pooler(pool_of(1));

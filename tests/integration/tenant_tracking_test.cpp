@@ -37,6 +37,11 @@ TEST_F(TenantTracking, NoRowLandsOnAnotherTenantsShardOrWithNoTenant) {
         query(set_tenant("b")), query("ROLLBACK TO s"), query("COMMIT; " + note)},
        "0A000",
        "//"},
+      // DISCARD ALL commits at once, so the error does not bring the tenant back.
+      {{query(set_tenant("a")), extended("DISCARD ALL") + extended("SELECT 1/0") + msg::sync(),
+        query(note)},
+       "22012 55000",
+       "//"},
       // The COMMIT is skipped, so the ROLLBACK goes back to x.
       {{query(set_tenant("x")), query("BEGIN; " + set_tenant("a")), query("SELECT 1 / 0; COMMIT"),
         query("ROLLBACK; " + note)},

@@ -95,7 +95,7 @@ class LoginTrigger : public testing::Test {
     PoolerOptions options = pool_of(1);
     options.server_port = server_->port();
     Pooler pooler(options);
-    const Login login{.parameters = {{"work_mem", "7MB"}}};
+    const Login login{.parameters = {{"work_mem", "7MB"}, {"statement_timeout", "7s"}}};
     Client direct(server_->port(), login);
     auto pooled = pooler.connect(login);
     for (const std::string& statement : statements) {
@@ -114,12 +114,30 @@ TEST_F(LoginTrigger, SettingsOutliveAScrubButNotAReset) {
   expect_as_directly(
       "AS $$BEGIN PERFORM set_config('app.region', 'eu', false); SET work_mem = '9MB';"
       "SET default_transaction_read_only = on; SET ROLE alice; END$$",
-      {show, show, "RESET ROLE", show, "DISCARD ALL", show});
+      {show, show, "SHOW statement_timeout", "RESET ROLE", show, "DISCARD ALL", show});
 }
 
 TEST_F(LoginTrigger, APrivilegedSettingIsNeverLost) {
   expect_as_directly("SECURITY DEFINER AS $$BEGIN SET log_temp_files = 123; END$$",
                      Strings(12, "SHOW log_temp_files"));
+}
+
+TEST(DatabaseCommands, WaitForTheDatabasesClients) {
+  Postgres server;
+  server.sql("ALTER ROLE app CREATEDB");
+  Pooler pooler({.more = "* = host=127.0.0.1 port=" + std::to_string(server.port()) + "\n",
+                 .server_port = server.port()});
+  auto client = pooler.connect();
+  client.sql("CREATE DATABASE scratch");
+  {
+    auto user = pooler.connect({"app", "scratch"});
+    const std::string backends = "SELECT count(*) FROM pg_stat_activity WHERE datname = 'scratch'";
+    user.sql("SELECT 1");
+    client.send(msg::query("DROP DATABASE scratch"));
+    await("the DROP to wait", [&] { return server.backends("query LIKE 'DROP DATABASE%'") == 1; });
+    for (int look = 0; look < 20; ++look) ASSERT_EQ(server.sql(backends), "1");
+  }
+  EXPECT_EQ(client.read_until().error(), "");
 }
 
 TEST(DatabaseCommands, CloseIdleBackendsInTheirWay) {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "pgbraid/base/clock.h"
-#include "pgbraid/catalog/picture.h"
+#include "pgbraid/catalog/snapshot.h"
 #include "pgbraid/catalog/verdict.h"
 
 namespace pgbraid::catalog {
@@ -23,7 +23,7 @@ class Classifier {
   // Class::kUnknown. An old snapshot still supplies the effects and settings. A cache hit allocates
   // nothing.
   [[nodiscard]] std::shared_ptr<const Verdict> classify(std::string_view text, sql::Dialect dialect,
-                                                        const Picture* picture,
+                                                        const Snapshot* snapshot,
                                                         bool current = true);
 
  private:
@@ -41,7 +41,7 @@ class Classifier {
   Verdicts recent_;
   Verdicts older_;
   std::size_t recent_bytes_ = 0;
-  std::uint64_t picture_version_ = 0;
+  std::uint64_t snapshot_version_ = 0;
 };
 
 }  // namespace pgbraid::catalog

@@ -9,7 +9,7 @@
 namespace pgbraid::net {
 
 // Each kind of work has a thread pool of its own, so one that is stuck holds up no other.
-enum class Lane : std::uint8_t {
+enum class WorkKind : std::uint8_t {
   kCompute,    // Key derivation and other work that only needs a core.
   kBlocking,   // PAM, LDAP, files.
   kHandshake,  // TLS handshakes.
@@ -17,18 +17,18 @@ enum class Lane : std::uint8_t {
 };
 
 // Runs `work` on a thread of that pool, with no callback.
-void run_on(Lane lane, Task work);
+void run_on(WorkKind kind, Task work);
 
 // Runs `work` on a thread of that pool, then `done` on the loop. Dropping the handle skips work
 // that has not begun but cannot stop work that has, so `work` must own all that it touches.
-[[nodiscard]] Pending offload_task(Loop& loop, Lane lane, Task work, Task done);
+[[nodiscard]] Pending offload_task(Loop& loop, WorkKind kind, Task work, Task done);
 
 // The same, passing what `work` returns to `done`.
 template <typename Work, typename Done>
-[[nodiscard]] Pending offload(Loop& loop, Lane lane, Work work, Done done) {
+[[nodiscard]] Pending offload(Loop& loop, WorkKind kind, Work work, Done done) {
   auto result = std::make_shared<std::optional<std::invoke_result_t<Work&>>>();
   return offload_task(
-      loop, lane, [result, work = std::move(work)]() mutable { result->emplace(work()); },
+      loop, kind, [result, work = std::move(work)]() mutable { result->emplace(work()); },
       [result, done = std::move(done)]() mutable { done(std::move(**result)); });
 }
 

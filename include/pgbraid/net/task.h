@@ -12,17 +12,17 @@ using Callback = absl::AnyInvocable<void(Args...)>;
 using Task = Callback<>;
 
 // The base of an asynchronous operation. Destroying one cancels it.
-class Operation {
+class AsyncOperation {
  public:
-  Operation() = default;
-  Operation(const Operation&) = delete;
-  Operation& operator=(const Operation&) = delete;
-  virtual ~Operation() = default;
+  AsyncOperation() = default;
+  AsyncOperation(const AsyncOperation&) = delete;
+  AsyncOperation& operator=(const AsyncOperation&) = delete;
+  virtual ~AsyncOperation() = default;
 };
 
 // Owns an operation under way. Its callback runs once, on the loop, and never before the call
 // that started it has returned. Destroying the handle (on that loop's thread, inside the callback
 // too) drops the callback. The handle stays non-null after the callback has run.
-using Pending = std::unique_ptr<Operation>;
+using Pending = std::unique_ptr<AsyncOperation>;
 
 }  // namespace pgbraid::net

@@ -36,13 +36,10 @@ class PooledConnection : public ListHook {
     kMoving,    // From DispatcherHost::send until Dispatcher::arrived.
     kGone,
   };
-  using Standing = State;           // OLD NAME
-  using Member = PooledConnection;  // OLD NAME
 
   explicit PooledConnection(Opening opening) : opening_(std::move(opening)) {}
 
   [[nodiscard]] State state() const { return state_; }
-  [[nodiscard]] State standing() const { return state_; }  // OLD NAME
   // For an evictable pin, this is since when its client has been idle.
   [[nodiscard]] Time idle_since() const { return idle_since_; }
   // The tenant that it was granted to, or null.
@@ -63,7 +60,7 @@ class PooledConnection : public ListHook {
     Duration advance;  // This was charged beforehand and is not yet used.
   };
   // One use of the connection, from a grant to its release. A batch has several requests in it.
-  struct Lease {
+  struct LeaseRecord {
     Gate gate = Gate::kNone;  // It is counted there while the connection is active or moving.
     int requests = 0;
     Time began{};
@@ -79,8 +76,7 @@ class PooledConnection : public ListHook {
   bool moved_ = false;  // It has not been used since it last changed workers.
   Time opened_at_{};
   Time idle_since_{};
-  Lease lease_;
+  LeaseRecord lease_;
 };
-using Member = PooledConnection;  // OLD NAME
 
 }  // namespace pgbraid::pool

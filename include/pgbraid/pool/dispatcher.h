@@ -87,6 +87,5 @@ class Dispatcher {
 
   const std::unique_ptr<Parts> parts_;
 };
-using Lane = Dispatcher;  // OLD NAME
 
 }  // namespace pgbraid::pool

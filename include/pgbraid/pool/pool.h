@@ -72,9 +72,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // Connections that exist in any state, closing included.
   [[nodiscard]] int in_use() const { return state.slots; }
-  // Those of them that are idle, as the dispatchers last told, and those that are closing.
+  // Those of them that are idle, as the dispatchers last told.
   [[nodiscard]] int idle() const;
-  [[nodiscard]] int closing() const { return state.slots - state.staying; }
   // Connections from before the last reconnect that are not yet closed. WAIT_CLOSE ends at zero.
   [[nodiscard]] int close_needed() const;
   // Connections that have logged in since the last reconnect, and so can serve again.

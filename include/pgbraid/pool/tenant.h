@@ -44,7 +44,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // This is how many connections it holds.
   [[nodiscard]] int active() const { return active_; }
   [[nodiscard]] int guests() const { return guests_; }
-  // Whether it holds none and has no Guest, so that it may be moved to another shard.
+  // Whether it holds none and has no TenantVisit, so that it may be moved to another shard.
   [[nodiscard]] bool at_rest() const { return active_ == 0 && guests_ == 0; }
   [[nodiscard]] bool paused() const { return pause_.paused(); }
   void set_paused(bool paused, Time now = Clock::now());
@@ -87,7 +87,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);
 
  private:
-  friend class Guest;
+  friend class TenantVisit;
   friend class TypicalLoad;
   friend class WaitQueue;
 
@@ -133,12 +133,12 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
 
 // Counts a transaction that has switched to this tenant on a connection granted to another. Make it
 // first and check for a pause second: any later PAUSE TENANT then waits until it is destroyed.
-class Guest {
+class TenantVisit {
  public:
-  explicit Guest(TenantRef tenant) : tenant_(std::move(tenant)) { ++tenant_->guests_; }
-  Guest(Guest&&) noexcept = default;
-  Guest& operator=(Guest&&) = delete;
-  ~Guest() {
+  explicit TenantVisit(TenantRef tenant) : tenant_(std::move(tenant)) { ++tenant_->guests_; }
+  TenantVisit(TenantVisit&&) noexcept = default;
+  TenantVisit& operator=(TenantVisit&&) = delete;
+  ~TenantVisit() {
     if (tenant_) --tenant_->guests_;
   }
 

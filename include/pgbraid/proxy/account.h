@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "pgbraid/proxy/headcount.h"
+#include "pgbraid/proxy/client_counts.h"
 #include "pgbraid/proxy/target.h"
 
 namespace pgbraid::proxy {
@@ -23,7 +23,7 @@ class Account {
   const std::shared_ptr<LocalDatabase> database;  // The one that clients name.
   const std::string user;
 
-  Headcount headcount;
+  ClientCounts client_counts;
 
   void reconfigure();
   [[nodiscard]] const config::Effective& limits() const { return limits_; }

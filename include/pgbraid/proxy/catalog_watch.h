@@ -7,18 +7,18 @@
 #include <vector>
 
 #include "pgbraid/base/clock.h"
-#include "pgbraid/catalog/picture.h"
+#include "pgbraid/catalog/snapshot.h"
 #include "pgbraid/session/question.h"
 
 namespace pgbraid::proxy {
 
-// Keeps one database's catalog picture, and says when it may be relied on. Safe on any thread.
+// Keeps one database's catalog snapshot, and says when it may be relied on. Safe on any thread.
 //
-// There is no timer: a look rides on a backend that a client has just released, so it happens only
+// There is no timer: a check runs on a backend that a client has just released, so it happens only
 // while there is traffic and never needs a backend of its own.
 class CatalogWatch {
  public:
-  using PictureRef = std::shared_ptr<const catalog::Picture>;
+  using SnapshotRef = std::shared_ptr<const catalog::Snapshot>;
 
   // One look at the catalog, from the fingerprint to the scan, if that is needed.
   struct Look {
@@ -34,19 +34,19 @@ class CatalogWatch {
   [[nodiscard]] bool current(Time now) const {
     return now < valid_until_.load() && verified_changes_.load() == changes();
   }
-  // Read it after current(), which then speaks of this picture or an older one.
+  // Read it after current(), which then speaks of this snapshot or an older one.
   [[nodiscard]] std::uint64_t version() const { return version_.load(); }
-  [[nodiscard]] PictureRef picture() const;
+  [[nodiscard]] SnapshotRef snapshot() const;
 
-  // Statements are refused or let through by the picture, so there must be one from the start.
-  void require_picture() { required_ = true; }
-  [[nodiscard]] bool lacks_required_picture() const { return required_ && version() == 0; }
+  // Statements are refused or let through by the snapshot, so there must be one from the start.
+  void require_snapshot() { required_ = true; }
+  [[nodiscard]] bool lacks_required_snapshot() const { return required_ && version() == 0; }
   // DDL has committed.
   std::uint64_t note_change() { return ++*changes_.load(); }
   // Whether the caller is to look now; it must then call one of the endings below.
-  // `doubted` says that a statement has named something which the picture lacks.
+  // `doubted` says that a statement has named something which the snapshot lacks.
   [[nodiscard]] std::optional<Look> begin_look(Time now, bool doubted);
-  // Ends the look if the picture is still true. Otherwise a scan must follow.
+  // Ends the look if the snapshot is still true. Otherwise a scan must follow.
   [[nodiscard]] bool confirm(Look& look, std::string_view fingerprint, Time now);
   [[nodiscard]] static const std::vector<session::Question>& scan_questions();
   // Takes long at scale, so call it off the loops.
@@ -66,7 +66,7 @@ class CatalogWatch {
   std::atomic<bool> required_{false};
   std::atomic<int> visits_unseen_{0};
   mutable std::mutex mutex_;
-  PictureRef picture_;  // Guarded by mutex_.
+  SnapshotRef snapshot_;  // Guarded by mutex_.
 };
 
 }  // namespace pgbraid::proxy

@@ -35,7 +35,7 @@ class Connector {
 
 // A server connection beside a pool's size but within its caps, for as long as this object lives:
 // a listener, a monitor or a replication stream. `done` is as for a Connector.
-class Dedicated final : private Borrower {
+class DedicatedConnection final : private ServerWaiter {
  public:
   using Outcome = Result<ServerSession, wire::Error>;
   enum class Purpose : std::uint8_t {
@@ -43,11 +43,11 @@ class Dedicated final : private Borrower {
     kClient,
   };
 
-  Dedicated(std::shared_ptr<LocalPool> pool, wire::Parameters parameters,
-            net::Callback<Outcome> done, Purpose purpose = Purpose::kService);
-  Dedicated(const Dedicated&) = delete;
-  Dedicated& operator=(const Dedicated&) = delete;
-  ~Dedicated() { pool_->lane().remove(*this); }
+  DedicatedConnection(std::shared_ptr<LocalPool> pool, wire::Parameters parameters,
+                      net::Callback<Outcome> done, Purpose purpose = Purpose::kService);
+  DedicatedConnection(const DedicatedConnection&) = delete;
+  DedicatedConnection& operator=(const DedicatedConnection&) = delete;
+  ~DedicatedConnection() { pool_->dispatcher().remove(*this); }
 
   // False while it waits for room under a cap, and so has not yet tried the server.
   [[nodiscard]] bool has_slot() const { return connector_ != nullptr; }

@@ -13,7 +13,7 @@ namespace pgbraid::proxy {
 // front of the shared cache, runs directory_query, and listens for changes on directory_channel.
 class Directory final : private notify::Subscriber {
  public:
-  Directory(Worker& worker, Layout layout);
+  Directory(Worker& worker, DatabaseLayout layout);
   Directory(const Directory&) = delete;
   Directory& operator=(const Directory&) = delete;
   ~Directory();
@@ -34,7 +34,7 @@ class Directory final : private notify::Subscriber {
   void on_listener_lost(const wire::Error& why) override;
 
   Worker& worker_;
-  Layout layout_;
+  DatabaseLayout layout_;
   NameTable<routing::DirectoryCache::Hit> recent_;
   NameTable<net::Pending> asking_;  // An entry is null while the listener is being awaited.
   std::shared_ptr<LocalPool> listening_;

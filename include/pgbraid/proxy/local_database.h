@@ -32,7 +32,7 @@ class LocalDatabase {
   void reconfigure();
   // Releases its references to pools, which would otherwise form a cycle with theirs to it.
   void close();
-  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const DatabaseLayout& layout() const { return layout_; }
   [[nodiscard]] const config::Database& config() const { return *layout_.config; }
   // Null unless the database has them.
   [[nodiscard]] pool::TenantCache* tenants() { return tenants_ ? &*tenants_ : nullptr; }
@@ -51,7 +51,7 @@ class LocalDatabase {
 
  private:
   Worker& worker_;
-  Layout layout_;
+  DatabaseLayout layout_;
   std::optional<pool::TenantCache> tenants_;
   std::unique_ptr<Directory> directory_;
   routing::TopologyView hosts_;

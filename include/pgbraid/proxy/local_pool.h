@@ -5,7 +5,7 @@
 #include <atomic>
 #include <memory>
 
-#include "pgbraid/batch/history.h"
+#include "pgbraid/exec/shape_history.h"
 #include "pgbraid/pool/dispatcher.h"
 #include "pgbraid/proxy/local_database.h"
 #include "pgbraid/wire/messages.h"
@@ -15,7 +15,7 @@ namespace pgbraid::proxy {
 class Server;
 
 // A client or an internal query that asks the pool for a server.
-class Borrower : public pool::Waiter {
+class ServerWaiter : public pool::Waiter {
  public:
   // The server is the borrower's until it calls Server::release or Server::close.
   virtual void on_granted(Server& /*server*/) {}
@@ -24,7 +24,7 @@ class Borrower : public pool::Waiter {
   virtual void on_long_wait() {}
 
  protected:
-  ~Borrower() = default;
+  ~ServerWaiter() = default;
 };
 
 // One worker's part of a pool: it owns the servers that are here, and carries out what the
@@ -40,19 +40,19 @@ class LocalPool final : public pool::DispatcherHost {
   const std::shared_ptr<SharedPool> shared;
   const std::shared_ptr<LocalDatabase> database;
   session::Context context;
-  batch::History history;
+  exec::ShapeHistory history;
   // These are the defaults of the last server that this worker has seen.
   session::DefaultsRef defaults = std::make_shared<const session::Defaults>();
 
-  [[nodiscard]] pool::Dispatcher& lane() { return dispatcher_; }
+  [[nodiscard]] pool::Dispatcher& dispatcher() { return dispatcher_; }
   [[nodiscard]] const auto& servers() const { return servers_; }
   void reconfigure();
-  // Brings the context's picture up to date. Call it before classifying anything.
+  // Brings the context's snapshot up to date. Call it before classifying anything.
   void refresh(Time now) {
     const CatalogWatch& watch = shared->database->catalog;
-    context.picture_current = watch.current(now);
-    if (watch.version() != (context.picture ? context.picture->version() : 0))
-      context.picture = watch.picture();
+    context.snapshot_current = watch.current(now);
+    if (watch.version() != (context.snapshot ? context.snapshot->version() : 0))
+      context.snapshot = watch.snapshot();
   }
   // Whether reads should wait for the end of the turn, to travel together.
   [[nodiscard]] bool batches(Time now);

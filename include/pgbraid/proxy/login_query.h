@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "pgbraid/proxy/internal_query.h"
+#include "pgbraid/proxy/pooled_query.h"
 
 namespace pgbraid::proxy {
 
@@ -18,20 +18,20 @@ namespace pgbraid::proxy {
 // Has servers that rejected the target's last login tried again, as the cause may be gone.
 void retry_rejected_logins(const Target& target);
 
-// An InternalQuery for which a login waits, such as auth_query. It fails at a login_obstacle.
-class LoginQuery final : public net::Operation {
+// An PooledQuery for which a login waits, such as auth_query. It fails at a login_obstacle.
+class LoginQuery final : public net::AsyncOperation {
  public:
-  LoginQuery(Target target, std::vector<session::Question> questions, InternalQuery::Done done);
+  LoginQuery(Target target, std::vector<session::Question> questions, PooledQuery::Done done);
 
  private:
   void look_for_obstacle();
   void finish(session::Answers answers, session::Backend* backend);
 
   Target target_;
-  InternalQuery::Done done_;
+  PooledQuery::Done done_;
   Time arrival_;
   net::Timer timer_;
-  std::optional<InternalQuery> query_;
+  std::optional<PooledQuery> query_;
 };
 
 }  // namespace pgbraid::proxy

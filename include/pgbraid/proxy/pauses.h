@@ -30,10 +30,11 @@ class Pauses {
 
   // These three pause and resume the tenants themselves. `layouts` are those of all databases.
   [[nodiscard]] Result<Tenants> pause_tenant(const std::string& name,
-                                             const std::vector<Layout>& layouts,
+                                             const std::vector<DatabaseLayout>& layouts,
                                              const config::Snapshot& config);
-  [[nodiscard]] Result<> resume_tenant(const std::string& name, const std::vector<Layout>& layouts);
-  void cover_tenants(const Layout& layout, const config::Snapshot& config);
+  [[nodiscard]] Result<> resume_tenant(const std::string& name,
+                                       const std::vector<DatabaseLayout>& layouts);
+  void cover_tenants(const DatabaseLayout& layout, const config::Snapshot& config);
 
  private:
   // Both are keyed by the name that the operator gave.

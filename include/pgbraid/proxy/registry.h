@@ -15,13 +15,13 @@
 namespace pgbraid::proxy {
 
 // A client's place under max_client_conn and its database's and user's limits.
-class Seat {
+class ClientSlot {
  public:
-  Seat(std::atomic<int>& total, std::shared_ptr<SharedDatabase> database,
-       std::shared_ptr<SharedUser> user);
-  Seat(Seat&&) noexcept = default;
-  Seat& operator=(Seat&&) = delete;
-  ~Seat() { leave(); }
+  ClientSlot(std::atomic<int>& total, std::shared_ptr<SharedDatabase> database,
+             std::shared_ptr<SharedUser> user);
+  ClientSlot(ClientSlot&&) noexcept = default;
+  ClientSlot& operator=(ClientSlot&&) = delete;
+  ~ClientSlot() { leave(); }
 
   [[nodiscard]] const std::shared_ptr<SharedDatabase>& database() const { return database_; }
   void leave();
@@ -46,7 +46,7 @@ class Registry {
 
   // Finds a database, and makes it from the `*` line if need be. The error is for the client.
   [[nodiscard]] Result<DatabaseRef> database(const std::string& name);
-  [[nodiscard]] Result<Seat> admit(const std::string& database, const std::string& user);
+  [[nodiscard]] Result<ClientSlot> admit(const std::string& database, const std::string& user);
   // A console connection's place under its user's limit and the console's own. An administrator is
   // counted, but never refused.
   [[nodiscard]] Result<std::shared_ptr<void>> admit_to_console(const std::string& user,
@@ -84,10 +84,10 @@ class Registry {
   void configure(SharedPool& pool) const;
   void remove(const DatabaseRef& database);
   bool make_room();
-  void attach_clocks(Layout& layout);
+  void attach_clocks(DatabaseLayout& layout);
   void assume_writes_locked();
   void apply_pauses(const Pauses::Names& names);
-  [[nodiscard]] std::vector<Layout> layouts() const;
+  [[nodiscard]] std::vector<DatabaseLayout> layouts() const;
   [[nodiscard]] std::vector<PoolRef> live_pools(const SharedDatabase* database) const;
 
   const unsigned workers_;

@@ -2,37 +2,20 @@
 
 #include <list>
 #include <memory>
-#include <optional>
 
-#include "pgbraid/batch/batch.h"
-#include "pgbraid/proxy/connector.h"
-#include "pgbraid/proxy/held_read.h"
+#include "pgbraid/base/assert.h"
+#include "pgbraid/exec/internal_query.h"
+#include "pgbraid/exec/read_batch.h"
+#include "pgbraid/proxy/lease.h"
+#include "pgbraid/proxy/local_pool.h"
 #include "pgbraid/proxy/login/cancel_sender.h"
-#include "pgbraid/session/errand.h"
-#include "pgbraid/session/link.h"
-#include "pgbraid/session/movable_transaction.h"
-#include "pgbraid/stats/snapshot.h"
+#include "pgbraid/proxy/server_setup.h"
 
 namespace pgbraid::proxy {
 
-class Client;
-
-// What a client keeps with its server for one visit, so that it costs an idle client nothing.
-struct Stay {
-  Time granted;
-  std::optional<Digest> shape;  // What the pool's history is told about.
-  std::size_t reply_size = 0;
-  Time statement_deadline = Time::max();  // What the queue has left of statement_timeout.
-  bool replica = false;
-  bool counted = false;  // The grant has counted the transaction that ends next for its tenant.
-  HeldRead held;
-  session::MovableTransaction transaction;  // Kept only on a replica.
-  net::Pending vacating;
-};
-
-// One pooled server connection: it hands the server's bytes to whoever is using it, and makes it
-// fit for the next user afterwards.
-class Server final : public pool::Member, private net::StreamHandler {
+// One pooled server connection. It hands the server's bytes to the executor that is using it, and
+// afterwards makes it fit for the next user or closes it.
+class Server final : public pool::PooledConnection, private net::StreamHandler {
  public:
   // Starts to connect.
   Server(LocalPool& pool, pool::Opening opening);
@@ -40,103 +23,100 @@ class Server final : public pool::Member, private net::StreamHandler {
   Server& operator=(const Server&) = delete;
   ~Server() = default;
 
-  Stay stay;
-  Time pinned_since;
-
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] std::int32_t pid() const { return session_.pid; }
-  [[nodiscard]] const Route& route() const { return session_.route; }
+  [[nodiscard]] const ServerRoute& route() const { return session_.route; }
+  [[nodiscard]] LocalPool& pool() const { return *pool_; }
   [[nodiscard]] session::Backend& backend() { return backend_; }
-  [[nodiscard]] Client* client() const { return client_; }
+  [[nodiscard]] Client* client() const { return lease_.client(); }
   [[nodiscard]] bool cancelling() const { return !cancels_.empty(); }
   [[nodiscard]] int cancels() const { return static_cast<int>(cancels_.size()); }
-  [[nodiscard]] bool serves_clients() const { return use_ == Use::kClient || use_ == Use::kBatch; }
+  [[nodiscard]] bool serves_clients() const { return use_ == Use::kLease || use_ == Use::kBatch; }
   // Whether it will come free only after its client has sent something more.
   [[nodiscard]] bool kept_by_client() const {
-    return use_ == Use::kClient && (backend_.status != wire::Status::kIdle || !link_.running());
+    return use_ == Use::kLease &&
+           (backend_.status != wire::Status::kIdle || !lease_.relay().running());
   }
   // Whether it can be given these settings for a query of the pooler's.
   [[nodiscard]] bool fits(const session::Settings& settings) const;
   void describe(stats::ConnectionRow& row, Time now) const;
 
-  // The lane has handed it to a borrower, who goes on with one of the next three groups.
+  // The pool has handed it to a borrower, who goes on with a lease, a batch or a query.
   void take(Time now);
+  // The borrower is done, and has left no transaction and no pin.
+  void release();
 
-  [[nodiscard]] session::Link& link() { return link_; }
-  void attach(Client& client);
-  // Forwards what the link will take, and what the socket has room for.
+  void begin_lease(Client& client, const request::Request& request);
+  [[nodiscard]] Lease& lease() { return lease_; }
+  // Forwards what the relay will take, and what the socket has room for.
   void feed(Buffer& in);
   // Stops or resumes reading, as the client's output fills and drains.
   void throttle(bool stopped);
-  // The visit is over and left no pin.
-  void release();
-  // The client is gone, perhaps in the middle of something.
-  void desert(session::Mode mode, session::Pins pins);
+  // Ends the lease, perhaps in the middle of something.
+  void abandon(session::Mode mode, session::Pins pins);
   // The server is withheld from others until the cancel has been delivered.
   void cancel(std::unique_ptr<net::Stream> requester);
 
-  [[nodiscard]] batch::Batch& begin_batch();
+  [[nodiscard]] exec::ReadBatch& begin_batch();
   void send_batch();
-  void leave_batch(std::size_t seat) { batch_.leave(seat); }
+  void leave_batch(std::size_t place) { batch_.leave(place); }
 
   // `done` runs when the answers are in, or the connection is lost; the server is then released.
   void ask(const std::vector<session::Question>& questions, const session::SettingsRef& settings,
            net::Callback<session::Answers> done);
-  void forget_asker() { errand_done_ = nullptr; }
+  void forget_asker() { query_done_ = nullptr; }
+  // ask() in two steps, for any other kind of query. A zero timeout stands for silence_limit().
+  [[nodiscard]] exec::InternalQuery& internal_query() { return query_; }
+  void run_internal_query(net::Callback<session::Answers> done, Duration timeout = {});
+
+  // For its ServerSetup.
+  void adopt(ServerSession session);
+  void finish_opening(Duration round_trip);
+  void fail_to_open(pool::OpenFailure kind, const wire::Error& error);
 
   // For the pool.
   void check();
-  // It is logged only if it is `news`.
+  // The reason is logged only if it is `news`.
   void close(std::string_view why, bool news = true);
-  // Closes it whatever it is doing; its user gets an error.
+  // Closes it whatever it is doing. Its user gets an error.
   void kill(std::string_view why);
+  // These two move it from one worker to another.
   void depart();
   void arrive(LocalPool& pool);
 
  private:
   enum class Use : std::uint8_t {
-    kLogin,
+    kOpening,
     kIdle,
-    kClient,
+    kLease,
     kBatch,
-    kErrand,
+    kInternalQuery,
     kAwaitingCancel,
     kClosing
   };
-
-  void on_input() override;
-  void on_drained() override;
-  void on_closed(std::string_view reason) override;
-  void on_timer();
-  void arm(Duration delay);
-  void flush();
-  void break_down(const session::Breakdown& breakdown);
-  void on_cancelled(bool delivered);
-  void finish_closing();
-  [[nodiscard]] std::string name() const;
-
-  // server_errands.cpp
-  void on_login(ServerLogin::Outcome outcome);
-  void on_set_up(const session::Answers& answers);
-  void fail_to_open(pool::OpenFailure kind, const wire::Error& error);
-  void run_errand(net::Callback<session::Answers> done, Duration timeout = {});
-  void finish_errand();
-  void tidy();
-  [[nodiscard]] bool look_at_catalog();
-  void scan_catalog(CatalogWatch::Look look);
-  void take_first_picture();
-  void finish_opening();
 
   struct Cancel {
     std::unique_ptr<net::Stream> requester;
     std::unique_ptr<CancelSender> sender;
   };
 
+  void on_input() override;
+  void on_drained() override;
+  void on_closed(std::string_view reason) override;
+  void on_timer();
+  void on_cancelled(bool delivered);
+  void arm(Duration delay);
+  void flush();
+  void read_replies(Buffer& in);
+  void finish_internal_query();
+  void prepare_for_reuse();
+  void fail(const session::BackendFailure& failure);
+  void finish_closing();
+  [[nodiscard]] std::string name() const;
+
   LocalPool* pool_;
   const std::uint64_t id_;
-  Use use_ = Use::kLogin;
-  std::unique_ptr<Connector> connector_;
-  net::Pending picturing_;
+  Use use_ = Use::kOpening;
   ServerSession session_;
   Time connected_;
   Time last_taken_;
@@ -144,20 +124,25 @@ class Server final : public pool::Member, private net::StreamHandler {
   std::uint64_t catalog_changes_ = 0;  // As of the last time it was taken.
   bool throttled_ = false;
   bool visited_ = false;  // A client or a batch has used it since it was taken.
+  bool batch_overdue_ = false;
 
   session::Backend backend_;
-  session::Link link_{backend_};
-  batch::Batch batch_{backend_};
-  session::Errand errand_{backend_};
-  Client* client_ = nullptr;
-  net::Callback<session::Answers> errand_done_;
+  Lease lease_{*this, backend_};
+  exec::ReadBatch batch_{backend_};
+  exec::InternalQuery query_{backend_};
+  net::Callback<session::Answers> query_done_;
+
   std::list<Cancel> cancels_;
   std::unique_ptr<net::Timer> timer_;  // Made on the loop where it is needed.
-  bool batch_overdue_ = false;
+  std::unique_ptr<ServerSetup> setup_;
 };
 
 // How long the pooler's own work may go unanswered. No client's timeout covers that work, and it
 // may take longer than a query.
 [[nodiscard]] Duration silence_limit(const config::Settings& settings);
+
+// Logs and counts a failed assertion, and gives the error for the client concerned.
+[[nodiscard]] wire::Error report_assertion(const AssertionFailure& failure,
+                                           stats::Counters& counters);
 
 }  // namespace pgbraid::proxy

@@ -19,7 +19,7 @@
 namespace pgbraid::proxy {
 
 // The objects that one configuration gives a database. Each worker keeps a copy.
-struct Layout {
+struct DatabaseLayout {
   config::DatabasePtr config;
   // Each is null if the database has no use for it.
   std::shared_ptr<pool::Tenants> tenants;
@@ -53,8 +53,8 @@ class SharedDatabase {
   std::atomic<int> clients{0};
   std::atomic<Time> last_used{Clock::now()};
 
-  [[nodiscard]] Layout layout() const;
-  void set_layout(Layout layout);
+  [[nodiscard]] DatabaseLayout layout() const;
+  void set_layout(DatabaseLayout layout);
   [[nodiscard]] routing::TopologyView hosts() const;
   void set_hosts(routing::TopologyView view);
 
@@ -70,16 +70,16 @@ class SharedDatabase {
 
  private:
   mutable std::mutex mutex_;  // Guards the rest.
-  Layout layout_;
+  DatabaseLayout layout_;
   routing::TopologyView hosts_;
   NameTable<auth::Credentials> learnt_;
 };
 
 // Builds the layout of `database`, without its write clocks, and reuses what is still valid in
 // `before`. `by_database` holds the tenants of all databases with tenant_from=database.
-[[nodiscard]] Layout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
-                                 const Layout& before,
-                                 const std::shared_ptr<pool::Tenants>& by_database);
+[[nodiscard]] DatabaseLayout make_layout(const config::SnapshotPtr& config,
+                                         config::DatabasePtr database, const DatabaseLayout& before,
+                                         const std::shared_ptr<pool::Tenants>& by_database);
 [[nodiscard]] pool::TenantRules tenant_rules(const config::Snapshot& config,
                                              config::TenantType type);
 

@@ -22,7 +22,7 @@ struct SharedUser {
 };
 
 // The settings and the ParameterStatus values with which a client's session starts.
-struct Welcome {
+struct SessionStart {
   session::SettingsRef settings;  // The startup parameters, as the server spells them.
   session::ReportRef report;
   session::DefaultsRef defaults;
@@ -38,14 +38,14 @@ class SharedPool {
   int host = kAnyHost;  // An index into the database's endpoints, if their roles are watched.
   std::shared_ptr<SharedUser> shared_user;
   std::shared_ptr<pool::Pool> pool;
-  session::SharedLore lore;
+  session::PoolFacts facts;
   LoginCheck login_check;
   std::atomic<std::size_t> next_host{0};
   std::atomic<bool> superseded{false};  // The database has other hosts now, and another pool.
 
   // Looks up startup parameters that a server has accepted. An empty digest stands for none.
-  [[nodiscard]] std::optional<Welcome> welcome(Digest parameters) const;
-  void remember(Digest parameters, Welcome welcome);
+  [[nodiscard]] std::optional<SessionStart> welcome(Digest parameters) const;
+  void remember(Digest parameters, SessionStart welcome);
   // Takes note of a new backend, and gives the defaults that it is to use. If a login to its
   // server no longer gives what it gave the earlier backends, they are all replaced.
   [[nodiscard]] session::DefaultsRef note_backend(const session::Report& report,
@@ -56,7 +56,7 @@ class SharedPool {
 
  private:
   mutable std::mutex mutex_;
-  absl::flat_hash_map<Digest, Welcome> welcomes_;  // Guarded by mutex_.
+  absl::flat_hash_map<Digest, SessionStart> welcomes_;  // Guarded by mutex_.
 };
 
 }  // namespace pgbraid::proxy

@@ -19,7 +19,7 @@ namespace pgbraid::proxy {
 // It speaks the server's own encoding, and overrides the defaults of its role and database that
 // would time out, refuse or reinterpret its queries. While idle it pings the server, so that a
 // firewall does not drop the link and a server that falls silent is noticed.
-class SideConnection final : private net::StreamHandler, private session::Audience {
+class SideConnection final : private net::StreamHandler, private session::ReplyConsumer {
  public:
   struct Failure {
     enum class Kind : std::uint8_t {
@@ -65,7 +65,7 @@ class SideConnection final : private net::StreamHandler, private session::Audien
     net::Callback<Answer> done;
   };
 
-  void on_connected(Dedicated::Outcome outcome);
+  void on_connected(DedicatedConnection::Outcome outcome);
   void flush();
   void check_liveness();
   void report_loss(const Failure& failure);
@@ -73,11 +73,11 @@ class SideConnection final : private net::StreamHandler, private session::Audien
   void on_closed(std::string_view reason) override;
   void on_rows(const session::Entry& /*entry*/, std::string_view /*bytes*/) override {}
   void on_reply(const session::Entry* entry, const wire::Frame& reply) override;
-  void on_fate(session::Entry& entry, session::Fate fate) override;
+  void on_outcome(session::Entry& entry, session::Outcome outcome) override;
 
   Worker& worker_;
   Handlers handlers_;
-  std::optional<Dedicated> dedicated_;  // Until the connection is lost.
+  std::optional<DedicatedConnection> dedicated_;  // Until the connection is lost.
   std::unique_ptr<net::Stream> stream_;
   session::Backend backend_;
   std::deque<Query> unanswered_;

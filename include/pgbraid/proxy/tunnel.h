@@ -2,18 +2,18 @@
 
 #include <memory>
 
-#include "pgbraid/proxy/admitted.h"
+#include "pgbraid/proxy/authenticated_client.h"
+#include "pgbraid/proxy/connection.h"
 #include "pgbraid/proxy/connector.h"
 #include "pgbraid/proxy/login/cancel_sender.h"
 #include "pgbraid/proxy/login/login_host.h"
-#include "pgbraid/proxy/resident.h"
 
 namespace pgbraid::proxy {
 
 // Connects a replication client to a server connection of its own, and relays the bytes unread.
-class Tunnel final : public Resident {
+class Tunnel final : public Connection {
  public:
-  Tunnel(Admitted admitted, Identity identity);
+  Tunnel(AuthenticatedClient admitted, Identity identity);
 
   // Starts connecting. Call it once the worker owns the tunnel.
   void begin();
@@ -36,16 +36,16 @@ class Tunnel final : public Resident {
     Tunnel& tunnel;
   };
 
-  void on_connected(Dedicated::Outcome outcome);
+  void on_connected(DedicatedConnection::Outcome outcome);
   void pump();
   void close(std::string_view why);
   void drop_server();
 
-  Admitted self_;
+  AuthenticatedClient self_;
   Identity identity_;
   End end_{*this};
   net::Timer retry_;
-  std::unique_ptr<Dedicated> dedicated_;
+  std::unique_ptr<DedicatedConnection> dedicated_;
   ServerSession server_;
   std::unique_ptr<CancelSender> cancel_;
 };

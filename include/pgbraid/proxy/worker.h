@@ -10,15 +10,15 @@
 
 #include "pgbraid/net/timer.h"
 #include "pgbraid/proxy/account.h"
+#include "pgbraid/proxy/connection.h"
 #include "pgbraid/proxy/deadlines.h"
-#include "pgbraid/proxy/resident.h"
 #include "pgbraid/proxy/shared.h"
 
 namespace pgbraid::proxy {
 
 class Client;
-class Reception;
-class Services;
+class LoginService;
+class DatabaseServices;
 
 // One thread, its loop, and every connection that lives there. Apart from post(), start() and
 // stop(), everything is for that thread alone.
@@ -42,9 +42,9 @@ class Worker {
   [[nodiscard]] const Setup& setup() const { return *setup_; }
   [[nodiscard]] const config::Snapshot& config() const { return *setup_->config; }
   [[nodiscard]] const config::Settings& settings() const { return config().settings; }
-  [[nodiscard]] Reception& reception() { return *reception_; }
+  [[nodiscard]] LoginService& login_service() { return *login_service_; }
   // Only the first worker's are used.
-  [[nodiscard]] Services& services() { return *services_; }
+  [[nodiscard]] DatabaseServices& services() { return *services_; }
 
   void reconfigure(std::shared_ptr<const Setup> setup);
 
@@ -61,9 +61,9 @@ class Worker {
   [[nodiscard]] const auto& accounts() const { return accounts_; }
 
   // Takes the place of any resident with that id. One that leaves lasts until the turn ends.
-  void lodge(std::uint64_t id, std::unique_ptr<Resident> resident);
+  void lodge(std::uint64_t id, std::unique_ptr<Connection> resident);
   void evict(std::uint64_t id);
-  [[nodiscard]] Resident* resident(std::uint64_t id) const;
+  [[nodiscard]] Connection* resident(std::uint64_t id) const;
   [[nodiscard]] Client* client(std::uint64_t id) const;
   [[nodiscard]] const auto& residents() const { return residents_; }
   [[nodiscard]] std::vector<std::uint64_t> resident_ids() const;
@@ -101,9 +101,9 @@ class Worker {
   absl::flat_hash_map<const SharedPool*, std::shared_ptr<LocalPool>> pools_;
   std::map<std::pair<const SharedDatabase*, std::string>, std::shared_ptr<Account>> accounts_;
   std::vector<Membership> warm_;  // Keep min_pool_size up for forced users.
-  absl::flat_hash_map<std::uint64_t, std::unique_ptr<Resident>> residents_;
-  std::unique_ptr<Reception> reception_;
-  std::unique_ptr<Services> services_;
+  absl::flat_hash_map<std::uint64_t, std::unique_ptr<Connection>> residents_;
+  std::unique_ptr<LoginService> login_service_;
+  std::unique_ptr<DatabaseServices> services_;
 
   std::vector<LocalPool*> due_;
   std::vector<LocalPool*> dispatching_;

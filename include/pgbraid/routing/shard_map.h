@@ -12,7 +12,7 @@
 
 namespace pgbraid::routing {
 
-struct Route {
+struct ShardRoute {
   enum class Kind : std::uint8_t { kShard, kNeedsDirectory, kNoTenant, kBadKey };
   Kind kind = Kind::kNoTenant;
   std::size_t shard = 0;  // For kShard: an index into shards().
@@ -27,7 +27,7 @@ class ShardMap {
   ShardMap(config::SnapshotPtr snapshot, config::DatabasePtr database);
 
   // Takes the tenant in any spelling. Never allocates.
-  [[nodiscard]] Route route(std::string_view tenant) const;
+  [[nodiscard]] ShardRoute route(std::string_view tenant) const;
   // The message for the client after kNoTenant or kBadKey.
   [[nodiscard]] std::string refusal(std::string_view tenant) const;
 

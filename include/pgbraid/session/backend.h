@@ -7,18 +7,19 @@
 
 #include "pgbraid/base/name_table.h"
 #include "pgbraid/base/result.h"
-#include "pgbraid/session/client.h"
+#include "pgbraid/session/client_session.h"
 #include "pgbraid/session/copies.h"
 #include "pgbraid/session/defaults.h"
 #include "pgbraid/session/ledger.h"
 #include "pgbraid/session/own_sql.h"
+#include "pgbraid/session/reuse.h"
 #include "pgbraid/wire/messages.h"
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::session {
 
-// Whoever is using a backend: a client's link, a batch or an errand of the pooler's.
-class Audience {
+// Takes a backend's replies. It is the executor that is using the backend at the time.
+class ReplyConsumer {
  public:
   // Rows and COPY data for a Receiver::kClient entry. The run may begin or end inside a message.
   virtual void on_rows(const Entry& entry, std::string_view bytes) = 0;
@@ -26,25 +27,24 @@ class Audience {
   // Must send nothing.
   virtual void on_reply(const Entry* entry, const wire::Frame& reply) = 0;
   // The entry has left the ledger. After an error the newest comes first, the failed one last.
-  virtual void on_fate(Entry& entry, Fate fate) = 0;
+  virtual void on_outcome(Entry& entry, Outcome outcome) = 0;
 
  protected:
-  ~Audience() = default;
+  ~ReplyConsumer() = default;
 };
 
 // Why a backend cannot be used any more.
-struct Breakdown {
+struct BackendFailure {
   std::string why;
   std::string last_words;  // The server's FATAL message, whole, if it sent one.
 };
 
 // What earlier visits may have left on a backend.
-struct Residue {
-  Visit last_visit;
+struct BackendState {
+  VisitId last_visit;
   SettingsRef settings = Settings::none();  // Beyond the pool's base.
   bool base_lost = false;                   // The settings of Defaults::base() need putting back.
   bool batched = false;                     // It may hold the statements that batches keep.
-  bool dirty = false;                       // Unseen code has run since the last scrub.
   bool unexamined = false;  // A thorough probe was put off while the client was pinned.
   // Once a temporary table has been used, the server refuses any other value of temp_buffers.
   // Nothing before that; empty if it is not known which value that is.
@@ -52,12 +52,12 @@ struct Residue {
   std::optional<Digest> plans;  // The environment under which functions may have cached plans.
   std::uint64_t unnamed = 0;    // The serial of the last client's unnamed statement, if it is here.
   // Statements that may exist under a client's own name, and the serial of each that is sure to.
-  NameTable<std::uint64_t> literals;
+  NameTable<std::uint64_t> named_statements;
 
   // Whose lastval() and currval() the backend would give.
   enum class Marks : std::uint8_t { kNone, kOneClient, kMixed };
   Marks marks = Marks::kNone;
-  Visit marked_by;
+  VisitId marked_by;
   bool holds_cached_values = false;  // Discarding the marks would leave gaps in a sequence.
   std::optional<SequenceValues> known_values = SequenceValues{};  // Nothing if some were not read.
 };
@@ -71,16 +71,16 @@ class Backend {
   Buffer outbox;
   Ledger ledger;
   Copies copies;
-  Residue residue;
+  BackendState state;
   Report report;
   DefaultsRef defaults;
   Digest database;  // Equal for backends on which an OID stands for the same object.
   wire::Status status = wire::Status::kIdle;  // As of the last ReadyForQuery.
-  bool spoilt = false;                        // To be closed, not handed to another client.
+  Reuse reuse;
 
-  // Takes replies from the front of `in` and hands them to the audience.
-  [[nodiscard]] Result<void, Breakdown> hear(Buffer& in, Audience& audience);
-  // Whether the bytes heard so far end inside a row.
+  // Takes replies from the front of `in` and hands them to the consumer.
+  [[nodiscard]] Result<void, BackendFailure> read_replies(Buffer& in, ReplyConsumer& consumer);
+  // Whether the bytes read so far end inside a row.
   [[nodiscard]] bool mid_row() const { return row_left_ > 0; }
   // Nothing is outstanding and no transaction is open.
   [[nodiscard]] bool at_rest() const {
@@ -89,16 +89,16 @@ class Backend {
 
   // Whether it can be given this value of temp_buffers.
   [[nodiscard]] bool accepts_temp_buffers(std::string_view value) const {
-    const auto& fixed = residue.fixed_temp_buffers;
+    const auto& fixed = state.fixed_temp_buffers;
     return !fixed || (!fixed->empty() && *fixed == value);
   }
-  // A visit may have used a temporary table. `assigned` is its Traces::temp_buffers.
+  // A visit may have used a temporary table. `assigned` is its SessionEffects::temp_buffers.
   void note_temp_use(const std::optional<std::string>& assigned);
 
   // Turns off, until the open transaction ends, the timeouts that are meant for clients' work.
   void suspend_timeouts(Receiver receiver);
   // Runs one of the pooler's statements in the unnamed portal. Its Execute has `statement` as tag.
-  void run(Own statement, Receiver receiver, Values values = {}, Duty duty = Duty::kNone);
+  void run(Own statement, Receiver receiver, Values values = {}, Purpose purpose = Purpose::kNone);
   // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
   void run_once(std::string_view text, Entry execute);
   void query(std::string_view text, Entry entry);
@@ -132,9 +132,9 @@ class Backend {
   void prepare_own(Own statement, Receiver receiver);
   void forget_pooler_statements();
   std::size_t take_rows(std::string_view bytes);
-  Result<void, Breakdown> take_reply(const wire::Frame& reply, Audience& audience);
-  void conclude(const wire::Frame& reply, bool failed, Audience& audience);
-  void settle(const Entry& entry, Fate fate);
+  Result<void, BackendFailure> take_reply(const wire::Frame& reply, ReplyConsumer& consumer);
+  void conclude(const wire::Frame& reply, bool failed, ReplyConsumer& consumer);
+  void settle(const Entry& entry, Outcome outcome);
 
   std::bitset<static_cast<std::size_t>(Own::kEnd)> own_ready_;
   std::bitset<static_cast<std::size_t>(Own::kEnd)> own_made_;  // Those that may exist.

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "pgbraid/session/backend.h"
-#include "pgbraid/session/context.h"
+#include "pgbraid/session/messages.h"
 
 // The few cases in which a used backend cannot be made to look like a fresh one. It is then closed,
 // and another is taken.
@@ -14,8 +14,9 @@ namespace pgbraid::session {
                                      std::uint64_t client_id = 0);
 
 // The same for the client's settings, and for those that its next request, which starts `input`, is
-// seen to assign. `verdict` is the one on that request, if there is one.
-[[nodiscard]] bool can_serve(const Backend& backend, const Client& client, std::string_view input,
-                             const catalog::Verdict* verdict, Context& context);
+// seen to assign. If the request is one statement, `verdict` and `arguments` are that statement's.
+[[nodiscard]] bool can_serve(const Backend& backend, const ClientSession& client,
+                             std::string_view input, const catalog::Verdict* verdict,
+                             Arguments arguments, Context& context);
 
 }  // namespace pgbraid::session

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <atomic>
 #include <memory>
@@ -10,7 +9,7 @@
 #include <vector>
 
 #include "pgbraid/catalog/classifier.h"
-#include "pgbraid/session/client.h"
+#include "pgbraid/session/client_session.h"
 #include "pgbraid/stats/counters.h"
 
 namespace pgbraid::session {
@@ -28,10 +27,11 @@ struct Options {
 };
 
 // What a pool's workers have learnt together. Nothing here is consulted for an ordinary query.
-class SharedLore {
+class PoolFacts {
  public:
-  void note_parsed(Digest key);
-  [[nodiscard]] bool has_parsed(Digest key) const;
+  // The parameter types that a server has fixed for a Parse, as Statement::types.
+  void note_parsed(Digest key, std::string_view types);
+  [[nodiscard]] std::optional<std::string> parsed_types(Digest key) const;
 
   std::atomic<bool> reads_lastval{false};  // Or currval.
   std::atomic<bool> reads_currval{false};
@@ -42,7 +42,7 @@ class SharedLore {
 
  private:
   mutable std::mutex mutex_;
-  absl::flat_hash_set<Digest> parsed_;  // Guarded by mutex_.
+  absl::flat_hash_map<Digest, std::string> parsed_;  // Guarded by mutex_.
 };
 
 // What kind of custom setting a name has proved to be.
@@ -56,44 +56,47 @@ struct Context {
   Options options;
   catalog::Classifier* classifier = nullptr;
   stats::Counters* counters = nullptr;
-  SharedLore* lore = nullptr;
-  // The latest picture, and whether it may be relied on at this moment.
-  std::shared_ptr<const catalog::Picture> picture;
-  bool picture_current = false;
-  // Set when a text names something that the picture lacks; the owner clears it.
-  bool picture_doubted = false;
+  PoolFacts* facts = nullptr;
+  // The latest snapshot, and whether it may be relied on at this moment.
+  std::shared_ptr<const catalog::Snapshot> snapshot;
+  bool snapshot_current = false;
+  // Set when a text names something that the snapshot lacks; the owner clears it.
+  bool snapshot_doubted = false;
 
   NameTable<Custom> customs;
   // For the shapes that one transaction ran: the sequences that it was seen to advance.
   absl::flat_hash_map<Digest, std::vector<std::uint32_t>> sequences_of;
 
-  [[nodiscard]] std::uint64_t picture_version() const {
-    return picture_current ? picture->version() : 0;
+  [[nodiscard]] std::uint64_t snapshot_version() const {
+    return snapshot_current ? snapshot->version() : 0;
   }
-  // Classifies `text` unless `memo` holds its verdict under the present picture.
+  // Classifies `text` unless `memo` holds its verdict under the present snapshot.
   const catalog::Verdict& classify(Classified& memo, std::string_view text, sql::Dialect dialect);
   const catalog::Verdict& classify(Statement& statement) {
     return classify(statement.classified, statement.text, statement.dialect);
   }
 
-  [[nodiscard]] bool folds_settings() const { return !picture || picture->folds_settings(); }
+  [[nodiscard]] bool folds_settings() const { return !snapshot || snapshot->folds_settings(); }
   [[nodiscard]] Digest environment(const Settings& settings) const {
     return settings.environment(folds_settings());
   }
   [[nodiscard]] bool is_placeholder(std::string_view name) const;
   void learn_custom(std::string_view name, Custom kind);
 
+  // Remembers a named statement that a server has described, until the catalog changes.
+  void note_parsed(const Statement& statement) const;
+  // The parameter types that a server would give this Parse, if one has been seen to accept it.
+  [[nodiscard]] std::optional<std::string> parsed_types(std::string_view text,
+                                                        std::string_view types,
+                                                        const ClientSession& client) const;
+
   // A blank statement, and a way to hand one back, so that unnamed statements allocate nothing.
   [[nodiscard]] StatementRef make_statement(std::string_view name, std::string_view text,
-                                            std::string_view types, Client& client);
-  void replace_unnamed(Client& client, StatementRef statement);
+                                            std::string_view types, ClientSession& client);
+  void replace_unnamed(ClientSession& client, StatementRef statement);
 
  private:
   std::vector<StatementRef> spare_statements_;
 };
-
-// Under which a Parse that has succeeded is remembered in SharedLore.
-[[nodiscard]] Digest parse_key(std::string_view text, std::string_view types,
-                               const Settings& settings);
 
 }  // namespace pgbraid::session

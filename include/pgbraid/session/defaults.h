@@ -39,6 +39,8 @@ class Defaults {
   // Whether login triggers alone made the base. A client's RESET undoes their work for good, as it
   // would directly, and they override its startup parameters.
   [[nodiscard]] bool base_from_triggers() const { return base_from_triggers_; }
+  // A new client's settings, given its startup parameters.
+  [[nodiscard]] SettingsRef after_login_triggers(const SettingsRef& parameters) const;
   // What is put back after a client's RESET.
   [[nodiscard]] const Settings& reset_base() const {
     return base_from_triggers_ ? *Settings::none() : *base_;
@@ -73,15 +75,15 @@ class Defaults {
 using DefaultsRef = std::shared_ptr<const Defaults>;
 
 // A timeout that the pooler enforces for a session with these settings; zero if there is none.
-[[nodiscard]] inline Duration timeout_of(std::optional<Duration> Conduct::* which,
+[[nodiscard]] inline Duration timeout_of(std::optional<Duration> EnforcedSettings::* which,
                                          const Settings& settings, const Defaults& defaults) {
-  return (settings.conduct().*which)
-      .value_or((defaults.values().conduct().*which).value_or(Duration::zero()));
+  return (settings.enforced().*which)
+      .value_or((defaults.values().enforced().*which).value_or(Duration::zero()));
 }
 
 [[nodiscard]] inline bool is_read_committed(const Settings& settings, const Defaults& defaults) {
-  return settings.conduct().read_committed.value_or(
-      defaults.values().conduct().read_committed.value_or(false));
+  return settings.enforced().read_committed.value_or(
+      defaults.values().enforced().read_committed.value_or(false));
 }
 
 }  // namespace pgbraid::session

@@ -22,30 +22,30 @@ enum class Kind : std::uint8_t {
 };
 
 enum class Receiver : std::uint8_t {
-  kClient,  // The client asked for it, and gets every reply.
-  kBehalf,  // Sent for the client, which hears only of a failure.
-  kPrefix,  // Part of a replay: nobody hears of it, and if it fails nothing may follow.
-  kPooler,  // The pooler reads the replies.
-  kNobody,  // Even a failure is of no interest.
+  kClient,         // The client asked for it, and gets every reply.
+  kClientOnError,  // Sent for the client, which is told only of a failure.
+  kPrefix,   // Part of the prefix. Its replies are dropped, and if it fails nothing may follow.
+  kPooler,   // The pooler reads the replies.
+  kDiscard,  // Even a failure is of no interest.
 };
 
-// What must be committed or undone once the entry's fate is known.
-enum class Duty : std::uint8_t {
+// What must be committed or undone once the entry's outcome is known.
+enum class Purpose : std::uint8_t {
   kNone,
-  kOwnParse,     // `tag` is the Own statement being prepared.
-  kCloseCopy,    // `tag` is the copy being closed.
-  kDescribe,     // Of `statement`. `tag` is the copy that this confirms, or 0.
-  kLiteral,      // `statement` is being prepared under its own name.
-  kName,         // The client's table now has `statement` (or nothing) in place of `previous`.
-  kUnnamed,      // `statement` (or nothing) becomes the client's unnamed statement.
-  kScript,       // Its CommandComplete messages advance the link's script.
-  kRefusal,      // It is meant to fail; the client gets the pooler's error instead.
-  kShowSetting,  // Its row is the value of the setting numbered `tag` in kLiteralSettings.
-  kSequences,    // It reads the session's sequence values.
+  kOwnParse,      // `tag` is the Own statement being prepared.
+  kCloseCopy,     // `tag` is the copy being closed.
+  kDescribe,      // Of `statement`. `tag` is the copy that this confirms, or 0.
+  kNamedParse,    // `statement` is being prepared under its own name.
+  kName,          // The client's table now has `statement` (or nothing) in place of `previous`.
+  kUnnamed,       // `statement` (or nothing) becomes the client's unnamed statement.
+  kCommandHooks,  // Each of its CommandComplete messages runs the next command hook.
+  kRefusal,       // It is meant to fail; the client gets the pooler's error instead.
+  kShowSetting,   // Its row is the value of the setting numbered `tag` in kLiteralSettings.
+  kSequences,     // It reads the session's sequence values.
   kEndPrefix,
 };
 
-enum class Fate : std::uint8_t {
+enum class Outcome : std::uint8_t {
   kSucceeded,
   kFailed,
   kSkipped,       // The server ignored it after an earlier error.
@@ -54,8 +54,8 @@ enum class Fate : std::uint8_t {
 
 struct Entry {
   Kind kind = Kind::kSync;
-  Receiver receiver = Receiver::kNobody;
-  Duty duty = Duty::kNone;
+  Receiver receiver = Receiver::kDiscard;
+  Purpose purpose = Purpose::kNone;
   std::uint32_t tag = 0;
   StatementRef statement;
   StatementRef previous;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "pgbraid/session/backend.h"
-#include "pgbraid/session/request.h"
+#include "pgbraid/session/messages.h"
 
 namespace pgbraid::session {
 
@@ -25,6 +25,10 @@ class LiteralSettings {
   // Takes note of a statement that is being sent.
   void note(const catalog::Verdict& verdict, Arguments& arguments);
   void note_assigned(std::string_view name);
+  // A Sync or a simple query has been sent, which may end a transaction and so undo a change.
+  void note_group_end() {
+    if (changed_) state_ = State::kInDoubt;
+  }
 
   // Whether any statement of this visit may have changed one of the settings.
   [[nodiscard]] bool changed() const { return changed_; }
@@ -35,7 +39,7 @@ class LiteralSettings {
     return shown_ ? shown_ : reported;
   }
 
-  // Sends the questions, unless they are on their way. Their entries have Duty::kShowSetting.
+  // Sends the questions, unless they are on their way. Their entries have Purpose::kShowSetting.
   void ask(Backend& backend);
   void on_row(const Entry& entry, std::string_view body, const ReportRef& reported);
   // The server has sent ReadyForQuery. With `caught_up`, nothing was sent behind the request.

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "pgbraid/session/defaults.h"
-#include "pgbraid/session/request.h"
+#include "pgbraid/session/messages.h"
 
 namespace pgbraid::session {
 
@@ -15,7 +15,7 @@ namespace pgbraid::session {
 class MovableTransaction {
  public:
   // A visit begins. The client's transaction, if it has one, is still a deferred one.
-  void begin(const Client& client, const Defaults& defaults);
+  void begin(const ClientSession& client, const Defaults& defaults);
   // Takes note of a statement that is being sent.
   void note(const catalog::Verdict& verdict, Arguments& arguments);
   // Gives the transaction as a deferred one, or nothing if it cannot be moved.

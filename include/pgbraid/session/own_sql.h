@@ -36,7 +36,7 @@ enum class Own : std::uint8_t {
   kReadSettings,        // $1 names with blanks between them; rows of name, value.
   kReadOtherSettings,   // Likewise.
   kReadListedSettings,  // Rows of name, value (NULL unless the session set it), context.
-  kReadRecentSettings,  // $1 the picture's horizon; rows of name, value.
+  kReadRecentSettings,  // $1 the snapshot's horizon; rows of name, value.
   kReadLocks,           // A row if the session holds any.
   kReadTemp,            // Likewise.
   kReadCursors,         // Likewise.

@@ -3,23 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "pgbraid/session/backend.h"
-#include "pgbraid/session/traces.h"
+#include "pgbraid/session/setting_readings.h"
 
 namespace pgbraid::session {
-
-// The parties to a visit, and what it has left so far.
-struct Scene {
-  Client& client;
-  Backend& backend;
-  Context& context;
-  Traces& traces;
-
-  // In which the server will read a text that is sent now.
-  [[nodiscard]] sql::Dialect dialect() const {
-    return traces.literal_settings.in_force(client.report)->dialect();
-  }
-};
 
 // Asks a backend that is outside any transaction what is now true of the session, and makes the
 // answer the client's state. PostgreSQL is the authority: nothing here models SET or a rollback.
@@ -28,30 +14,19 @@ class Probe {
   enum class Verdict : std::uint8_t { kSettled, kAskAgain };
 
   // Whether the visit may have changed anything that needs a question.
-  [[nodiscard]] static bool needed(const Scene& scene);
+  [[nodiscard]] static bool needed(const Visit& visit);
   // Writes the questions, all as Receiver::kPooler or kNobody, ending with a ReadyForQuery.
-  void ask(const Scene& scene, bool again);
+  void ask(const Visit& visit, bool again);
   void on_reply(const Entry& entry, const wire::Frame& reply);
   void on_unanswered() { failed_ = true; }
   // Once every question is answered.
-  [[nodiscard]] Verdict absorb(const Scene& scene);
+  [[nodiscard]] Verdict absorb(const Visit& visit);
 
  private:
-  struct Listed {
-    std::optional<std::string> value;  // If the session set it.
-    Access access = Access::kNobody;
-  };
-  // What becomes of one setting that was read.
-  enum class Keep : std::uint8_t { kNo, kAsTouched, kYes };
-
-  void ask_settings(const Scene& scene);
+  void ask_settings(const Visit& visit);
   void take_row(Own question, wire::Reader& row);
-  void absorb_settings(const Scene& scene);
-  void gather_readings(const Scene& scene);
-  [[nodiscard]] Keep judge(const Setting& reading, const Scene& scene);
-  [[nodiscard]] Keep judge_custom(const Setting& reading, const Scene& scene);
-  void absorb_channels(const Scene& scene);
-  void absorb_statements(const Scene& scene);
+  void absorb_channels(const Visit& visit);
+  void absorb_statements(const Visit& visit);
 
   // A client's short statement_timeout can cancel even the probe's first statement.
   static constexpr int kMostAttempts = 4;
@@ -64,8 +39,7 @@ class Probe {
   Pins asked_pins_ = 0;
   Pins found_pins_ = 0;
   std::string names_;
-  std::vector<Setting> readings_;
-  NameTable<Listed> listed_;
+  SettingReadings settings_;
   std::vector<std::string> channels_;
   std::vector<std::string> statements_;
 };

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "pgbraid/session/probe.h"
+#include "pgbraid/session/visit.h"
 
 namespace pgbraid::session {
 
@@ -17,31 +17,31 @@ class SequenceKeeper {
  public:
   void begin() { *this = {}; }
   // Whether the prefix should discard the marks. `lone` says that the visit is one statement.
-  [[nodiscard]] static bool discards_first(const Scene& scene, const catalog::Verdict* first,
+  [[nodiscard]] static bool discards_first(const Visit& visit, const catalog::Verdict* first,
                                            bool lone);
   // Whether the statement could read another client's value.
-  [[nodiscard]] static bool must_discard(const Scene& scene, const catalog::Verdict& verdict);
+  [[nodiscard]] static bool must_discard(const Visit& visit, const catalog::Verdict& verdict);
   // The text with its lastval() and currval() calls answered, if they need that.
-  [[nodiscard]] std::optional<std::string> rewrite(const Scene& scene, std::string_view text,
+  [[nodiscard]] std::optional<std::string> rewrite(const Visit& visit, std::string_view text,
                                                    const catalog::Verdict& verdict) const;
   // The statement is being sent.
-  void note(const Scene& scene, const catalog::Verdict& verdict);
+  void note(const Visit& visit, const catalog::Verdict& verdict);
 
-  [[nodiscard]] bool wants_to_ask(const Scene& scene) const { return advanced_ && saves(scene); }
-  void ask(const Scene& scene);
-  // Takes the replies to the entry with Duty::kSequences.
-  void on_reply(const Scene& scene, const wire::Frame& reply);
+  [[nodiscard]] bool wants_to_ask(const Visit& visit) const { return advanced_ && saves(visit); }
+  void ask(const Visit& visit);
+  // Takes the replies to the entry with Purpose::kSequences.
+  void on_reply(const Visit& visit, const wire::Frame& reply);
   // The server would not run the question, so ask() must be called once more.
   [[nodiscard]] bool must_ask_again() const { return question_ == Question::kRefused; }
   // At the end of the visit, whether or not anything was asked.
-  void absorb(const Scene& scene);
+  void absorb(const Visit& visit);
 
  private:
   enum class Question : std::uint8_t { kNone, kBlock, kRefused, kLastvalAlone };
 
-  [[nodiscard]] static bool saves(const Scene& scene);
-  [[nodiscard]] std::string choose_block(const Scene& scene);
-  void keep(const Scene& scene, const SequenceValues& values) const;
+  [[nodiscard]] static bool saves(const Visit& visit);
+  [[nodiscard]] std::string choose_block(const Visit& visit);
+  void keep(const Visit& visit, const SequenceValues& values) const;
 
   Question question_ = Question::kNone;
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "pgbraid/session/request.h"
+#include "pgbraid/session/messages.h"
 
 namespace pgbraid::session {
 
@@ -24,7 +24,7 @@ class SettingTracker {
   [[nodiscard]] const std::string& value() const { return now_.current; }
 
   // Starts again from what the client has, the SET LOCALs of a deferred transaction included.
-  void read_state(std::string_view name, const Client& client);
+  void read_state(std::string_view name, const ClientSession& client);
 
   // Each of these returns whether the value may have changed.
   bool apply(const sql::Command& command, Arguments& arguments);

@@ -17,7 +17,6 @@ inline constexpr std::string_view kSessionAuthorization = "session_authorization
 inline constexpr std::string_view kSearchPath = "search_path";
 inline constexpr std::string_view kApplicationName = "application_name";
 inline constexpr std::string_view kStatementTimeout = "statement_timeout";
-inline constexpr std::string_view kLockTimeout = "lock_timeout";
 inline constexpr std::string_view kIdleSessionTimeout = "idle_session_timeout";
 inline constexpr std::string_view kTransactionTimeout = "transaction_timeout";
 inline constexpr std::string_view kTempBuffers = "temp_buffers";
@@ -35,12 +34,12 @@ struct Setting {
 };
 
 // The settings that the pooler itself acts on. Nothing means that the server's default holds.
-struct Conduct {
+struct EnforcedSettings {
   std::optional<Duration> statement_timeout;
-  std::optional<Duration> lock_timeout;
   std::optional<Duration> idle_session_timeout;
   std::optional<Duration> idle_transaction_timeout;
   std::optional<bool> read_committed;
+  bool has_timeout = false;  // One of the timeouts above is on.
 };
 
 class Settings;
@@ -67,13 +66,13 @@ class Settings {
   [[nodiscard]] Digest environment(bool any_may_fold) const {
     return any_may_fold ? id_ : environment_;
   }
-  [[nodiscard]] const Conduct& conduct() const { return conduct_; }
+  [[nodiscard]] const EnforcedSettings& enforced() const { return enforced_; }
 
  private:
   std::vector<Setting> settings_;
   Digest id_;
   Digest environment_;
-  Conduct conduct_;
+  EnforcedSettings enforced_;
 };
 
 [[nodiscard]] inline bool is_custom(std::string_view name) {

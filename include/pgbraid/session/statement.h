@@ -13,10 +13,10 @@ namespace pgbraid::session {
 
 using VerdictRef = std::shared_ptr<const catalog::Verdict>;
 
-// A verdict and the state of the picture it was reached under; see Context::classify.
+// A verdict and the state of the snapshot it was reached under; see Context::classify.
 struct Classified {
   VerdictRef verdict;
-  std::uint64_t picture = 0;
+  std::uint64_t snapshot = 0;
   sql::Dialect dialect = {};
 };
 
@@ -42,7 +42,7 @@ struct Statement {
   Digest columns;                  // kRows: the names and types of the result's columns.
   Digest portable_columns;         // The same, with all user-defined types alike.
   Digest identity;                 // Once described: equal for statements that may share a copy.
-  std::uint64_t described_in = 0;  // The picture's version when the shape was last confirmed.
+  std::uint64_t described_in = 0;  // The snapshot's version when the shape was last confirmed.
   Digest parse_key;                // Named: under which the success of its Parse is remembered.
   Classified classified;
   sql::Dialect dialect;    // In which the server read the text.
@@ -83,5 +83,12 @@ using StatementRef = std::shared_ptr<Statement>;
   const auto& commands = verdict.analysis.commands;
   return commands.size() == 1 ? commands.front().verb : sql::Verb::kOther;
 }
+
+// How many of the text's statements have one of these verbs.
+[[nodiscard]] std::size_t count_verbs(const catalog::Verdict& verdict,
+                                      std::initializer_list<sql::Verb> verbs);
+
+// The channels of the text's LISTEN statements.
+[[nodiscard]] std::vector<std::string> listened_channels(const catalog::Verdict& verdict);
 
 }  // namespace pgbraid::session

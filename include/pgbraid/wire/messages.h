@@ -39,9 +39,9 @@ void write_parse(Buffer& out, std::string_view name, std::string_view text,
 // Parameters and results are in text format.
 void write_bind(Buffer& out, std::string_view portal, std::string_view statement,
                 std::span<const Value> parameters = {});
-void write_describe(Buffer& out, Target target, std::string_view name);
+void write_describe(Buffer& out, ObjectKind target, std::string_view name);
 void write_execute(Buffer& out, std::string_view portal);
-void write_close(Buffer& out, Target target, std::string_view name);
+void write_close(Buffer& out, ObjectKind target, std::string_view name);
 
 [[nodiscard]] Error read_error(std::string_view body);
 // Whether an ErrorResponse says that the server is closing the connection.

@@ -63,6 +63,6 @@ inline constexpr char kRowDescription = 'T';
 enum class Status : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
 
 // What Describe and Close refer to.
-enum class Target : char { kStatement = 'S', kPortal = 'P' };
+enum class ObjectKind : char { kStatement = 'S', kPortal = 'P' };
 
 }  // namespace pgbraid::wire

@@ -34,9 +34,9 @@ auth::Checked ask_pam_or_ldap(const LoginPlan& plan, const std::string& user,
 }  // namespace
 
 template <typename Work, typename Then>
-void Authenticator::off_loop(net::Lane lane, Work work, Then then) {
+void Authenticator::off_loop(net::WorkKind kind, Work work, Then then) {
   state_ = State::kWorking;
-  work_ = net::offload(stream_.loop(), lane, std::move(work), [this, then](const auto& result) {
+  work_ = net::offload(stream_.loop(), kind, std::move(work), [this, then](const auto& result) {
     then(result);
     resume();
   });
@@ -129,7 +129,7 @@ void Authenticator::check_peer() {
   static constexpr const char* kFailed = "unix socket login rejected";
   if (!attempt_.uid) return refuse({kFailed, "peer authentication needs a unix socket"});
   off_loop(
-      net::Lane::kBlocking, [uid = *attempt_.uid] { return system_user_name(uid); },
+      net::WorkKind::kBlocking, [uid = *attempt_.uid] { return system_user_name(uid); },
       [this](const std::optional<std::string>& name) {
         if (!name) return refuse({kFailed, "the client's uid has no name"});
         if (!may_be_user(*name)) return refuse({kFailed, "the client runs as " + *name});
@@ -148,7 +148,7 @@ void Authenticator::check_elsewhere(std::string_view body) {
   // The server may hold another password than the directory; auth_file can name it.
   if (credentials_.password.empty()) credentials_.password = password;
   off_loop(
-      net::Lane::kBlocking,
+      net::WorkKind::kBlocking,
       [plan = plan_, user = attempt_.startup.user, password, peer = attempt_.peer] {
         return ask_pam_or_ldap(plan, user, password, peer);
       },
@@ -175,7 +175,7 @@ void Authenticator::on_step(const Result<auth::Step>& step) {
     return accept();
   }
   off_loop(
-      net::Lane::kCompute,
+      net::WorkKind::kCompute,
       [derivation = challenger_.value().derivation()] { return auth::derive_keys(derivation); },
       [this](const auth::ScramKeys& keys) {
         on_step(challenger_.value().on_keys(keys, stream_.out()));

@@ -12,7 +12,7 @@ CancelSender::CancelSender(net::Loop& loop, std::string key, Duration timeout, D
   if (timeout > Duration::zero()) timeout_.start(timeout);
 }
 
-CancelSender::CancelSender(net::Loop& loop, Route route, std::string key, Duration timeout,
+CancelSender::CancelSender(net::Loop& loop, ServerRoute route, std::string key, Duration timeout,
                            Done done)
     : CancelSender(loop, std::move(key), timeout, std::move(done)) {
   untried_.push_back(std::move(route));
@@ -31,7 +31,7 @@ CancelSender::CancelSender(net::Loop& loop, net::Resolver& resolver,
 }
 
 void CancelSender::dial_next() {
-  Route route = std::move(untried_.back());
+  ServerRoute route = std::move(untried_.back());
   untried_.pop_back();
   work_ = dial(loop_, std::move(route), [this](Dialed dialed) {
     if (!dialed) return untried_.empty() ? finish(fail(dialed.error().text)) : dial_next();

@@ -4,8 +4,8 @@
 
 #include "pgbraid/net/descriptors.h"
 #include "pgbraid/net/log.h"
+#include "pgbraid/proxy/connection.h"
 #include "pgbraid/proxy/login/authenticator.h"
-#include "pgbraid/proxy/resident.h"
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::proxy {

@@ -9,9 +9,9 @@ namespace {
 
 // Connects and negotiates TLS. It is the stream's handler only while it awaits the answer to
 // SSLRequest.
-class Dialer final : public net::Operation, private net::StreamHandler {
+class Dialer final : public net::AsyncOperation, private net::StreamHandler {
  public:
-  Dialer(net::Loop& loop, Route route, net::Callback<Dialed> done)
+  Dialer(net::Loop& loop, ServerRoute route, net::Callback<Dialed> done)
       : route_(std::move(route)),
         done_(std::move(done)),
         connecting_(net::connect(loop, route_.address, route_.socket_options,
@@ -58,7 +58,7 @@ class Dialer final : public net::Operation, private net::StreamHandler {
     std::exchange(done_, nullptr)(tl::unexpected(DialError{kind, std::move(text)}));
   }
 
-  Route route_;
+  ServerRoute route_;
   net::Callback<Dialed> done_;
   std::unique_ptr<net::Stream> stream_;
   net::Pending connecting_;
@@ -66,7 +66,7 @@ class Dialer final : public net::Operation, private net::StreamHandler {
 
 }  // namespace
 
-net::Pending dial(net::Loop& loop, Route route, net::Callback<Dialed> done) {
+net::Pending dial(net::Loop& loop, ServerRoute route, net::Callback<Dialed> done) {
   return std::make_unique<Dialer>(loop, std::move(route), std::move(done));
 }
 

@@ -172,7 +172,7 @@ ServerLogin::Handled ServerLogin::follow(const Result<auth::Step>& step) {
   if (*step != auth::Step::kKeys) return {};
   phase_ = Phase::kDeriving;
   work_ = net::offload(
-      loop_, net::Lane::kCompute,
+      loop_, net::WorkKind::kCompute,
       [derivation = responder_.value().derivation()] { return auth::derive_keys(derivation); },
       [this](const auth::ScramKeys& keys) {
         auto handled = follow(responder_.value().on_keys(keys, session_.stream->out()));

@@ -10,15 +10,15 @@
 namespace pgbraid::catalog {
 namespace {
 
-Result<std::shared_ptr<const Picture>> picture_of(std::initializer_list<Row> rows) {
-  PictureBuilder builder;
+Result<std::shared_ptr<const Snapshot>> snapshot_of(std::initializer_list<Row> rows) {
+  SnapshotBuilder builder;
   builder.add(0, {"a", "", "horizon", "700", {}});
   builder.add(1, {"a", "", "fingerprint", "1:2", {}});
   for (const Row& row : rows) builder.add(2, row);
   return builder.finish();
 }
 
-TEST(Classifier, NeedsNoPictureForUniversalTexts) {
+TEST(Classifier, NeedsNoSnapshotForUniversalTexts) {
   constexpr std::pair<const char*, const char*> kCases[] = {
       {"", "inert free"},
       {"BEGIN; SAVEPOINT a; SHOW x; COMMIT", "inert free"},
@@ -45,9 +45,9 @@ TEST(Classifier, NeedsNoPictureForUniversalTexts) {
   }
 }
 
-TEST(Classifier, RemembersByShapeUntilThePictureChanges) {
-  const auto plain = picture_of({{"n", "t", "relation", {}, {}}}).value();
-  const auto foreign = picture_of({{"n", "t", "relation", "foreign", {}}}).value();
+TEST(Classifier, RemembersByShapeUntilTheSnapshotChanges) {
+  const auto plain = snapshot_of({{"n", "t", "relation", {}, {}}}).value();
+  const auto foreign = snapshot_of({{"n", "t", "relation", "foreign", {}}}).value();
   Classifier classifier;
   const auto first = classifier.classify("SELECT 1 FROM t", {}, plain.get());
   EXPECT_EQ(first->kind, Class::kInert);
@@ -67,10 +67,10 @@ TEST(Classifier, RemembersLiteralBoundTextsOneByOneOnceTheyRecur) {
 }
 
 TEST(Classifier, GivesUpOnATextOfEndlessNames) {
-  const auto picture = picture_of({{"n", "t", "relation", {}, {}}}).value();
+  const auto snapshot = snapshot_of({{"n", "t", "relation", {}, {}}}).value();
   std::string text = "SELECT a";
   for (std::size_t i = 0; i < sql::kMostNames; ++i) text += ",a" + std::to_string(i);
-  EXPECT_EQ(Classifier().classify(text + " FROM t", {}, picture.get())->kind, Class::kUnknown);
+  EXPECT_EQ(Classifier().classify(text + " FROM t", {}, snapshot.get())->kind, Class::kUnknown);
 }
 
 TEST(Classifier, ForgetsWithAgeAsWellAsWhenFull) {
@@ -95,15 +95,15 @@ TEST(Classifier, ForgetsWhatIsNotUsed) {
   EXPECT_EQ(unused.use_count(), 1);
 }
 
-TEST(Picture, MatchesNamesInAnotherEncoding) {
-  const auto picture = picture_of({{"n", "caf\xc3\xa9", "relation", "foreign", {}}}).value();
-  EXPECT_EQ(Classifier().classify("TABLE caf\xe9", {}, picture.get())->kind, Class::kOpaque);
+TEST(Snapshot, MatchesNamesInAnotherEncoding) {
+  const auto snapshot = snapshot_of({{"n", "caf\xc3\xa9", "relation", "foreign", {}}}).value();
+  EXPECT_EQ(Classifier().classify("TABLE caf\xe9", {}, snapshot.get())->kind, Class::kOpaque);
 }
 
-TEST(Picture, RefusesRowsItCannotRead) {
-  EXPECT_FALSE(PictureBuilder().finish());
-  EXPECT_FALSE(picture_of({{"n", "t"}}));
-  EXPECT_FALSE(picture_of({{"n", "t", "novel", {}, {}}}));
+TEST(Snapshot, RefusesRowsItCannotRead) {
+  EXPECT_FALSE(SnapshotBuilder().finish());
+  EXPECT_FALSE(snapshot_of({{"n", "t"}}));
+  EXPECT_FALSE(snapshot_of({{"n", "t", "novel", {}, {}}}));
 }
 
 }  // namespace

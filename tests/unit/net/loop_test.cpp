@@ -70,11 +70,11 @@ TEST(Offload, AStuckLaneHoldsUpNoOtherAndDroppedWorkIsNotAnswered) {
   std::vector<Pending> stuck(40);
   const auto gate = release.get_future().share();
   for (Pending& job : stuck) {
-    job = offload_task(loop, Lane::kBlocking, [gate] { gate.wait(); }, [&] { ++answers; });
+    job = offload_task(loop, WorkKind::kBlocking, [gate] { gate.wait(); }, [&] { ++answers; });
   }
   int result = 0;
   const Pending sum =
-      offload(loop, Lane::kCompute, [] { return 42; }, [&](int value) { result = value; });
+      offload(loop, WorkKind::kCompute, [] { return 42; }, [&](int value) { result = value; });
   EXPECT_TRUE(run_until(loop, [&] { return result == 42; }));
 
   stuck.erase(stuck.begin(), stuck.end() - 1);

@@ -17,10 +17,11 @@ config::SnapshotPtr sharded(const std::string& keys, const std::string& tenants 
 
 std::string home(const config::SnapshotPtr& snapshot, const std::string& tenant) {
   const ShardMap map(snapshot, snapshot->database("app"));
-  const Route route = map.route(tenant);
-  if (route.kind == Route::Kind::kNeedsDirectory)
+  const ShardRoute route = map.route(tenant);
+  if (route.kind == ShardRoute::Kind::kNeedsDirectory)
     return "ask " + std::string(route.directory_key.text());
-  return route.kind == Route::Kind::kShard ? map.shards()[route.shard].name : map.refusal(tenant);
+  return route.kind == ShardRoute::Kind::kShard ? map.shards()[route.shard].name
+                                                : map.refusal(tenant);
 }
 
 const std::string kRanges = "shards=s0,s1,s2 shard_by=range shard_bounds=09,100 tenant_type=bigint";

@@ -77,7 +77,7 @@ TEST(SettingTracker, NeverClaimsAValueThatTheServerLacks) {
     std::mt19937 random(seed);
     ServerSetting server;
     SettingTracker tracker;
-    tracker.read_state("app.t", Client{});
+    tracker.read_state("app.t", ClientSession{});
     for (int request = 0; request < 40; ++request) {
       bool running = true;
       for (auto left = 1 + random() % 3; left > 0; --left) {

@@ -24,9 +24,9 @@ TEST(Messages, AreWrittenAsTheProtocolSays) {
        "P\0\0\0\16s\0x\0\0\1\0\0\0\27"sv},
       {[](Buffer& b) { write_bind(b, "", "s", kValues); },
        "B\0\0\0\26\0s\0\0\0\0\2\0\0\0\0017\377\377\377\377\0\0"sv},
-      {[](Buffer& b) { write_describe(b, Target::kPortal, "p"); }, "D\0\0\0\7Pp\0"sv},
+      {[](Buffer& b) { write_describe(b, ObjectKind::kPortal, "p"); }, "D\0\0\0\7Pp\0"sv},
       {[](Buffer& b) { write_execute(b, ""); }, "E\0\0\0\11\0\0\0\0\0"sv},
-      {[](Buffer& b) { write_close(b, Target::kStatement, "s"); }, "C\0\0\0\7Ss\0"sv},
+      {[](Buffer& b) { write_close(b, ObjectKind::kStatement, "s"); }, "C\0\0\0\7Ss\0"sv},
       {[](Buffer& b) { Writer(b, 'd').byte('x').followed_by(256); }, "d\0\0\1\5x"sv},
       {[](Buffer& b) { Writer(b).int16(258).int32(-2); }, "\0\0\0\12\1\2\377\377\377\376"sv},
   };

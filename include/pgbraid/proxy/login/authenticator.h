@@ -48,7 +48,7 @@ class Authenticator {
   void accept();
   void refuse(LoginRefusal refusal);
   template <typename Work, typename Then>
-  void off_loop(net::Lane lane, Work work, Then then);
+  void off_loop(net::WorkKind kind, Work work, Then then);
 
   LoginHost& host_;
   net::Stream& stream_;

@@ -17,7 +17,7 @@ class CancelSender final : private net::StreamHandler {
   using Done = net::Callback<Result<>>;
 
   // To a server, by ServerSession's route and cancel_key. A zero timeout is none.
-  CancelSender(net::Loop& loop, Route route, std::string key, Duration timeout, Done done);
+  CancelSender(net::Loop& loop, ServerRoute route, std::string key, Duration timeout, Done done);
   // To a peer, in the clear.
   CancelSender(net::Loop& loop, net::Resolver& resolver, const config::Endpoint& endpoint,
                std::string key, Duration timeout, Done done);
@@ -37,7 +37,7 @@ class CancelSender final : private net::StreamHandler {
   std::string key_;
   Done done_;
   net::Timer timeout_;
-  std::vector<Route> untried_;  // The next is at the back.
+  std::vector<ServerRoute> untried_;  // The next is at the back.
   std::unique_ptr<net::Stream> stream_;
   net::Pending work_;
 };

@@ -12,7 +12,7 @@
 // request can be sent.
 namespace pgbraid::proxy {
 
-struct Route {
+struct ServerRoute {
   net::Address address;
   std::string host;                            // The name its certificate should carry.
   std::shared_ptr<const net::TlsContext> tls;  // Null: do not ask for TLS.
@@ -28,7 +28,7 @@ struct DialError {
 using Dialed = Result<std::unique_ptr<net::Stream>, DialError>;
 
 // There is no timeout: drop the handle to give up. The stream comes with no handler.
-[[nodiscard]] net::Pending dial(net::Loop& loop, Route route, net::Callback<Dialed> done);
+[[nodiscard]] net::Pending dial(net::Loop& loop, ServerRoute route, net::Callback<Dialed> done);
 
 // The addresses of a host name, a numeric host, or a directory of unix sockets.
 [[nodiscard]] net::Pending locate(net::Loop& loop, net::Resolver& resolver,

@@ -40,7 +40,7 @@ struct ServerSession {
   wire::Parameters parameters;          // As reported, in order.
   std::int32_t pid = 0;
   std::string cancel_key;  // The body of BackendKeyData: the pid, then the secret.
-  Route route;             // How it was reached, and so where its cancels go.
+  ServerRoute route;       // How it was reached, and so where its cancels go.
   std::int32_t protocol_version = wire::kProtocol30;
 };
 
@@ -93,7 +93,7 @@ class ServerLogin final : private net::StreamHandler {
   std::size_t tried_ = 0;
 
   // For one address. Each fallback is taken at most once, so the retries end.
-  Route route_;
+  ServerRoute route_;
   std::int32_t version_ = 0;
   bool tls_switched_ = false;
 

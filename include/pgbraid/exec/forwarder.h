@@ -1,0 +1,115 @@
+#pragma once
+
+#include <optional>
+
+#include "pgbraid/exec/portals.h"
+#include "pgbraid/exec/reply_filter.h"
+#include "pgbraid/exec/send_gate.h"
+#include "pgbraid/session/command_hooks.h"
+#include "pgbraid/session/visit_tracker.h"
+
+namespace pgbraid::exec {
+
+enum class Writes : std::uint8_t {
+  kNothing,  // It is reads that run no code.
+  kUnknown,  // It is reads of names that the catalog snapshot does not vouch for.
+  kLikely,
+};
+
+// What a client has sent since its last Sync or simple query.
+struct MessageGroup {
+  bool extended = false;  // It has an extended-protocol message.
+  bool bound = false;     // It has a Bind.
+  bool executed = false;  // It has an Execute outside a transaction block.
+  bool opens = false;     // It may leave a transaction open.
+  bool closes = false;    // It has a COMMIT or ROLLBACK.
+  Writes writes = Writes::kNothing;
+  bool stateful = false;  // It has a statement of catalog::Class::kStateful.
+  // Its messages do not show whether the server will be idle after them.
+  bool unpredictable = false;
+  bool ended = false;  // Its Sync or simple query has been sent.
+  int statements = 0;
+  session::StatementRef unnamed;  // The unnamed statement, if this group has parsed it.
+};
+
+// Turns each of a client's messages into the server's messages and their ledger entries. Ahead of a
+// statement it puts on the backend whatever that statement needs, such as a prepared statement.
+//
+// A message that gets Step::kWait is offered again later. So whatever is sent before a wait must be
+// needed only once.
+class Forwarder {
+ public:
+  // What became of the message.
+  enum class Step : std::uint8_t { kForwarded, kDropped, kWait, kNeedWhole, kMalformed };
+
+  Forwarder(session::Backend& backend, session::VisitTracker& tracker, SendGate& gate,
+            ReplyFilter& filter)
+      : backend_(backend), tracker_(tracker), gate_(gate), filter_(filter) {}
+
+  MessageGroup group;
+  Portals portals;
+  session::CommandHooks hooks;
+
+  // `first` is the verdict on the text of the first message, if that is known.
+  void begin(RelayHost& host, bool guarded, session::Classified first);
+  void clear();
+  // The backend has been made to listen on the client's channels for this visit.
+  void note_channels_shown() { channels_shown_ = true; }
+
+  // For a message that the gate has let through, while the server is skipping nothing.
+  [[nodiscard]] Step forward(const wire::Frame& frame);
+  void send_sync();
+  // The message at the front of the input has been dealt with.
+  void next_message() { front_ = {}; }
+
+ private:
+  // What has been done for the message at the front of the input.
+  struct Front {
+    session::Classified classified;  // Of its text.
+    bool vetted = false;             // The host has been asked about it.
+    bool placed = false;             // The prepared statements that its SQL names are in place.
+  };
+  // Nothing means that the message may go on.
+  using Obstacle = std::optional<Step>;
+
+  Step take_query(const wire::Frame& frame);
+  Step take_function_call(const wire::Frame& frame);
+  Step take_parse(const wire::Frame& frame);
+  Step take_bind(const wire::Frame& frame);
+  Step take_describe(const wire::Frame& frame);
+  Step take_execute(const wire::Frame& frame);
+  Step take_close(const wire::Frame& frame);
+  Step pass(const wire::Frame& frame, session::Entry entry);
+  void send_query(std::string_view text);
+  [[nodiscard]] session::Entry simple_entry(session::Kind kind);
+  void end_group();
+
+  Obstacle admit(const catalog::Verdict& verdict, session::Arguments& arguments, bool simple);
+  Obstacle place_named_in_sql(const catalog::Verdict& verdict, bool simple);
+  Obstacle place_target(const catalog::Verdict& verdict);
+  Obstacle place(const session::StatementRef& statement, std::string_view name,
+                 std::string& placed);
+  Obstacle await_column_check(bool unverified, bool simple);
+  [[nodiscard]] bool awaits_listener(const catalog::Verdict& verdict);
+  [[nodiscard]] bool awaits_literal_settings(std::string_view text);
+  [[nodiscard]] const session::StatementRef* look_up(std::string_view name);
+  Step refuse(wire::Error error, bool simple);
+
+  void note_statement(const catalog::Verdict& verdict, session::Arguments& arguments);
+  void note_commands(const catalog::Verdict& verdict);
+  void check_order(const catalog::Verdict* executed);
+
+  [[nodiscard]] session::Visit visit() { return tracker_.visit(); }
+
+  session::Backend& backend_;
+  session::VisitTracker& tracker_;
+  SendGate& gate_;
+  ReplyFilter& filter_;
+  RelayHost* host_ = nullptr;
+  Front front_;
+  bool guarded_ = false;
+  bool channels_shown_ = false;
+  bool listen_committed_ = false;  // A LISTEN of this visit has been followed by a COMMIT.
+};
+
+}  // namespace pgbraid::exec

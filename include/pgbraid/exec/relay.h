@@ -1,0 +1,114 @@
+#pragma once
+
+#include "pgbraid/exec/forwarder.h"
+#include "pgbraid/request/request.h"
+
+namespace pgbraid::exec {
+
+// The executor that can run any request: it relays one client's messages to one backend and the
+// replies back, for the length of a visit. The visit ends when the server is idle with nothing
+// outstanding and the session's state has been read back. In session mode it never ends.
+class Relay final : private session::ReplyConsumer {
+ public:
+  enum class Phase : std::uint8_t {
+    kOver,
+    kServing,
+    kReadingBack,  // The session's state is being read. The client's next request waits.
+    kWithholding,  // The last ReadyForQuery waits for the shared listener.
+    kTerminated,   // The client has sent Terminate. Replies still drain.
+    kFailed,       // Both connections must close; see failure().
+  };
+
+  explicit Relay(session::Backend& backend) : backend_(backend) {}
+
+  // The backend must be at rest, and `first` must be at the front of the input.
+  void begin(session::ClientSession& client, session::Context& context, RelayHost& host,
+             RelayOptions options, const request::Request& first);
+  // Forwards what it can from the front of `in`. Call it again after each read_replies().
+  void feed(Buffer& in);
+  [[nodiscard]] Result<void, session::BackendFailure> read_replies(Buffer& in);
+  void listener_ready();
+  // Lets go of the client, and must come between any two visits. It tells Backend::reuse what a
+  // visit that is not over may have left.
+  void end();
+
+  [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] const wire::Error& failure() const { return failure_; }
+  // After kFailed. If a cancel or a timeout hit the prefix, nothing of the client's has run and it
+  // has had no reply; the result then says whether its request had been sent up to the end.
+  [[nodiscard]] std::optional<bool> interrupted() const;
+  // The cancel that is on its way stands for the client's statement_timeout.
+  void blame_timeout() { filter_.blame_timeout(); }
+
+  // How much input must be at hand for feed() to get further.
+  [[nodiscard]] std::size_t wanted() const { return wanted_; }
+  [[nodiscard]] bool owes_ready() const { return filter_.owed_readies() > 0; }
+  // Whether the server may be working on something of the client's.
+  [[nodiscard]] bool running() const {
+    return owes_ready() || (phase_ == Phase::kServing && !backend_.ledger.empty());
+  }
+  // Whether the server awaits nothing but the client's next request.
+  [[nodiscard]] bool quiet() const {
+    return backend_.ledger.empty() && !backend_.ledger.open() && body_left_ == 0;
+  }
+  // What the whole requests that are running may commit with no more input.
+  [[nodiscard]] Writes will_commit() const {
+    const bool whole = !backend_.ledger.open() && gate_.copy.state() == CopyIn::State::kNone;
+    return whole ? progress_.will_commit : Writes::kNothing;
+  }
+  [[nodiscard]] bool may_have_portal() const { return forwarder_.portals.may_be_open(); }
+
+ private:
+  using Step = Forwarder::Step;
+
+  // What the prefix needs to know of the visit's first request.
+  struct Opening {
+    const catalog::Verdict* verdict = nullptr;  // Of its first text.
+    bool runs = false;                          // As Request::runs().
+    bool lone = false;  // It is one statement outside a transaction, and so the whole visit.
+  };
+  struct Progress {
+    std::optional<Opening> opening;  // Until the prefix has been written.
+    bool served = false;             // A message of the client's has been dealt with.
+    bool withheld = false;           // The last ReadyForQuery has yet to be written.
+    Writes will_commit = Writes::kNothing;
+    std::size_t groups = 0;
+    std::size_t owed_syncs = 0;  // Syncs that the server needs and the client will not send.
+  };
+
+  [[nodiscard]] session::Visit visit() { return tracker_.visit(); }
+  void fail(wire::Error error);
+
+  bool pass_whole(Buffer& in);
+  Step take(const wire::Frame& frame);
+  Step take_during_copy(const wire::Frame& frame);
+  void write_opening(const Opening& opening);
+  void write_deferred_transaction(const catalog::Verdict* first);
+  void end_group(bool followed);
+  void end_if_only_prepared();
+
+  void on_rows(const session::Entry& entry, std::string_view bytes) override;
+  void on_reply(const session::Entry* entry, const wire::Frame& reply) override;
+  void on_outcome(session::Entry& entry, session::Outcome outcome) override;
+  void pass_on(const session::Entry& entry, const wire::Frame& reply);
+  void complete_request();
+  void advance();
+
+  session::Backend& backend_;
+  RelayHost* host_ = nullptr;
+  Phase phase_ = Phase::kOver;
+  bool lockstep_ = false;
+  Progress progress_;
+  wire::Error failure_;
+
+  std::size_t wanted_ = 0;
+  std::size_t body_left_ = 0;  // Of a message that is streaming through.
+  bool dropping_body_ = false;
+
+  session::VisitTracker tracker_{backend_};
+  SendGate gate_;
+  ReplyFilter filter_;
+  Forwarder forwarder_{backend_, tracker_, gate_, filter_};
+};
+
+}  // namespace pgbraid::exec

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "pgbraid/request/request.h"
+#include "pgbraid/session/setting_tracker.h"
+
+namespace pgbraid::request {
+
+// What a request shows of where it may run, before a backend is chosen.
+struct RouteHints {
+  bool table_free = true;     // Any database would answer all of it.
+  bool standby_safe = false;  // It is inert reads alone, or the start of a READ ONLY transaction.
+  bool primary_only = false;  // Some statement is seen to need the primary.
+};
+
+// Reads the request as far as its first Sync or simple query, or Request::kMostMessages. If
+// `tracker` is given, it is taken through the assignments that lead the request.
+[[nodiscard]] RouteHints read_route_hints(const Request& request,
+                                          const session::ClientSession& client,
+                                          session::Context& context,
+                                          session::SettingTracker* tracker = nullptr);
+
+}  // namespace pgbraid::request

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "pgbraid/base/name_table.h"
+#include "pgbraid/session/report.h"
+#include "pgbraid/session/sequences.h"
+#include "pgbraid/session/settings.h"
+#include "pgbraid/session/statement.h"
+#include "pgbraid/wire/protocol.h"
+
+namespace pgbraid::session {
+
+enum class Mode : std::uint8_t { kSession, kTransaction, kStatement };
+
+// Why a client cannot leave its backend.
+using Pins = std::uint8_t;
+namespace pin {
+inline constexpr Pins kLocks = 1U << 0;
+inline constexpr Pins kTemp = 1U << 1;
+inline constexpr Pins kCursors = 1U << 2;
+inline constexpr Pins kSetting = 1U << 3;   // A value that the login role could not set again.
+inline constexpr Pins kPrepared = 1U << 4;  // A statement prepared inside a function.
+inline constexpr Pins kUnread = 1U << 5;    // The probe failed, so the state is not known.
+inline constexpr Pins kForever = 1U << 6;   // setseed or LOAD, which nothing undoes.
+inline constexpr Pins kHugeSetting = 1U << 7;
+}  // namespace pin
+// Such as "advisory lock, temp object".
+[[nodiscard]] std::string describe_pins(Pins pins);
+// Whether the client may be disconnected to free its backend for others.
+[[nodiscard]] inline bool evictable(Pins pins) {
+  return (pins & ~(pin::kTemp | pin::kCursors)) == 0;
+}
+
+// One stay of one client on one backend.
+struct VisitId {
+  std::uint64_t client = 0;
+  std::uint64_t number = 0;
+
+  bool operator==(const VisitId&) const = default;
+};
+
+// A transaction that the pooler has acknowledged and no server has seen yet.
+struct Deferred {
+  static constexpr std::size_t kMostLocals = 32;
+
+  std::string begin;  // Its BEGIN, if that names any transaction mode.
+  bool read_only = false;
+  std::vector<Setting> locals;
+};
+
+// What few clients have, kept apart so that an idle client stays small.
+struct SessionExtras {
+  NameTable<StatementRef> statements;  // By significant() name.
+  std::size_t statement_bytes = 0;     // Of their texts.
+  std::set<std::string, std::less<>> channels;
+  Deferred deferred;
+  SavedSequences sequences;
+  std::uint64_t sequence_visit = 0;  // The last that may have advanced a sequence.
+  std::uint8_t sequence_saves = 0;
+};
+
+// What a client expects of whichever backend serves it next.
+struct ClientSession {
+  std::uint64_t id = 0;
+  std::uint64_t visits = 0;
+  std::uint64_t unnamed_serial = 0;
+  SettingsRef baseline = Settings::none();  // From the startup packet: what RESET returns to.
+  SettingsRef settings = Settings::none();
+  ReportRef report;
+  StatementRef unnamed;
+  std::unique_ptr<SessionExtras> extras;
+  // As last told. With no backend, anything but kIdle means a deferred transaction.
+  wire::Status status = wire::Status::kIdle;
+  Pins pins = 0;
+  Mode mode = Mode::kTransaction;  // Fixed at login.
+
+  [[nodiscard]] SessionExtras& ensure_extras() {
+    if (!extras) extras = std::make_unique<SessionExtras>();
+    return *extras;
+  }
+  // The statement of that name, or the unnamed one; null if there is none.
+  [[nodiscard]] const StatementRef& statement(std::string_view name) const;
+  [[nodiscard]] std::size_t statement_count() const {
+    return extras ? extras->statements.size() : 0;
+  }
+  [[nodiscard]] std::size_t statement_bytes() const { return extras ? extras->statement_bytes : 0; }
+  [[nodiscard]] bool listens() const { return extras && !extras->channels.empty(); }
+  // Makes `statement` the one called `name`, or with null removes it.
+  void put(std::string_view name, StatementRef statement);
+  void drop_statements();
+};
+
+}  // namespace pgbraid::session

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+namespace pgbraid::session {
+
+// Says whether a backend may serve another client, and after what. Nothing else keeps one client's
+// state from the next, so each doubt must end in one of the two demands below.
+//
+// Invariant: a demand to close is never withdrawn, and a demand to scrub only by writing a scrub.
+class Reuse {
+ public:
+  // Code may have left state that was not read back. write_prefix() removes it for the next client.
+  void require_scrub() { needs_scrub_ = true; }
+  // The backend may have state that nothing removes, or disagree with us about the protocol.
+  // `reason` must be a literal; the first one given is logged.
+  void require_close(std::string_view reason) {
+    if (close_reason_.empty()) close_reason_ = reason;
+  }
+  // A scrub or a DISCARD ALL has been written. If it fails, the backend is closed.
+  void note_scrubbed() { needs_scrub_ = false; }
+
+  [[nodiscard]] bool needs_scrub() const { return needs_scrub_; }
+  [[nodiscard]] bool must_close() const { return !close_reason_.empty(); }
+  [[nodiscard]] std::string_view close_reason() const { return close_reason_; }
+
+ private:
+  std::string_view close_reason_;
+  bool needs_scrub_ = false;
+};
+
+}  // namespace pgbraid::session

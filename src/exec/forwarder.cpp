@@ -1,0 +1,534 @@
+#include "pgbraid/exec/forwarder.h"
+
+#include "pgbraid/base/assert.h"
+#include "pgbraid/session/limits.h"
+#include "pgbraid/session/statement_names.h"
+#include "pgbraid/wire/writer.h"
+
+namespace pgbraid::exec {
+
+using namespace session;
+
+namespace {
+
+using Hold = SendGate::Hold;
+using ColumnCheck = SendGate::ColumnCheck;
+
+// A FunctionCall may reach any function. Those for large objects leave nothing in the session.
+const catalog::Verdict& verdict_on_call(std::int32_t oid) {
+  static const catalog::Verdict kLargeObject{.kind = catalog::Class::kInert, .runs_code = false};
+  static const catalog::Verdict kAnyFunction{.kind = catalog::Class::kUnknown};
+  const bool large_object = (oid >= 952 && oid <= 958) || oid == 715 || oid == 964 || oid == 1004 ||
+                            (oid >= 3170 && oid <= 3172);
+  return large_object ? kLargeObject : kAnyFunction;
+}
+
+// A read or a write that has none of the effects which the pooler follows.
+bool is_ordinary(const catalog::Verdict& verdict) {
+  const sql::Verb verb = sole_verb(verdict);
+  return verdict.effects == 0 && (verb == sql::Verb::kRead || verb == sql::Verb::kWrite);
+}
+
+Writes writes_of(const catalog::Verdict& verdict) {
+  if (sole_verb(verdict) != sql::Verb::kRead) return Writes::kLikely;
+  if (verdict.kind == catalog::Class::kUnknown) return Writes::kUnknown;
+  return verdict.runs_code ? Writes::kLikely : Writes::kNothing;
+}
+
+bool commits(const catalog::Verdict& verdict) {
+  return count_verbs(verdict, {sql::Verb::kCommit, sql::Verb::kChain}) > 0;
+}
+
+bool has_bound_assignment(const catalog::Verdict& verdict) {
+  const auto& commands = verdict.analysis.commands;
+  return commands.size() == 1 && !commands.front().assignments.empty();
+}
+
+}  // namespace
+
+void Forwarder::begin(RelayHost& host, bool guarded, Classified first) {
+  host_ = &host;
+  guarded_ = guarded;
+  front_.classified = std::move(first);
+}
+
+void Forwarder::clear() {
+  group = {};
+  portals.clear();
+  front_ = {};
+  channels_shown_ = listen_committed_ = false;
+}
+
+Forwarder::Step Forwarder::forward(const wire::Frame& frame) {
+  using namespace wire::front;
+  PGBRAID_ASSERT(!backend_.ledger.skipping());
+  Step step = Step::kForwarded;
+  switch (frame.type) {
+    case kQuery:
+    case kFunctionCall:
+      group.extended = false;  // The gate has waited until all of those had succeeded.
+      return frame.type == kQuery ? take_query(frame) : take_function_call(frame);
+    case kFlush:
+      backend_.outbox.append(frame.bytes);
+      return Step::kForwarded;
+    case kParse:
+      step = take_parse(frame);
+      break;
+    case kBind:
+      step = take_bind(frame);
+      break;
+    case kDescribe:
+      step = take_describe(frame);
+      break;
+    case kExecute:
+      step = take_execute(frame);
+      break;
+    default:
+      step = take_close(frame);
+      break;
+  }
+  group.extended |= step == Step::kForwarded || step == Step::kDropped;
+  return step;
+}
+
+Forwarder::Step Forwarder::pass(const wire::Frame& frame, Entry entry) {
+  backend_.outbox.append(frame.bytes);
+  backend_.ledger.push(std::move(entry));
+  return Step::kForwarded;
+}
+
+void Forwarder::send_sync() {
+  backend_.sync(Receiver::kClient);
+  end_group();
+}
+
+void Forwarder::end_group() {
+  check_order(nullptr);
+  visit().effects.literal_settings.note_group_end();
+  group.ended = true;
+}
+
+// The entry for a message that is answered with a ReadyForQuery of its own. Its tag is 1 if only
+// the pooler's messages stand ahead of it, so that no Sync of the client's will follow their
+// failure.
+Entry Forwarder::simple_entry(Kind kind) {
+  if (group.executed && backend_.report.value("server_version") >= "18")
+    backend_.reuse.require_close("the server may report idle with an Execute's transaction open");
+  const bool follows_others = backend_.ledger.open();
+  if (follows_others) gate_.hold(Hold::kNextGroup);
+  // Behind anything but the prefix it may be skipped while the visit goes on.
+  group.unpredictable |= follows_others && !gate_.sent_only_prefix(backend_.ledger);
+  return {kind, Receiver::kClient, Purpose::kNone, follows_others && !group.extended ? 1U : 0U};
+}
+
+Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
+  const auto text = read_query(frame.body());
+  if (!text) return Step::kMalformed;
+  if (awaits_literal_settings(*text)) return Step::kWait;
+  const Visit now = visit();
+  const catalog::Verdict& verdict = now.context.classify(front_.classified, *text, now.dialect());
+  Arguments arguments;
+  if (const auto obstacle = admit(verdict, arguments, true)) return *obstacle;
+  if (verdict.runs_code && now.pooled() && now.client.statement_count() > 0 &&
+      !CommandHooks::changes_statements(verdict)) {
+    place_mentioned(now, *text);
+  }
+  const auto rewritten = tracker_.with_sequence_values(*text, verdict);
+  note_statement(verdict, arguments);
+  note_commands(verdict);
+  send_query(rewritten ? *rewritten : *text);
+  end_group();
+  return Step::kForwarded;
+}
+
+void Forwarder::send_query(std::string_view text) {
+  const VerdictRef& verdict = front_.classified.verdict;
+  const Visit now = visit();
+  if (!CommandHooks::needed(*verdict, now)) return backend_.query(text, simple_entry(Kind::kQuery));
+  gate_.hold(Hold::kNextGroup);
+  if (sole_verb(*verdict) != sql::Verb::kDiscardAll) {
+    Entry entry = simple_entry(Kind::kQuery);
+    entry.purpose = Purpose::kCommandHooks;
+    return backend_.query(hooks.begin_query(verdict, text, now), std::move(entry));
+  }
+  // DISCARD ALL cannot share a query with its follow-ups, but it can share a Sync.
+  hooks.begin_command(verdict);
+  backend_.run_once(text, {.receiver = Receiver::kClient, .purpose = Purpose::kCommandHooks});
+  for (const auto& follow_up : CommandHooks::follow_ups(verdict->analysis.commands.front(), now))
+    backend_.run_once(follow_up, {.receiver = Receiver::kClientOnError});
+  backend_.sync(Receiver::kClient);
+  now.context.replace_unnamed(now.client, {});
+}
+
+Forwarder::Step Forwarder::take_function_call(const wire::Frame& frame) {
+  wire::Reader reader(frame.body());
+  const catalog::Verdict& verdict = verdict_on_call(reader.int32());
+  if (!reader.ok()) return Step::kMalformed;
+  Arguments arguments;
+  if (const auto obstacle = admit(verdict, arguments, true)) return *obstacle;
+  note_statement(verdict, arguments);
+  if (frame.whole() && verdict.kind == catalog::Class::kUnknown && visit().pooled()) {
+    // If the function is set_config, its first argument is a setting's name.
+    reader.bytes(reader.uint16() * std::size_t{2});
+    const wire::Value name = reader.uint16() == 3 ? reader.value() : std::nullopt;
+    if (name && is_custom(*name) && name->find('\0') == std::string_view::npos)
+      visit().effects.watch(lower_case(*name));
+  }
+  group.unpredictable = true;
+  pass(frame, simple_entry(Kind::kFunctionCall));
+  end_group();
+  return Step::kForwarded;
+}
+
+Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
+  const auto parse = read_parse(frame.body());
+  if (!parse) return Step::kMalformed;
+  const bool named = !parse->name.empty();
+  if (named && backend_.ledger.has_doubtful_changes()) return Step::kWait;
+  if (awaits_literal_settings(parse->text)) return Step::kWait;
+  const Visit now = visit();
+  const catalog::Verdict& verdict =
+      now.context.classify(front_.classified, parse->text, now.dialect());
+  if (const auto obstacle = place_target(verdict)) return *obstacle;
+  const StatementRef previous = named ? now.client.statement(parse->name) : nullptr;
+  if (named && !previous && now.pooled()) {
+    if (auto error = lacks_room(now.client, 1, parse->text.size(), now.context.options))
+      return refuse(std::move(*error), false);
+  }
+
+  StatementRef statement =
+      now.context.make_statement(parse->name, parse->text, parse->types, now.client);
+  statement->classified = std::move(front_.classified);
+  if (now.effects.literal_settings.changed()) {
+    statement->parsed_under = now.effects.literal_settings.in_force(now.client.report);
+    statement->dialect = now.dialect();
+  }
+  if (!named) {
+    backend_.state.unnamed = statement->serial;
+    group.unnamed = statement;
+    return pass(frame,
+                {Kind::kParse, Receiver::kClient, Purpose::kUnnamed, 0, std::move(statement)});
+  }
+  if (previous && now.pooled()) {  // The server gives the error for a name that is in use.
+    mirror_existence(now, parse->name);
+    return pass(frame, {Kind::kParse, Receiver::kClient});
+  }
+  now.client.put(parse->name, statement);
+  Entry entry{Kind::kParse, Receiver::kClient, Purpose::kName, 0, statement, previous};
+  if (!now.pooled()) return pass(frame, std::move(entry));
+  now.context.counters->add(stats::Count::kClientParses);
+  now.context.counters->add(stats::Count::kServerParses);
+  backend_.prepare_copy(statement, tracker_.environment_for(verdict), std::move(entry),
+                        now.context.options.max_copies);
+  return Step::kForwarded;
+}
+
+Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
+  const auto bind = read_bind(frame.body());
+  if (!bind) return Step::kMalformed;
+  const Visit now = visit();
+  const Options& options = now.context.options;
+  if (options.max_statements > 0 && portals.size() >= options.max_statements)
+    return refuse(past_limit("portals", "max_client_statements", options.max_statements), false);
+  const StatementRef* found = look_up(bind->statement);
+  if (found == nullptr) return Step::kWait;
+  const StatementRef statement = *found;
+  const catalog::Verdict* verdict = statement ? &now.context.classify(*statement) : nullptr;
+  Arguments arguments(bind->rest, statement ? std::string_view(statement->types) : "");
+
+  std::optional<std::string> rewritten;
+  if (verdict != nullptr) {
+    if (!frame.whole() && has_bound_assignment(*verdict) &&
+        frame.size <= options.max_statement_size)
+      return Step::kNeedWhole;
+    if (const auto obstacle = admit(*verdict, arguments, false)) return *obstacle;
+    if (frame.whole()) rewritten = tracker_.with_sequence_values(statement->text, *verdict);
+  }
+  // A rewritten text is parsed for this one Bind, and closed right after it.
+  std::string name;
+  const std::uint32_t temporary = rewritten ? backend_.copies.fresh_id() : 0;
+  if (rewritten) {
+    name = copy_name(temporary);
+    wire::write_parse(backend_.outbox, name, *rewritten, statement->types_on(backend_.database));
+    backend_.ledger.push({Kind::kParse, Receiver::kClientOnError});
+  } else if (const auto obstacle = place(statement, bind->statement, name)) {
+    return *obstacle;
+  }
+  wire::Writer(backend_.outbox, frame.type)
+      .string(bind->portal)
+      .string(name)
+      .bytes(bind->rest)
+      .followed_by(frame.size - frame.bytes.size());
+  backend_.ledger.push({Kind::kBind, Receiver::kClient, Purpose::kNone, 0, statement});
+  if (rewritten) {
+    backend_.close_statement(
+        name,
+        {.receiver = Receiver::kClientOnError, .purpose = Purpose::kCloseCopy, .tag = temporary});
+  }
+
+  if (!bind->statement.empty() && now.pooled()) now.context.counters->add(stats::Count::kBinds);
+  group.bound = true;
+  if (verdict == nullptr) {
+    portals.bind(bind->portal, nullptr);
+    return Step::kForwarded;
+  }
+  note_statement(*verdict, arguments);
+  now.effects.ran_code |= has_user_type(statement->types);
+  portals.bind(bind->portal, statement->classified.verdict);
+  return Step::kForwarded;
+}
+
+Forwarder::Step Forwarder::take_describe(const wire::Frame& frame) {
+  const auto subject = read_subject(frame.body());
+  if (!subject) return Step::kMalformed;
+  if (subject->target == wire::ObjectKind::kPortal)
+    return pass(frame, {Kind::kDescribePortal, Receiver::kClient});
+  const StatementRef* found = look_up(subject->name);
+  if (found == nullptr) return Step::kWait;
+  const StatementRef statement = *found;
+  if (statement) {
+    if (const auto obstacle = place_target(visit().context.classify(*statement))) return *obstacle;
+  }
+  std::string name;
+  if (const auto obstacle = place(statement, subject->name, name)) return *obstacle;
+  // A named statement's description was recorded when it was copied. The unnamed statement's is
+  // recorded only now, if its client asks for it.
+  if (statement && statement->name.empty() && visit().pooled()) {
+    backend_.describe(statement, name, Receiver::kClient);
+  } else {
+    wire::write_describe(backend_.outbox, wire::ObjectKind::kStatement, name);
+    backend_.ledger.push({Kind::kDescribeStatement, Receiver::kClient});
+  }
+  return Step::kForwarded;
+}
+
+Forwarder::Step Forwarder::take_execute(const wire::Frame& frame) {
+  const auto execute = read_execute(frame.body());
+  if (!execute) return Step::kMalformed;
+  const VerdictRef verdict = portals.find(execute->portal);
+  portals.on_execute(execute->portal);
+  check_order(verdict.get());
+  if (verdict) {
+    note_commands(*verdict);
+  } else {
+    ++group.statements;
+  }
+  group.executed = backend_.status == wire::Status::kIdle && !group.opens && !group.closes;
+  if (!verdict || !CommandHooks::needed(*verdict, visit()))
+    return pass(frame, {Kind::kExecute, Receiver::kClient});
+
+  const bool hooked = CommandHooks::changes_statements(*verdict);
+  if (hooked) {
+    hooks.begin_command(verdict);
+    gate_.hold(Hold::kNextMessage);
+  }
+  pass(frame,
+       {Kind::kExecute, Receiver::kClient, hooked ? Purpose::kCommandHooks : Purpose::kNone});
+  for (const auto& follow_up :
+       CommandHooks::follow_ups(verdict->analysis.commands.front(), visit()))
+    backend_.run_once(follow_up, {.receiver = Receiver::kClientOnError});
+  return Step::kForwarded;
+}
+
+Forwarder::Step Forwarder::take_close(const wire::Frame& frame) {
+  const auto subject = read_subject(frame.body());
+  if (!subject) return Step::kMalformed;
+  Entry entry{Kind::kClose, Receiver::kClient};
+  if (subject->target == wire::ObjectKind::kPortal) {
+    portals.close(subject->name);
+  } else if (subject->name.empty()) {
+    // A later Bind must not find the client's old statement before this is confirmed.
+    entry.purpose = Purpose::kUnnamed;
+    group.unnamed.reset();
+    backend_.state.unnamed = 0;
+    gate_.hold(Hold::kNextMessage);
+  } else if (backend_.ledger.has_doubtful_changes()) {
+    return Step::kWait;
+  } else {
+    // The server closes what stands under that name, if anything does. Copies are shared, and stay.
+    entry.previous = visit().client.statement(subject->name);
+    if (entry.previous) entry.purpose = Purpose::kName;
+    visit().client.put(subject->name, nullptr);
+    auto& named = backend_.state.named_statements;
+    if (const auto found = named.find(significant(subject->name)); found != named.end())
+      found->second = 0;
+    if (subject->name.starts_with(own_prefix()))
+      backend_.reuse.require_close("a client closed a statement of the pooler's");
+  }
+  return pass(frame, std::move(entry));
+}
+
+// Does all that must come before a statement runs. `simple` says that a ReadyForQuery follows it
+// without a Sync.
+Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, Arguments& arguments,
+                                     bool simple) {
+  const Visit now = visit();
+  if (verdict.analysis.unread) {
+    return refuse({"54000", "too many statements in one query (max_query_statements is " +
+                                std::to_string(now.context.options.max_query_statements) + ")"},
+                  simple);
+  }
+  check_order(nullptr);
+  if (guarded_ && !std::exchange(front_.vetted, true)) {
+    if (auto objection = host_->objection(verdict, arguments))
+      return refuse(std::move(*objection), simple);
+  }
+  if (!now.pooled() || is_ordinary(verdict)) return std::nullopt;
+  if (auto error = exceeded_limit(now, verdict)) return refuse(std::move(*error), simple);
+  if ((verdict.effects & sql::effect::kReadsChannels) != 0 && now.client.listens() &&
+      !channels_shown_) {
+    now.context.facts->reads_channels = true;
+    return refuse(
+        {"40001", "this transaction's server connection does not hold the session's channels",
+         "Try again: later transactions will."},
+        simple);
+  }
+  if (SequenceKeeper::must_discard(now, verdict)) {
+    // An Execute may stand ahead of a simple query only inside a transaction block.
+    if (simple && backend_.ledger.awaits_ready()) return Step::kWait;
+    backend_.run_once("DISCARD SEQUENCES", {.receiver = Receiver::kClientOnError});
+    backend_.forget_sequences();
+  }
+  if (awaits_listener(verdict)) return Step::kWait;
+  return place_named_in_sql(verdict, simple);
+}
+
+// Puts the statements that the text prepares, executes or deallocates on the backend, by name.
+Forwarder::Obstacle Forwarder::place_named_in_sql(const catalog::Verdict& verdict, bool simple) {
+  using sql::Verb;
+  if (count_verbs(verdict, {Verb::kExecute, Verb::kPrepare, Verb::kDeallocate}) == 0)
+    return std::nullopt;
+  const Ledger& ledger = backend_.ledger;
+  if (ledger.has_doubtful_changes()) return Step::kWait;
+  // What is placed ahead of a simple query gets its own Sync in two cases. A Parse takes the
+  // snapshot that BEGIN ISOLATION LEVEL must precede; and outside a block, PostgreSQL 18 leaves the
+  // transaction of an Execute open.
+  const bool executes = simple && executes_under_other_settings(visit(), verdict);
+  if (executes && ledger.awaits_ready()) return Step::kWait;
+  const bool apart = simple && group.statements == 0 &&
+                     (verdict.analysis.commands.front().verb == Verb::kBegin ||
+                      (executes && backend_.status == wire::Status::kIdle && !group.opens));
+  if (!front_.placed) {
+    const bool unverified =
+        gate_.column_check != ColumnCheck::kFailed && place_executed(visit(), verdict);
+    if (const auto obstacle = await_column_check(unverified, simple)) return obstacle;
+    mirror_named(visit(), verdict);
+    front_.placed = true;
+  }
+  if (apart && ledger.open()) {
+    if (!ledger.empty()) return Step::kWait;
+    backend_.sync(Receiver::kDiscard);
+  }
+  return std::nullopt;
+}
+
+// An EXECUTE takes its columns from the statement that it names, when it is parsed or described.
+Forwarder::Obstacle Forwarder::place_target(const catalog::Verdict& verdict) {
+  if (sole_verb(verdict) != sql::Verb::kExecute || !visit().pooled()) return std::nullopt;
+  if (backend_.ledger.has_doubtful_changes()) return Step::kWait;
+  return await_column_check(place_executed(visit(), verdict), false);
+}
+
+// Puts the statement of a Bind or Describe on the backend, and sets `placed` to its name there.
+Forwarder::Obstacle Forwarder::place(const StatementRef& statement, std::string_view name,
+                                     std::string& placed) {
+  placed = name;
+  if (!visit().pooled() || (statement && statement == group.unnamed)) return std::nullopt;
+  if (gate_.column_check == ColumnCheck::kFailed) return await_column_check(false, false);
+  if (!statement) {
+    mirror_existence(visit(), name);
+    return std::nullopt;
+  }
+  const catalog::Verdict& verdict = visit().context.classify(*statement);
+  // It may be parsed under its old settings, and the present ones must be known to put them back.
+  if (awaits_literal_settings(statement->text)) return Step::kWait;
+  Placed where = place_statement(visit(), statement, tracker_.environment_for(verdict));
+  placed = std::move(where.name);
+  return await_column_check(where.unverified && !filter_.can_retract(), false);
+}
+
+// A statement that was parsed again runs only once the server has shown the same columns.
+Forwarder::Obstacle Forwarder::await_column_check(bool unverified, bool simple) {
+  if (std::exchange(gate_.column_check, ColumnCheck::kNone) == ColumnCheck::kFailed)
+    return refuse(changed_result_type(), simple);
+  if (!unverified) return std::nullopt;
+  gate_.column_check = ColumnCheck::kAwaited;
+  return Step::kWait;
+}
+
+// The shared listener is subscribed before a LISTEN can commit, so that nothing is missed. Just
+// before the commit it is asked again, so that nothing from before is delivered.
+bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
+  if (gate_.listener != SendGate::Listener::kUnasked)
+    return gate_.listener == SendGate::Listener::kAsked;
+  const std::vector<std::string> channels = listened_channels(verdict);
+  if (channels.empty() && (visit().effects.listens == 0 || !commits(verdict))) return false;
+  gate_.listener = SendGate::Listener::kAsked;
+  host_->sync_listener(channels, !listen_committed_);
+  return true;
+}
+
+// Whether the text must wait until the settings under which the server will read it are known.
+bool Forwarder::awaits_literal_settings(std::string_view text) {
+  LiteralSettings& settings = visit().effects.literal_settings;
+  if (settings.known() || (!visit().pooled() && !guarded_) || !depends_on_literal_settings(text))
+    return false;
+  // A ReadyForQuery that is due brings the values with it.
+  if (!backend_.ledger.awaits_ready()) settings.ask(backend_);
+  return true;
+}
+
+// The statement that the name will stand for when the server gets there; null if that depends on
+// replies that have yet to come.
+const StatementRef* Forwarder::look_up(std::string_view name) {
+  if (name.empty() && group.unnamed) return &group.unnamed;
+  const Ledger& ledger = backend_.ledger;
+  if (name.empty() ? ledger.awaits_ready() : ledger.has_doubtful_changes()) return nullptr;
+  return &visit().client.statement(name);
+}
+
+// The server is made to fail in the statement's place, so that it aborts the transaction itself.
+Forwarder::Step Forwarder::refuse(wire::Error error, bool simple) {
+  filter_.set_refusal(std::move(error));
+  backend_.provoke_error({.receiver = Receiver::kClient, .purpose = Purpose::kRefusal});
+  gate_.hold(Hold::kNextMessage);
+  group.unpredictable = true;
+  if (simple) send_sync();
+  return Step::kDropped;
+}
+
+// What the statement may do to the session, at its Query or Bind.
+void Forwarder::note_statement(const catalog::Verdict& verdict, Arguments& arguments) {
+  group.writes = std::max(group.writes, writes_of(verdict));
+  if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
+  if (!verdict.analysis.needs_unused_database.empty())
+    host_->vacate_database(verdict.analysis.needs_unused_database);
+  group.stateful |= tracker_.note_statement(verdict, arguments);
+  listen_committed_ |= visit().effects.listens > 0 && commits(verdict);
+}
+
+// What the text does to the transaction and to the protocol, at its Query or Execute.
+void Forwarder::note_commands(const catalog::Verdict& verdict) {
+  using sql::Verb;
+  if (is_ordinary(verdict) && verdict.reached_settings.empty()) {
+    ++group.statements;
+    return;
+  }
+  Arguments unknown;
+  visit().effects.literal_settings.note(verdict, unknown);
+  for (const sql::Command& command : verdict.analysis.commands) {
+    ++group.statements;
+    group.opens |= command.verb == Verb::kBegin || command.verb == Verb::kChain;
+    group.closes |= command.verb == Verb::kCommit || command.verb == Verb::kRollback;
+    if (command.verb == Verb::kCopyIn) gate_.copy.await_server();
+  }
+  group.unpredictable |=
+      gate_.copy.state() != CopyIn::State::kNone || CommandHooks::changes_statements(verdict);
+}
+
+// The host judges a statement at its Bind, on the assumption that its Execute comes next.
+void Forwarder::check_order(const catalog::Verdict* executed) {
+  if (!portals.keeps_order(executed) && guarded_) host_->on_out_of_order();
+}
+
+}  // namespace pgbraid::exec

@@ -1,0 +1,131 @@
+#include "pgbraid/exec/internal_query.h"
+
+#include <array>
+
+#include "pgbraid/session/prefix.h"
+
+namespace pgbraid::exec {
+
+using namespace session;
+
+namespace {}  // namespace
+
+void InternalQuery::ask(const std::vector<Question>& questions, const SettingsRef& settings,
+                        Context& context) {
+  write_prefix(backend_, {settings}, context);
+  if (!questions.empty()) {
+    // The role's default may be SERIALIZABLE READ ONLY DEFERRABLE, which would wait.
+    backend_.run(Own::kProbe, Receiver::kPrefix);
+    backend_.suspend_timeouts(Receiver::kPrefix);
+  }
+  write_questions(questions);
+}
+
+void InternalQuery::write_questions(const std::vector<Question>& questions) {
+  rows_.assign(questions.size(), {});
+  for (std::uint32_t i = 0; i < questions.size(); ++i) {
+    const std::vector<wire::Value> values(questions[i].parameters.begin(),
+                                          questions[i].parameters.end());
+    wire::write_parse(backend_.outbox, "", questions[i].text);
+    backend_.ledger.push({Kind::kParse, Receiver::kPooler});
+    wire::write_bind(backend_.outbox, "", "", values);
+    backend_.ledger.push({Kind::kBind, Receiver::kPooler});
+    wire::write_execute(backend_.outbox, "");
+    backend_.ledger.push({Kind::kExecute, Receiver::kPooler, Purpose::kNone, i});
+  }
+  backend_.state.unnamed = 0;
+  backend_.sync(Receiver::kPooler);
+}
+
+void InternalQuery::set_up(std::string_view connect_query, Context& context) {
+  std::string names;
+  if (!connect_query.empty()) {
+    backend_.query(connect_query, {.receiver = Receiver::kDiscard});
+    Classified classified;
+    const catalog::Verdict& verdict =
+        context.classify(classified, connect_query, backend_.report.dialect());
+    const auto add = [&names](const std::string& name) {
+      if (is_custom(name)) names.append(name).push_back(' ');
+    };
+    for (const std::string& name : verdict.reached_settings) add(name);
+    for (const sql::Command& command : verdict.analysis.commands) {
+      for (const sql::Assignment& assignment : command.assignments) add(assignment.name.text);
+    }
+  }
+  write_questions(Defaults::questions(names, !connect_query.empty(),
+                                      backend_.report.value("server_version") >= "17"));
+}
+
+void InternalQuery::roll_back() {
+  if (backend_.status != wire::Status::kIdle)
+    backend_.query("ROLLBACK", {.receiver = Receiver::kPooler});
+}
+
+void InternalQuery::scrub(Context& context) {
+  backend_.reuse.require_scrub();
+  backend_.state.unexamined = false;
+  write_prefix(backend_, {Settings::none()}, context);
+  backend_.sync(Receiver::kPooler);
+}
+
+void InternalQuery::clean_up(Context& context) {
+  roll_back();
+  scrub(context);
+}
+
+void InternalQuery::reset(std::string_view reset_query, Context& context) {
+  roll_back();
+  Classified classified;
+  const catalog::Verdict& verdict =
+      context.classify(classified, reset_query, backend_.report.dialect());
+  if (sole_verb(verdict) == sql::Verb::kDiscardAll) {
+    backend_.query(reset_query, {.receiver = Receiver::kPooler});
+    backend_.forget_session();
+    return;
+  }
+  if (!reset_query.empty()) backend_.query(reset_query, {.receiver = Receiver::kDiscard});
+  backend_.query("DEALLOCATE ALL; DISCARD SEQUENCES; DISCARD PLANS",
+                 {.receiver = Receiver::kPooler});
+  backend_.forget_statements();
+  backend_.forget_sequences();
+  scrub(context);
+}
+
+void InternalQuery::check(std::string_view text) {
+  backend_.query(text, {.receiver = Receiver::kPooler});
+}
+
+bool InternalQuery::disarm(Context& context) {
+  const EnforcedSettings& enforced = backend_.state.settings->enforced();
+  const Duration statement = enforced.statement_timeout.value_or(Duration::zero());
+  if (enforced.idle_session_timeout.value_or(Duration::zero()) == Duration::zero() &&
+      (statement == Duration::zero() || statement >= kShortestSafeTimeout)) {
+    return false;
+  }
+  constexpr std::array kHarmful{kIdleSessionTimeout, kStatementTimeout};
+  write_prefix(backend_, {backend_.state.settings->without(kHarmful)}, context);
+  backend_.sync(Receiver::kPooler);
+  return true;
+}
+
+void InternalQuery::on_reply(const Entry* entry, const wire::Frame& reply) {
+  if (entry == nullptr) return;
+  if (reply.type == wire::back::kErrorResponse) {
+    auto& slot = entry->receiver == Receiver::kDiscard ? warning_ : error_;
+    if (!slot) slot = wire::read_error(reply.body());
+  } else if (reply.type == wire::back::kCopyInResponse) {
+    wire::write_empty(backend_.outbox, wire::front::kTerminate);  // Nobody has data to send.
+  } else if (reply.type == wire::back::kDataRow && entry->kind == Kind::kExecute &&
+             entry->receiver == Receiver::kPooler) {
+    if (auto row = wire::read_data_row(reply.body()))
+      rows_.at(entry->tag).push_back(std::move(*row));
+  }
+}
+
+Answers InternalQuery::take_answers() {
+  auto rows = std::exchange(rows_, {});
+  if (auto error = std::exchange(error_, {})) return tl::unexpected(std::move(*error));
+  return rows;
+}
+
+}  // namespace pgbraid::exec

@@ -1,0 +1,462 @@
+#include "pgbraid/exec/relay.h"
+
+#include <fmt/format.h>
+
+#include "pgbraid/base/assert.h"
+#include "pgbraid/session/prefix.h"
+#include "pgbraid/wire/writer.h"
+
+namespace pgbraid::exec {
+
+using namespace session;
+
+namespace {
+
+using CopyState = CopyIn::State;
+
+// Past this much that the server has yet to be sent, the client's input waits.
+constexpr std::size_t kMostUnsentBytes = std::size_t{256} << 10;
+// A client that pipelines without pause gives its backend up after this many requests.
+constexpr std::size_t kMostGroupsPerVisit = 1024;
+
+bool is_copy_message(char type) {
+  return type == wire::front::kCopyData || type == wire::front::kCopyDone ||
+         type == wire::front::kCopyFail;
+}
+
+}  // namespace
+
+void Relay::begin(ClientSession& client, Context& context, RelayHost& host, RelayOptions options,
+                  const request::Request& first) {
+  PGBRAID_ASSERT(phase_ == Phase::kOver && backend_.at_rest());
+  host_ = &host;
+  lockstep_ = options.lockstep;
+  phase_ = Phase::kServing;
+  tracker_.begin(client, context);
+  filter_.begin(host);
+  forwarder_.begin(host, options.guarded,
+                   first.steps().empty() ? Classified{} : first.steps().front().classified);
+
+  const catalog::Verdict* sole = first.verdict();
+  const bool lone = sole != nullptr && client.status == wire::Status::kIdle &&
+                    sole->analysis.commands.size() == 1 && sole_verb(*sole) != sql::Verb::kBegin;
+  if (lone && first.runs() && sole->standby_safe) filter_.expect_lone_read();
+  progress_.opening = Opening{first.first_verdict(), first.runs(), lone};
+}
+
+void Relay::end() {
+  if (phase_ != Phase::kOver) {
+    if (!quiet() || gate_.prefix_pending())
+      backend_.reuse.require_close("its client left in the middle of a request");
+    tracker_.break_off();
+  }
+  host_ = nullptr;
+  phase_ = Phase::kOver;
+  progress_ = {};
+  gate_ = {};
+  filter_.clear();
+  forwarder_.clear();
+  tracker_.clear();
+}
+
+void Relay::fail(wire::Error error) {
+  if (phase_ != Phase::kFailed) failure_ = std::move(error);
+  phase_ = Phase::kFailed;
+}
+
+std::optional<bool> Relay::interrupted() const {
+  if (!gate_.prefix_pending() || failure_.code != "57014" || body_left_ > 0) return std::nullopt;
+  return owes_ready();
+}
+
+void Relay::feed(Buffer& in) {
+  wanted_ = 0;
+  if (pass_whole(in)) return;
+  std::string_view rest = in.view();
+  while (backend_.outbox.size() < kMostUnsentBytes) {
+    if (body_left_ > 0) {
+      const std::string_view part = rest.substr(0, body_left_);
+      if (!dropping_body_) backend_.outbox.append(part);
+      body_left_ -= part.size();
+      rest.remove_prefix(part.size());
+    }
+    if (body_left_ > 0 || phase_ != Phase::kServing) break;
+    if (progress_.owed_syncs > 0 &&
+        (backend_.ledger.empty() || gate_.copy.state() == CopyState::kNone)) {
+      --progress_.owed_syncs;
+      forwarder_.send_sync();
+      end_group(!rest.empty());
+      continue;
+    }
+    if (rest.empty()) break;
+
+    const Options& options = visit().context.options;
+    const wire::Frame frame = wire::peek_frame(rest);
+    const auto needed = bytes_needed(frame, options);
+    if (!needed) fail(bad_frame(frame, options));
+    if (needed && rest.size() < *needed) wanted_ = *needed;
+    if (!needed || wanted_ > 0) break;
+
+    const Step step = take(frame);
+    if (step == Step::kMalformed) fail(malformed(frame.type));
+    if (step == Step::kWait && phase_ == Phase::kServing) gate_.ask_for_replies(backend_);
+    if (step == Step::kNeedWhole) wanted_ = frame.size;
+    if (step != Step::kForwarded && step != Step::kDropped) break;
+    if (forwarder_.group.ended) end_group(rest.size() > frame.size);
+    progress_.served = true;
+    gate_.next_message();
+    forwarder_.next_message();
+    dropping_body_ = step == Step::kDropped;
+    body_left_ = frame.size - frame.bytes.size();
+    rest.remove_prefix(frame.bytes.size());
+  }
+  in.consume(in.size() - rest.size());
+  if (in.empty()) end_if_only_prepared();
+  advance();
+}
+
+// Input that is nothing but data, as most of a COPY or a large value is, goes on uncopied.
+bool Relay::pass_whole(Buffer& in) {
+  const bool copying = gate_.copy.state() == CopyState::kReading;
+  if ((!copying && body_left_ == 0) || (dropping_body_ && body_left_ > 0) ||
+      !backend_.outbox.empty() || in.empty())
+    return false;
+  std::size_t end = body_left_;
+  while (copying && end < in.size()) {
+    const wire::Frame frame = wire::peek_frame(in.view().substr(end));
+    if (frame.type != wire::front::kCopyData || !bytes_needed(frame, visit().context.options))
+      return false;
+    end += frame.size;
+  }
+  // The end of any other message may end the visit.
+  if (!copying && end <= in.size()) return false;
+  body_left_ = end - in.size();
+  dropping_body_ = false;
+  backend_.outbox.swap(in);
+  return true;
+}
+
+// A message that ends the visit, by Terminate or by a failure, changes the phase and is left
+// waiting.
+Relay::Step Relay::take(const wire::Frame& frame) {
+  using namespace wire::front;
+  const Ledger& ledger = backend_.ledger;
+  MessageGroup& group = forwarder_.group;
+  if (gate_.copy.state() == CopyState::kReading) return take_during_copy(frame);
+  if (frame.type == kTerminate) {
+    if (gate_.copy.state() == CopyState::kNone || ledger.empty()) phase_ = Phase::kTerminated;
+    return Step::kWait;
+  }
+  if (progress_.opening) write_opening(*std::exchange(progress_.opening, {}));
+  if (gate_.must_wait(frame.type, ledger, group.extended)) return Step::kWait;
+  if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
+  if (frame.type == kSync) {
+    forwarder_.send_sync();
+    return Step::kForwarded;
+  }
+  if (ledger.skipping()) {
+    if (frame.type != kQuery && frame.type != kFunctionCall) {
+      group.extended = true;
+    } else if (!group.extended) {
+      forwarder_.send_sync();  // What failed was the pooler's, and the client will send no Sync.
+    }
+    return Step::kDropped;
+  }
+  if (frame.type == kQuery && !visit().context.options.simple_queries) {
+    fail({"08P01", "PQexec disallowed"});
+    return Step::kWait;
+  }
+  return forwarder_.forward(frame);
+}
+
+Relay::Step Relay::take_during_copy(const wire::Frame& frame) {
+  if (frame.type == wire::front::kSync) gate_.copy.keep_sync();
+  if (frame.type == wire::front::kSync || frame.type == wire::front::kFlush) return Step::kDropped;
+  if (!is_copy_message(frame.type)) {
+    fail({"08P01",
+          fmt::format("unexpected message type 0x{:02X} during COPY from stdin", frame.type)});
+    return Step::kWait;
+  }
+  if (frame.type != wire::front::kCopyData) gate_.end_copy_data();
+  backend_.outbox.append(frame.bytes);
+  return Step::kForwarded;
+}
+
+// Writes what must precede the client's first message.
+void Relay::write_opening(const Opening& opening) {
+  const Visit now = visit();
+  ClientSession& client = now.client;
+  const bool show_channels = now.pooled() && client.listens() &&
+                             ((opening.verdict != nullptr &&
+                               (opening.verdict->effects & sql::effect::kReadsChannels) != 0) ||
+                              (!opening.lone && now.context.facts->reads_channels));
+  if (show_channels) {
+    forwarder_.note_channels_shown();
+    now.effects.flags |= sql::effect::kListen;  // The probe then unlistens.
+  }
+  const PrefixTarget target{client.settings,
+                            {client.id, ++client.visits},
+                            &client,
+                            SequenceKeeper::discards_first(now, opening.verdict, opening.lone),
+                            show_channels};
+  const bool has_prefix = write_prefix(backend_, target, now.context);
+  gate_.begin(has_prefix, backend_.ledger);
+
+  if (!now.pooled()) {  // A session must find no statement but its own.
+    backend_.close_statement("", {.receiver = Receiver::kClientOnError});
+    backend_.close_pooler_statements(Receiver::kClientOnError);
+  }
+  if (client.status == wire::Status::kIdle) return;
+  write_deferred_transaction(opening.verdict);
+  if (opening.runs) return;  // Otherwise the client could find the unnamed portal that this used.
+  wire::write_close(backend_.outbox, wire::ObjectKind::kPortal, "");
+  backend_.ledger.push({Kind::kClose, Receiver::kClientOnError});
+}
+
+// BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.
+void Relay::write_deferred_transaction(const catalog::Verdict* first) {
+  ClientSession& client = visit().client;
+  Deferred& deferred = client.ensure_extras().deferred;
+  if (client.status == wire::Status::kFailed) {
+    backend_.run(Own::kBegin, Receiver::kDiscard);
+    backend_.provoke_error({.receiver = Receiver::kDiscard});
+    backend_.sync(Receiver::kDiscard);
+    deferred.locals.clear();
+  } else if (deferred.begin.empty()) {
+    backend_.run(Own::kBegin, Receiver::kClientOnError);
+  } else {
+    backend_.run_once(deferred.begin, {.receiver = Receiver::kClientOnError});
+  }
+
+  // set_config is quicker, but takes the snapshot that a SET TRANSACTION must precede.
+  const sql::Verb next = first == nullptr ? sql::Verb::kOther : sole_verb(*first);
+  const bool takes_snapshot =
+      next == sql::Verb::kRead || next == sql::Verb::kWrite || next == sql::Verb::kSetConfig;
+  for (const Setting& local : deferred.locals) {
+    const std::string& value = local.value.value_or("");
+    if (takes_snapshot) {
+      backend_.run(Own::kSetLocal, Receiver::kClientOnError, {local.name, value});
+    } else {
+      backend_.run_once(set_statement(local.name, value, true),
+                        {.receiver = Receiver::kClientOnError});
+    }
+    tracker_.note_deferred_local(local.name, value);
+  }
+  deferred.begin.clear();
+  deferred.locals.clear();
+  forwarder_.group.opens = true;
+}
+
+// The client's Sync, Query or FunctionCall has just been sent. `followed` says that more input lies
+// behind it.
+void Relay::end_group(bool followed) {
+  const MessageGroup group = std::exchange(forwarder_.group, {});
+  const bool idle_before = backend_.status == wire::Status::kIdle;
+  if (group.closes || (idle_before && !group.opens))
+    progress_.will_commit = std::max(progress_.will_commit, group.writes);
+  const bool alone = !owes_ready();
+  filter_.expect_ready();
+  const bool pooled = visit().pooled();
+  gate_.end_group(lockstep_ ||
+                  (pooled && (group.stateful || ++progress_.groups >= kMostGroupsPerVisit)));
+
+  // If the server is sure to be idle next, the questions go in the same write as the request.
+  const bool ends_idle = !group.opens && (idle_before || (group.closes && group.statements == 1));
+  if (pooled && alone && ends_idle && !group.unpredictable && progress_.owed_syncs == 0 &&
+      (!followed || group.stateful) && tracker_.start_read_back()) {
+    phase_ = Phase::kReadingBack;
+  }
+}
+
+// Some drivers prepare with a Flush and no Sync, and may then idle for ever.
+void Relay::end_if_only_prepared() {
+  const Ledger& ledger = backend_.ledger;
+  MessageGroup& group = forwarder_.group;
+  if (!group.extended || group.bound || group.opens || phase_ != Phase::kServing ||
+      !visit().pooled() || !ledger.empty() || ledger.skipping() || body_left_ > 0 ||
+      backend_.status != wire::Status::kIdle) {
+    return;
+  }
+  group = {};
+  backend_.sync(Receiver::kDiscard);
+}
+
+Result<void, BackendFailure> Relay::read_replies(Buffer& in) {
+  auto read = backend_.read_replies(in, *this);
+  if (read) advance();
+  return read;
+}
+
+void Relay::on_rows(const Entry& /*entry*/, std::string_view bytes) {
+  if (phase_ != Phase::kFailed) filter_.pass(bytes);
+}
+
+void Relay::on_reply(const Entry* entry, const wire::Frame& reply) {
+  using namespace wire::back;
+  if (phase_ == Phase::kFailed) return;
+  if (reply.type == kNotificationResponse) {
+    // A pooled client gets it from the shared listener.
+    if (!visit().pooled()) host_->send_notification(reply.body());
+    return;
+  }
+  if (entry == nullptr) return host_->send(reply.bytes);
+  const bool error = reply.type == kErrorResponse;
+  switch (entry->receiver) {
+    case Receiver::kClient:
+    case Receiver::kClientOnError:
+      if (error) {
+        progress_.owed_syncs += gate_.copy.on_error(reply.body());
+        filter_.pass_error(*entry, reply, visit().pooled(), backend_.reuse);
+      } else if (entry->receiver == Receiver::kClient) {
+        pass_on(*entry, reply);
+      } else if (entry->purpose == Purpose::kShowSetting && reply.type == kDataRow) {
+        visit().effects.literal_settings.on_row(*entry, reply.body(), visit().client.report);
+      }
+      return;
+    case Receiver::kPrefix:
+      if (error) {
+        wire::Error cause = wire::read_error(reply.body());
+        cause.hint = "The session's settings could not be applied to a server connection.";
+        fail(std::move(cause));
+      }
+      return;
+    case Receiver::kPooler:
+    case Receiver::kDiscard:
+      return tracker_.on_reply(*entry, reply);
+  }
+}
+
+void Relay::pass_on(const Entry& entry, const wire::Frame& reply) {
+  switch (reply.type) {
+    case wire::back::kReadyForQuery:
+      return;  // complete_request() writes it.
+    case wire::back::kPortalSuspended:
+      forwarder_.portals.on_suspended();
+      break;
+    case wire::back::kCommandComplete:
+      gate_.copy.on_command_complete();
+      if (entry.purpose == Purpose::kCommandHooks && !forwarder_.hooks.on_complete(visit())) return;
+      break;
+    case wire::back::kCopyInResponse:
+      // Anything that was sent behind it has been read as COPY data.
+      if (backend_.ledger.size() > 1)
+        return fail({"08P01", "the server started a COPY that the pooler did not expect"});
+      gate_.copy.on_copy_in_response();
+      break;
+    default:
+      break;
+  }
+  filter_.pass(reply.bytes);
+}
+
+// Commits or undoes what was assumed when the entry's message was sent.
+void Relay::on_outcome(Entry& entry, Outcome outcome) {
+  const Visit now = visit();
+  const bool done = outcome == Outcome::kSucceeded;
+  const bool clients_query = entry.kind == Kind::kQuery && entry.receiver == Receiver::kClient;
+  if (phase_ == Phase::kFailed && entry.purpose != Purpose::kName) {
+    // After an interrupted prefix the client goes on, as if its request had begun and failed.
+    if (entry.purpose == Purpose::kUnnamed || clients_query)
+      now.context.replace_unnamed(now.client, {});
+    return;
+  }
+  if (ends_group(entry.kind) && entry.receiver == Receiver::kClient) {
+    filter_.drop_ready();
+    if (done && clients_query && now.client.unnamed) now.context.replace_unnamed(now.client, {});
+    if (done) return complete_request();
+    // The server has skipped a simple query, and skips on until it gets a Sync; see simple_entry().
+    if (entry.tag != 0) ++progress_.owed_syncs;
+    forwarder_.group.extended |= entry.tag == 0;
+    return;
+  }
+  if (!done && entry.receiver == Receiver::kPooler) tracker_.on_unanswered();
+  switch (entry.purpose) {
+    case Purpose::kEndPrefix:
+      gate_.on_prefix_committed();
+      break;
+    case Purpose::kUnnamed:
+      if (outcome != Outcome::kSkipped)
+        now.context.replace_unnamed(now.client, done ? std::move(entry.statement) : nullptr);
+      break;
+    case Purpose::kName:
+      if (!done)
+        now.client.put((entry.statement ? entry.statement : entry.previous)->name, entry.previous);
+      break;
+    case Purpose::kDescribe:
+      if (done) entry.statement->described_in = now.context.snapshot_version();
+      if (done && entry.tag != 0 && tracker_.resolves_names_as_usual())
+        now.context.note_parsed(*entry.statement);
+      if (outcome != Outcome::kChangedShape || entry.receiver != Receiver::kClientOnError) break;
+      if (gate_.column_check == SendGate::ColumnCheck::kAwaited)
+        gate_.column_check = SendGate::ColumnCheck::kFailed;
+      filter_.retract();
+      break;
+    default:
+      break;
+  }
+}
+
+// The server has sent a ReadyForQuery that is the client's.
+void Relay::complete_request() {
+  const auto [client, backend, context, effects] = visit();
+  const wire::Status status = backend_.status;
+  const bool failed = filter_.end_request();
+  if (status != wire::Status::kIdle && client.mode == Mode::kStatement)
+    return fail({"08P01", "transaction blocks not allowed in statement pooling mode"});
+  client.status = status;
+  if (backend_.at_rest()) forwarder_.portals.end_transaction();
+  if (!owes_ready()) progress_.will_commit = Writes::kNothing;
+  effects.literal_settings.on_ready(!owes_ready() && !forwarder_.group.extended);
+  host_->on_completion({status, failed, effects.flags});
+
+  if (!backend_.report.same_as(*client.report)) {
+    for (Report::Item& item : write_news(host_->output(), *client.report, backend_.report))
+      effects.note_reported(std::move(item));
+    client.report = std::make_shared<const Report>(backend_.report);
+  }
+
+  const bool ends_visit =
+      status == wire::Status::kIdle && !owes_ready() && progress_.owed_syncs == 0 &&
+      gate_.listener == SendGate::Listener::kUnasked && body_left_ == 0 &&
+      (phase_ == Phase::kReadingBack || (phase_ == Phase::kServing && backend_.at_rest()));
+  // Only the probe can say whether code that the catalog snapshot lacks has run a LISTEN.
+  progress_.withheld = ends_visit && (tracker_.needs_listener() || effects.has_unlisted_names);
+  if (!progress_.withheld) wire::write_ready(host_->output(), status);
+}
+
+// Takes the next step towards the end of the visit, once the server has answered everything.
+void Relay::advance() {
+  if (!quiet() || !progress_.served || progress_.owed_syncs > 0) return;
+  if (backend_.status != wire::Status::kIdle) {
+    // Questions sent behind a COMMIT that failed have met the aborted block, and learnt nothing.
+    if (phase_ == Phase::kReadingBack) phase_ = Phase::kServing;
+    return;
+  }
+  if (!visit().pooled()) {
+    visit().effects.flags &= ~(sql::effect::kDdl | sql::effect::kLoginDefaults);
+    return;
+  }
+  // A message that waits for the listener is the start of the client's next transaction.
+  if (phase_ == Phase::kServing && gate_.listener == SendGate::Listener::kUnasked) {
+    if (tracker_.start_read_back()) {
+      phase_ = Phase::kReadingBack;
+      return;
+    }
+  } else if (phase_ != Phase::kReadingBack || !tracker_.finish_read_back()) {
+    return;
+  }
+  tracker_.conclude();
+  phase_ = Phase::kWithholding;
+  tracker_.needs_listener() ? host_->sync_listener({}, false) : listener_ready();
+}
+
+void Relay::listener_ready() {
+  if (phase_ != Phase::kWithholding) {
+    gate_.listener = SendGate::Listener::kReady;
+    return;
+  }
+  if (progress_.withheld) wire::write_ready(host_->output(), visit().client.status);
+  phase_ = Phase::kOver;
+}
+
+}  // namespace pgbraid::exec

@@ -1,0 +1,112 @@
+#include "pgbraid/exec/shape_history.h"
+
+#include <algorithm>
+
+namespace pgbraid::exec {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostShapes = 20'000;
+constexpr int kRunsToQualify = 3;
+constexpr std::size_t kLargestSmallReply = std::size_t{16} << 10;
+constexpr Duration kLeastCost = 2us;
+constexpr Duration kDearest = 1ms;
+constexpr Duration kSlow = 8ms;
+constexpr Duration kLong = 25ms;
+constexpr Duration kLeastPatience = 5ms;
+constexpr Duration kMostPatience = 30ms;
+constexpr Duration kFirstBar = 250ms;
+constexpr Duration kFirstCustomPlans = 2s;
+constexpr Duration kDearestGeneric = 100us;
+constexpr Duration kDearestPlanning = 300us;
+constexpr int kMostDoubt = 6;
+constexpr int kMostStrikes = 8;
+constexpr Duration kStrikesForgotten = 60s;
+
+}  // namespace
+
+void ShapeHistory::Penalty::impose(Duration first_length, Time now) {
+  if (holds(now)) return;
+  if (now > until_ + kStrikesForgotten) strikes_ = 0;
+  until_ = now + first_length * (1 << strikes_);
+  strikes_ = std::min<std::uint8_t>(strikes_ + 1, kMostStrikes);
+}
+
+ShapeHistory::Record& ShapeHistory::record_of(Digest shape) {
+  if (records_.size() >= kMostShapes && !records_.contains(shape.low)) records_.clear();
+  return records_[shape.low];
+}
+
+ShapeHistory::Forecast ShapeHistory::forecast(Digest shape, Time now) const {
+  const auto found = records_.find(shape.low);
+  if (found == records_.end()) return {};
+  const Record& record = found->second;
+  const bool quick =
+      record.streak >= kRunsToQualify && record.cost <= kDearest && !record.bar.holds(now);
+  return {quick ? std::optional(record.cost) : std::nullopt, record.typical >= kLong,
+          record.bar.holds(now)};
+}
+
+bool ShapeHistory::needs_custom_plans(Digest shape, Time now) const {
+  const auto found = records_.find(shape.low);
+  return found != records_.end() && found->second.custom_plans.holds(now);
+}
+
+// A busy machine makes every batch late, and giving up on them would only add to its load.
+Duration ShapeHistory::patience(Duration cost) const {
+  return 2 * round_trip_ + cost + std::clamp(6 * batch_time_, kLeastPatience, kMostPatience);
+}
+
+void ShapeHistory::ran_alone(Digest shape, Duration took, std::size_t reply_size, Time now) {
+  if (took > Duration::zero()) round_trip_ = std::min(round_trip_, took);
+  const Duration own = std::max(took - round_trip_, kLeastCost);
+  Record& record = record_of(shape);
+  const bool first = record.typical == Duration::zero();
+  record.typical = first ? own : (3 * record.typical + own) / 4;
+  record.cost = first ? own : std::min(own, record.cost + record.cost / 8);
+  // One slow run may be the machine's fault, and sending every read singly would slow it further.
+  const int step = own < kSlow ? 1 : -1;
+  const int streak = reply_size > kLargestSmallReply ? 0 : record.streak + step;
+  record.streak = static_cast<std::uint8_t>(std::clamp(streak, 0, 2 * kRunsToQualify));
+  if (own >= patience({}) && now - took - last_stall_ < kMostPatience) bar(shape, now);
+}
+
+void ShapeHistory::ran_together(const BatchRun& run, Duration took, Time now) {
+  batch_time_ += (std::max(took - round_trip_, took / 16) - batch_time_) / 16;
+  const double ratio = static_cast<double>(run.on_server.count()) /
+                       static_cast<double>(std::max(run.forecast, kLeastCost).count());
+  const double factor = ratio < 1 ? (1 + ratio) / 2 : std::min(ratio, 1.03);
+  for (const Digest shape : run.shapes) {
+    Record& record = record_of(shape);
+    record.cost = std::max(std::chrono::duration_cast<Duration>(record.cost * factor), kLeastCost);
+  }
+  judge_plans(run, now);
+}
+
+// A generic plan saves the planning, which matters only for a read that then takes next to no
+// time. One that takes longer gains little, and may have missed a partial index.
+void ShapeHistory::judge_plans(const BatchRun& run, Time now) {
+  // Each shape is parsed too.
+  const auto planned = run.other_reads + static_cast<int>(run.shapes.size());
+  const Duration allowed = run.generic_reads * kDearestGeneric + planned * kDearestPlanning;
+  int step = run.on_server > allowed ? 1 : -1;
+  if (run.on_server > 10 * allowed) step = kMostDoubt / 3;
+  for (const Digest shape : run.generic) {
+    Record& record = record_of(shape);
+    record.doubt = static_cast<std::uint8_t>(std::max(record.doubt + step, 0));
+    if (record.doubt < kMostDoubt) continue;
+    record.doubt = 0;
+    record.custom_plans.impose(kFirstCustomPlans, now);
+  }
+}
+
+void ShapeHistory::bar(Digest shape, Time now) {
+  Record& record = record_of(shape);
+  if (record.bar.holds(now)) return;
+  record.bar.impose(kFirstBar, now);
+  record.custom_plans.impose(kFirstCustomPlans, now);
+  record.streak = 0;
+}
+
+}  // namespace pgbraid::exec

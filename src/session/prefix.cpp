@@ -1,0 +1,235 @@
+#include "pgbraid/session/prefix.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <random>
+
+#include "pgbraid/sql/quote.h"
+
+namespace pgbraid::session {
+namespace {
+
+using stats::Count;
+
+// Writes the set_config calls that turn one set of settings into another.
+//
+// A role may not be allowed what the login role is, and a change of session authorization clears
+// the role. So both are reset first, and set again last, in that order.
+class SettingsChange {
+ public:
+  SettingsChange(Backend& backend, const Settings& to, bool local)
+      : backend_(backend), base_(backend.defaults->base()), to_(to), local_(local) {}
+
+  // `from` lies over the base, or with null there is nothing at all, not even the base.
+  void write(const Settings* from) {
+    from_ = from;
+    if (from == nullptr) {
+      for (const Setting& setting : base_.all()) {
+        if (to_.find(setting.name) == nullptr) change(setting.name);
+      }
+    } else {
+      for (const Setting& setting : from->all()) {
+        if (setting.value && to_.find(setting.name) == nullptr) change(setting.name);
+      }
+    }
+    for (const Setting& setting : to_.all()) {
+      const Setting* before = from == nullptr ? nullptr : from->find(setting.name);
+      if (before == nullptr || *before != setting) change(setting.name);
+    }
+    if (!identity_dropped_ && from != nullptr) return;
+    for (const auto name : {kSessionAuthorization, kRole}) {
+      if (const auto value = wanted(name)) set(name, value);
+    }
+  }
+
+ private:
+  [[nodiscard]] wire::Value wanted(std::string_view name) const {
+    const auto value = to_.value(name);
+    return value ? value : base_.value(name);
+  }
+
+  void change(std::string_view name) {
+    // A batch has timeouts of its own, and its reads use no temporary table.
+    if (local_ && !is_custom(name) && (name == kTempBuffers || name.ends_with("_timeout"))) return;
+    if (backend_.defaults->is_privileged_base(name) && !to_.value(name)) {
+      backend_.reuse.require_close("a privileged setting from its login could not be put back");
+      return;
+    }
+    // Anyone may set most settings. One that is not listed may be an extension's, for superusers.
+    const Access access = backend_.defaults->access(name);
+    if (is_identity(name) || access == Access::kSuperuser ||
+        (access == Access::kUnlisted && backend_.defaults->superuser())) {
+      drop_identity();
+    }
+    if (!is_identity(name)) set(name, wanted(name));
+  }
+
+  void drop_identity() {
+    if (std::exchange(identity_dropped_, true) || from_ == nullptr) return;
+    const auto has = [this](std::string_view name) {
+      return from_->value(name) || base_.value(name);
+    };
+    if (has(kSessionAuthorization)) set(kSessionAuthorization, std::nullopt);
+    if (has(kSessionAuthorization) || has(kRole)) set(kRole, std::nullopt);
+  }
+
+  void set(std::string_view name, wire::Value value) {
+    backend_.run(local_ ? Own::kSetLocal : Own::kSet, Receiver::kPrefix, {name, value});
+  }
+
+  Backend& backend_;
+  const Settings& base_;
+  const Settings& to_;
+  const Settings* from_ = nullptr;
+  bool local_;
+  bool identity_dropped_ = false;
+};
+
+// Closes the statements that stand under a name which means something else to this visitor.
+void close_foreign_statements(Backend& backend, const ClientSession* client) {
+  auto& literals = backend.state.named_statements;
+  for (auto literal = literals.begin(); literal != literals.end();) {
+    const Statement* own = client == nullptr ? nullptr : client->statement(literal->first).get();
+    if (own != nullptr && own->serial == literal->second) {
+      ++literal;
+      continue;
+    }
+    backend.close_statement(literal->first, {.receiver = Receiver::kPrefix});
+    literals.erase(literal++);
+  }
+}
+
+void write_scrub(Backend& backend) {
+  for (const Own step : {Own::kCloseAll, Own::kResetAuthorization, Own::kResetRole, Own::kResetAll,
+                         Own::kUnlistenAll, Own::kDiscardTemp}) {
+    backend.run(step, Receiver::kPrefix);
+  }
+  // Nothing resets a seed, and with a known one the next client's random() would be known too.
+  thread_local std::mt19937_64 random(std::uint64_t{std::random_device{}()} << 32 |
+                                      std::random_device{}());
+  fmt::memory_buffer seed;
+  fmt::format_to(std::back_inserter(seed), "{}", std::uniform_real_distribution(-1.0, 1.0)(random));
+  backend.run(Own::kUnlockAndReseed, Receiver::kPrefix,
+              {std::string_view(seed.data(), seed.size())});
+}
+
+// A string constant that means these bytes in the server's encoding, whatever the client's is.
+std::string quote_server_bytes(std::string_view bytes) {
+  std::string quoted = "E'";
+  for (const char byte : bytes) {
+    const bool plain = byte >= ' ' && byte <= '~' && byte != '\'' && byte != '\\';
+    quoted +=
+        plain ? std::string(1, byte) : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  }
+  return quoted + "'";
+}
+
+}  // namespace
+
+bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context) {
+  BackendState& state = backend.state;
+  const VisitId before = std::exchange(state.last_visit, target.visit);
+  // Only a client that has been nowhere else since may find what it left.
+  const bool continues = target.client != nullptr && before.client == target.visit.client &&
+                         before.number + 1 == target.visit.number;
+  if (before.client != target.visit.client) state.unnamed = 0;
+
+  const bool scrub = backend.reuse.needs_scrub() && !continues;
+  const bool from_nothing = scrub || (state.base_lost && !backend.defaults->base().all().empty());
+  const bool replay = from_nothing || state.settings->id() != target.settings->id();
+  const bool discard_plans = state.plans && !continues && target.client != nullptr &&
+                             *state.plans != context.environment(*target.settings);
+  const bool close_literals =
+      state.named_statements.size() > (continues ? target.client->statement_count() : 0);
+  if (!replay && !discard_plans && !close_literals && !target.discard_sequences &&
+      !target.show_channels) {
+    return false;
+  }
+
+  backend.run(Own::kBeginReadCommitted, Receiver::kPrefix);
+  if (close_literals) close_foreign_statements(backend, target.client);
+  if (scrub) {
+    backend.suspend_timeouts(Receiver::kPrefix);  // Dropping temporary tables may take long.
+    write_scrub(backend);
+    backend.reuse.note_scrubbed();
+    context.counters->add(Count::kScrubs);
+  }
+  if (target.discard_sequences) {
+    backend.run(Own::kDiscardSequences, Receiver::kPrefix);
+    backend.forget_sequences();
+  }
+  if (discard_plans) {
+    backend.run(Own::kDiscardPlans, Receiver::kPrefix);
+    state.plans.reset();
+  }
+  if (replay) {
+    SettingsChange(backend, *target.settings, false)
+        .write(from_nothing ? nullptr : state.settings.get());
+    if (!scrub || !target.settings->all().empty()) context.counters->add(Count::kReplays);
+    state.settings = target.settings;
+    state.base_lost = false;
+  }
+  if (target.show_channels) {
+    for (const std::string& channel : target.client->extras->channels) {
+      backend.run_once("LISTEN " + sql::quote_identifier(channel), {.receiver = Receiver::kPrefix});
+    }
+  }
+  backend.run(Own::kCommit, Receiver::kPrefix, {}, Purpose::kEndPrefix);
+  return true;
+}
+
+void write_local_changes(Backend& backend, const Settings& from, const Settings& to) {
+  SettingsChange(backend, to, true).write(&from);
+}
+
+std::string set_statement(std::string_view name, std::string_view value, bool local) {
+  std::string values = quote_server_bytes(value);
+  // SET takes each item of these lists as a value of its own, and quotes it again.
+  if (name == kSearchPath || name == "temp_tablespaces" || name.ends_with("_preload_libraries")) {
+    if (const auto items = sql::split_identifier_list(value); items && !items->empty()) {
+      values.clear();
+      for (const std::string& item : *items) {
+        values.append(values.empty() ? "" : ", ").append(quote_server_bytes(item));
+      }
+    }
+  }
+  return fmt::format("SET {}{} TO {}", local ? "LOCAL " : "", sql::quote_identifier(name), values);
+}
+
+std::vector<std::string> restorations(const sql::Command& command, const Settings& baseline,
+                                      const Settings& base) {
+  std::vector<std::string> statements;
+  const auto restore = [&](std::string_view name, bool local) {
+    const auto value = baseline.value(name) ? baseline.value(name) : base.value(name);
+    if (value) statements.push_back(set_statement(name, *value, local));
+  };
+  const auto restore_identity = [&](bool local) {
+    restore(kSessionAuthorization, local);
+    restore(kRole, local);
+  };
+
+  if (command.verb == sql::Verb::kResetAll || command.verb == sql::Verb::kDiscardAll) {
+    const SettingsRef all = base.with(baseline.all());
+    for (const Setting& setting : all->all()) {
+      if (!is_identity(setting.name)) restore(setting.name, false);
+    }
+    if (command.verb == sql::Verb::kDiscardAll) restore_identity(false);
+    // DISCARD ALL commits at once, so no later failure may undo these.
+    if (command.verb == sql::Verb::kDiscardAll && !statements.empty()) {
+      statements.insert(statements.begin(), "BEGIN");
+      statements.emplace_back("COMMIT");
+    }
+  }
+  for (const sql::Assignment& assignment : command.assignments) {
+    if (assignment.value.kind != sql::Operand::Kind::kDefault) continue;
+    if (assignment.name.text == kSessionAuthorization) {
+      restore_identity(assignment.local);
+    } else {
+      restore(assignment.name.text, assignment.local);
+    }
+  }
+  return statements;
+}
+
+}  // namespace pgbraid::session

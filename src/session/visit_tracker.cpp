@@ -1,0 +1,122 @@
+#include "pgbraid/session/visit_tracker.h"
+
+namespace pgbraid::session {
+
+void VisitTracker::begin(ClientSession& client, Context& context) {
+  client_ = &client;
+  context_ = &context;
+  environment_.reset(context.environment(*client.settings));
+}
+
+bool VisitTracker::note_run(const catalog::Verdict& verdict, Arguments& arguments) {
+  effects_.note(verdict, arguments, *client_, *context_);
+  environment_.note(verdict, arguments, *context_);
+  sequences_.note(visit(), verdict);
+  return verdict.kind == catalog::Class::kStateful;
+}
+
+bool VisitTracker::note_statement(const catalog::Verdict& verdict, Arguments& arguments) {
+  effects_.literal_settings.note(verdict, arguments);
+  if (!visit().pooled()) {
+    effects_.flags |= verdict.effects;
+    return false;
+  }
+  bool stateful = note_run(verdict, arguments);
+
+  // EXECUTE does what its statement does, which an earlier command of the text may have prepared.
+  NameTable<std::string_view> bodies;
+  for (const sql::Command& command : verdict.analysis.commands) {
+    if (command.verb == sql::Verb::kListen) ++effects_.listens;
+    if (command.verb == sql::Verb::kPrepare) bodies[command.name] = command.body;
+    if (command.verb != sql::Verb::kExecute) continue;
+    Arguments unknown;
+    if (const auto body = bodies.find(command.name); body != bodies.end()) {
+      Classified classified;
+      stateful |=
+          note_run(context_->classify(classified, body->second, visit().dialect()), unknown);
+    }
+    if (const StatementRef& statement = client_->statement(command.name)) {
+      stateful |= note_run(context_->classify(*statement), unknown);
+      // A value of a declared type may pass through a domain's check.
+      effects_.ran_code |= !statement->exact_types.empty();
+    }
+  }
+  return stateful;
+}
+
+void VisitTracker::note_deferred_local(const std::string& name, const std::string& value) {
+  const Arguments::Known known{sql::Operand::Kind::kLiteral, value};
+  effects_.note_local(name, *client_, *context_);
+  effects_.note_value(name, known);
+  effects_.literal_settings.note_assigned(name);
+  environment_.note_setting(name, known, *context_);
+}
+
+bool VisitTracker::resolves_names_as_usual() const {
+  return client_->pins == 0 && !effects_.has(sql::effect::kDdl | sql::effect::kTemp) &&
+         environment_.key() == context_->environment(*client_->settings);
+}
+
+// By then a LISTEN must be in force, and the client's own notifications must have arrived.
+bool VisitTracker::needs_listener() const {
+  if (client_->mode == Mode::kSession) return false;
+  if (effects_.has(sql::effect::kListen) || !effects_.unlistened.empty()) return true;
+  return client_->listens() && (effects_.unknown || effects_.has(sql::effect::kNotify));
+}
+
+bool VisitTracker::start_read_back() {
+  const bool probes = Probe::needed(visit());
+  const bool reads_sequences = sequences_.wants_to_ask(visit());
+  if (probes) probe_.ask(visit(), false);
+  if (reads_sequences) sequences_.ask(visit());
+  return probes || reads_sequences;
+}
+
+void VisitTracker::on_reply(const Entry& entry, const wire::Frame& reply) {
+  if (entry.receiver == Receiver::kPooler) probe_.on_reply(entry, reply);
+  if (entry.purpose == Purpose::kSequences) sequences_.on_reply(visit(), reply);
+}
+
+bool VisitTracker::finish_read_back() {
+  if (sequences_.must_ask_again()) {
+    sequences_.ask(visit());
+    return false;
+  }
+  if (!Probe::needed(visit()) || probe_.absorb(visit()) == Probe::Verdict::kSettled) return true;
+  probe_.ask(visit(), true);
+  return false;
+}
+
+void VisitTracker::conclude() {
+  sequences_.absorb(visit());
+  if (effects_.ran_code || effects_.unknown || effects_.has(sql::effect::kAnySetting)) {
+    backend_.reuse.require_scrub();
+    // Plans cached under two environments get a key that no client has.
+    constexpr Digest kMixed{1, 0};
+    std::optional<Digest>& plans = backend_.state.plans;
+    plans = plans.value_or(environment_.key()) == environment_.key() ? environment_.key() : kMixed;
+  }
+  if (effects_.has(sql::effect::kSeed | sql::effect::kImmovable)) client_->pins |= pin::kForever;
+  std::erase_if(effects_.touched,
+                [this](const Setting& touched) { return client_->settings->find(touched.name); });
+  if (!effects_.touched.empty()) client_->settings = client_->settings->with(effects_.touched);
+}
+
+void VisitTracker::break_off() {
+  backend_.reuse.require_scrub();
+  backend_.state.known_values.reset();
+  if (effects_.unknown || effects_.has(sql::effect::kTemp))
+    backend_.note_temp_use(effects_.temp_buffers);
+  if (effects_.has(sql::effect::kSeed | sql::effect::kImmovable) ||
+      (visit().pooled() && effects_.ran_code && effects_.has(sql::effect::kPrepared))) {
+    backend_.reuse.require_close("its client left state that cannot be undone");
+  }
+}
+
+void VisitTracker::clear() {
+  client_ = nullptr;
+  effects_.clear();
+  sequences_.begin();
+}
+
+}  // namespace pgbraid::session

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "pgbraid/session/own_sql.h"
+#include "pgbraid/wire/messages.h"
+#include "pgbraid/wire/reader.h"
+
+namespace pgbraid::exec::test {
+
+inline void require(bool holds, std::string_view invariant) {
+  if (!holds) throw std::runtime_error(std::string(invariant));
+}
+
+using Values = std::map<std::string, std::string>;
+
+// A PostgreSQL backend that knows the pooler's own statements, transaction control, SET, PREPARE,
+// LISTEN and their like, and these, in which the first digit of N names the client:
+//
+//   SELECT N FROM t            two rows that show N, the settings and the advisory lock
+//   ... WHERE id = K           which show K too
+//   SELECT N FROM scoped       likewise, but not found while search_path ends in "b"
+//   SELECT N FROM missing      fails when parsed
+//   SELECT N /0 FROM t         fails when run
+//   SELECT N ,sneak() FROM t   also changes a setting that the pooler cannot know of
+//   INSERT INTO t VALUES (N)   and the same for `scoped`
+//   COPY t FROM STDIN          fails on the data "bad"
+//
+// A client's settings have values that start with "c" and its digit. A statement that meets
+// another client's throws. The value "bad" is refused. Like the real one, it holds replies back
+// until a Flush, a ReadyForQuery or an error.
+class Model {
+ public:
+  explicit Model(std::vector<std::string>& committed, const Values& startup = {});
+  [[nodiscard]] static const Values& defaults();
+
+  void receive(std::string_view bytes);
+  [[nodiscard]] bool at_rest() const { return block_ == Block::kNone && !skipping_ && !ran_; }
+  [[nodiscard]] const std::set<std::string>& channels() const { return saved_.channels; }
+  [[nodiscard]] std::size_t statement_count() const { return statements_.size(); }
+
+  std::string output;
+  int cancel_in = 0;              // If positive, the statement that many from now is cancelled.
+  std::string column = "before";  // What reads call their result.
+
+ private:
+  enum class Block : std::uint8_t { kNone, kOpen, kAborted };
+  struct Failure {
+    std::string code;
+    bool in_copy = false;
+  };
+  struct State {
+    Values session;
+    Values local;
+    std::set<std::string> channels;
+    std::vector<std::string> writes;
+  };
+  struct Portal {
+    std::string text;
+    std::vector<std::optional<std::string>> values = {};
+    std::vector<wire::Row> rows = {};
+    std::optional<std::string> tag = {};  // Once it has run.
+  };
+
+  // model.cpp: the protocol.
+  void handle(const wire::Frame& frame);
+  void take_copy(const wire::Frame& frame);
+  void take_query(std::string_view text);
+  void take_extended(char type, std::string_view body);
+  void execute(Portal& portal, std::size_t limit);
+  void describe(const std::string& text);
+  void report(const Failure& failure);
+  void ready();
+  void flush();
+  void end_transaction(bool commits);
+
+  // model_sql.cpp: the statements.
+  static void check_syntax(std::string_view text);
+  void analyse(const std::string& text) const;
+  [[nodiscard]] std::string column_of(const std::string& text) const;
+  [[nodiscard]] const std::string& prepared(const std::string& name) const;
+  std::string run(const std::string& text, Portal& portal);
+  bool run_own(Own statement, Portal& portal);
+  std::string run_utility(const std::string& text);
+  void assign(const std::string& name, const std::optional<std::string>& value, bool local);
+  [[nodiscard]] std::string setting(const std::string& name) const;
+  [[nodiscard]] std::string show(const std::string& number) const;
+
+  std::vector<std::string>& committed_;
+  Values startup_;  // Every name that the session knows, and what RESET gives it.
+  State now_;
+  State saved_;
+  Block block_ = Block::kNone;
+  Values statements_;
+  std::map<std::string, Portal> portals_;
+  std::string reported_;
+  std::string input_;
+  Buffer unflushed_;
+  bool locked_ = false;
+  bool skipping_ = false;
+  bool ran_ = false;  // In this transaction.
+  bool simple_ = false;
+  bool copying_ = false;
+};
+
+}  // namespace pgbraid::exec::test

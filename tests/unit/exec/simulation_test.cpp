@@ -1,0 +1,202 @@
+// Random clients and mishaps. PGBRAID_SIM_RUNS sets how many; PGBRAID_SIM_SEED the first.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "world.h"
+
+namespace pgbraid::exec::test {
+namespace {
+
+using Grammar = std::map<std::string, std::vector<std::string>, std::less<>>;
+
+// In these patterns, each <name> stands for one of that name's choices, # for the client's digit
+// and % for a fresh number. A choice that is listed twice is twice as likely.
+const Grammar kGrammar{
+    {"request",
+     {"Q <read>",
+      "Q <read>",
+      "Q <any>",
+      "Q <any>",
+      "Q <any>",
+      "Q <any>; <any>",
+      "Q BEGIN",
+      "Q COMMIT",
+      "Q COMMIT",
+      "Q ROLLBACK",
+      "Q <any>; <any>; <any>",
+      "<run>|S",
+      "<run>|S",
+      "P - <read>|B - -|D P -|E -|S",
+      "P u <plain>|S",
+      "B - u|E -|S",
+      "P <s> <body>|S",
+      "P <s> <read>|S",
+      "B - <s>|E -|S",
+      "B - <s>|E -|S",
+      "<message>|S",
+      "<message>|<message>|<message>|S",
+      "<run>|<run>|S",
+      "<run>|H|wait|<message>|S",
+      "Q COPY t FROM STDIN|<pause><data>",
+      "P - COPY t FROM STDIN|B - -|E -|S|<pause><data>|S|C S -|S",
+      "<odd>",
+      "<message>|Q <any>|S",
+      "Q BEGIN; <any>",
+      "<step>|<step>|S",
+      "<step>|<step>|<step>|S",
+      "<execute>",
+      "<execute>"}},
+    // The pooler parses a statement ahead of the whole query that executes it, so EXECUTE leads.
+    {"execute",
+     {"Q EXECUTE <s>", "Q EXECUTE <s>; <any>", "Q BEGIN; EXECUTE e",
+      "P - EXECUTE e|B - -|E -|S|C S -|S", "<message>|Q EXECUTE <s>|S"}},
+    {"step",
+     {"P - <read>|B - -|D P -|E -", "P - <read>|B - -|E -", "B - <s>|E -",
+      "P - SELECT #% /0 FROM t|B - -|E -"}},
+    {"odd",
+     {"S", "H|S", "F", "Q ", "Q DISCARD ALL", "P - DISCARD ALL|B - -|E -|S",
+      "P - DISCARD ALL|B - -|E -|<run>|S", "d #|c|S"}},
+    {"message",
+     {"<run>", "P <s> <body>", "P u <plain>", "B - u|E -", "C S u", "P - <any>", "B - <s>|E -",
+      "B - -|E -", "D S <s>", "D S -", "C S <s>", "C S -", "B p <s>|E p 1|E p", "C P p", "D P p",
+      "H"}},
+    {"run", {"P - <any>|B - -|E -", "P - <any>|B - -|D P -|E -"}},
+    {"data", {"d #%|c", "d #%|d #%|c", "d bad|d #%|c", "d #%|f", "c"}},
+    {"pause", {"", "wait|"}},
+    {"any", {"<plain>", "<plain>", "<plain>", "<named>"}},
+    {"plain",
+     {"<read>", "<read>", "<write>", "<set>", "<set>", "<control>", "<failing>", "<other>"}},
+    {"read",
+     {"SELECT #% FROM t", "SELECT #0 FROM t", "SELECT #0 FROM t WHERE id = %",
+      "SELECT #% FROM scoped"}},
+    {"write", {"INSERT INTO t VALUES (#%)", "INSERT INTO scoped VALUES (#%)"}},
+    {"set",
+     {"SET <name> TO '<value>'", "SET <name> TO '<value>'", "SET LOCAL <name> TO '<value>'",
+      "SELECT set_config('<name>', '<value>', true)", "RESET <name>",
+      "SELECT set_config('<name>', '<value>', false)"}},
+    {"name", {"app.a", "app.b", "search_path", "work_mem", "role", "application_name"}},
+    {"value", {"c#a", "c#b", "c#c"}},
+    {"control", {"BEGIN", "COMMIT", "ROLLBACK"}},
+    {"named",
+     {"PREPARE <s> AS <body>", "PREPARE <s> AS <body>", "PREPARE e AS SELECT #% FROM t",
+      "DEALLOCATE e", "DEALLOCATE <s>", "DEALLOCATE ALL"}},
+    {"body", {"<read>", "<write>", "SELECT #% ,sneak() FROM scoped"}},
+    {"s", {"s1", "s2"}},
+    {"failing", {"SELECT #% FROM missing", "SELECT #% /0 FROM t", "SET work_mem TO 'bad'"}},
+    {"other",
+     {"SELECT #% ,sneak() FROM t", "SELECT #% ,sneak() FROM t", "SELECT pg_advisory_lock(1)",
+      "SELECT pg_advisory_unlock_all()", "RESET ALL", "LISTEN <s>", "UNLISTEN <s>", "UNLISTEN *"}},
+};
+
+// Each run has its own few kinds of request, which makes rare combinations likely.
+Grammar thinned(std::mt19937_64& random) {
+  Grammar grammar = kGrammar;
+  for (auto& [name, choices] : grammar) {
+    const std::string kept = choices[random() % choices.size()];
+    std::erase_if(choices, [&random](const std::string& /*choice*/) { return random() % 2 == 0; });
+    choices.push_back(kept);
+  }
+  return grammar;
+}
+
+std::string expand(const Grammar& grammar, std::string_view pattern, char client,
+                   std::mt19937_64& random) {
+  std::string text;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    if (pattern[at] == '<') {
+      const std::size_t end = pattern.find('>', at);
+      const auto& choices = grammar.find(pattern.substr(at + 1, end - at - 1))->second;
+      text += expand(grammar, choices[random() % choices.size()], client, random);
+      at = end;
+    } else if (pattern[at] == '%') {
+      text += std::to_string(random() % 100);
+    } else {
+      text += pattern[at] == '#' ? client : pattern[at];
+    }
+  }
+  return text;
+}
+
+Plan draw_plan(std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  const auto one_in = [&random](unsigned count) { return random() % count == 0; };
+  Plan plan{{},         seed,     1 + random() % 3, one_in(4) ? 40U : 4096U, one_in(2) ? 1U : 200U,
+            !one_in(4), one_in(3)};
+  const Grammar grammar = thinned(random);
+  for (char client = '1'; client <= '4'; ++client) {
+    Part& part = plan.parts.emplace_back();
+    for (const char* name : {"app.a", "search_path", "work_mem", "application_name"}) {
+      if (one_in(4)) part.startup.push_back({name, {{'c', client, 's'}}});
+    }
+    if (one_in(12)) part.mode = Mode::kSession;
+    if (one_in(24)) part = {"", {{"work_mem", "bad"}}, Mode::kTransaction, true};
+    for (int left = 14; left > 0; --left)
+      part.script += expand(grammar, one_in(4) ? "<request>|" : "<request>|wait|", client, random);
+  }
+  return plan;
+}
+
+std::string fault_in(const Plan& plan) {
+  try {
+    World(plan).run();
+    return "";
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+}
+
+// Drops messages for as long as some schedule still breaks the same invariant, and shows the rest.
+std::string explain(Plan plan) {
+  const auto invariant = [](const Plan& tried) { return fault_in(tried).substr(0, 12); };
+  const std::string broken = invariant(plan);
+  const auto still_fails = [&](Plan& tried) {
+    for (int attempts = 0; attempts < 3; ++attempts, ++tried.seed) {
+      if (invariant(tried) == broken) return true;
+    }
+    return false;
+  };
+  for (const std::ptrdiff_t span : {1000, 16, 5, 4, 3, 2, 1, 1}) {
+    for (std::size_t part = 0; part < plan.parts.size(); ++part) {
+      auto lines = split_script(plan.parts[part].script);
+      for (std::ptrdiff_t at = 0; at < std::ssize(lines);) {
+        auto fewer = lines;
+        fewer.erase(fewer.begin() + at, fewer.begin() + std::min(at + span, std::ssize(fewer)));
+        Plan tried = plan;
+        tried.parts[part].script = join(fewer);
+        if (still_fails(tried)) {
+          plan = tried;
+          lines = fewer;
+        } else {
+          at += span > 5 ? span : 1;
+        }
+      }
+    }
+  }
+  std::string text = fault_in(plan);
+  for (const Part& part : plan.parts) {
+    if (part.script.empty()) continue;
+    text += part.mode == Mode::kSession ? "\n session  " : "\n client   ";
+    for (const Setting& setting : part.startup) text += setting.name + "=" + *setting.value + " ";
+    text += part.script;
+  }
+  return text;
+}
+
+std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? otherwise : std::strtoull(value, nullptr, 10);
+}
+
+}  // namespace
+
+TEST(SessionSimulation, KeepsItsInvariants) {
+  const std::uint64_t first = from_environment("PGBRAID_SIM_SEED", 1);
+  const std::uint64_t runs = from_environment("PGBRAID_SIM_RUNS", 100);
+  for (std::uint64_t seed = first; seed < first + runs; ++seed) {
+    const Plan plan = draw_plan(seed);
+    ASSERT_TRUE(fault_in(plan).empty()) << "PGBRAID_SIM_SEED=" << seed << ": " << explain(plan);
+  }
+}
+
+}  // namespace pgbraid::exec::test
