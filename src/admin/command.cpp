@@ -16,7 +16,7 @@
 namespace pgbraid::admin {
 namespace {
 
-using proxy::AsyncOperation;
+using proxy::Operation;
 using Kind = ConsoleCommand::Kind;
 
 struct Token {
@@ -109,8 +109,8 @@ bool parse_optional_name(Tokens rest, ConsoleCommand& command) {
 
 bool parse_database_or_tenant(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 2 || !rest[0].is("TENANT")) return parse_optional_name(rest, command);
-  const bool pause = command.operation == AsyncOperation::kPause;
-  command.operation = pause ? AsyncOperation::kPauseTenant : AsyncOperation::kResumeTenant;
+  const bool pause = command.operation == Operation::kPause;
+  command.operation = pause ? Operation::kPauseTenant : Operation::kResumeTenant;
   return parse_name(rest.subspan(1), command);
 }
 
@@ -175,25 +175,23 @@ struct Verb {
   bool (*parse)(Tokens rest, ConsoleCommand& command);
   // A command that has a line in SHOW HELP needs admin rights. The others exist for drivers.
   std::string_view usage = {};
-  AsyncOperation operation = {};
+  Operation operation = {};
 };
 constexpr Verb kVerbs[] = {
     {"SHOW", Kind::kReport, parse_show},
     {"SET", Kind::kSet, parse_set, "SET key = arg"},
     {"RELOAD", Kind::kReload, parse_nothing, "RELOAD"},
     {"PAUSE", Kind::kOperate, parse_database_or_tenant, "PAUSE [<db>|TENANT <tenant>]",
-     AsyncOperation::kPause},
+     Operation::kPause},
     {"RESUME", Kind::kOperate, parse_database_or_tenant, "RESUME [<db>|TENANT <tenant>]",
-     AsyncOperation::kResume},
-    {"DISABLE", Kind::kOperate, parse_optional_name, "DISABLE <db>", AsyncOperation::kDisable},
-    {"ENABLE", Kind::kOperate, parse_optional_name, "ENABLE <db>", AsyncOperation::kEnable},
-    {"RECONNECT", Kind::kOperate, parse_optional_name, "RECONNECT [<db>]",
-     AsyncOperation::kReconnect},
-    {"WAIT_CLOSE", Kind::kOperate, parse_optional_name, "WAIT_CLOSE [<db>]",
-     AsyncOperation::kWaitClose},
-    {"KILL", Kind::kOperate, parse_optional_name, "KILL [<db>]", AsyncOperation::kKill},
-    {"KILL_CLIENT", Kind::kOperate, parse_name, "KILL_CLIENT <id>", AsyncOperation::kKillClient},
-    {"SUSPEND", Kind::kOperate, parse_nothing, "SUSPEND", AsyncOperation::kSuspend},
+     Operation::kResume},
+    {"DISABLE", Kind::kOperate, parse_optional_name, "DISABLE <db>", Operation::kDisable},
+    {"ENABLE", Kind::kOperate, parse_optional_name, "ENABLE <db>", Operation::kEnable},
+    {"RECONNECT", Kind::kOperate, parse_optional_name, "RECONNECT [<db>]", Operation::kReconnect},
+    {"WAIT_CLOSE", Kind::kOperate, parse_optional_name, "WAIT_CLOSE [<db>]", Operation::kWaitClose},
+    {"KILL", Kind::kOperate, parse_optional_name, "KILL [<db>]", Operation::kKill},
+    {"KILL_CLIENT", Kind::kOperate, parse_name, "KILL_CLIENT <id>", Operation::kKillClient},
+    {"SUSPEND", Kind::kOperate, parse_nothing, "SUSPEND", Operation::kSuspend},
     {"SHUTDOWN", Kind::kShutdown, parse_shutdown, "SHUTDOWN [WAIT_FOR_SERVERS|WAIT_FOR_CLIENTS]"},
     {"BEGIN", Kind::kBegin, parse_transaction_modes},
     {"COMMIT", Kind::kEnd, parse_nothing},
@@ -202,19 +200,19 @@ constexpr Verb kVerbs[] = {
 };
 
 Result<> check_target(const ConsoleCommand& command) {
-  const AsyncOperation operation = command.operation;
+  const Operation operation = command.operation;
   if (command.name.empty() &&
-      (operation == AsyncOperation::kDisable || operation == AsyncOperation::kEnable)) {
+      (operation == Operation::kDisable || operation == Operation::kEnable)) {
     return fail("a database is required");
   }
-  constexpr std::pair<AsyncOperation, std::string_view> kNotForTheConsole[] = {
-      {AsyncOperation::kPause, "pause"},
-      {AsyncOperation::kResume, "resume"},
-      {AsyncOperation::kDisable, "disable"},
-      {AsyncOperation::kEnable, "disable"},
-      {AsyncOperation::kReconnect, "reconnect"},
-      {AsyncOperation::kWaitClose, "wait in"},
-      {AsyncOperation::kKill, "kill"}};
+  constexpr std::pair<Operation, std::string_view> kNotForTheConsole[] = {
+      {Operation::kPause, "pause"},
+      {Operation::kResume, "resume"},
+      {Operation::kDisable, "disable"},
+      {Operation::kEnable, "disable"},
+      {Operation::kReconnect, "reconnect"},
+      {Operation::kWaitClose, "wait in"},
+      {Operation::kKill, "kill"}};
   for (const auto& [forbidden, words] : kNotForTheConsole) {
     if (operation == forbidden && command.name == config::kConsoleDatabase) {
       return fail(fmt::format("cannot {} admin db: {}", words, command.name));

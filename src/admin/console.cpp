@@ -133,8 +133,7 @@ void Console::Connection::report(const ConsoleReport& report) {
 }
 
 void Console::Connection::operate(const ConsoleCommand& command) {
-  if (command.operation == proxy::AsyncOperation::kKillClient &&
-      kill_console_client(command.name)) {
+  if (command.operation == proxy::Operation::kKillClient && kill_console_client(command.name)) {
     if (stream_) finish({});
     return;
   }
@@ -170,19 +169,19 @@ void Console::Connection::finish(ConsoleProtocol::Reply reply) {
 }
 
 void Console::Connection::cancel() {
-  using proxy::AsyncOperation;
+  using proxy::Operation;
   if (!under_way_ || protocol_.command().kind != ConsoleCommand::Kind::kOperate) return;
   const ConsoleCommand& command = protocol_.command();
-  const bool pauses = command.operation == AsyncOperation::kPause ||
-                      command.operation == AsyncOperation::kPauseTenant ||
-                      command.operation == AsyncOperation::kSuspend;
-  if (!pauses && command.operation != AsyncOperation::kWaitClose) return;
+  const bool pauses = command.operation == Operation::kPause ||
+                      command.operation == Operation::kPauseTenant ||
+                      command.operation == Operation::kSuspend;
+  if (!pauses && command.operation != Operation::kWaitClose) return;
 
   wire::Error error = {"57014", "canceling statement due to user request"};
   if (pauses && command.name.empty()) {
     net::log::info("{} cancelled by {}, resuming", command.tag, login_.user);
     const auto answer = [error](const Result<>&) { return tl::unexpected(error); };
-    ticket_ = console_.control_.perform(AsyncOperation::kResume, "", then<Result<>>(answer));
+    ticket_ = console_.control_.perform(Operation::kResume, "", then<Result<>>(answer));
     return;
   }
   if (pauses) error.hint = "The pause holds until RESUME.";

@@ -36,10 +36,8 @@ void Service::watch_signals() {
     log::info("got SIGHUP, re-reading config");
     (void)reload();  // It logs its own failure.
   });
-  signals_.emplace_back(loop_, SIGUSR1,
-                        [this] { perform("SIGUSR1", proxy::AsyncOperation::kPause); });
-  signals_.emplace_back(loop_, SIGUSR2,
-                        [this] { perform("SIGUSR2", proxy::AsyncOperation::kResume); });
+  signals_.emplace_back(loop_, SIGUSR1, [this] { perform("SIGUSR1", proxy::Operation::kPause); });
+  signals_.emplace_back(loop_, SIGUSR2, [this] { perform("SIGUSR2", proxy::Operation::kResume); });
   signals_.emplace_back(loop_, SIGINT,
                         [this] { on_stop_signal("SIGINT", Shutdown::kWaitForServers); });
   signals_.emplace_back(loop_, SIGTERM,
@@ -122,10 +120,10 @@ void Service::report_stats(const std::string& line) {
   }
 }
 
-void Service::perform(std::string_view signal, proxy::AsyncOperation operation) {
+void Service::perform(std::string_view signal, proxy::Operation operation) {
   if (drain_.begun()) return log::info("got {} while shutting down, ignoring", signal);
   log::info("got {}, {}", signal,
-            operation == proxy::AsyncOperation::kPause ? "pausing all activity" : "continuing");
+            operation == proxy::Operation::kPause ? "pausing all activity" : "continuing");
   signalled_operation_ = proxy_->perform(operation, "", [signal](const Result<>& done) {
     if (!done) log::warning("{}: {}", signal, done.error());
   });

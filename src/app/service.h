@@ -34,7 +34,7 @@ class Service {
   Result<> reload();
   Result<> replace(Result<config::SnapshotPtr> loaded);
   void report_stats(const std::string& line);
-  void perform(std::string_view signal, proxy::AsyncOperation operation);
+  void perform(std::string_view signal, proxy::Operation operation);
   void on_stop_signal(std::string_view signal, admin::Shutdown mode);
   void shut_down(admin::Shutdown mode);
 

@@ -49,7 +49,7 @@ int servers_in_use(Registry& registry, const Registry::DatabaseRef& database) {
 Operations::Operations(Shared& shared)
     : shared_(shared), timer_(shared.workers.front()->loop(), [this] { poll(); }) {}
 
-void Operations::perform(AsyncOperation operation, const std::string& target, const Ticket& ticket,
+void Operations::perform(Operation operation, const std::string& target, const Ticket& ticket,
                          Control::Done done) {
   Started started = start(operation, target, ticket);
   if (!started) return done(fail(started.error()));
@@ -85,32 +85,32 @@ void Operations::poll() {
   if (waits_.empty()) timer_.stop();
 }
 
-Operations::Started Operations::start(AsyncOperation operation, const std::string& target,
+Operations::Started Operations::start(Operation operation, const std::string& target,
                                       const Ticket& ticket) {
-  if (operation == AsyncOperation::kKillClient) return kill_client(target);
-  if (operation == AsyncOperation::kSuspend) return suspend();
-  if (operation == AsyncOperation::kPauseTenant) return pause_tenant(target, ticket);
-  if (operation == AsyncOperation::kResumeTenant) return resume_tenant(target);
+  if (operation == Operation::kKillClient) return kill_client(target);
+  if (operation == Operation::kSuspend) return suspend();
+  if (operation == Operation::kPauseTenant) return pause_tenant(target, ticket);
+  if (operation == Operation::kResumeTenant) return resume_tenant(target);
   const auto databases = find(target);
   if (!databases) return fail(databases.error());
   switch (operation) {
-    case AsyncOperation::kPause:
+    case Operation::kPause:
       return pause(*databases, target.empty(), ticket);
-    case AsyncOperation::kResume:
+    case Operation::kResume:
       return resume(*databases, target.empty());
-    case AsyncOperation::kKill:
+    case Operation::kKill:
       return kill(*databases, target.empty());
-    case AsyncOperation::kWaitClose:
+    case Operation::kWaitClose:
       return [this, all = *databases] {
         return done_if(std::ranges::all_of(
             pools_of(all), [](const auto& shared) { return shared->pool->close_needed() == 0; }));
       };
-    case AsyncOperation::kReconnect:
+    case Operation::kReconnect:
       for (const auto& database : *databases) shared_.registry.reconnect(database.get());
       return at_once;
     default:
       if (target.empty()) return fail("a database is required");
-      databases->front()->disabled = operation == AsyncOperation::kDisable;
+      databases->front()->disabled = operation == Operation::kDisable;
       return at_once;
   }
 }

@@ -132,7 +132,7 @@ void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> do
   take_census(*shared_, detail, std::move(done));
 }
 
-Control::Ticket Proxy::perform(AsyncOperation operation, std::string target, Done done) {
+Control::Ticket Proxy::perform(Operation operation, std::string target, Done done) {
   Ticket ticket = std::make_shared<Notices>();
   shared_->workers.front()->post(
       [this, operation, target = std::move(target), wanted = std::weak_ptr(ticket),

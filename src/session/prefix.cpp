@@ -162,6 +162,10 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
   if (discard_plans) {
     backend.run(Own::kDiscardPlans, Receiver::kPrefix);
     state.plans.reset();
+    ++state.plan_discards;
+    // They may have been parsed under settings that are no longer their client's.
+    for (auto& [name, serial] : state.named_statements) serial = 0;
+    state.unnamed = 0;
   }
   if (replay) {
     SettingsChange(backend, *target.settings, false)

@@ -111,7 +111,14 @@ bool SettingTracker::apply(const sql::Command& command, Arguments& arguments) {
     // Inside a larger statement, some rows may be read before the call is made, if it ever is.
     const bool sure = verb == Verb::kSet || verb == Verb::kSetConfig ||
                       (value.literal() && value.text == now_.current);
-    if (!sure || value.kind == sql::Operand::Kind::kUnknown) return computed();
+    if (!sure) {
+      const Values before = now_;
+      computed();
+      cover(now_.current, before.current);
+      cover(now_.after_commit, before.after_commit);
+      return true;
+    }
+    if (value.kind == sql::Operand::Kind::kUnknown) return computed();
     std::string after_commit = now_.after_commit;
     changed |= assign(value.literal() ? value.text : startup_, assignment.local);
     if (assignment.may_be_local) cover(now_.after_commit, after_commit);

@@ -63,6 +63,8 @@ Placed place_statement(const Visit& visit, const StatementRef& statement, Digest
   const std::vector<Report::Item> drift = statement->drift(report_in_force(visit));
   for (const auto& [setting, value] : drift)
     environment = chain(chain(environment, setting), value);
+  // The server would read its literals again under the present settings.
+  if (!drift.empty()) environment = chain(environment, Digest{backend.state.plan_discards, 0});
   if (const std::string* name = backend.copies.find(*statement, environment)) return {*name};
 
   visit.context.counters->add(stats::Count::kServerParses);

@@ -66,12 +66,13 @@ TEST(Meaning, ATextIsReadUnderTheSettingsThatItsPipelineHasMade) {
   using namespace msg;
   const std::string hidden = extended(kHiddenAssignment);
   const std::string set = "SET standard_conforming_strings = off";
-  const std::string local = "SET LOCAL standard_conforming_strings = off";
+  const std::string in_block = query("BEGIN; SET LOCAL standard_conforming_strings = off") +
+                               hidden + msg::sync() + query("COMMIT");
   for (const std::string& pipeline :
        {extended(set) + hidden + msg::sync(),
         extended("SELECT set_config($1, $2, false)", {"Standard_Conforming_Strings", "off"}) +
             hidden + msg::sync(),
-        query("BEGIN; " + local) + hidden + msg::sync() + query("COMMIT")}) {
+        in_block}) {
     Scenario s;
     s.a.sql("SET escape_string_warning = off");
     s.a.send(pipeline);
@@ -92,6 +93,22 @@ TEST(Meaning, ALocalDialectEndsWithItsSyncInAPipeline) {
   EXPECT_EQ(client.read_until().error(), "");
   EXPECT_EQ(pooler.connect().sql(kShowSecret), "");
   EXPECT_EQ(client.sql(kShowSecret), "mine");
+}
+
+SCENARIO(Meaning, ALiteralKeepsItsTimeZoneWhenPlansAreDiscarded) {
+  given(
+      "CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS $$BEGIN EXECUTE 'SELECT 1'; RETURN 1; "
+      "END$$");
+  const std::string text = "SELECT extract(epoch FROM '2020-01-02'::timestamptz)::int";
+  a.sql("SET TimeZone = 'UTC'");
+  a.prepare("s", text);
+  a.sql("PREPARE q AS " + text);
+  a.sql("SET TimeZone = 'Asia/Tokyo'");
+  for (int round = 0; round < 3; ++round) {
+    a.run("s").gives("1577923200");
+    a.sql("EXECUTE q").gives("1577923200");
+    b.sql("SELECT f()");
+  }
 }
 
 SCENARIO(Meaning, ADollarQuotedLiteralKeepsItsTimeZone) {

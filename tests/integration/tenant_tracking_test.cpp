@@ -15,6 +15,22 @@ std::string tenant_outcomes(Client& client, const Strings& requests) {
   return codes;
 }
 
+TEST(TenantRequired, IsNotMetByACallThatMayNeverRun) {
+  Postgres::shared().setup("CREATE TABLE t (i int)");
+  auto options = pool_of(1);
+  options.database = "tenant_from=app.tenant tenant_required=1";
+  Pooler pooler(options);
+  auto client = pooler.connect();
+  for (const char* sql : {"SELECT set_config('app.tenant', 'a', true) WHERE false",
+                          "EXPLAIN SELECT set_config('app.tenant', 'a', true)"}) {
+    client.sql("BEGIN");
+    client.query(sql);
+    EXPECT_NE(client.query("INSERT INTO t VALUES (1)").code(), "") << sql;
+    client.sql("COMMIT");
+  }
+  EXPECT_EQ(Postgres::shared().sql("SELECT count(*) FROM t"), "0");
+}
+
 TEST_F(TenantTracking, NoRowLandsOnAnotherTenantsShardOrWithNoTenant) {
   using namespace msg;
   const auto local = [](const char* tenant) { return set_tenant(tenant, "LOCAL"); };

@@ -36,7 +36,7 @@ struct ConsoleCommand {
   std::string name;
   std::string value;
   const ConsoleReport* report = nullptr;
-  proxy::AsyncOperation operation = {};
+  proxy::Operation operation = {};
   Shutdown shutdown = {};
 };
 

@@ -20,7 +20,7 @@ class Stream;
 namespace pgbraid::proxy {
 
 // `target` is a database's name, or empty for all of them, unless said otherwise.
-enum class AsyncOperation : std::uint8_t {
+enum class Operation : std::uint8_t {
   kPause,         // Done once no server is in use, but by idle pinned clients.
   kResume,        // Ends a pause, a kill or, with no target, a suspension.
   kDisable,       // Refuses new logins.
@@ -33,8 +33,8 @@ enum class AsyncOperation : std::uint8_t {
   kPauseTenant,   // `target` is the tenant. Done as for kPause.
   kResumeTenant,  // `target` is the tenant.
 };
-[[nodiscard]] inline bool targets_tenant(AsyncOperation operation) {
-  return operation == AsyncOperation::kPauseTenant || operation == AsyncOperation::kResumeTenant;
+[[nodiscard]] inline bool targets_tenant(Operation operation) {
+  return operation == Operation::kPauseTenant || operation == Operation::kResumeTenant;
 }
 
 // Every method may be called from any thread and returns at once. A callback runs at most once, on
@@ -55,7 +55,7 @@ class Control {
   // pool and connections are left out, as are the averages.
   virtual void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) = 0;
   // A pause or suspension that is resumed before it is complete fails.
-  virtual Ticket perform(AsyncOperation operation, std::string target, Done done) = 0;
+  virtual Ticket perform(Operation operation, std::string target, Done done) = 0;
 };
 
 enum class Rights : std::uint8_t { kStats, kAdmin };

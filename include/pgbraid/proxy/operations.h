@@ -19,7 +19,7 @@ class Operations {
   explicit Operations(Shared& shared);
 
   // `done` is dropped if `ticket` expires while the operation waits.
-  void perform(AsyncOperation operation, const std::string& target, const Ticket& ticket,
+  void perform(Operation operation, const std::string& target, const Ticket& ticket,
                Control::Done done);
   // For a shutdown, with everything paused: once all is at rest, the pinned clients are dropped.
   void dismiss_pinned_at_rest();
@@ -35,8 +35,7 @@ class Operations {
     Control::Done done;
   };
 
-  [[nodiscard]] Started start(AsyncOperation operation, const std::string& target,
-                              const Ticket& ticket);
+  [[nodiscard]] Started start(Operation operation, const std::string& target, const Ticket& ticket);
   [[nodiscard]] Result<Databases> find(const std::string& name);
   [[nodiscard]] PauseWait::Pools pools_of(const Databases& databases) const;
   [[nodiscard]] Condition everywhere(const std::function<void(Worker&)>& task);

@@ -48,7 +48,7 @@ class Proxy final : public Control {
 
   [[nodiscard]] config::SnapshotPtr config() const override;
   void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) override;
-  Ticket perform(AsyncOperation operation, std::string target, Done done) override;
+  Ticket perform(Operation operation, std::string target, Done done) override;
 
  private:
   std::unique_ptr<Shared> shared_;

@@ -49,8 +49,9 @@ struct BackendState {
   // Once a temporary table has been used, the server refuses any other value of temp_buffers.
   // Nothing before that; empty if it is not known which value that is.
   std::optional<std::string> fixed_temp_buffers;
-  std::optional<Digest> plans;  // The environment under which functions may have cached plans.
-  std::uint64_t unnamed = 0;    // The serial of the last client's unnamed statement, if it is here.
+  std::optional<Digest> plans;      // The environment under which functions may have cached plans.
+  std::uint32_t plan_discards = 0;  // Each makes the server read every statement's text again.
+  std::uint64_t unnamed = 0;  // The serial of the last client's unnamed statement, if it is here.
   // Statements that may exist under a client's own name, and the serial of each that is sure to.
   NameTable<std::uint64_t> named_statements;
 

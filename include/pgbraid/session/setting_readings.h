@@ -16,8 +16,8 @@ class SettingReadings {
   void begin(bool thorough);
   void add(Setting reading) { readings_.push_back(std::move(reading)); }
   // `value` is given only if the session has set it.
-  void add_listed(std::string name, std::optional<std::string> value, Access access) {
-    listed_[std::move(name)] = {std::move(value), access};
+  void add_listed(const std::string& name, std::optional<std::string> value, Access access) {
+    listed_[name] = {std::move(value), access};
   }
 
   // Updates the settings of the client and of the backend. Returns the pins that they call for.

@@ -77,7 +77,7 @@ net::Pending locate(net::Loop& loop, net::Resolver& resolver, const config::Endp
                             std::move(done));
   }
   const std::string path = endpoint.host + "/.s.PGSQL." + std::to_string(endpoint.port);
-  auto found = net::Address::unix_path(path).map([](auto one) { return std::vector{one}; });
+  auto found = net::Address::unix_path(path).map([](const auto& one) { return std::vector{one}; });
   return net::call_soon(loop, [found, done = std::move(done)]() mutable {
     std::exchange(done, nullptr)(std::move(found));
   });

@@ -8,27 +8,27 @@
 namespace pgbraid::admin {
 namespace {
 
-using proxy::AsyncOperation;
+using proxy::Operation;
 
 TEST(ConsoleCommand, OperationsKeepTheirArgumentsCase) {
   const struct {
     const char *text, *tag;
-    AsyncOperation operation;
+    Operation operation;
     const char* name;
   } cases[] = {
-      {"pause", "PAUSE", AsyncOperation::kPause, ""},
-      {" Pause\tShop ;\r\n", "PAUSE", AsyncOperation::kPause, "Shop"},
-      {R"(RESUME "a ""b"";")", "RESUME", AsyncOperation::kResume, R"(a "b";)"},
-      {"PAUSE tenant", "PAUSE", AsyncOperation::kPause, "tenant"},
-      {"PAUSE TENANT 'pgbouncer'", "PAUSE", AsyncOperation::kPauseTenant, "pgbouncer"},
-      {"/* x */ resume tenant 007 -- y", "RESUME", AsyncOperation::kResumeTenant, "007"},
-      {"DISABLE a", "DISABLE", AsyncOperation::kDisable, "a"},
-      {"ENABLE a", "ENABLE", AsyncOperation::kEnable, "a"},
-      {"RECONNECT", "RECONNECT", AsyncOperation::kReconnect, ""},
-      {"WAIT_CLOSE a", "WAIT_CLOSE", AsyncOperation::kWaitClose, "a"},
-      {"KILL", "KILL", AsyncOperation::kKill, ""},
-      {"KILL_CLIENT 12", "KILL_CLIENT", AsyncOperation::kKillClient, "12"},
-      {"SUSPEND", "SUSPEND", AsyncOperation::kSuspend, ""},
+      {"pause", "PAUSE", Operation::kPause, ""},
+      {" Pause\tShop ;\r\n", "PAUSE", Operation::kPause, "Shop"},
+      {R"(RESUME "a ""b"";")", "RESUME", Operation::kResume, R"(a "b";)"},
+      {"PAUSE tenant", "PAUSE", Operation::kPause, "tenant"},
+      {"PAUSE TENANT 'pgbouncer'", "PAUSE", Operation::kPauseTenant, "pgbouncer"},
+      {"/* x */ resume tenant 007 -- y", "RESUME", Operation::kResumeTenant, "007"},
+      {"DISABLE a", "DISABLE", Operation::kDisable, "a"},
+      {"ENABLE a", "ENABLE", Operation::kEnable, "a"},
+      {"RECONNECT", "RECONNECT", Operation::kReconnect, ""},
+      {"WAIT_CLOSE a", "WAIT_CLOSE", Operation::kWaitClose, "a"},
+      {"KILL", "KILL", Operation::kKill, ""},
+      {"KILL_CLIENT 12", "KILL_CLIENT", Operation::kKillClient, "12"},
+      {"SUSPEND", "SUSPEND", Operation::kSuspend, ""},
   };
   for (const auto& c : cases) {
     const ConsoleCommand command = parse_command(c.text).value();

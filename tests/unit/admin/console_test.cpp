@@ -31,8 +31,8 @@ class ConsoleOnALoop : public testing::Test, public proxy::Control {
   void gather(stats::Detail, std::function<void(stats::Snapshot)> done) override {
     done(sample_snapshot());
   }
-  Ticket perform(proxy::AsyncOperation operation, std::string, Done done) override {
-    if (operation == proxy::AsyncOperation::kPause) {
+  Ticket perform(proxy::Operation operation, std::string, Done done) override {
+    if (operation == proxy::Operation::kPause) {
       pausing = std::move(done);
       pause_began.set_value();
       return nullptr;
