@@ -21,7 +21,7 @@ Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
   Result<std::string> found;
   const auto on_outcome = [&](proxy::ServerLogin::Outcome outcome) {
     if (outcome) {
-      wire::Writer(outcome->stream->out(), wire::front::kTerminate);
+      wire::write_empty(outcome->stream->out(), wire::front::kTerminate);
       outcome->stream->flush();
       found = "logged in as " + login.user;
     } else if (outcome.error().error.message.ends_with(auth::kSameSecretWithoutKey)) {

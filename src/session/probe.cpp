@@ -182,9 +182,9 @@ void Probe::take_row(Own question, wire::Reader& row) {
       settings_.add({std::string(kStatementTimeout), std::string(text())});
       break;
     case Own::kReadListedSettings: {
-      std::string name = lower_case(text());
+      const std::string name = lower_case(text());
       std::optional<std::string> value(row.value());
-      settings_.add_listed(std::move(name), std::move(value), access_named(text()));
+      settings_.add_listed(name, std::move(value), access_named(text()));
       break;
     }
     case Own::kReadLocks:
