@@ -64,7 +64,8 @@ void ShapeHistory::ran_alone(Digest shape, Duration took, std::size_t reply_size
   Record& record = record_of(shape);
   const bool first = record.typical == Duration::zero();
   record.typical = first ? own : (3 * record.typical + own) / 4;
-  record.cost = first ? own : std::min(own, record.cost + record.cost / 8);
+  // On a busy machine every lone run waits for a core, and only batching would relieve that.
+  record.cost = first ? own : std::min(own, record.cost + record.cost / 256);
   // One slow run may be the machine's fault, and sending every read singly would slow it further.
   const int step = own < kSlow ? 1 : -1;
   const int streak = reply_size > kLargestSmallReply ? 0 : record.streak + step;

@@ -143,6 +143,15 @@ TEST(ShapeHistory, AShapeQualifiesByARunOfQuickSmallReplies) {
   EXPECT_TRUE(history.forecast(kShape, kNow).long_running);
 }
 
+TEST(ShapeHistory, WaitingForACoreDoesNotMakeAShapeDear) {
+  ShapeHistory history;
+  run_alone(history, 3, 300us);
+  run_alone(history, 200, 2ms);
+  EXPECT_TRUE(history.forecast(kShape, kNow).cost);
+  run_alone(history, 200, 2ms);
+  EXPECT_FALSE(history.forecast(kShape, kNow).cost);
+}
+
 TEST(ShapeHistory, OneSlowRunIsForgivenUnlessABatchHasJustStalled) {
   ShapeHistory history;
   run_alone(history, 6);
