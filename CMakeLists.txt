@@ -32,6 +32,7 @@ pgbraid_module(app ABOVE admin USES CLI11::CLI11 PkgConfig::systemd)
 
 add_executable(pgbraid src/main.cpp)
 target_link_libraries(pgbraid PRIVATE pgbraid_app)
+target_link_options(pgbraid PRIVATE ${PGBRAID_LTO_LINK})
 include(cmake/package.cmake)
 
 if(PGBRAID_TESTS)

@@ -19,3 +19,11 @@ if(PGBRAID_SANITIZE)
   add_link_options(-fsanitize=${PGBRAID_SANITIZE})
   add_compile_definitions(PGBRAID_SANITIZED)
 endif()
+
+# A request passes through small functions of many modules, so the daemon is optimised as a whole.
+# The tests link the ordinary code that the same objects carry, which is much quicker.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(PGBRAID_LTO_COMPILE -flto -ffat-lto-objects)
+  set(PGBRAID_LTO_LINK -flto=auto)
+  set(PGBRAID_TEST_LINK -fno-lto)
+endif()

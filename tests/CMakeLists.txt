@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+add_link_options(${PGBRAID_TEST_LINK})
 
 # tests/unit/<module>/ becomes the program unit_<module>.
 get_property(modules GLOBAL PROPERTY PGBRAID_MODULES)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pgbraid/base/assert.h"
+
 namespace pgbraid::request {
 namespace {
 
@@ -121,10 +123,24 @@ void Request::read_first_text(const session::ClientSession& client, session::Con
 
 void Request::refresh(std::string_view input, const session::ClientSession& client,
                       session::Context& context) {
-  if (input.data() != input_.data() || (form_ == Form::kMessages && input.size() != input_.size()))
+  if (form_ == Form::kMessages && input.size() != input_.size())
     return read(input, client, context);
+  if (input.data() != input_.data()) follow_move(input);
   input_ = input;
   for (Step& step : steps_) classify_step(step, client, context);
+}
+
+// The same bytes now stand at the front of `input`.
+void Request::follow_move(std::string_view input) {
+  for (Step& step : steps_) {
+    for (std::string_view* view :
+         {&step.parse.name, &step.parse.text, &step.parse.types, &step.bound}) {
+      const auto offset =
+          view->empty() ? 0 : static_cast<std::size_t>(view->data() - input_.data());
+      PGBRAID_ASSERT(offset <= input.size() && view->size() <= input.size() - offset);
+      *view = input.substr(offset, view->size());
+    }
+  }
 }
 
 bool Request::batchable() const {
