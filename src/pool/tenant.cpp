@@ -77,6 +77,7 @@ void Tenant::settle(Duration held_in_all, Duration advance_left, Time now) {
   add_load(-advance_left, now);
   const Duration usual = (3 * usual_hold_.load() + std::min(held_in_all, kMostAdvance)) / 4;
   usual_hold_.store(usual, std::memory_order_relaxed);
+  last_hold_.store(held_in_all, std::memory_order_relaxed);
 }
 
 double Tenant::load_at(Time expiry, Time now) {

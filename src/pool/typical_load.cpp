@@ -1,5 +1,6 @@
 #include "pgbraid/pool/typical_load.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "pgbraid/pool/tenant.h"
@@ -12,6 +13,10 @@ constexpr Duration kShortestPeriod = Tenant::kMemory / 2;
 constexpr Duration kLongestPeriod = 4 * Tenant::kMemory;
 constexpr std::size_t kLeastSamples = 8;
 constexpr std::size_t kMostSamples = 1024;
+constexpr std::size_t kLeastSamplesForSpread = 50;
+
+// Transactions that arrive at random give a load whose deviation is about a quarter of this.
+double chance_around(double load, double step) { return 3 * std::sqrt(load * step); }
 
 }  // namespace
 
@@ -22,25 +27,36 @@ void TypicalLoad::observe(Tenant& tenant, Time now) {
   const std::lock_guard lock(mutex_);
   if (now >= period_end_.load()) end_period(now);
   if (samples_.size() == kMostSamples) return;
-  samples_.push_back({tenant.load(now), tenant.usual_step(), tenant.weight()});
+  samples_.push_back({tenant.load(now), tenant.usual_step(), tenant.last_step(), tenant.weight()});
   if (samples_.size() == kLeastSamples) period_end_ = period_start_.load() + kShortestPeriod;
 }
 
+double TypicalLoad::quantile(double Sample::* field, std::size_t tenths) {
+  const auto nth = samples_.begin() + static_cast<std::ptrdiff_t>(samples_.size() * tenths / 10);
+  std::ranges::nth_element(samples_, nth, {}, field);
+  return (*nth).*field;
+}
+
+// Whether a tenth of the tenants are further above the median than chance would put equals.
+// Ordering them by load draws their loads together, so it takes less to stay unequal.
+bool TypicalLoad::are_unequal() {
+  if (samples_.size() < kLeastSamplesForSpread) return false;
+  const double median = quantile(&Sample::load, 5);
+  const double step = quantile(&Sample::last_step, 7);
+  const double by_chance = std::max({median + chance_around(median, step), 1.25 * step, 1.5});
+  return quantile(&Sample::load, 9) > by_chance + (unequal_ ? 0 : step / 2);
+}
+
 void TypicalLoad::end_period(Time now) {
-  const auto quantile = [this](double Sample::* field, std::size_t tenths) {
-    const auto nth = samples_.begin() + static_cast<std::ptrdiff_t>(samples_.size() * tenths / 10);
-    std::ranges::nth_element(samples_, nth, {}, field);
-    return (*nth).*field;
-  };
+  unequal_ = are_unequal();
   const bool had_band = band_.has_value();
   band_.reset();
   light_ = Duration{};
-  if (samples_.size() >= kLeastSamples && now < period_end_.load() + kLongestPeriod) {
+  if (!unequal_ && samples_.size() >= kLeastSamples && now < period_end_.load() + kLongestPeriod) {
     const double median = quantile(&Sample::load, 5);
     // A tenant's estimate of its step starts from zero, so most estimates may be too low.
     const double step = quantile(&Sample::step, 7);
-    // Transactions that arrive at random give a load whose deviation is about this over four.
-    const double chance = 3 * std::sqrt(median * step);
+    const double chance = chance_around(median, step);
     // Tenants that work in bursts are mostly sampled at their lowest, so this looks higher up.
     const double tiny = std::min(quantile(&Sample::load, 8) / 8, median);
     band_ = {Tenant::lead_of(std::max(median - chance, tiny)), Tenant::lead_of(median),

@@ -58,6 +58,8 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // Its load, and what one of its usual transactions adds, as multiples of the least that counts.
   [[nodiscard]] double load(Time now) const { return load_at(expiry(), now); }
   [[nodiscard]] double usual_step() const { return step_of(usual_hold_); }
+  // What its last one added. Unlike the usual step, this does not start from zero.
+  [[nodiscard]] double last_step() const { return step_of(last_hold_); }
   // How far ahead the expiry of such a load lies; zero if it is too small to count.
   [[nodiscard]] static Duration lead_of(double load);
 
@@ -107,6 +109,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   const std::string name_;
   std::atomic<Time> expiry_{kLongAgo};
   std::atomic<Duration> usual_hold_{};
+  std::atomic<Duration> last_hold_{};
   std::atomic<Time> sampled_at_{kLongAgo};  // TypicalLoad last counted it then.
   std::atomic<int> active_ = 0;
   std::atomic<int> guests_ = 0;

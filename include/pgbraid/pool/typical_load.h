@@ -27,7 +27,7 @@ class TypicalLoad {
 
   // Notes a request. Each tenant counts once in a period, however many it makes.
   void observe(Tenant& tenant, Time now);
-  // Nothing while there are too few tenants to tell.
+  // Nothing while there are too few tenants to tell, or their loads differ by more than chance.
   [[nodiscard]] std::optional<Band> band() const;
   // Changes with the band, and is cheaper to read.
   [[nodiscard]] std::uint64_t version() const { return version_; }
@@ -41,9 +41,12 @@ class TypicalLoad {
   struct Sample {
     double load;
     double step;  // What one of its transactions adds to that.
+    double last_step;
     double weight;
   };
 
+  [[nodiscard]] double quantile(double Sample::* field, std::size_t tenths);
+  [[nodiscard]] bool are_unequal();
   void end_period(Time now);
 
   std::atomic<std::uint64_t> version_ = 0;
@@ -56,6 +59,7 @@ class TypicalLoad {
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::optional<Band> band_;
+  bool unequal_ = false;  // The last period's loads differed by more than chance.
   std::vector<Sample> samples_;
 };
 

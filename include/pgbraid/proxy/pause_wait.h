@@ -24,7 +24,9 @@ class PauseWait {
   };
 
   // `pools` lists those that are paused or, if `tenants` are what is paused, those they may use.
-  PauseWait(Shared& shared, std::function<Pools()> pools, std::optional<Tenants> tenants = {})
+  PauseWait(Shared& shared, std::function<Pools()> pools)
+      : shared_(&shared), pools_(std::move(pools)) {}
+  PauseWait(Shared& shared, std::function<Pools()> pools, Tenants tenants)
       : shared_(&shared), pools_(std::move(pools)), tenants_(std::move(tenants)) {}
 
   // Call it again and again. Once all is at rest, it gives the clients that have kept a server.

@@ -46,6 +46,20 @@ TEST(ManyTenants, EqualOnesWaitLittleLongerThanInOneQueue) {
   }
 }
 
+TEST(ManyTenants, MostAreUnharmedWhenATenthSendTenfold) {
+  World world(1);
+  Site& site = world.site({.size = 10});
+  Crowd& quiet = world.crowd(site, 50, {.work = 5500us, .think = 40ms});
+  quiet.script.pick_tenant = [&] { return world.tenant(std::to_string(100 + world.pick(900))); };
+  Crowd& loud = world.crowd(site, 200, {.work = 10500us, .think = 150ms});
+  loud.script.pick_tenant = [&] { return world.tenant(std::to_string(world.pick(100))); };
+  world.run(1s);
+  quiet.waits.clear();
+  world.run(3s);
+  EXPECT_LT(quiet.percentile(0.95) / 1ms, 15);
+  EXPECT_GT(loud.percentile(0.5) / 1ms, 30);
+}
+
 TEST(ManyTenants, AQuietOneGoesAheadOfManyLoudOnes) {
   for (const Duration work : {5ms, 100ms}) {
     World world(2);
