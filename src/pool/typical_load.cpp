@@ -42,8 +42,8 @@ double TypicalLoad::quantile(double Sample::* field, std::size_t tenths) {
 bool TypicalLoad::are_unequal() {
   if (samples_.size() < kLeastSamplesForSpread) return false;
   const double median = quantile(&Sample::load, 5);
-  const double step = quantile(&Sample::last_step, 7);
-  const double by_chance = std::max({median + chance_around(median, step), 1.25 * step, 1.5});
+  const double step = quantile(&Sample::last_step, 5);
+  const double by_chance = std::max({median + 0.6 * chance_around(median, step), 1.25 * step, 1.5});
   return quantile(&Sample::load, 9) > by_chance + (unequal_ ? 0 : step / 2);
 }
 
