@@ -27,7 +27,9 @@ void TypicalLoad::observe(Tenant& tenant, Time now) {
   const std::lock_guard lock(mutex_);
   if (now >= period_end_.load()) end_period(now);
   if (samples_.size() == kMostSamples) return;
-  samples_.push_back({tenant.load(now), tenant.usual_step(), tenant.last_step(), tenant.weight()});
+  // A new tenant is taken to be like the last one seen.
+  if (const double step = tenant.last_step(); step > 0) last_step_ = step;
+  samples_.push_back({tenant.load(now), tenant.usual_step(), last_step_, tenant.weight()});
   if (samples_.size() == kLeastSamples) period_end_ = period_start_.load() + kShortestPeriod;
 }
 
