@@ -14,6 +14,7 @@ constexpr Duration kLongestPeriod = 4 * Tenant::kMemory;
 constexpr std::size_t kLeastSamples = 8;
 constexpr std::size_t kMostSamples = 1024;
 constexpr std::size_t kLeastSamplesForSpread = 50;
+constexpr int kPeriodsToBeEqualAgain = 3;
 
 // Transactions that arrive at random give a load whose deviation is about a quarter of this.
 double chance_around(double load, double step) { return 3 * std::sqrt(load * step); }
@@ -46,15 +47,16 @@ bool TypicalLoad::are_unequal() {
   const double median = quantile(&Sample::load, 5);
   const double step = quantile(&Sample::last_step, 5);
   const double by_chance = std::max({median + 0.6 * chance_around(median, step), 1.25 * step, 1.5});
-  return quantile(&Sample::load, 9) > by_chance + (unequal_ ? 0 : step / 2);
+  return quantile(&Sample::load, 9) > by_chance + (unequal_for_ > 0 ? 0 : step / 2);
 }
 
 void TypicalLoad::end_period(Time now) {
-  unequal_ = are_unequal();
+  unequal_for_ = are_unequal() ? kPeriodsToBeEqualAgain : std::max(unequal_for_ - 1, 0);
   const bool had_band = band_.has_value();
   band_.reset();
   light_ = Duration{};
-  if (!unequal_ && samples_.size() >= kLeastSamples && now < period_end_.load() + kLongestPeriod) {
+  if (unequal_for_ == 0 && samples_.size() >= kLeastSamples &&
+      now < period_end_.load() + kLongestPeriod) {
     const double median = quantile(&Sample::load, 5);
     // A tenant's estimate of its step starts from zero, so most estimates may be too low.
     const double step = quantile(&Sample::step, 7);

@@ -60,7 +60,7 @@ class TypicalLoad {
   mutable std::mutex mutex_;  // Guards the rest.
   std::optional<Band> band_;
   double last_step_ = 0;
-  bool unequal_ = false;  // The last period's loads differed by more than chance.
+  int unequal_for_ = 0;  // For this many more periods, there is no band.
   std::vector<Sample> samples_;
 };
 
