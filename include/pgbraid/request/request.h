@@ -82,7 +82,7 @@ class Request {
  private:
   [[nodiscard]] Form read_extended(const session::ClientSession& client, session::Context& context);
   void follow_move(std::string_view input);
-void read_first_text(const session::ClientSession& client, session::Context& context);
+  void read_first_text(const session::ClientSession& client, session::Context& context);
 
   std::string_view input_;
   std::size_t size_ = 0;
