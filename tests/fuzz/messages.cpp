@@ -144,7 +144,7 @@ void server_messages(std::string_view input) {
   if (choice % 8 < 6) return tamper_with_relay(backend, client, context, choice % 8, input);
   if (choice % 8 == 6) return tamper_with_batch(backend, client, context, input);
 
-  session::InternalQuery query(backend);
+  exec::InternalQuery query(backend);
   query.ask(std::vector<session::Question>(7, {"SELECT 11 FROM t"}), client.settings, context);
   tamper(backend, input, [&query](Buffer& in) { return query.read_replies(in) && !query.done(); });
   if (const auto answers = query.take_answers()) (void)session::Defaults(*answers);

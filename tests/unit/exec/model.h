@@ -13,6 +13,8 @@
 
 namespace pgbraid::exec::test {
 
+using namespace session;
+
 inline void require(bool holds, std::string_view invariant) {
   if (!holds) throw std::runtime_error(std::string(invariant));
 }

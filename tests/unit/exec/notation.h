@@ -13,8 +13,9 @@
 //   d data   S   H   c   f   F   X
 namespace pgbraid::exec::test {
 
-using namespace session;  // NOLINT(google-build-using-namespace): these tests are all about
-                          // sessions.
+using namespace session;
+
+// sessions.
 
 [[nodiscard]] std::vector<std::string> split_script(std::string_view script);
 [[nodiscard]] std::string encode(std::string_view script);
