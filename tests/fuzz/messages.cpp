@@ -88,7 +88,8 @@ void tamper_with_relay(session::Backend& backend, session::ClientSession& client
 
 void tamper_with_batch(session::Backend& backend, session::ClientSession& client,
                        session::Context& context, std::string_view input) {
-  exec::ShapeHistory history;
+  context.snapshot_current = true;  // Otherwise no read may join a batch.
+exec::ShapeHistory history;
   exec::ReadBatch batch(backend);
   batch.begin(context, history, {});
   const auto statement = context.make_statement("s1", "SELECT 11 FROM t", "", client);
