@@ -16,22 +16,10 @@ std::string take_messages(std::string_view input) {
 }
 
 // Takes whatever a relay or a batch passes on.
-struct Sink final : exec::RelayHost, exec::BatchMember {
-  Buffer& output() override { return out; }
-  void send(std::string_view bytes) override { out.append(bytes); }
-  void send_notification(std::string_view /*body*/) override {}
-  void on_completion(const request::Completion& /*completion*/) override {}
-  void vacate_database(const std::string& /*dbname*/) override {}
-  void on_out_of_order() override {}
-  void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {}
-  std::optional<wire::Error> objection(const catalog::Verdict& /*verdict*/,
-                                       session::Arguments& /*arguments*/) override {
-    return std::nullopt;
-  }
+struct Sink final : BufferingHost, exec::BatchMember {
   void on_batch_reply(std::string_view /*reply*/) override { ++outcomes; }
   void on_fall_back(stats::Count /*cause*/) override { ++outcomes; }
 
-  Buffer out;
   int outcomes = 0;
 };
 
@@ -89,7 +77,7 @@ void tamper_with_relay(session::Backend& backend, session::ClientSession& client
 void tamper_with_batch(session::Backend& backend, session::ClientSession& client,
                        session::Context& context, std::string_view input) {
   context.snapshot_current = true;  // Otherwise no read may join a batch.
-exec::ShapeHistory history;
+  exec::ShapeHistory history;
   exec::ReadBatch batch(backend);
   batch.begin(context, history, {});
   const auto statement = context.make_statement("s1", "SELECT 11 FROM t", "", client);

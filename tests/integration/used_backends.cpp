@@ -122,13 +122,20 @@ TEST_F(LoginTrigger, APrivilegedSettingIsNeverLost) {
                      Strings(12, "SHOW log_temp_files"));
 }
 
-TEST(DatabaseCommands, WaitForTheDatabasesClients) {
+class DatabaseCommands : public testing::Test {
+ protected:
+  void SetUp() override {
+    server.sql("ALTER ROLE app CREATEDB");
+    client.sql("CREATE DATABASE scratch");
+  }
+
   Postgres server;
-  server.sql("ALTER ROLE app CREATEDB");
-  Pooler pooler({.more = "* = host=127.0.0.1 port=" + std::to_string(server.port()) + "\n",
-                 .server_port = server.port()});
-  auto client = pooler.connect();
-  client.sql("CREATE DATABASE scratch");
+  Pooler pooler{{.more = "* = host=127.0.0.1 port=" + std::to_string(server.port()) + "\n",
+                 .server_port = server.port()}};
+  Client client = pooler.connect();
+};
+
+TEST_F(DatabaseCommands, WaitForTheDatabasesClients) {
   {
     auto user = pooler.connect({"app", "scratch"});
     const std::string backends = "SELECT count(*) FROM pg_stat_activity WHERE datname = 'scratch'";
@@ -140,13 +147,7 @@ TEST(DatabaseCommands, WaitForTheDatabasesClients) {
   EXPECT_EQ(client.read_until().error(), "");
 }
 
-TEST(DatabaseCommands, CloseIdleBackendsInTheirWay) {
-  Postgres server;
-  server.sql("ALTER ROLE app CREATEDB");
-  Pooler pooler({.more = "* = host=127.0.0.1 port=" + std::to_string(server.port()) + "\n",
-                 .server_port = server.port()});
-  auto client = pooler.connect();
-  client.sql("CREATE DATABASE scratch");
+TEST_F(DatabaseCommands, CloseIdleBackendsInTheirWay) {
   for (const char* command :
        {"CREATE DATABASE twin TEMPLATE = 'scratch'", "ALTER DATABASE scratch RENAME TO gone"}) {
     pooler.connect({"app", "scratch"}).sql("SELECT 1");

@@ -20,17 +20,11 @@ void expect_transparent(const Part& part) {
 }
 
 // One client and one backend, played by hand.
-struct Bench final : RelayHost {
+struct Bench final : BufferingHost {
   Bench() {
     backend.defaults = TestContext::defaults();
     backend.report = *client.report;
   }
-  Buffer& output() override { return out; }
-  void send(std::string_view bytes) override { out.append(bytes); }
-  void send_notification(std::string_view /*body*/) override {}
-  void on_completion(const request::Completion& /*completion*/) override {}
-  void vacate_database(const std::string& /*dbname*/) override {}
-  void on_out_of_order() override {}
   void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {
     ++listener_calls;
   }
@@ -66,7 +60,7 @@ struct Bench final : RelayHost {
   Model model{committed};
   Backend backend;
   Relay relay{backend};
-  Buffer in, out, replies;
+  Buffer in, replies;
   bool guarded = false;
   int listener_calls = 0;
 };

@@ -3,6 +3,7 @@
 #include <list>
 #include <random>
 
+#include "buffering_host.h"
 #include "model.h"
 #include "notation.h"
 #include "pgbraid/exec/internal_query.h"
@@ -52,7 +53,7 @@ class World {
  private:
   struct Server;
 
-  struct User final : RelayHost, exec::BatchMember {
+  struct User final : BufferingHost, exec::BatchMember {
     enum class State : std::uint8_t { kBetweenVisits, kQueued, kRelaying, kBatched, kGone };
     struct Burst {
       std::size_t after = 0;  // How many replies come before it.
@@ -64,18 +65,8 @@ class World {
     void read_replies();
     void note_lines(std::string& bytes, std::string& name, std::vector<std::string>& lines) const;
 
-    Buffer& output() override { return out; }
-    void send(std::string_view bytes) override { out.append(bytes); }
-    void send_notification(std::string_view /*body*/) override {}
-    void on_completion(const request::Completion& /*completion*/) override {}
-    void vacate_database(const std::string& /*dbname*/) override {}
-    void on_out_of_order() override {}
     void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {
       awaits_listener = true;
-    }
-    std::optional<wire::Error> objection(const catalog::Verdict& /*verdict*/,
-                                         Arguments& /*arguments*/) override {
-      return std::nullopt;
     }
     void on_batch_reply(std::string_view reply) override;
     void on_fall_back(stats::Count cause) override;
@@ -85,7 +76,6 @@ class World {
     LocalReply local_reply;
     request::Request request;  // While it waits for a backend, or is in a batch.
     Buffer in;
-    Buffer out;
     State state = State::kBetweenVisits;
     Server* server = nullptr;
     std::size_t place = 0;
