@@ -1,7 +1,5 @@
 #include "pgbraid/catalog/queries.h"
 
-#include "pgbraid/sql/lexer.h"
-#include "pgbraid/sql/references.h"
 #include "snapshot_queries.h"
 
 // These run under any search_path, so they avoid IN, LIKE and other syntax that looks up an
@@ -53,18 +51,6 @@ SELECT concat((SELECT mark FROM classes), ':',
               sum(hashint8extended(changed::text::int8, kind)))
 FROM parts WHERE NOT (relation = ANY (SELECT unnest(temp) FROM classes)))";
 
-// What decides how a new session of this role starts. The part before the slash tells servers
-// apart. Extensions' settings are left out, as a backend lists them only once it has used them.
-constexpr std::string_view kLoginDefaults = R"(
-SELECT concat(date_part('epoch', pg_postmaster_start_time())::int8, '/',
-  (SELECT concat(count(1), ':', sum(hashtextextended(concat(setdatabase, ':', setrole, setconfig), 0)))
-   FROM pg_db_role_setting, pg_stat_get_activity(pg_backend_pid()) AS a
-   WHERE setrole = ANY (ARRAY[0::oid, a.usesysid]) AND setdatabase = ANY (ARRAY[0::oid, a.datid])), ':',
-  (SELECT sum(hashtextextended(concat(name, '=', reset_val), 0)) FROM pg_settings
-   WHERE context = ANY ('{user,superuser}') AND strpos(name, '.') = 0), ':',
-  (SELECT concat(r.oid, ':', hashname(r.rolname), r.rolsuper)
-   FROM pg_stat_get_activity(pg_backend_pid()) AS a JOIN pg_roles AS r ON r.oid = a.usesysid)))";
-
 // OID 2078 is set_config. A node tree shows a text constant as its bytes, after four of length.
 constexpr std::string_view kRecentSettings = R"(
 WITH since AS MATERIALIZED (
@@ -96,45 +82,10 @@ WITH since AS MATERIALIZED (
 SELECT DISTINCT lower(name COLLATE "pg_catalog"."C") AS name FROM names
 WHERE name COLLATE "pg_catalog"."C" ~* '^[a-z_][a-z0-9_$]*([.][a-z_][a-z0-9_$]*)+$')";
 
-// Words that come before a parenthesis in our queries and are no function.
-constexpr std::string_view kNotFunctions =
-    "AND ALL ANY ARRAY AS COALESCE ELSE EXISTS FILTER FROM IN JOIN LATERAL MATERIALIZED NOT ON OR "
-    "SELECT THEN VALUES WHEN WHERE";
-
 }  // namespace
-
-std::string qualified(std::string_view query) {
-  using Kind = sql::Token::Kind;
-  std::string out;
-  const char* copied = query.data();
-  sql::Lexer lexer(query, {});
-  sql::Token before;
-  for (sql::Token token = lexer.next(); token.kind != Kind::kEnd; token = lexer.next()) {
-    out.append(copied, token.text.data());
-    copied = token.text.data() + token.text.size();
-    // A call has no blank before its parenthesis; a list of column names has one.
-    const bool call = copied != query.data() + query.size() && *copied == '(' &&
-                      !sql::is_among(token.text, kNotFunctions);
-    const bool type = before.kind == Kind::kCast;
-    if (token.kind == Kind::kOperator) {
-      out.append("OPERATOR(pg_catalog.").append(token.text).append(")");
-    } else if (token.kind == Kind::kWord && (call || type || token.text.starts_with("pg_"))) {
-      out.append("pg_catalog.").append(token.text);
-    } else {
-      out += token.text;
-    }
-    before = token;
-  }
-  return out;
-}
 
 std::string_view fingerprint_query() {
   static const std::string kQuery = qualified(kFingerprint);
-  return kQuery;
-}
-
-std::string_view login_defaults_query() {
-  static const std::string kQuery = qualified(kLoginDefaults);
   return kQuery;
 }
 

@@ -5,6 +5,7 @@
 #include "pgbraid/net/offload.h"
 #include "pgbraid/proxy/server.h"
 #include "pgbraid/proxy/worker.h"
+#include "pgbraid/session/login_defaults.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -58,7 +59,7 @@ bool start_catalog_check(Server& server) {
   static const std::vector<session::Question> kQuestions{
       {"SELECT pg_catalog.set_config('jit', 'off', true)"},
       {std::string(catalog::fingerprint_query())},
-      {std::string(catalog::login_defaults_query())},
+      {std::string(session::login_defaults_query())},
       {"SELECT pg_catalog.pg_is_in_recovery()"}};
   server.ask(kQuestions, session::Settings::none(),
              [&server, look = *look](const session::Answers& answers) {

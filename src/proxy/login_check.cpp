@@ -3,8 +3,8 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 
-#include "pgbraid/catalog/queries.h"
 #include "pgbraid/proxy/server.h"
+#include "pgbraid/session/login_defaults.h"
 
 namespace pgbraid::proxy {
 namespace {
@@ -82,7 +82,7 @@ void LoginCheck::start(LocalPool& pool, Time now) {
 
 std::vector<session::Question> LoginCheck::questions() {
   const std::lock_guard lock(mutex_);
-  std::vector<session::Question> all{{std::string(catalog::login_defaults_query())},
+  std::vector<session::Question> all{{std::string(session::login_defaults_query())},
                                      {std::string(kMayTakeDefaultRole)},
                                      startup_roles_.empty()
                                          ? session::Question{"SELECT true"}

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "pgbraid/catalog/queries.h"
+#include "pgbraid/session/login_defaults.h"
 #include "pgbraid/session/own_sql.h"
 
 namespace pgbraid::session {
@@ -79,7 +80,7 @@ std::vector<Question> Defaults::questions(const std::string& names, bool after_c
                    "FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
                    "JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid",
                    may_have_login_trigger ? kHasLoginTrigger : "false")},
-      {std::string(catalog::login_defaults_query())}};
+      {std::string(login_defaults_query())}};
   if (after_connect_query)
     questions.push_back({"SELECT name FROM pg_catalog.pg_prepared_statements"});
   return questions;

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-set(libraries harness pgbraid_catalog OpenSSL::SSL GTest::gtest_main)
+set(libraries harness pgbraid_session OpenSSL::SSL GTest::gtest_main)
 
 # it_<name> is one file on its own, for quick edits. It does not rebuild the daemon.
 foreach(source IN LISTS sources)
@@ -7,7 +7,7 @@ foreach(source IN LISTS sources)
   add_executable(it_${name} EXCLUDE_FROM_ALL ${source})
   target_link_libraries(it_${name} PRIVATE harness OpenSSL::SSL GTest::gtest_main)
   if(name MATCHES "^catalog")
-    target_link_libraries(it_${name} PRIVATE pgbraid_catalog)
+    target_link_libraries(it_${name} PRIVATE pgbraid_session)
   endif()
   set_target_properties(it_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 endforeach()

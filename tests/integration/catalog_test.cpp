@@ -7,6 +7,7 @@
 #include "harness/harness.h"
 #include "pgbraid/catalog/classifier.h"
 #include "pgbraid/catalog/queries.h"
+#include "pgbraid/session/login_defaults.h"
 #include "pgbraid/sql/quote.h"
 #include "unit/catalog/describe.h"
 
@@ -293,7 +294,7 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
     app_.sql(other);
     EXPECT_EQ(fingerprint(), last) << other;
   }
-  const std::string query(catalog::login_defaults_query());
+  const std::string query(session::login_defaults_query());
   const std::string before = app_.sql(query);
   app_.sql("BEGIN; ALTER ROLE app SET work_mem = '5MB'");
   EXPECT_NE(app_.sql(query), before);

@@ -10,9 +10,6 @@ namespace pgbraid::catalog {
 // Returns one text value, which changes with any DDL that would alter a catalog snapshot.
 [[nodiscard]] std::string_view fingerprint_query();
 
-// Returns one text value, which changes with ALTER ROLE or ALTER DATABASE ... SET.
-[[nodiscard]] std::string_view login_defaults_query();
-
 // Returns the names of the custom settings that are assigned in code changed since $1, which is a
 // snapshot's horizon() as text. NULL or '' asks about all code. It never raises an error.
 [[nodiscard]] std::string_view recent_settings_query();

@@ -53,7 +53,7 @@ class Defaults {
   [[nodiscard]] Access access(std::string_view name) const;
   // Whether connect_query has prepared a statement of this name.
   [[nodiscard]] bool prepares(std::string_view name) const;
-  // What catalog::login_defaults_query() answered.
+  // What login_defaults_query() answered.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
   [[nodiscard]] const std::string& database_oid() const { return database_oid_; }
   [[nodiscard]] bool superuser() const { return superuser_; }
