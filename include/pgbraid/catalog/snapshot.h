@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pgbraid/base/hash.h"
 #include "pgbraid/base/result.h"
 
 namespace pgbraid::catalog {
@@ -16,6 +17,17 @@ namespace pgbraid::catalog {
 using Row = std::vector<std::optional<std::string>>;
 
 class DependencyGraph;
+
+// SQL with which a backend shows, cheaply, that a snapshot may have become stale. Both expressions
+// mean the same under any search_path, role and client encoding.
+struct Tripwire {
+  // An expression of type text, always NULL. A prepared statement that contains it is analysed anew
+  // once a watched relation or function has changed, and that may then raise an error.
+  std::string watch = "NULL";
+  // A boolean expression, never NULL, that is true after a change that `watch` would miss.
+  std::string additions = "true";
+  Digest id;  // Of both texts.
+};
 
 // A snapshot of one database's catalog, reduced to what using each name can do to a session. It is
 // immutable, so the workers share it.
@@ -33,6 +45,7 @@ class Snapshot {
   [[nodiscard]] const std::vector<std::string>& assigned_settings() const {
     return assigned_settings_;
   }
+  [[nodiscard]] const Tripwire& tripwire() const { return tripwire_; }
   [[nodiscard]] const DependencyGraph& graph() const { return *graph_; }
 
  private:
@@ -41,6 +54,7 @@ class Snapshot {
   std::uint64_t version_ = 0;
   std::string fingerprint_;
   std::string horizon_;
+  Tripwire tripwire_;
   bool folds_settings_ = false;
   std::vector<std::string> assigned_settings_;
   std::shared_ptr<const DependencyGraph> graph_;

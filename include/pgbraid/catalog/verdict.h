@@ -16,6 +16,20 @@ enum class Class : std::uint8_t {
   kUnknown,   // Depends on a part of the catalog that the snapshot lacks.
 };
 
+// Why a text may not share a transaction with other clients' writes.
+enum class MergeObstacle : std::uint8_t {
+  kNone,
+  kNotOneWrite,     // It is not a single INSERT, UPDATE or DELETE.
+  kNotInert,        // It may leave session state, or is not known.
+  kOwnTransaction,  // See Verdict::needs_own_transaction.
+  kSystemColumns,   // It reads xmin, xmax, cmin or cmax.
+  kNotify,          // The server drops a repeated notification within one transaction.
+  kLastval,         // It reads lastval() or currval().
+  kClock,           // It does more with the transaction's clock than store it.
+  kDeferred,        // A constraint or trigger would run at COMMIT.
+  kSettings,        // It assigns a built-in setting, or see Verdict::caches_settings.
+};
+
 // What a text can do to a session, given a snapshot of the catalog. It is immutable.
 struct Verdict {
   sql::Analysis analysis;
@@ -30,6 +44,34 @@ struct Verdict {
   std::vector<std::string> reached_settings;
   // Whether any of them assigns a setting whose name it computes.
   bool reaches_hidden_setting = false;
+
+  // The bare names of the relations that the text, and all that it can run, may read and write,
+  // sorted. A written relation is among those read. They are complete only if `sets_complete`,
+  // which is false if it runs unknown code or reaches thousands of names.
+  std::vector<std::string> reads;
+  std::vector<std::string> writes;
+  bool sets_complete = false;
+  // Whether it is seen to change or lock rows, itself or through a function.
+  bool changes_rows = false;
+  // Whether it reads a time that is fixed for a transaction, as now() and CURRENT_DATE are. Strings
+  // such as 'now' count in stored code only.
+  bool uses_clock = false;
+  // Whether it reaches a function that is declared VOLATILE.
+  bool is_volatile = false;
+  // Whether it could tell, or would disturb, a transaction that it shared: it reads a transaction
+  // id or a built-in setting, takes locks, opens a cursor, or catches the pooler's errors.
+  bool needs_own_transaction = false;
+  // Whether a function that it reaches keeps plans on the backend that depend on the caller's
+  // settings, as one with a date literal does. Such a text is neither batchable nor mergeable.
+  bool caches_settings = false;
+  // Whether the snapshot's tripwire covers every object that this verdict rests on.
+  bool watched = false;
+  // Whether it is a write that may share a transaction with other clients' writes.
+  bool mergeable = false;
+  MergeObstacle merge_obstacle = MergeObstacle::kNotOneWrite;
+  // Equal under two snapshots if no object that the text reaches was added, dropped or redefined.
+  std::uint64_t basis = 0;
+
   // Whether it is a single inert read that gives the same result in a shared transaction.
   bool batchable = false;
   // Whether a batchable read's plan may be kept after its batch. The server would not invalidate a
