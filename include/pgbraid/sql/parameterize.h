@@ -15,10 +15,19 @@ struct Parameterized {
   std::vector<std::string_view> values;  // In text format; they point into the original.
 };
 
-// Replaces each small integer and plain string that is the whole right side of a comparison in a
-// FROM or WHERE clause. There a parameter of the literal's own type, or of none, means just what
-// the literal does.
+// Replaces the literals that a parameter of their own type, or for a string of none, can stand for
+// with no change of meaning:
+// - a small integer or plain string that is the whole right side of a comparison, or a whole item
+//   of an IN list, in a FROM or WHERE clause;
+// - a number or plain string that an INSERT or UPDATE stores, or adds to a column.
+//
+// There is one exception, which only the server can reveal: a string that is stored in an interval
+// column is read by the column's fields, such as HOUR, and a parameter is not.
 void parameterize(std::string_view text, Dialect dialect, Parameterized& out);
+
+// Whether SQL, or the values bound to it, has a word such as 'now' or 'today'. As a date or a time,
+// that stands for the start of the transaction.
+[[nodiscard]] bool may_name_the_present(std::string_view text);
 
 // Whether anything is computed from a parameter, as in 100 / $1 or lower($1). That may fail while a
 // plan is made for the values, yet never be reached in a generic plan. A cast counts if `typed`,
