@@ -55,7 +55,7 @@ PooledConnection* Dispatcher::try_acquire(Waiter& waiter, Time now) {
       parts.context.shared.wanting_workers > 0 || parts.idle.closing_due(now)) {
     return nullptr;
   }
-  PooledConnection& connection = parts.idle.pick(now);
+  PooledConnection& connection = parts.idle.prefer_own(waiter, parts.idle.pick(now), now);
   if (parts.idle.needs_check(connection, now) ||
       !parts.scheduler.grant_at_once(waiter, connection, now)) {
     return nullptr;
@@ -68,7 +68,7 @@ PooledConnection* Dispatcher::take_idle(Time now) {
   if (parts_->idle.empty() || parts_->idle.closing_due(now)) return nullptr;
   PooledConnection& connection = parts_->connections.idle().back();
   parts_->leases.begin(connection, Gate::kNone, now);
-  parts_->leases.add_request(connection, nullptr, now, now);
+  parts_->leases.add_request(connection, nullptr, nullptr, now);
   parts_->context.ask_dispatch();
   return &connection;
 }
@@ -273,7 +273,9 @@ void Dispatcher::hand_out_idle(Time now) {
       parts.connections.set_state(connection, PooledConnection::State::kChecking);
       parts.context.host.check(connection);
     } else {
-      parts.scheduler.grant(here, connection, now);
+      const Waiter& first = here.flow->waiters.front();
+      parts.scheduler.grant(
+          here, stays ? connection : parts.idle.prefer_own(first, connection, now), now);
     }
     // The host may have given something back from within the call.
     if (parts.context.dispatch_asked) parts.idle.close_due(now);

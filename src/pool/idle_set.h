@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <ranges>
 
 #include "connection_set.h"
 
@@ -38,6 +39,18 @@ class IdleSet {
   [[nodiscard]] PooledConnection& pick(Time now) {
     const bool oldest = context_.limits.round_robin && !needs_check(idle_.front(), now);
     return oldest ? idle_.front() : idle_.back();
+  }
+
+  // Gives the connection that the waiter has just had, if that is idle, and else `otherwise`. A
+  // backend that stays with its client needs no work for a change of client.
+  [[nodiscard]] PooledConnection& prefer_own(const Waiter& waiter, PooledConnection& otherwise,
+                                             Time now) {
+    if (context_.limits.round_robin) return otherwise;
+    for (PooledConnection& connection : idle_ | std::views::reverse) {
+      if (now - connection.idle_since_ > kAffinity || needs_check(connection, now)) break;
+      if (connection.last_user_ == &waiter) return connection;
+    }
+    return otherwise;
   }
 
   [[nodiscard]] bool needs_check(const PooledConnection& connection, Time now) const {
@@ -85,6 +98,9 @@ class IdleSet {
  private:
   // However short the lifetime, a new connection lasts this long or until its first use.
   static constexpr Duration kFirstUse = std::chrono::seconds(1);
+
+  // Slower clients share the connection used last, so that they keep no more open than they need.
+  static constexpr Duration kAffinity = std::chrono::milliseconds(10);
 
   void close(PooledConnection& connection, CloseReason why, Time now) {
     connections_.drop(connection, now);

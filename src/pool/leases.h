@@ -35,12 +35,14 @@ class Leases {
   }
 
   // The lease takes over the tenant's permit, unless its last request is of the same tenant.
-  void add_request(PooledConnection& connection, const TenantRef& tenant, Time since, Time now) {
+  void add_request(PooledConnection& connection, const TenantRef& tenant, const Waiter* waiter,
+                   Time now) {
+    if (waiter != nullptr && !waiter->internal) connection.last_user_ = waiter;
     auto& shares = connection.lease_.shares;
     const int requests = ++connection.lease_.requests;
     ++requests_;
-    if (!tenant) return;
-    tenant->count_grant(now - since);
+    if (!tenant || waiter == nullptr) return;
+    tenant->count_grant(now - waiter->waiting_since(), waiter->transaction_began == kNever);
     if (shares.empty()) ++of_tenants_;
     if (shares.empty() || shares.back().tenant != tenant)
       shares.push_back({tenant, 0, requests == 1 ? tenant->advance(now) : Duration{}});

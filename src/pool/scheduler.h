@@ -58,7 +58,7 @@ class Scheduler {
     }
     waiter.begin_waiting(now);
     leases_.begin(connection, counted, now);
-    leases_.add_request(connection, tenant, now, now);
+    leases_.add_request(connection, tenant, &waiter, now);
     return true;
   }
 
@@ -109,8 +109,9 @@ class Scheduler {
       return;
     }
     leases_.begin(connection, candidate.counted, now);
-    leases_.add_request(connection, flow.tenant, candidate.since, now);
+    leases_.add_request(connection, flow.tenant, &flow.waiters.front(), now);
     granting_ = &connection;
+    companions_ = flow.waiters.front().mergeable ? Kind::kMergeable : Kind::kBatchable;
     context_.host.grant(queue_.pop(flow, true), connection);
     granting_ = nullptr;
   }
@@ -121,10 +122,10 @@ class Scheduler {
       return nullptr;
     const Tenant* with_permit = Leases::last_tenant(*granting_);
     const Time now = leases_.last_begun();
-    while (Flow* flow = queue_.next(Kind::kBatchable, now, with_permit)) {
+    while (Flow* flow = queue_.next(companions_, now, with_permit)) {
       const bool needs_permit = flow->tenant.get() != with_permit;
       if (needs_permit && !WaitQueue::secure_permit(*flow)) continue;
-      leases_.add_request(*granting_, flow->tenant, flow->waiters.front().waiting_since(), now);
+      leases_.add_request(*granting_, flow->tenant, &flow->waiters.front(), now);
       return &queue_.pop(*flow, needs_permit);
     }
     return nullptr;
@@ -146,6 +147,7 @@ class Scheduler {
   WaitQueue& queue_;
   Leases& leases_;
   PooledConnection* granting_ = nullptr;  // This is set during DispatcherHost::grant.
+  Kind companions_ = Kind::kBatchable;    // Those who may share that connection.
   std::array<int, kGates> passes_{};
 };
 

@@ -108,13 +108,13 @@ void Tenant::raise_expiry(Time expiry) {
   }
 }
 
-void Tenant::count_grant(Duration waited) {
+void Tenant::count_grant(Duration waited, bool first) {
   std::size_t bucket = 0;
   if (waited > Duration{}) {
     wait_time_ += waited.count();
     bucket = std::bit_width(static_cast<std::uint64_t>(waited / kFirstBucket));
   }
-  ++waits_[std::min(bucket, waits_.size() - 1)];
+  if (first) ++waits_[std::min(bucket, waits_.size() - 1)];
 }
 
 Time Tenant::book(Time now) {

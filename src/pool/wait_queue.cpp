@@ -52,6 +52,7 @@ void WaitQueue::follow_typical_load() {
 Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {
   if (waiter.dedicated) return dedicated_;
   Kind kind = waiter.batchable ? Kind::kBatchable : Kind::kOrdinary;
+  if (waiter.mergeable) kind = Kind::kMergeable;
   if (waiter.long_running && !waiter.internal) kind = Kind::kLong;
   if (!tenant) return plain_[index(kind)];
   Flow*& flow = by_tenant_[{tenant.get(), kind}];
@@ -71,7 +72,9 @@ void WaitQueue::push(Waiter& waiter, const TenantRef& tenant, bool returning) {
   PGBRAID_ASSERT(!waiter.queued());
   Flow& flow = flow_for(waiter, tenant);
   auto position = returning ? flow.waiters.begin() : flow.waiters.end();
-  while (position != flow.waiters.end() && position->since_ < waiter.since_) ++position;
+  while (position != flow.waiters.end() && position->place() < waiter.place()) ++position;
+  while (position != flow.waiters.begin() && std::prev(position)->place() > waiter.place())
+    --position;
   flow.waiters.insert(position, waiter);
   waiter.flow_ = &flow;
   ++size_;

@@ -76,6 +76,7 @@ class PooledConnection : public ListHook {
   bool moved_ = false;  // It has not been used since it last changed workers.
   Time opened_at_{};
   Time idle_since_{};
+  const Waiter* last_user_ = nullptr;  // It may be gone, so this is only ever compared.
   LeaseRecord lease_;
 };
 

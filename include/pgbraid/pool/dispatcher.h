@@ -40,8 +40,9 @@ class Dispatcher {
   void requeue(Waiter& waiter, Time now);
   // Does nothing if the waiter is not queued.
   void remove(Waiter& waiter);
-  // Within DispatcherHost::grant: takes the next batchable waiter onto the same connection, or
-  // gives null. The connection's time is split evenly among its requests when it is released.
+  // Within DispatcherHost::grant to a batchable or mergeable waiter: takes the next one of its kind
+  // onto the same connection, or gives null. The connection's time is split evenly among its
+  // requests when it is released.
   [[nodiscard]] Waiter* take_companion();
 
   // How many requests run or wait in the whole pool, as the other workers last told.

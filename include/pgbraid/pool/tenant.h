@@ -75,7 +75,8 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   void charge(Duration held, Duration& advance, Time now);
   void settle(Duration held_in_all, Duration advance_left, Time now);
   void raise_expiry(Time expiry);
-  void count_grant(Duration waited);
+  // Only a transaction's `first` grant counts as a transaction, and in the histogram of waits.
+  void count_grant(Duration waited, bool first);
 
   // Books the next transaction under max_rate and says when it may start.
   [[nodiscard]] Time book(Time now);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
 #include <memory>
@@ -35,8 +36,12 @@ class Waiter : public ListHook {
   }
 
   TenantRef tenant;
-  Time deadline = kNever;     // It is refused then, whatever the pool's timeout.
-  bool batchable = false;     // It may share another waiter's connection, in a batch.
+  Time deadline = kNever;  // It is refused then, whatever the pool's timeout.
+  // Set if it goes on with a transaction that has had a connection before. It then goes ahead of
+  // those who came after this time, and is not counted as another transaction.
+  Time transaction_began = kNever;
+  bool batchable = false;     // It may share a connection with other such waiters: a read,
+  bool mergeable = false;     // or a write.
   bool long_running = false;  // It is expected to hold its connection for long.
   bool internal = false;      // It is the pooler's own query, for which no tenant is charged.
   bool dedicated = false;     // It wants a Slot beside the pool: see DispatcherHost::grant_slot.
@@ -44,6 +49,8 @@ class Waiter : public ListHook {
  private:
   friend class WaitLimits;
   friend class WaitQueue;
+  [[nodiscard]] Time place() const { return std::min(since_, transaction_began); }
+
   bool notified_ = false;
   Time since_{};
   Flow* flow_ = nullptr;

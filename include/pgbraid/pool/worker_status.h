@@ -9,9 +9,10 @@
 namespace pgbraid::pool {
 
 // A tenant has one queue for each kind of request, so that long work cannot hold up short work.
-enum class Kind : std::uint8_t { kOrdinary, kBatchable, kLong };
-inline constexpr std::size_t kKinds = 3;
-inline constexpr std::array kAllKinds = {Kind::kOrdinary, Kind::kBatchable, Kind::kLong};
+enum class Kind : std::uint8_t { kOrdinary, kBatchable, kMergeable, kLong };
+inline constexpr std::array kAllKinds = {Kind::kOrdinary, Kind::kBatchable, Kind::kMergeable,
+                                         Kind::kLong};
+inline constexpr std::size_t kKinds = kAllKinds.size();
 [[nodiscard]] constexpr std::size_t index(Kind kind) { return static_cast<std::size_t>(kind); }
 
 // Tells a dispatcher that a tenant's parked waiters may try again.

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "world.h"
 
 namespace pgbraid::pool::test {
@@ -28,6 +30,39 @@ TEST(Dispatcher, ReusesTheLastConnectionUnlessRoundRobin) {
     world.run(2s);
     EXPECT_EQ(site.connections, round_robin ? 3 : 1);
   }
+}
+
+TEST(Dispatcher, GivesABriskClientTheConnectionThatItLastHad) {
+  World world;
+  Site& site = world.site({.size = 2});
+  const Crowd& one = world.crowd(site, 1, {.work = 7ms, .think = 2ms});
+  world.crowd(site, 1, {.work = 4ms, .think = 3ms});
+  world.run(100ms);
+  std::set<const Server*> used;
+  world.check = [&] {
+    if (const Server* server = one.clients.front()->server) used.insert(server);
+  };
+  world.run(1s);
+  world.check = nullptr;
+  EXPECT_EQ(used.size(), 1U);
+}
+
+TEST(Dispatcher, ATransactionThatGoesOnIsAheadOfThoseWhoCameAfterItBegan) {
+  World world;
+  Site& site = world.site({.size = 1});
+  world.crowd(site, 1, {.work = 50ms, .requests = 1});
+  world.run(10ms);
+  const Crowd& earlier = world.crowd(site, 1, {.work = 10ms, .requests = 1});
+  world.run(1ms);
+  const Time began = world.now();
+  world.run(1ms);
+  const Crowd& later = world.crowd(site, 1, {.work = 10ms, .requests = 1});
+  world.run(1ms);
+  const Crowd& going_on = world.crowd(site, 1, {.work = 10ms, .requests = 1});
+  going_on.clients.front()->transaction_began = began;
+  world.run(1s);
+  EXPECT_LT(earlier.waits.at(0), going_on.waits.at(0));
+  EXPECT_LT(going_on.waits.at(0), later.waits.at(0));
 }
 
 TEST(Dispatcher, RampsUpQuicklyAndWithoutLimitAtSizeZero) {
