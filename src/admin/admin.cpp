@@ -9,7 +9,7 @@
 #include "pgbraid/admin/http_endpoints.h"
 #include "pgbraid/admin/stats_collector.h"
 #include "pgbraid/config/snapshot.h"
-#include "pgbraid/net/log.h"
+#include "pgbraid/log/log.h"
 
 namespace pgbraid::admin {
 
@@ -18,7 +18,7 @@ struct Admin::Parts {
   static constexpr auto kStopCheck = std::chrono::milliseconds(50);
   static constexpr auto kListenRetry = std::chrono::seconds(1);
 
-  Parts(net::Loop& main_loop, proxy::Control& proxy, ProcessHooks process)
+  Parts(net::Loop& main_loop, runtime::Control& proxy, ProcessHooks process)
       : loop(main_loop),
         control(proxy),
         collector(
@@ -59,22 +59,22 @@ struct Admin::Parts {
                                     [this](std::string_view path) { return endpoints.get(path); });
     if (!server) return fail(server.error());
     http = *std::move(server);
-    net::log::info("serving metrics on {} port {}", settings.metrics_addr, settings.metrics_port);
+    log::info("serving metrics on {} port {}", settings.metrics_addr, settings.metrics_port);
     return {};
   }
 
   net::Loop& loop;
-  proxy::Control& control;
+  runtime::Control& control;
   const CallbackGuard guard = make_callback_guard();
   std::atomic<bool> stopping = false;
   StatsCollector collector;
   Console console;
   HttpEndpoints endpoints;
-  net::Timer listen_retry;
+  io::Timer listen_retry;
   std::unique_ptr<HttpServer> http;  // Last, as its threads use the rest.
 };
 
-Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, proxy::Control& control,
+Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, runtime::Control& control,
                                             ProcessHooks process) {
   auto parts = std::make_unique<Parts>(loop, control, std::move(process));
   const auto config = control.config();
@@ -82,7 +82,7 @@ Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, proxy::Control& con
       !opened) {
     // In a rolling restart, the process we replace has the port until it has drained.
     if (!config->settings.so_reuseport) return fail(opened.error());
-    net::log::warning("{}; will keep trying", opened.error());
+    log::warning("{}; will keep trying", opened.error());
     parts->listen_retry.repeat(Parts::kListenRetry);
   }
   return std::unique_ptr<Admin>(new Admin(std::move(parts)));
@@ -92,7 +92,7 @@ Admin::Admin(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Admin::~Admin() = default;
 
-void Admin::adopt(std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login) {
+void Admin::adopt(std::unique_ptr<net::Stream> stream, runtime::ConsoleLogin login) {
   on_loop(parts_->loop, parts_->guard, [this](auto... arguments) {
     parts_->console.adopt(std::move(arguments)...);
   })(std::move(stream), std::move(login));

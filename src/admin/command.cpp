@@ -16,7 +16,7 @@
 namespace pgbraid::admin {
 namespace {
 
-using proxy::Operation;
+using runtime::Operation;
 using Kind = ConsoleCommand::Kind;
 
 struct Token {

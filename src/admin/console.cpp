@@ -9,16 +9,16 @@
 #include "pgbraid/base/hash.h"
 #include "pgbraid/base/text.h"
 #include "pgbraid/config/snapshot.h"
-#include "pgbraid/net/log.h"
-#include "pgbraid/proxy/connection.h"
+#include "pgbraid/engine/connection.h"
+#include "pgbraid/log/log.h"
 
 namespace pgbraid::admin {
 
 // Invariant: while a command is under way, or much output is unwritten, no input is handled. So a
 // connection holds one reply at a time, and the stream stops reading at its input limit.
-class Console::Connection final : public net::StreamHandler {
+class Console::Connection final : public io::StreamHandler {
  public:
-  Connection(Console& console, std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login)
+  Connection(Console& console, std::unique_ptr<net::Stream> stream, runtime::ConsoleLogin login)
       : console_(console),
         stream_(std::move(stream)),
         login_(std::move(login)),
@@ -27,7 +27,7 @@ class Console::Connection final : public net::StreamHandler {
     stream_->set_handler(this);
   }
 
-  [[nodiscard]] const proxy::ConsoleLogin& login() const { return login_; }
+  [[nodiscard]] const runtime::ConsoleLogin& login() const { return login_; }
   [[nodiscard]] stats::ConnectionRow row() const;
   void cancel();
 
@@ -58,12 +58,12 @@ class Console::Connection final : public net::StreamHandler {
 
   Console& console_;
   std::unique_ptr<net::Stream> stream_;  // Null once closed.
-  proxy::ConsoleLogin login_;
+  runtime::ConsoleLogin login_;
   ConsoleProtocol protocol_;
   Time connect_time_ = Clock::now();
   Time request_time_ = connect_time_;
   CallbackGuard under_way_;
-  proxy::Control::Ticket ticket_;
+  runtime::Control::Ticket ticket_;
 };
 
 namespace {
@@ -97,9 +97,9 @@ void Console::Connection::start(const ConsoleCommand& command) {
   // A setting's value may be a secret, and the tag holds it.
   const bool is_set = command.kind == ConsoleCommand::Kind::kSet;
 
-  net::log::info("{}{}{} command issued by {}", is_set ? "SET" : command.tag,
-                 proxy::targets_tenant(command.operation) ? " TENANT" : "",
-                 command.name.empty() ? "" : " '" + command.name + "'", login_.user);
+  log::info("{}{}{} command issued by {}", is_set ? "SET" : command.tag,
+            runtime::targets_tenant(command.operation) ? " TENANT" : "",
+            command.name.empty() ? "" : " '" + command.name + "'", login_.user);
   const ProcessHooks& process = console_.process_;
   if (is_set) {
     const Result<std::string> done = process.set(command.name, command.value);
@@ -133,12 +133,12 @@ void Console::Connection::report(const ConsoleReport& report) {
 }
 
 void Console::Connection::operate(const ConsoleCommand& command) {
-  if (command.operation == proxy::Operation::kKillClient && kill_console_client(command.name)) {
+  if (command.operation == runtime::Operation::kKillClient && kill_console_client(command.name)) {
     if (stream_) finish({});
     return;
   }
   const auto answer = [this](const Result<>& result) {
-    for (const std::string& notice : ticket_ ? *ticket_ : proxy::Control::Notices{})
+    for (const std::string& notice : ticket_ ? *ticket_ : runtime::Control::Notices{})
       send_notice(notice);
     return reply_from(result);
   };
@@ -169,7 +169,7 @@ void Console::Connection::finish(ConsoleProtocol::Reply reply) {
 }
 
 void Console::Connection::cancel() {
-  using proxy::Operation;
+  using runtime::Operation;
   if (!under_way_ || protocol_.command().kind != ConsoleCommand::Kind::kOperate) return;
   const ConsoleCommand& command = protocol_.command();
   const bool pauses = command.operation == Operation::kPause ||
@@ -179,7 +179,7 @@ void Console::Connection::cancel() {
 
   wire::Error error = {"57014", "canceling statement due to user request"};
   if (pauses && command.name.empty()) {
-    net::log::info("{} cancelled by {}, resuming", command.tag, login_.user);
+    log::info("{} cancelled by {}, resuming", command.tag, login_.user);
     const auto answer = [error](const Result<>&) { return tl::unexpected(error); };
     ticket_ = console_.control_.perform(Operation::kResume, "", then<Result<>>(answer));
     return;
@@ -191,20 +191,20 @@ void Console::Connection::cancel() {
 
 void Console::Connection::close(std::string_view reason) {
   if (console_.control_.config()->settings.log_disconnections) {
-    net::log::info(
+    log::info(
         "{} closing because: {} (age={}s)",
-        proxy::log_name('C', login_.id, stream_.get(), config::kConsoleDatabase, login_.user),
+        engine::log_name('C', login_.id, stream_.get(), config::kConsoleDatabase, login_.user),
         reason, (Clock::now() - connect_time_) / std::chrono::seconds(1));
   }
   under_way_.reset();
   ticket_.reset();
-  login_.seat.reset();
-  net::close_after_flush(std::move(stream_));
+  login_.slot.reset();
+  console_.loop_.close_after_flush(std::move(stream_));
   console_.loop_.destroy_later(std::move(console_.connections_.extract(login_.id).mapped()));
 }
 
 stats::ConnectionRow Console::Connection::row() const {
-  const net::Address local = stream_->local();
+  const io::Address local = stream_->local();
   const auto credentials = stream_->socket().peer_credentials();
   return {.id = login_.id,
           .user = login_.user,
@@ -224,13 +224,13 @@ stats::ConnectionRow Console::Connection::row() const {
           .output_bytes = stream_->pending_output()};
 }
 
-Console::Console(net::Loop& loop, proxy::Control& control, StatsCollector& collector,
+Console::Console(net::Loop& loop, runtime::Control& control, StatsCollector& collector,
                  ProcessHooks process)
     : loop_(loop), control_(control), collector_(collector), process_(std::move(process)) {}
 
 Console::~Console() = default;
 
-void Console::adopt(std::unique_ptr<net::Stream> detached, proxy::ConsoleLogin login) {
+void Console::adopt(std::unique_ptr<net::Stream> detached, runtime::ConsoleLogin login) {
   detached->attach(loop_);
   counters_.add(stats::Count::kClientLogins);
   const std::uint64_t id = login.id;
@@ -267,9 +267,9 @@ void Console::add_rows(stats::Snapshot& snapshot, stats::Detail detail) const {
   };
   user_row(name);
   for (const auto& [id, connection] : connections_) {
-    // The proxy has already counted those to which it gave a seat.
-    const proxy::ConsoleLogin& login = connection->login();
-    if (!login.seat) ++user_row(login.user).current_client_connections;
+    // The proxy has already counted those to which it gave a slot.
+    const runtime::ConsoleLogin& login = connection->login();
+    if (!login.slot) ++user_row(login.user).current_client_connections;
   }
   if (!detail.clients && !detail.client_groups) return;
   for (const auto& [id, connection] : connections_) {

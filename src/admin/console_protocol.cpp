@@ -65,7 +65,7 @@ tl::unexpected<wire::Error> refuse(std::string message, std::string hint) {
   return tl::unexpected(wire::Error{"08P01", std::move(message), std::move(hint)});
 }
 
-ConsoleProtocol::ConsoleProtocol(const proxy::ConsoleLogin& login, Buffer& out)
+ConsoleProtocol::ConsoleProtocol(const runtime::ConsoleLogin& login, Buffer& out)
     : rights_(login.rights) {
   wire::Writer(out, back::kAuthentication).int32(0);
   const std::pair<std::string_view, std::string_view> parameters[] = {
@@ -236,7 +236,7 @@ ConsoleProtocol::Outcome ConsoleProtocol::on_close(wire::Reader& body, Buffer& o
 
 ConsoleProtocol::Outcome ConsoleProtocol::run(Portal& portal, Buffer& out) {
   const ConsoleCommand& command = portal.command;
-  if (command.admin_only && rights_ != proxy::Rights::kAdmin) return refuse("admin access needed");
+  if (command.admin_only && rights_ != engine::Rights::kAdmin) return refuse("admin access needed");
   running_ = &portal;
   switch (command.kind) {
     case ConsoleCommand::Kind::kEmpty:

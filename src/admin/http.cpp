@@ -8,7 +8,7 @@
 #include <exception>
 #include <future>
 
-#include "pgbraid/net/log.h"
+#include "pgbraid/log/log.h"
 
 namespace pgbraid::admin {
 namespace {
@@ -32,7 +32,7 @@ int answer_request(mg_connection* connection) {
       const auto& handler = *static_cast<const HttpServer::Handler*>(request.user_data);
       response = handler(request.local_uri == nullptr ? "" : request.local_uri);
     } catch (const std::exception& error) {  // It must not unwind through C.
-      net::log::error("cannot answer an HTTP request: {}", error.what());
+      log::error("cannot answer an HTTP request: {}", error.what());
       response = {500, "internal error\n"};
     }
   }
@@ -50,7 +50,7 @@ thread_local std::string first_complaint;
 
 int note_complaint(const mg_connection* /*connection*/, const char* message) {
   if (first_complaint.empty()) first_complaint = message;
-  net::log::debug("http: {}", message);
+  log::debug("http: {}", message);
   return 1;
 }
 

@@ -10,7 +10,7 @@
 #include "pgbraid/admin/shards.h"
 #include "pgbraid/admin/version.h"
 #include "pgbraid/base/buffer.h"
-#include "pgbraid/net/log.h"
+#include "pgbraid/log/log.h"
 
 // The pgbouncer_ names are pgbouncer_exporter's, so that its dashboards work; the rest are ours.
 namespace pgbraid::admin {
@@ -165,7 +165,7 @@ void add_whole_process(Exposition& out, const stats::Snapshot& snapshot,
   out.add("pgbraid_buffer_bytes", "Memory lent to connections for bytes in flight.", kGauge,
           as_value(Buffer::bytes_lent()));
   out.add("pgbraid_log_lines_dropped_total", "Log lines that could not be written.", kCounter,
-          as_value(net::log::dropped_lines()));
+          as_value(log::dropped_lines()));
   add_process_metrics(out);
 }
 

@@ -31,7 +31,7 @@ void sort_by_id(std::vector<stats::ConnectionRow>& rows) {
 
 }  // namespace
 
-StatsCollector::StatsCollector(net::Loop& loop, proxy::Control& control, AddRows add_rows,
+StatsCollector::StatsCollector(net::Loop& loop, runtime::Control& control, AddRows add_rows,
                                OnStats on_stats)
     : loop_(loop),
       control_(control),

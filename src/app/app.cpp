@@ -12,7 +12,7 @@
 #include "pgbraid/app/check.h"
 #include "pgbraid/app/process.h"
 #include "pgbraid/config/load.h"
-#include "pgbraid/proxy/login/setup.h"
+#include "pgbraid/login/setup.h"
 #include "pgbraid/routing/plan.h"
 #include "service.h"
 
@@ -35,10 +35,10 @@ Result<> serve(const Invocation& invocation) {
     if (!forked) return fail(forked.error());
     daemon = *forked;
   }
-  if (Result<> opened = net::log::configure(log_options(settings, invocation)); !opened) {
+  if (Result<> opened = log::configure(log_options(settings, invocation)); !opened) {
     return opened;
   }
-  if (geteuid() == 0) net::log::warning("running as root; name another user with -u or `user`");
+  if (geteuid() == 0) log::warning("running as root; name another user with -u or `user`");
   log_notes(**configuration);
 
   std::unique_ptr<Pidfile> pidfile;
@@ -47,14 +47,14 @@ Result<> serve(const Invocation& invocation) {
     if (!created) return fail(created.error());
     pidfile = std::move(*created);
   }
-  auto proxy = proxy::Proxy::start(*configuration);
+  auto proxy = runtime::Proxy::start(*configuration);
   if (!proxy) return fail(proxy.error());
   Service service(invocation, std::move(*proxy));
   if (Result<> started = service.start(); !started) return started;
-  net::log::info("process up: {}", admin::kVersion);
+  log::info("process up: {}", admin::kVersion);
   sd_notify(0, "READY=1");
   if (daemon) {
-    net::log::flush();
+    log::flush();
     daemon->ready();
   }
   service.run();
@@ -77,7 +77,7 @@ Result<> check(const Invocation& invocation) {
   const bool by_setting = invocation.user.empty() && geteuid() == 0;
   const std::string& user = by_setting ? snapshot.settings.user : invocation.user;
   if (Result<> changed = user.empty() ? Result<>() : become_user(user); !changed) return changed;
-  if (const auto logins = proxy::prepare_logins(snapshot); !logins) return fail(logins.error());
+  if (const auto logins = login::prepare_logins(snapshot); !logins) return fail(logins.error());
   std::cout << "ok       the configuration is valid\n";
   for (const auto& sentences : {advice_on(snapshot), missing_directories(snapshot.settings)}) {
     for (const std::string& sentence : sentences) std::cout << "warning  " << sentence << '\n';
@@ -111,8 +111,8 @@ int exit_status(const Result<>& outcome) {
   try {
     if (const auto thrown = std::current_exception()) std::rethrow_exception(thrown);
   } catch (const std::exception& error) {
-    net::log::write(net::log::Level::kFatal, error.what());
-    net::log::flush();
+    log::write(log::Level::kFatal, error.what());
+    log::flush();
   }
   std::abort();
 }
@@ -125,8 +125,8 @@ int serve_and_log(const Invocation& invocation) {
   } catch (const std::system_error& error) {
     served = fail(error.what());  // No thread or event loop could be had.
   }
-  if (!served) net::log::write(net::log::Level::kFatal, served.error());
-  net::log::flush();
+  if (!served) log::write(log::Level::kFatal, served.error());
+  log::flush();
   return served ? 0 : 1;
 }
 

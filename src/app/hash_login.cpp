@@ -1,8 +1,8 @@
 #include "hash_login.h"
 
 #include "pgbraid/auth/responder.h"
-#include "pgbraid/proxy/login/server_login.h"
-#include "pgbraid/proxy/login/setup.h"
+#include "pgbraid/login/server_login.h"
+#include "pgbraid/login/setup.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::app {
@@ -10,7 +10,7 @@ namespace pgbraid::app {
 Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
                                      const config::Endpoint& endpoint, const std::string& dbname,
                                      const StoredLogin& login) {
-  const auto setup = proxy::prepare_logins(snapshot);
+  const auto setup = login::prepare_logins(snapshot);
   if (!setup) return fail(setup.error());
   auto credentials = auth::Credentials::from_secret(login.password);
   if (auto verifier = auth::read_verifier(login.password))
@@ -19,7 +19,7 @@ Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
   net::Loop loop;
   net::Resolver resolver;
   Result<std::string> found;
-  const auto on_outcome = [&](proxy::ServerLogin::Outcome outcome) {
+  const auto on_outcome = [&](engine::LoginOutcome outcome) {
     if (outcome) {
       wire::write_empty(outcome->stream->out(), wire::front::kTerminate);
       outcome->stream->flush();
@@ -31,7 +31,7 @@ Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
     }
     loop.stop();
   };
-  const proxy::ServerLogin server_login(loop,
+  const login::ServerLogin server_login(loop,
                                         {.endpoint = endpoint,
                                          .dbname = dbname,
                                          .user = login.user,

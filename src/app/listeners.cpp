@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <set>
 
-#include "pgbraid/net/log.h"
+#include "pgbraid/log/log.h"
 #include "pgbraid/net/resolver.h"
 
 namespace pgbraid::app {
@@ -22,27 +22,27 @@ Result<Listeners> adopt_passed(int count) {
   return listeners;
 }
 
-bool is_wildcard(const net::Address& address) {
+bool is_wildcard(const io::Address& address) {
   const auto ip = address.ip();
   return !ip.empty() && std::all_of(ip.begin(), ip.end(), [](auto byte) { return byte == 0; });
 }
 
 // In a list such as `*, localhost` the wildcard takes the port, and serves the other address too.
-void drop_covered_addresses(std::vector<net::Address>& addresses) {
+void drop_covered_addresses(std::vector<io::Address>& addresses) {
   std::set<int> covered_families;
-  for (const net::Address& address : addresses) {
+  for (const io::Address& address : addresses) {
     if (is_wildcard(address)) covered_families.insert(address.family());
   }
-  std::erase_if(addresses, [&](const net::Address& address) {
+  std::erase_if(addresses, [&](const io::Address& address) {
     return !is_wildcard(address) && covered_families.contains(address.family());
   });
 }
 
 // The unix socket comes first, so that it is there once the port answers.
-Result<std::vector<net::Address>> listen_addresses(const config::Settings& settings) {
-  std::vector<net::Address> addresses;
+Result<std::vector<io::Address>> listen_addresses(const config::Settings& settings) {
+  std::vector<io::Address> addresses;
   if (!settings.unix_socket_dir.empty()) {
-    const auto path = net::Address::unix_path(
+    const auto path = io::Address::unix_path(
         fmt::format("{}/.s.PGSQL.{}", settings.unix_socket_dir, settings.listen_port));
     if (!path) return fail("unix_socket_dir: " + path.error());
     addresses.push_back(*path);
@@ -50,8 +50,8 @@ Result<std::vector<net::Address>> listen_addresses(const config::Settings& setti
   for (const std::string& host : settings.listen_addr) {
     const net::Lookup found = net::look_up(host);
     if (!found) return fail("listen_addr: " + found.error().text);
-    for (const net::Address& ip : *found) {
-      const net::Address address = ip.with_port(static_cast<std::uint16_t>(settings.listen_port));
+    for (const io::Address& ip : *found) {
+      const io::Address address = ip.with_port(static_cast<std::uint16_t>(settings.listen_port));
       if (std::count(addresses.begin(), addresses.end(), address) == 0)
         addresses.push_back(address);
     }
@@ -87,12 +87,12 @@ Result<Listeners> open_listeners(const config::Settings& settings) {
                                    .unix_mode = static_cast<unsigned>(settings.unix_socket_mode),
                                    .unix_group = settings.unix_socket_group};
   Listeners listeners;
-  for (const net::Address& address : *addresses) {
+  for (const io::Address& address : *addresses) {
     auto listener = net::Listener::bind(address, options);
     if (listener) {
       listeners.push_back(std::move(*listener));
     } else if (!address.is_unix() && is_absent_address(listener.error())) {
-      net::log::warning("{}", listener.error());
+      log::warning("{}", listener.error());
     } else {
       return fail(listener.error());
     }

@@ -6,13 +6,13 @@
 #include <future>
 
 #include "pgbraid/config/load.h"
-#include "pgbraid/proxy/login/setup.h"
+#include "pgbraid/login/setup.h"
 
 namespace pgbraid::app {
 
-namespace log = net::log;
+namespace log = log;
 
-Service::Service(Invocation invocation, std::unique_ptr<proxy::Proxy> proxy)
+Service::Service(Invocation invocation, std::unique_ptr<runtime::Proxy> proxy)
     : invocation_(std::move(invocation)), proxy_(std::move(proxy)) {}
 
 // The workers stop before the console is destroyed, as one may be handing it a client.
@@ -36,8 +36,9 @@ void Service::watch_signals() {
     log::info("got SIGHUP, re-reading config");
     (void)reload();  // It logs its own failure.
   });
-  signals_.emplace_back(loop_, SIGUSR1, [this] { perform("SIGUSR1", proxy::Operation::kPause); });
-  signals_.emplace_back(loop_, SIGUSR2, [this] { perform("SIGUSR2", proxy::Operation::kResume); });
+  signals_.emplace_back(loop_, SIGUSR1, [this] { perform("SIGUSR1", runtime::Operation::kPause); });
+  signals_.emplace_back(loop_, SIGUSR2,
+                        [this] { perform("SIGUSR2", runtime::Operation::kResume); });
   signals_.emplace_back(loop_, SIGINT,
                         [this] { on_stop_signal("SIGINT", Shutdown::kWaitForServers); });
   signals_.emplace_back(loop_, SIGTERM,
@@ -66,7 +67,7 @@ Result<> Service::listen() {
   on_accept_loop([&] {
     listeners_ = std::move(*opened);
     for (const auto& listener : listeners_) {
-      listener->set_socket_options(proxy::socket_options(running->settings));
+      listener->set_socket_options(login::socket_options(running->settings));
       started = listener->start(proxy_->accept_loop(),
                                 [this](net::Socket socket) { proxy_->adopt(std::move(socket)); });
       if (!started) return;
@@ -77,7 +78,7 @@ Result<> Service::listen() {
 }
 
 // Returns once the task has run.
-void Service::on_accept_loop(net::Task task) {
+void Service::on_accept_loop(io::Task task) {
   std::packaged_task<void()> job(std::move(task));
   const std::future<void> finished = job.get_future();
   proxy_->accept_loop().post(std::move(job));
@@ -104,7 +105,7 @@ Result<> Service::reload() {
 
 Result<> Service::replace(Result<config::SnapshotPtr> loaded) {
   Result<> replaced = replace_configuration(*proxy_, invocation_, std::move(loaded));
-  const net::SocketOptions options = proxy::socket_options(proxy_->config()->settings);
+  const net::SocketOptions options = login::socket_options(proxy_->config()->settings);
   on_accept_loop([&] {
     for (const auto& listener : listeners_) listener->set_socket_options(options);
   });
@@ -120,10 +121,10 @@ void Service::report_stats(const std::string& line) {
   }
 }
 
-void Service::perform(std::string_view signal, proxy::Operation operation) {
+void Service::perform(std::string_view signal, runtime::Operation operation) {
   if (drain_.begun()) return log::info("got {} while shutting down, ignoring", signal);
   log::info("got {}, {}", signal,
-            operation == proxy::Operation::kPause ? "pausing all activity" : "continuing");
+            operation == runtime::Operation::kPause ? "pausing all activity" : "continuing");
   signalled_operation_ = proxy_->perform(operation, "", [signal](const Result<>& done) {
     if (!done) log::warning("{}: {}", signal, done.error());
   });

@@ -6,7 +6,8 @@
 
 #include "pgbraid/admin/admin.h"
 #include "pgbraid/app/listeners.h"
-#include "pgbraid/proxy/proxy.h"
+#include "pgbraid/net/signal_watcher.h"
+#include "pgbraid/runtime/proxy.h"
 #include "reload.h"
 #include "setting_changer.h"
 #include "shutdown.h"
@@ -17,7 +18,7 @@ namespace pgbraid::app {
 // those can hold up a query.
 class Service {
  public:
-  Service(Invocation invocation, std::unique_ptr<proxy::Proxy> proxy);
+  Service(Invocation invocation, std::unique_ptr<runtime::Proxy> proxy);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service();
@@ -30,23 +31,23 @@ class Service {
   void watch_signals();
   [[nodiscard]] admin::ProcessHooks console_hooks();
   [[nodiscard]] Result<> listen();
-  void on_accept_loop(net::Task task);
+  void on_accept_loop(io::Task task);
   Result<> reload();
   Result<> replace(Result<config::SnapshotPtr> loaded);
   void report_stats(const std::string& line);
-  void perform(std::string_view signal, proxy::Operation operation);
+  void perform(std::string_view signal, runtime::Operation operation);
   void on_stop_signal(std::string_view signal, admin::Shutdown mode);
   void shut_down(admin::Shutdown mode);
 
   Invocation invocation_;
   net::Loop loop_;
-  std::unique_ptr<proxy::Proxy> proxy_;
+  std::unique_ptr<runtime::Proxy> proxy_;
   Drain drain_{loop_, *proxy_};
   SettingChanger changer_{[this](auto loaded) { return replace(std::move(loaded)); }};
   std::list<net::SignalWatcher> signals_;
   std::unique_ptr<admin::Admin> admin_;
   Listeners listeners_;  // Touched only through on_accept_loop().
-  proxy::Control::Ticket signalled_operation_;
+  runtime::Control::Ticket signalled_operation_;
   std::uint64_t reported_drops_ = 0;
 };
 

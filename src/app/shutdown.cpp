@@ -1,6 +1,6 @@
 #include "shutdown.h"
 
-#include "pgbraid/net/log.h"
+#include "pgbraid/log/log.h"
 
 namespace pgbraid::app {
 namespace {
@@ -9,7 +9,7 @@ constexpr auto kLookInterval = std::chrono::milliseconds(50);
 
 }  // namespace
 
-Drain::Drain(net::Loop& loop, proxy::Proxy& proxy)
+Drain::Drain(net::Loop& loop, runtime::Proxy& proxy)
     : loop_(loop), proxy_(proxy), next_look_(loop, [this] { look(); }) {}
 
 void Drain::begin(admin::Shutdown mode) {
@@ -37,7 +37,7 @@ void Drain::look() {
 }
 
 void Drain::finish(std::string_view side) {
-  net::log::info("{} connections dropped, exiting", side);
+  log::info("{} connections dropped, exiting", side);
   next_look_.stop();
   loop_.stop();
 }

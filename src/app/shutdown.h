@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "pgbraid/admin/process_hooks.h"
-#include "pgbraid/net/timer.h"
-#include "pgbraid/proxy/proxy.h"
+#include "pgbraid/io/timer.h"
+#include "pgbraid/runtime/proxy.h"
 
 namespace pgbraid::app {
 
@@ -12,7 +12,7 @@ namespace pgbraid::app {
 // clients do not count, as a monitoring agent would never leave.
 class Drain {
  public:
-  Drain(net::Loop& loop, proxy::Proxy& proxy);
+  Drain(net::Loop& loop, runtime::Proxy& proxy);
 
   // A later call may make the shutdown more urgent, never less.
   void begin(admin::Shutdown mode);
@@ -23,9 +23,9 @@ class Drain {
   void finish(std::string_view side);
 
   net::Loop& loop_;
-  proxy::Proxy& proxy_;
+  runtime::Proxy& proxy_;
   std::optional<admin::Shutdown> mode_;
-  net::Timer next_look_;
+  io::Timer next_look_;
 };
 
 }  // namespace pgbraid::app

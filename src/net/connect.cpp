@@ -9,11 +9,11 @@ namespace pgbraid::net {
 namespace {
 
 // A non-blocking connect() that is under way.
-class Connecting final : public AsyncOperation {
+class Connecting final : public io::AsyncOperation {
  public:
   Connecting(Loop& loop, Connected done) : loop_(loop), done_(std::move(done)) {}
 
-  Result<> start(const Address& address, const SocketOptions& options) {
+  Result<> start(const io::Address& address, const SocketOptions& options) {
     auto socket = Socket::open(address.family(), address);
     if (!socket) return fail(socket.error());
     socket_ = std::move(*socket);
@@ -62,7 +62,8 @@ class Connecting final : public AsyncOperation {
 
 }  // namespace
 
-Pending connect(Loop& loop, const Address& address, const SocketOptions& options, Connected done) {
+io::Pending connect(Loop& loop, const io::Address& address, const SocketOptions& options,
+                    Connected done) {
   auto attempt = std::make_unique<Connecting>(loop, std::move(done));
   const Result<> started = attempt->start(address, options);
   if (started) return attempt;

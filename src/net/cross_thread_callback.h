@@ -12,7 +12,7 @@ namespace pgbraid::net {
 template <typename... Args>
 class CrossThreadCallback : public std::enable_shared_from_this<CrossThreadCallback<Args...>> {
  public:
-  CrossThreadCallback(Loop& loop, Callback<Args...> done)
+  CrossThreadCallback(Loop& loop, io::Callback<Args...> done)
       : mailbox_(loop.mailbox()), done_(std::move(done)) {}
 
   void send(Args... args) {
@@ -23,7 +23,7 @@ class CrossThreadCallback : public std::enable_shared_from_this<CrossThreadCallb
   [[nodiscard]] bool cancelled() const { return cancelled_; }
 
   // Cancels the reply when destroyed, which must be on the loop's thread.
-  class Ticket : public AsyncOperation {
+  class Ticket : public io::AsyncOperation {
    public:
     explicit Ticket(std::shared_ptr<CrossThreadCallback> reply) : reply_(std::move(reply)) {}
     ~Ticket() override {
@@ -37,7 +37,7 @@ class CrossThreadCallback : public std::enable_shared_from_this<CrossThreadCallb
 
  private:
   std::shared_ptr<Mailbox> mailbox_;
-  Callback<Args...> done_;  // Only the loop's thread touches it.
+  io::Callback<Args...> done_;  // Only the loop's thread touches it.
   std::atomic<bool> cancelled_{false};
 };
 

@@ -1,6 +1,6 @@
 #include "loop_core.h"
+#include "pgbraid/io/timer.h"
 #include "pgbraid/net/stream.h"
-#include "pgbraid/net/timer.h"
 
 namespace pgbraid::net {
 namespace {
@@ -12,9 +12,9 @@ constexpr std::size_t kMostLingering = 512;
 }  // namespace
 
 // Writes what is left, half-closes, and waits for the peer to close its side.
-class LingeringClose final : public AsyncOperation, public StreamHandler {
+class LingeringClose final : public io::AsyncOperation, public io::StreamHandler {
  public:
-  using Owner = absl::flat_hash_map<const AsyncOperation*, Pending>;
+  using Owner = absl::flat_hash_map<const io::AsyncOperation*, io::Pending>;
 
   LingeringClose(Owner& owner, std::unique_ptr<Stream> stream)
       : owner_(owner), stream_(std::move(stream)), deadline_(stream_->loop(), [this] { leave(); }) {
@@ -32,17 +32,18 @@ class LingeringClose final : public AsyncOperation, public StreamHandler {
 
   Owner& owner_;
   std::unique_ptr<Stream> stream_;
-  Timer deadline_;
+  io::Timer deadline_;
 };
 
-void close_after_flush(std::unique_ptr<Stream> stream) {
-  if (!stream) return;
+void Loop::close_after_flush(std::unique_ptr<io::Stream> given) {
+  if (!given) return;
+  std::unique_ptr<Stream> stream(static_cast<Stream*>(given.release()));
   stream->flush();
-  if (stream->state_ != Stream::State::kOpen || stream->loop_ == nullptr) return;
-  auto& lingering = stream->loop().core_->lingering;
+  if (stream->state_ != Stream::State::kOpen || stream->loop_ != this) return;
+  auto& lingering = core_->lingering;
   if (lingering.size() >= kMostLingering) return;
-  Pending closing = std::make_unique<LingeringClose>(lingering, std::move(stream));
-  const AsyncOperation* key = closing.get();
+  io::Pending closing = std::make_unique<LingeringClose>(lingering, std::move(stream));
+  const io::AsyncOperation* key = closing.get();
   lingering.emplace(key, std::move(closing));
 }
 

@@ -11,8 +11,8 @@
 
 #include "open_poll.h"
 #include "pgbraid/base/text.h"
+#include "pgbraid/log/log.h"
 #include "pgbraid/net/descriptors.h"
-#include "pgbraid/net/log.h"
 
 namespace pgbraid::net {
 namespace {
@@ -23,11 +23,11 @@ constexpr auto kDescriptorPoll = std::chrono::milliseconds(1);
 constexpr auto kLongestDescriptorWait = std::chrono::milliseconds(20);
 constexpr auto kAcceptWarningGap = std::chrono::seconds(5);
 
-bool is_socket_file(const Address& address) {
+bool is_socket_file(const io::Address& address) {
   return address.is_unix() && !address.path().starts_with('@');
 }
 
-Result<> remove_stale_socket(const Address& address) {
+Result<> remove_stale_socket(const io::Address& address) {
   const std::string path(address.path());
   struct stat file{};
   if (lstat(path.c_str(), &file) != 0) return {};
@@ -76,7 +76,7 @@ Socket spare_descriptor() { return Socket::open(AF_UNIX).value_or(Socket()); }
 
 }  // namespace
 
-Result<std::unique_ptr<Listener>> Listener::bind(const Address& address,
+Result<std::unique_ptr<Listener>> Listener::bind(const io::Address& address,
                                                  const ListenOptions& options) {
   const auto refuse = [&](const std::string& why) {
     return fail(fmt::format("cannot listen on {}: {}", address.text(), why));
@@ -116,12 +116,12 @@ Listener::~Listener() {
   if (owns_file_) unlink(std::string(address_.path()).c_str());
 }
 
-Result<> Listener::start(Loop& loop, Callback<Socket> accepted) {
+Result<> Listener::start(Loop& loop, io::Callback<Socket> accepted) {
   // This also makes an adopted descriptor non-blocking.
   if (const int error = open_poll(poll_, loop, socket_.fd(), this)) return fail(error_text(error));
   loop_ = &loop;
   accepted_ = std::move(accepted);
-  pause_timer_ = std::make_unique<Timer>(loop, [this] { watch(); });
+  pause_timer_ = std::make_unique<io::Timer>(loop, [this] { watch(); });
   watch();
   return {};
 }
@@ -176,7 +176,7 @@ bool Listener::accept_one() {
     return false;
   }
   last_accept_ = loop_->now();
-  Socket socket(fd, Address::from_native(peer, size));
+  Socket socket(fd, io::Address::from_native(peer, size));
   // Options fail only on a connection that is already dead, which its first read will show.
   (void)socket.apply(options_, address_.family());
   accepted_(std::move(socket));

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "loop_core.h"
+#include "pgbraid/net/offload.h"
 #include "pgbraid/net/stream.h"
 
 namespace pgbraid::net {
@@ -12,8 +13,8 @@ namespace {
 // Work that keeps making more work yields to the sockets after this many rounds.
 constexpr int kRoundsPerTurn = 16;
 
-void run_all(std::vector<Task>& tasks) {
-  for (Task& task : tasks) std::exchange(task, nullptr)();
+void run_all(std::vector<io::Task>& tasks) {
+  for (io::Task& task : tasks) std::exchange(task, nullptr)();
   tasks.clear();
 }
 
@@ -24,7 +25,7 @@ void CloseHandle::operator()(void* handle) const noexcept {
            [](uv_handle_t* closed) { ::operator delete(closed); });
 }
 
-void Mailbox::post(Task task) {
+void Mailbox::post(io::Task task) {
   const std::lock_guard lock(mutex_);
   if (wakeup_ == nullptr) return;
   tasks_.push_back(std::move(task));
@@ -69,13 +70,19 @@ Loop::~Loop() {
 }
 
 void Loop::run() {
-  now_ = {};
+  forget_time();
   uv_run(&core_->loop, UV_RUN_DEFAULT);
   finish_turn();
 }
 
 void Loop::stop() {
   post([this] { uv_stop(&core_->loop); });
+}
+
+void Loop::compute(io::Task work) { run_on(WorkKind::kCompute, std::move(work)); }
+
+io::Pending Loop::compute(io::Task work, io::Task done) {
+  return offload_task(*this, WorkKind::kCompute, std::move(work), std::move(done));
 }
 
 uv_loop_s* Loop::raw() { return &core_->loop; }
@@ -103,7 +110,7 @@ void Loop::finish_turn() {
   } else {
     uv_idle_stop(&core_->no_sleep);
   }
-  now_ = {};
+  forget_time();
 }
 
 bool Loop::serve_streams() {

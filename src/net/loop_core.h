@@ -15,10 +15,10 @@ struct Loop::Core {
   uv_idle_t no_sleep{};        // While active, the poll does not block.
   uv_async_t bell{};
   // Swapped with the live lists while those are worked through, so that neither reallocates.
-  std::vector<Task> posted;
-  std::vector<Task> deferred;
+  std::vector<io::Task> posted;
+  std::vector<io::Task> deferred;
   // The streams that were given to close_after_flush() and have not closed yet.
-  absl::flat_hash_map<const AsyncOperation*, Pending> lingering;
+  absl::flat_hash_map<const io::AsyncOperation*, io::Pending> lingering;
 };
 
 }  // namespace pgbraid::net

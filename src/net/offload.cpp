@@ -20,7 +20,7 @@ class ThreadPool {
  public:
   ThreadPool(const char* name, unsigned most_threads) : name_(name), unstarted_(most_threads) {}
 
-  void add(Task work) {
+  void add(io::Task work) {
     {
       const std::lock_guard lock(mutex_);
       queue_.push_back(std::move(work));
@@ -33,12 +33,12 @@ class ThreadPool {
   }
 
  private:
-  Task take() {
+  io::Task take() {
     std::unique_lock lock(mutex_);
     ++idle_;
     ready_.wait(lock, [this] { return !queue_.empty(); });
     --idle_;
-    Task work = std::move(queue_.front());
+    io::Task work = std::move(queue_.front());
     queue_.pop_front();
     return work;
   }
@@ -51,7 +51,7 @@ class ThreadPool {
   const char* name_;
   std::mutex mutex_;
   std::condition_variable ready_;
-  std::deque<Task> queue_;  // Guarded by mutex_, as are the counts.
+  std::deque<io::Task> queue_;  // Guarded by mutex_, as are the counts.
   std::size_t idle_ = 0;
   unsigned unstarted_;
 };
@@ -69,9 +69,9 @@ ThreadPool& pool_of(WorkKind kind) {
 
 }  // namespace
 
-void run_on(WorkKind kind, Task work) { pool_of(kind).add(std::move(work)); }
+void run_on(WorkKind kind, io::Task work) { pool_of(kind).add(std::move(work)); }
 
-Pending offload_task(Loop& loop, WorkKind kind, Task work, Task done) {
+io::Pending offload_task(Loop& loop, WorkKind kind, io::Task work, io::Task done) {
   auto reply = std::make_shared<CrossThreadCallback<>>(loop, std::move(done));
   run_on(kind, [reply, work = std::move(work)]() mutable {
     if (reply->cancelled()) return;

@@ -7,13 +7,13 @@
 #include <map>
 
 #include "cross_thread_callback.h"
+#include "pgbraid/io/timer.h"
 #include "pgbraid/net/offload.h"
-#include "pgbraid/net/timer.h"
 
 namespace pgbraid::net {
 namespace {
 
-using Addresses = std::vector<Address>;
+using Addresses = std::vector<io::Address>;
 using Answer = CrossThreadCallback<Result<Addresses>>;
 
 // How long a request waits for a slow lookup before it takes the previous answer.
@@ -22,7 +22,7 @@ constexpr auto kLookupRetry = std::chrono::milliseconds(250);
 
 struct Resolving final : Answer::Ticket {
   using Answer::Ticket::Ticket;
-  std::optional<Timer> patience;
+  std::optional<io::Timer> patience;
 };
 
 }  // namespace
@@ -39,7 +39,7 @@ Lookup look_up(const std::string& host) {
   }
   Addresses found;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-    const Address address = Address::from_native(entry->ai_addr, entry->ai_addrlen);
+    const io::Address address = io::Address::from_native(entry->ai_addr, entry->ai_addrlen);
     if (std::find(found.begin(), found.end(), address) == found.end()) found.push_back(address);
   }
   freeaddrinfo(first);
@@ -54,7 +54,7 @@ struct Resolver::Cache {
 
     void tell(Result<Addresses> found) const {
       if (found) {
-        for (Address& address : *found) address = address.with_port(port);
+        for (io::Address& address : *found) address = address.with_port(port);
       }
       answer->send(std::move(found));
     }
@@ -113,10 +113,11 @@ void Resolver::on_change(Changed changed) {
   cache_->changed = std::move(changed);
 }
 
-Pending Resolver::resolve(Loop& loop, const std::string& host, std::uint16_t port, Resolved done) {
+io::Pending Resolver::resolve(Loop& loop, const std::string& host, std::uint16_t port,
+                              Resolved done) {
   const Cache::Asker asker{std::make_shared<Answer>(loop, std::move(done)), port};
   auto request = std::make_unique<Resolving>(asker.answer);
-  if (const auto numeric = Address::parse(host, port)) {
+  if (const auto numeric = io::Address::parse(host, port)) {
     asker.tell(Addresses{*numeric});
     return request;
   }

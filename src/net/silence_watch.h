@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "pgbraid/net/timer.h"
+#include "pgbraid/io/timer.h"
 
 namespace pgbraid::net {
 
@@ -15,7 +15,7 @@ namespace pgbraid::net {
 class SilenceWatch {
  public:
   // `silent` is called once output has gone unanswered for `limit`, give or take a tenth.
-  SilenceWatch(int fd, Duration limit, Task silent)
+  SilenceWatch(int fd, Duration limit, io::Task silent)
       : fd_(fd), limit_(limit), silent_(std::move(silent)) {}
 
   // Call after each write to the socket, on that loop's thread.
@@ -31,11 +31,11 @@ class SilenceWatch {
 
   int fd_;
   Duration limit_;
-  Task silent_;
+  io::Task silent_;
   // When the peer was last known to answer; nothing while no output is outstanding.
   std::optional<Time> since_;
   int attempts_ = 0;  // Unanswered transmissions in a row, at the latest check.
-  std::optional<Timer> timer_;
+  std::optional<io::Timer> timer_;
 };
 
 }  // namespace pgbraid::net

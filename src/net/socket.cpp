@@ -19,7 +19,7 @@ std::atomic<std::size_t> open_sockets{0};
 
 std::string error_text(int number) { return std::generic_category().message(number); }
 
-Socket::Socket(int fd, Address peer) : peer_(std::move(peer)), fd_(fd) {
+Socket::Socket(int fd, io::Address peer) : peer_(std::move(peer)), fd_(fd) {
   if (fd_ >= 0) open_sockets.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -32,7 +32,7 @@ Socket& Socket::operator=(Socket&& other) noexcept {
   return *this;
 }
 
-Result<Socket> Socket::open(int family, Address peer) {
+Result<Socket> Socket::open(int family, io::Address peer) {
   const int fd = ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return fail(error_text(errno));
   return Socket(fd, std::move(peer));
@@ -44,11 +44,11 @@ void Socket::close() {
   open_sockets.fetch_sub(1, std::memory_order_relaxed);
 }
 
-Address Socket::local() const {
+io::Address Socket::local() const {
   sockaddr_storage native{};
   socklen_t size = sizeof native;
   if (getsockname(fd_, reinterpret_cast<sockaddr*>(&native), &size) != 0) return {};
-  return Address::from_native(reinterpret_cast<sockaddr*>(&native), size);
+  return io::Address::from_native(reinterpret_cast<sockaddr*>(&native), size);
 }
 
 std::optional<PeerCredentials> Socket::peer_credentials() const {

@@ -39,10 +39,11 @@ Stream::~Stream() {
   tls_->orphan = std::move(socket_);
 }
 
-void Stream::attach(Loop& loop) {
-  loop_ = &loop;
+void Stream::attach(io::Loop& loop) {
+  loop_ = &static_cast<Loop&>(loop);
   in_.shrink();
-  if (const int error = open_poll(poll_, loop, socket_.fd(), this)) end_with(State::kEnded, error);
+  if (const int error = open_poll(poll_, *loop_, socket_.fd(), this))
+    end_with(State::kEnded, error);
   update_watch();
   if (due_ != 0 || !out_.empty() || closed()) mark_dirty();
 }
@@ -56,7 +57,7 @@ void Stream::detach() {
   loop_ = nullptr;
 }
 
-void Stream::set_handler(StreamHandler* handler) {
+void Stream::set_handler(io::StreamHandler* handler) {
   handler_ = handler;
   if (handler == nullptr) return;
   if (state_ == State::kReported) state_ = State::kEnded;
@@ -225,6 +226,12 @@ std::size_t Stream::write_some(std::string_view bytes) {
 void Stream::limit_silence(Duration limit) {
   silence_watch_ = std::make_unique<SilenceWatch>(socket_.fd(), limit,
                                                   [this] { end_with(State::kBroken, ETIMEDOUT); });
+}
+
+void Stream::end_output() {
+  flush();
+  out_.clear();
+  shutdown(socket_.fd(), SHUT_WR);
 }
 
 void Stream::finish_output() {

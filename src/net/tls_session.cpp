@@ -57,7 +57,8 @@ TlsSession::TlsSession(std::shared_ptr<const TlsContext> context, int fd)
 }
 
 void TlsSession::expect_host(const std::string& host) {
-  if (!host.empty() && !Address::parse(host, 0)) SSL_set_tlsext_host_name(ssl_.get(), host.c_str());
+  if (!host.empty() && !io::Address::parse(host, 0))
+    SSL_set_tlsext_host_name(ssl_.get(), host.c_str());
   if (context_->options().verify != TlsVerify::kFull) return;
   SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
   if (host.empty() || SSL_set1_host(ssl_.get(), host.c_str()) != 1) {

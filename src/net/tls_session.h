@@ -44,7 +44,7 @@ class TlsSession {
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
   Stream::TlsDone done;
-  Pending step;
+  io::Pending step;
   // A stream destroyed during a step leaves its socket here, so that the step cannot touch a
   // descriptor that has been reused.
   Socket orphan;

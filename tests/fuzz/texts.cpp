@@ -75,7 +75,7 @@ void sql_text(std::string_view input) {
 
 void console(std::string_view input) {
   using Step = admin::ConsoleProtocol::Step;
-  const auto rights = take_choice(input) % 2 == 0 ? proxy::Rights::kAdmin : proxy::Rights::kStats;
+  const auto rights = take_choice(input) % 2 == 0 ? engine::Rights::kAdmin : engine::Rights::kStats;
   std::string bytes;
   while (!input.empty()) bytes += take_message(input);
   Buffer out;
@@ -85,7 +85,8 @@ void console(std::string_view input) {
     step = protocol.step(in, out);
     if (step != Step::kRun) continue;
     const admin::ConsoleCommand& command = protocol.command();
-    check(!command.admin_only || rights == proxy::Rights::kAdmin, "only an admin changes anything");
+    check(!command.admin_only || rights == engine::Rights::kAdmin,
+          "only an admin changes anything");
     admin::ReportInput sources;
     sources.snapshot.pools.resize(2);
     protocol.finish(command.report != nullptr ? command.report->render(sources) : admin::Table(),

@@ -6,7 +6,7 @@
 
 #include "pgbraid/admin/process_hooks.h"
 #include "pgbraid/base/result.h"
-#include "pgbraid/proxy/control.h"
+#include "pgbraid/runtime/control.h"
 
 namespace pgbraid::net {
 class Loop;
@@ -19,15 +19,15 @@ namespace pgbraid::admin {
 //
 // Create, call and destroy it on that loop's thread; only adopt() and cancel() are for any thread.
 // Destroy it after the workers have stopped, and before `control` and the loop.
-class Admin final : public proxy::ConsoleDoor {
+class Admin final : public runtime::ConsoleDoor {
  public:
   // Fails if the metrics port cannot be opened.
   [[nodiscard]] static Result<std::unique_ptr<Admin>> start(net::Loop& loop,
-                                                            proxy::Control& control,
+                                                            runtime::Control& control,
                                                             ProcessHooks process);
   ~Admin() override;
 
-  void adopt(std::unique_ptr<net::Stream> stream, proxy::ConsoleLogin login) override;
+  void adopt(std::unique_ptr<net::Stream> stream, runtime::ConsoleLogin login) override;
   void cancel(std::string key) override;
 
   // A shutdown has begun: /readyz fails from now on.

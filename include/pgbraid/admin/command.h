@@ -7,7 +7,7 @@
 #include "pgbraid/admin/process_hooks.h"
 #include "pgbraid/admin/reports.h"
 #include "pgbraid/base/result.h"
-#include "pgbraid/proxy/control.h"
+#include "pgbraid/runtime/control.h"
 
 namespace pgbraid::admin {
 
@@ -36,7 +36,7 @@ struct ConsoleCommand {
   std::string name;
   std::string value;
   const ConsoleReport* report = nullptr;
-  proxy::Operation operation = {};
+  runtime::Operation operation = {};
   Shutdown shutdown = {};
 };
 

@@ -9,7 +9,7 @@
 #include "pgbraid/admin/process_hooks.h"
 #include "pgbraid/admin/stats_collector.h"
 #include "pgbraid/net/stream.h"
-#include "pgbraid/proxy/control.h"
+#include "pgbraid/runtime/control.h"
 
 namespace pgbraid::admin {
 
@@ -17,13 +17,13 @@ namespace pgbraid::admin {
 // only on its loop's thread.
 class Console {
  public:
-  Console(net::Loop& loop, proxy::Control& control, StatsCollector& collector,
+  Console(net::Loop& loop, runtime::Control& control, StatsCollector& collector,
           ProcessHooks process);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console();
 
-  void adopt(std::unique_ptr<net::Stream> detached, proxy::ConsoleLogin login);
+  void adopt(std::unique_ptr<net::Stream> detached, runtime::ConsoleLogin login);
   // Stops that connection's wait, if it is in one. A global pause or a suspension is undone.
   void cancel(std::string_view key);
 
@@ -35,7 +35,7 @@ class Console {
   class Connection;
 
   net::Loop& loop_;
-  proxy::Control& control_;
+  runtime::Control& control_;
   StatsCollector& collector_;
   ProcessHooks process_;
   stats::Counters counters_;

@@ -11,7 +11,7 @@
 #include "pgbraid/admin/table.h"
 #include "pgbraid/base/buffer.h"
 #include "pgbraid/base/result.h"
-#include "pgbraid/proxy/control.h"
+#include "pgbraid/runtime/control.h"
 #include "pgbraid/wire/messages.h"
 #include "pgbraid/wire/reader.h"
 
@@ -38,7 +38,7 @@ class ConsoleProtocol {
   using Reply = Result<Table, wire::Error>;
 
   // Writes AuthenticationOk up to the first ReadyForQuery.
-  ConsoleProtocol(const proxy::ConsoleLogin& login, Buffer& out);
+  ConsoleProtocol(const runtime::ConsoleLogin& login, Buffer& out);
 
   // Handles at most one message, and removes it from the front of `in`.
   [[nodiscard]] Step step(std::string_view& in, Buffer& out);
@@ -73,7 +73,7 @@ class ConsoleProtocol {
   void send_error(const wire::Error& error, Buffer& out);
   void send_ready(Buffer& out);
 
-  proxy::Rights rights_;
+  engine::Rights rights_;
   Mode mode_ = Mode::kExtended;
   // This only sets the status in ReadyForQuery, for drivers that open a transaction. Commands take
   // effect at once, and an error aborts nothing.

@@ -7,7 +7,7 @@
 
 #include "pgbraid/admin/http.h"
 #include "pgbraid/admin/metrics.h"
-#include "pgbraid/proxy/control.h"
+#include "pgbraid/runtime/control.h"
 
 namespace pgbraid::admin {
 
@@ -17,7 +17,7 @@ class HttpEndpoints {
   // Blocks until it has a snapshot; gives nothing if the proxy does not answer in time.
   using Fetch = std::function<std::optional<stats::Snapshot>(stats::Detail)>;
 
-  HttpEndpoints(const proxy::Control& control, Fetch fetch)
+  HttpEndpoints(const runtime::Control& control, Fetch fetch)
       : control_(control), fetch_(std::move(fetch)) {}
 
   [[nodiscard]] Response get(std::string_view path);
@@ -25,7 +25,7 @@ class HttpEndpoints {
  private:
   Response metrics();
 
-  const proxy::Control& control_;
+  const runtime::Control& control_;
   Fetch fetch_;
   // Held from the fetch on, so that remainders_ sees snapshots in the order they were taken.
   std::mutex scrape_mutex_;

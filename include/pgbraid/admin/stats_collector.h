@@ -4,8 +4,8 @@
 #include <string>
 
 #include "pgbraid/admin/on_loop.h"
-#include "pgbraid/net/timer.h"
-#include "pgbraid/proxy/control.h"
+#include "pgbraid/io/timer.h"
+#include "pgbraid/runtime/control.h"
 #include "pgbraid/stats/averager.h"
 
 namespace pgbraid::admin {
@@ -17,7 +17,7 @@ class StatsCollector {
   using AddRows = std::function<void(stats::Snapshot&, stats::Detail)>;
   using OnStats = std::function<void(const std::string& line)>;
 
-  StatsCollector(net::Loop& loop, proxy::Control& control, AddRows add_rows, OnStats on_stats);
+  StatsCollector(net::Loop& loop, runtime::Control& control, AddRows add_rows, OnStats on_stats);
 
   // Calls `done` in a later turn.
   void observe(stats::Detail detail, std::function<void(stats::Snapshot)> done);
@@ -29,13 +29,13 @@ class StatsCollector {
   void check_period();
 
   net::Loop& loop_;
-  proxy::Control& control_;
+  runtime::Control& control_;
   AddRows add_rows_;
   OnStats on_stats_;
   Time period_start_ = Clock::now();
   stats::Averager averager_{period_start_};
   bool draining_ = false;
-  net::Timer timer_;
+  io::Timer timer_;
   CallbackGuard guard_ = make_callback_guard();
 };
 

@@ -6,7 +6,6 @@
 struct uv_loop_s;
 struct uv_poll_s;
 struct uv_signal_s;
-struct uv_timer_s;
 
 namespace pgbraid::net {
 

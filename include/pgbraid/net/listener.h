@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "pgbraid/io/timer.h"
+#include "pgbraid/net/loop.h"
 #include "pgbraid/net/socket.h"
-#include "pgbraid/net/timer.h"
 
 namespace pgbraid::net {
 
@@ -23,7 +24,7 @@ struct ListenOptions {
 class Listener {
  public:
   // A unix socket file that nobody answers on is replaced; a live one is an error.
-  [[nodiscard]] static Result<std::unique_ptr<Listener>> bind(const Address& address,
+  [[nodiscard]] static Result<std::unique_ptr<Listener>> bind(const io::Address& address,
                                                               const ListenOptions& options);
   // Takes over a socket that is already listening.
   [[nodiscard]] static Result<std::unique_ptr<Listener>> adopt(int fd);
@@ -36,13 +37,13 @@ class Listener {
 
   // `accepted` must not destroy the listener. When the process is out of descriptors, waiting
   // peers are accepted and closed at once.
-  [[nodiscard]] Result<> start(Loop& loop, Callback<Socket> accepted);
+  [[nodiscard]] Result<> start(Loop& loop, io::Callback<Socket> accepted);
   // Accepts up to `most` waiting peers now. Closing a listener resets those that wait.
   void accept_some(int most);
   // For the connections accepted from now on.
   void set_socket_options(const SocketOptions& options);
 
-  [[nodiscard]] const Address& address() const { return address_; }
+  [[nodiscard]] const io::Address& address() const { return address_; }
 
  private:
   void watch();
@@ -55,15 +56,15 @@ class Listener {
 
   Socket socket_;
   Socket spare_;  // Given up for a moment to turn a peer away when descriptors run out.
-  Address address_;
+  io::Address address_;
   SocketOptions options_;
   bool owns_file_ = false;
   Loop* loop_ = nullptr;
   Time next_warning_;
   Time last_accept_;
-  Callback<Socket> accepted_;
+  io::Callback<Socket> accepted_;
   Handle<uv_poll_s> poll_;
-  std::unique_ptr<Timer> pause_timer_;
+  std::unique_ptr<io::Timer> pause_timer_;
 };
 
 }  // namespace pgbraid::net

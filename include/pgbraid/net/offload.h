@@ -17,15 +17,15 @@ enum class WorkKind : std::uint8_t {
 };
 
 // Runs `work` on a thread of that pool, with no callback.
-void run_on(WorkKind kind, Task work);
+void run_on(WorkKind kind, io::Task work);
 
 // Runs `work` on a thread of that pool, then `done` on the loop. Dropping the handle skips work
 // that has not begun but cannot stop work that has, so `work` must own all that it touches.
-[[nodiscard]] Pending offload_task(Loop& loop, WorkKind kind, Task work, Task done);
+[[nodiscard]] io::Pending offload_task(Loop& loop, WorkKind kind, io::Task work, io::Task done);
 
 // The same, passing what `work` returns to `done`.
 template <typename Work, typename Done>
-[[nodiscard]] Pending offload(Loop& loop, WorkKind kind, Work work, Done done) {
+[[nodiscard]] io::Pending offload(Loop& loop, WorkKind kind, Work work, Done done) {
   auto result = std::make_shared<std::optional<std::invoke_result_t<Work&>>>();
   return offload_task(
       loop, kind, [result, work = std::move(work)]() mutable { result->emplace(work()); },

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pgbraid/net/address.h"
+#include "pgbraid/io/address.h"
 #include "pgbraid/net/loop.h"
 
 namespace pgbraid::net {
@@ -14,7 +14,7 @@ struct LookupError {
   std::string text;
   bool temporary = false;  // False if the name is known not to exist.
 };
-using Lookup = Result<std::vector<Address>, LookupError>;
+using Lookup = Result<std::vector<io::Address>, LookupError>;
 
 // getaddrinfo; it blocks. The addresses have port 0. "*" gives every family's wildcard address.
 [[nodiscard]] Lookup look_up(const std::string& host);
@@ -24,12 +24,12 @@ using Lookup = Result<std::vector<Address>, LookupError>;
 // gives the last answer.
 class Resolver {
  public:
-  using Resolved = Callback<Result<std::vector<Address>>>;
-  using Changed = std::function<void(const std::string& host, const std::vector<Address>& now)>;
+  using Resolved = io::Callback<Result<std::vector<io::Address>>>;
+  using Changed = std::function<void(const std::string& host, const std::vector<io::Address>& now)>;
   struct Host {
     std::string name;
     Duration ttl{};  // Left before it is looked up again.
-    std::vector<Address> addresses;
+    std::vector<io::Address> addresses;
   };
 
   explicit Resolver(std::function<Lookup(const std::string&)> source = look_up);
@@ -43,8 +43,8 @@ class Resolver {
   void on_change(Changed changed);
 
   // Gives at least one address, or an error that names the host. A numeric host needs no lookup.
-  [[nodiscard]] Pending resolve(Loop& loop, const std::string& host, std::uint16_t port,
-                                Resolved done);
+  [[nodiscard]] io::Pending resolve(Loop& loop, const std::string& host, std::uint16_t port,
+                                    Resolved done);
   // Makes every name due for another lookup at its next use.
   void expire_all();
   [[nodiscard]] std::vector<Host> hosts() const;

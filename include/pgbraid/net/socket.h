@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "pgbraid/base/clock.h"
-#include "pgbraid/net/address.h"
+#include "pgbraid/io/address.h"
 
 namespace pgbraid::net {
 
@@ -33,12 +33,12 @@ struct PeerCredentials {
 // Owns a non-blocking socket that belongs to no loop yet, so any thread may take it.
 class Socket {
  public:
-  [[nodiscard]] static Result<Socket> open(int family, Address peer = {});
+  [[nodiscard]] static Result<Socket> open(int family, io::Address peer = {});
   // How many descriptors all the sockets of the process hold.
   [[nodiscard]] static std::size_t open_count();
 
   Socket() = default;
-  explicit Socket(int fd, Address peer = {});
+  explicit Socket(int fd, io::Address peer = {});
   Socket(Socket&& other) noexcept
       : peer_(std::move(other.peer_)), fd_(std::exchange(other.fd_, -1)) {}
   Socket& operator=(Socket&& other) noexcept;
@@ -47,9 +47,9 @@ class Socket {
   ~Socket() { close(); }
 
   [[nodiscard]] int fd() const { return fd_; }
-  [[nodiscard]] const Address& peer() const { return peer_; }
+  [[nodiscard]] const io::Address& peer() const { return peer_; }
   // Asks the kernel at each call.
-  [[nodiscard]] Address local() const;
+  [[nodiscard]] io::Address local() const;
   // Only a unix socket has them.
   [[nodiscard]] std::optional<PeerCredentials> peer_credentials() const;
 
@@ -61,7 +61,7 @@ class Socket {
   void close();
 
  private:
-  Address peer_;
+  io::Address peer_;
   int fd_ = -1;
 };
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "pgbraid/base/buffer.h"
+#include "pgbraid/io/stream.h"
 #include "pgbraid/net/loop.h"
 #include "pgbraid/net/socket.h"
 #include "pgbraid/net/tls.h"
@@ -15,62 +15,30 @@ namespace pgbraid::net {
 class SilenceWatch;
 class TlsSession;
 
-// Receives a stream's events. Calls come only from the loop, never from inside a call to the
-// stream. Each may destroy the stream, detach it or give it another handler.
-class StreamHandler {
- public:
-  // More input is in in(). What the handler does not consume stays for the next call.
-  virtual void on_input() = 0;
-  // All output is written, after it had blocked or had reached Stream::kDrainMark.
-  virtual void on_drained() {}
-  // The peer hung up or the socket failed; the last call. Everything the peer sent has been shown
-  // to on_input(), even past the input limit, and what was not consumed is still in in().
-  virtual void on_closed(std::string_view reason) = 0;
-
- protected:
-  ~StreamHandler() = default;
-};
-
 // A connected socket, with or without TLS. It holds no buffer while idle.
-// Destroying it closes the socket at once and drops unwritten output; see close_after_flush().
-class Stream {
+class Stream final : public io::Stream {
  public:
-  static constexpr std::size_t kReadSize = std::size_t{256} << 10;
-  // A producer that stops at this much pending_output() or more is sure to get on_drained().
-  static constexpr std::size_t kDrainMark = std::size_t{16} << 10;
-
-  using TlsDone = Callback<Result<>>;
+  using TlsDone = io::Callback<Result<>>;
 
   Stream(Loop& loop, Socket socket);
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  ~Stream();
+  ~Stream() override;
 
-  // With no handler, input and a hang-up wait for the next one. A new handler gets on_input()
-  // later in this turn if in() still holds bytes then.
-  void set_handler(StreamHandler* handler);
-
-  [[nodiscard]] Buffer& in() { return in_; }
-  // Reading stops while in() holds this much or more; kReadSize at first.
-  void set_input_limit(std::size_t limit) {
+  void set_handler(io::StreamHandler* handler) override;
+  void set_input_limit(std::size_t limit) override {
     input_limit_ = limit;
     resume_input();
   }
-  // Call after consuming from in() outside on_input(). Nearly free if reading had not stopped.
-  void resume_input() {
+  void resume_input() override {
     if (input_stopped_) restart_input();
   }
-
-  // What is appended here is written at the end of the turn. Do not keep the reference.
-  [[nodiscard]] Buffer& out() {
+  [[nodiscard]] Buffer& out() override {
     mark_dirty();
     return out_;
   }
-  // Like out().append(), but a large chunk goes straight to the socket, uncopied, if it can.
-  void send(std::string_view bytes);
-  // Writes now what the socket will take.
-  void flush();
-  [[nodiscard]] std::size_t pending_output() const { return closed() ? 0 : out_.size(); }
+  void send(std::string_view bytes) override;
+  void flush() override;
+  [[nodiscard]] std::size_t pending_output() const override { return closed() ? 0 : out_.size(); }
+  void end_output() override;
   // True once a hang-up or failure is known, which may be before on_closed(). Output is dropped.
   [[nodiscard]] bool closed() const { return state_ >= State::kBroken; }
   // Makes a TCP stream fail once its peer has acknowledged no output for this long.
@@ -89,21 +57,20 @@ class Stream {
   // Worked out at each call; empty without TLS.
   [[nodiscard]] TlsInfo tls_info() const;
 
-  // To move between threads: detach() on the old loop's thread, hand the stream over (by
-  // Loop::post, say), then attach() on the new one's. In between, any thread may destroy it.
-  // The handler and buffered bytes stay. Not during a handshake.
-  void detach();
-  void attach(Loop& loop);
+  // Neither may be called during a handshake, and the loop must be a net::Loop.
+  void detach() override;
+  void attach(io::Loop& loop) override;
 
+  [[nodiscard]] const io::Address& peer() const override { return socket_.peer(); }
+  [[nodiscard]] io::Address local() const override { return socket_.local(); }
+  [[nodiscard]] int descriptor() const override { return socket_.fd(); }
+  [[nodiscard]] std::string tls_description() const override { return tls_info().description; }
   [[nodiscard]] Loop& loop() const { return *loop_; }
-  [[nodiscard]] const Address& peer() const { return socket_.peer(); }
-  [[nodiscard]] Address local() const { return socket_.local(); }
   [[nodiscard]] const Socket& socket() const { return socket_; }
 
  private:
   friend class Loop;
   friend class LingeringClose;
-  friend void close_after_flush(std::unique_ptr<Stream> stream);
 
   enum class State : std::uint8_t {
     kOpen,
@@ -145,12 +112,11 @@ class Stream {
   void end_handshake(bool succeeded);
 
   Loop* loop_ = nullptr;
-  StreamHandler* handler_ = nullptr;
+  io::StreamHandler* handler_ = nullptr;
   Socket socket_;
   Handle<uv_poll_s> poll_;  // After socket_: the watch must end before the descriptor closes.
   std::shared_ptr<TlsSession> tls_;
   std::unique_ptr<SilenceWatch> silence_watch_;
-  Buffer in_;
   Buffer out_;
   std::size_t input_limit_ = kReadSize;
   bool* gone_ = nullptr;          // During a callback, points to a flag that detach() sets.
@@ -162,10 +128,5 @@ class Stream {
   bool input_stopped_ = false;
   bool output_blocked_ = false;
 };
-
-// Sends a stream's pending output and closes it, within a few seconds whatever the peer does. Input
-// is read and dropped meanwhile: closing with unread input would reset the connection, and the peer
-// could lose that output. The stream must be attached.
-void close_after_flush(std::unique_ptr<Stream> stream);
 
 }  // namespace pgbraid::net

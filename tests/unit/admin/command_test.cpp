@@ -8,7 +8,7 @@
 namespace pgbraid::admin {
 namespace {
 
-using proxy::Operation;
+using runtime::Operation;
 
 TEST(ConsoleCommand, OperationsKeepTheirArgumentsCase) {
   const struct {

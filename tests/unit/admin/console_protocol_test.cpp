@@ -55,7 +55,7 @@ struct Talk {
 };
 
 // Feeds `input` in two pieces. KILL fails; all other commands succeed.
-Talk talk(std::string_view input, proxy::Rights rights = proxy::Rights::kAdmin,
+Talk talk(std::string_view input, engine::Rights rights = engine::Rights::kAdmin,
           std::size_t split = 0) {
   Buffer out;
   ConsoleProtocol protocol({.rights = rights}, out);
@@ -118,7 +118,7 @@ std::vector<std::pair<std::string, std::string>> conversations() {
 TEST(ConsoleProtocol, AnswersTheSameWhereverTheInputIsSplit) {
   for (const auto& [input, expected] : conversations()) {
     for (std::size_t split = 0; split <= input.size(); ++split) {
-      ASSERT_EQ(talk(input, proxy::Rights::kAdmin, split).types(), expected) << split;
+      ASSERT_EQ(talk(input, engine::Rights::kAdmin, split).types(), expected) << split;
     }
   }
 }
@@ -132,7 +132,7 @@ TEST(ConsoleProtocol, AStatsUserRunsNoAdminCommandByEitherProtocol) {
   for (const char* text :
        {"PAUSE", "SHOW FDS", "SET a = b", "RELOAD", "SHUTDOWN", "KILL_CLIENT 1"}) {
     const Talk result = talk(Script().query(text).parse("", text).bind("", "").execute("").synced(),
-                             proxy::Rights::kStats);
+                             engine::Rights::kStats);
     EXPECT_EQ(result.types(), "EZ12EZ") << text;
     EXPECT_EQ(result.commands, 0) << text;
     EXPECT_PRED2(holds, result.output, "admin access needed");

@@ -15,7 +15,7 @@ namespace pgbraid::admin {
 namespace {
 
 // The console on its own loop, before a proxy whose pauses last until they are resumed.
-class ConsoleOnALoop : public testing::Test, public proxy::Control {
+class ConsoleOnALoop : public testing::Test, public runtime::Control {
  protected:
   ConsoleOnALoop() {
     ProcessHooks process = {.reload = [] { return fail("line 3 is bad"); }};
@@ -31,8 +31,8 @@ class ConsoleOnALoop : public testing::Test, public proxy::Control {
   void gather(stats::Detail, std::function<void(stats::Snapshot)> done) override {
     done(sample_snapshot());
   }
-  Ticket perform(proxy::Operation operation, std::string, Done done) override {
-    if (operation == proxy::Operation::kPause) {
+  Ticket perform(runtime::Operation operation, std::string, Done done) override {
+    if (operation == runtime::Operation::kPause) {
       pausing = std::move(done);
       pause_began.set_value();
       return nullptr;
@@ -49,7 +49,7 @@ class ConsoleOnALoop : public testing::Test, public proxy::Control {
       auto stream = std::make_unique<net::Stream>(loop, net::Socket(fd));
       stream->detach();
       admin->adopt(std::move(stream),
-                   {"root", proxy::Rights::kAdmin, "", id, "key" + std::to_string(id)});
+                   {"root", engine::Rights::kAdmin, "", id, "key" + std::to_string(id)});
     });
     net::Socket socket(ends[1]);
     EXPECT_EQ(message_types(receive(socket)), "RSSSSSSSSSKZ");

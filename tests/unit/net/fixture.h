@@ -6,15 +6,15 @@
 #include <functional>
 #include <optional>
 
+#include "pgbraid/io/timer.h"
 #include "pgbraid/net/stream.h"
-#include "pgbraid/net/timer.h"
 
 namespace pgbraid::net {
 
 // Runs the loop until `reached` holds; false if that takes half a minute.
 inline bool run_until(Loop& loop, const std::function<bool()>& reached) {
   const Time deadline = Clock::now() + std::chrono::seconds(30);
-  Timer check(loop, [&] {
+  io::Timer check(loop, [&] {
     if (reached() || Clock::now() > deadline) loop.stop();
   });
   check.repeat(std::chrono::milliseconds(1));
@@ -34,7 +34,7 @@ inline int turns_while_idle(Loop& loop) {
 inline constexpr int kFewTurns = 100;
 
 // One end of a connection, which records what it hears.
-struct End final : StreamHandler {
+struct End final : io::StreamHandler {
   void open(Loop& loop, Socket socket) {
     stream = std::make_unique<Stream>(loop, std::move(socket));
     stream->set_handler(this);

@@ -12,13 +12,13 @@
 namespace pgbraid::net {
 namespace {
 
-Address loopback() { return Address::parse("127.0.0.1", 0).value_or(Address()); }
+io::Address loopback() { return io::Address::parse("127.0.0.1", 0).value_or(io::Address()); }
 std::string socket_path() { return testing::TempDir() + "pgbraid-" + std::to_string(getpid()); }
 
-Result<std::unique_ptr<Stream>> connect_and_wait(Loop& loop, const Address& address) {
+Result<std::unique_ptr<Stream>> connect_and_wait(Loop& loop, const io::Address& address) {
   Result<std::unique_ptr<Stream>> result;
   bool done = false;
-  const Pending attempt = connect(loop, address, {}, [&](auto connected) {
+  const io::Pending attempt = connect(loop, address, {}, [&](auto connected) {
     result = std::move(connected);
     done = true;
   });
@@ -31,23 +31,23 @@ TEST(Address, RoundTrips) {
   for (const auto& [host, text] : {std::pair{"10.1.2.3", "10.1.2.3:5"},
                                    {"fe80::1", "[fe80::1]:5"},
                                    {"::ffff:10.1.2.3", "10.1.2.3:5"}}) {
-    const Address address = Address::parse(host, 5).value_or(Address());
+    const io::Address address = io::Address::parse(host, 5).value_or(io::Address());
     EXPECT_EQ(address.text(), text);
     sockaddr_storage native;
     const socklen_t size = address.to_native(native);
-    EXPECT_TRUE(Address::from_native(reinterpret_cast<sockaddr*>(&native), size) == address);
+    EXPECT_TRUE(io::Address::from_native(reinterpret_cast<sockaddr*>(&native), size) == address);
   }
-  EXPECT_FALSE(Address::parse("db.example", 5));
-  EXPECT_FALSE(Address::unix_path(std::string(108, 'x')));
+  EXPECT_FALSE(io::Address::parse("db.example", 5));
+  EXPECT_FALSE(io::Address::unix_path(std::string(108, 'x')));
 }
 
 TEST(Listener, AcceptsOnEachKindOfAddressAndRefusesOnceClosed) {
-  for (const Address& address :
-       {loopback(), *Address::unix_path(socket_path()), *Address::unix_path("@" + socket_path())}) {
+  for (const io::Address& address : {loopback(), *io::Address::unix_path(socket_path()),
+                                     *io::Address::unix_path("@" + socket_path())}) {
     Loop loop;
     Socket accepted;
     auto listener = Listener::bind(address, {}).value();
-    const Address bound = listener->address();
+    const io::Address bound = listener->address();
     ASSERT_TRUE(listener->start(loop, [&](Socket socket) { accepted = std::move(socket); }));
     const auto stream = connect_and_wait(loop, bound).value();
     ASSERT_TRUE(run_until(loop, [&] { return accepted.fd() >= 0; }));
@@ -63,7 +63,7 @@ TEST(Listener, AcceptsOnEachKindOfAddressAndRefusesOnceClosed) {
 
 TEST(Listener, ReplacesAStaleSocketButNoOtherFile) {
   const std::string path = socket_path();
-  const Address address = *Address::unix_path(path);
+  const io::Address address = *io::Address::unix_path(path);
   std::ofstream(path) << "precious";
   EXPECT_TRUE(Listener::bind(address, {}).error().ends_with("is not a socket"));
   unlink(path.c_str());

@@ -57,7 +57,7 @@ TEST(Loop, TimeStandsStillWithinATurn) {
 
 TEST(Timer, MayDestroyItself) {
   Loop loop;
-  std::optional<Timer> timer;
+  std::optional<io::Timer> timer;
   timer.emplace(loop, [&] { timer.reset(); });
   timer->repeat(std::chrono::microseconds(1));
   EXPECT_TRUE(run_until(loop, [&] { return !timer; }));
@@ -67,13 +67,13 @@ TEST(Offload, AStuckLaneHoldsUpNoOtherAndDroppedWorkIsNotAnswered) {
   Loop loop;
   std::promise<void> release;
   int answers = 0;
-  std::vector<Pending> stuck(40);
+  std::vector<io::Pending> stuck(40);
   const auto gate = release.get_future().share();
-  for (Pending& job : stuck) {
+  for (io::Pending& job : stuck) {
     job = offload_task(loop, WorkKind::kBlocking, [gate] { gate.wait(); }, [&] { ++answers; });
   }
   int result = 0;
-  const Pending sum =
+  const io::Pending sum =
       offload(loop, WorkKind::kCompute, [] { return 42; }, [&](int value) { result = value; });
   EXPECT_TRUE(run_until(loop, [&] { return result == 42; }));
 

@@ -11,7 +11,7 @@ namespace {
 // A name server that answers once for each release of its gate.
 struct NameServer {
   void say(const char* ip) {
-    answer = std::vector{Address::parse(ip, 0).value_or(Address())};
+    answer = std::vector{io::Address::parse(ip, 0).value_or(io::Address())};
     gate.release();
   }
   void deny(bool temporary) {
@@ -26,14 +26,14 @@ struct NameServer {
 
 class Resolving : public testing::Test {
  protected:
-  Pending ask(std::string& text, const std::string& host = "db") {
+  io::Pending ask(std::string& text, const std::string& host = "db") {
     return resolver_.resolve(loop_, host, 5432, [&text](const auto& found) {
       text = found ? found->front().text() : found.error();
     });
   }
   std::string resolve(const std::string& host = "db") {
     std::string text;
-    const Pending request = ask(text, host);
+    const io::Pending request = ask(text, host);
     run_until(loop_, [&] { return !text.empty(); });
     return text;
   }
@@ -50,7 +50,7 @@ class Resolving : public testing::Test {
 TEST_F(Resolving, SharesAndCachesALookup) {
   std::string first;
   std::string dropped;
-  const Pending request = ask(first);
+  const io::Pending request = ask(first);
   ask(dropped).reset();
   server_->say("10.0.0.1");
   EXPECT_EQ(resolve(), "10.0.0.1:5432");

@@ -12,10 +12,10 @@ namespace {
 // A stream made by connect(), and the accepted socket at its other end, which nobody reads.
 struct TcpLink {
   explicit TcpLink(const SocketOptions& options) {
-    listener = Listener::bind(Address::parse("127.0.0.1", 0).value(), {}).value();
+    listener = Listener::bind(io::Address::parse("127.0.0.1", 0).value(), {}).value();
     listener->set_socket_options(options);
     EXPECT_TRUE(listener->start(loop, [this](Socket socket) { accepted = std::move(socket); }));
-    const Pending connecting = connect(loop, listener->address(), options, [this](auto stream) {
+    const io::Pending connecting = connect(loop, listener->address(), options, [this](auto stream) {
       near.stream = std::move(stream.value());
       near.stream->set_handler(&near);
     });

@@ -93,7 +93,7 @@ TEST_P(Streams, GiveANewHandlerWhatIsLeftAndThenTheHangUp) {
     next.stream->set_handler(&next);
   };
   near.stream->send("firstsecond");
-  close_after_flush(std::move(near.stream));
+  loop.close_after_flush(std::move(near.stream));
   EXPECT_TRUE(until([&] { return next.reason.has_value(); }));
   EXPECT_EQ(next.heard, "second");
   EXPECT_FALSE(far.reason);
@@ -120,7 +120,7 @@ TEST_P(Streams, SayLongLastWordsToAPeerThatKeepsTalking) {
   const std::string words = pattern(2'000'000);
   far.stream->send(pattern(1'000'000));
   near.stream->send(words);
-  close_after_flush(std::move(near.stream));
+  loop.close_after_flush(std::move(near.stream));
   until([&] { return far.reason.has_value(); });
   EXPECT_TRUE(far.heard == words);
   EXPECT_EQ(far.reason, "unexpected eof");

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <memory>
+
+#include "pgbraid/engine/tenancy/router.h"
+#include "pgbraid/exec/read_batch.h"
+
+namespace pgbraid::engine {
+
+class Client;
+
+// Takes each request of one client that needs a server to its executor: it routes the request,
+// waits in the pool's queue, and then joins a batch or has the client relay it.
+class Checkout final : private ServerWaiter, private exec::BatchMember {
+ public:
+  enum class State : std::uint8_t {
+    kIdle,    // It has no request.
+    kParked,  // The request waits for a primary, for the directory or for the shared listener.
+    kQueued,
+    kBatched,
+  };
+
+  Checkout(Client& client, std::shared_ptr<LocalPool> pool)
+      : client_(client), pool_(std::move(pool)) {}
+
+  [[nodiscard]] State state() const { return state_; }
+  [[nodiscard]] bool waiting() const {
+    return state_ == State::kParked || state_ == State::kQueued;
+  }
+  // Whether the request is queued where it would be queued again.
+  [[nodiscard]] bool waits_in_place() const;
+  // Whether Parses alone have waited so long that the pooler should acknowledge them itself.
+  [[nodiscard]] bool parses_overdue(Time now) const;
+  // Null unless the request is in a batch.
+  [[nodiscard]] const Server* batch_server() const { return batch_server_; }
+
+  // These describe the present request, or else the last one.
+  [[nodiscard]] const std::shared_ptr<LocalPool>& pool() const { return pool_; }
+  [[nodiscard]] const pool::TenantRef& queued_as() const { return tenant; }
+  [[nodiscard]] RoutedClient routed() const;
+  [[nodiscard]] std::string tenant_key() const;
+  [[nodiscard]] TenantGuard& guard() { return router().guard; }
+  // The end of the last pause or failover that has held requests back here; `now` if it goes on.
+  [[nodiscard]] Time delayed_until(Time now) const;
+
+  void begin(std::unique_ptr<request::Request> request);
+  // Gives the request up, wherever it waits.
+  void withdraw();
+  // Routes a request that is waiting afresh.
+  void reroute();
+
+  // A request that has been tried already goes to no batch and no replica, and keeps its start
+  // time.
+  [[nodiscard]] bool resent() const { return resent_; }
+  void set_resent(bool resent) { resent_ = resent; }
+
+ private:
+  [[nodiscard]] Router& router();
+  void enter(State state);
+  void leave_queue();
+  void find_server();
+  [[nodiscard]] bool route();
+  [[nodiscard]] bool awaits_listener();
+  void forecast(Time now);
+  void relay_on(Server& server);
+  [[nodiscard]] bool lead_batch(Server& server);
+  [[nodiscard]] bool join(Server& server, exec::ReadBatch& batch);
+
+  void on_granted(Server& server) override;
+  void on_refused(pool::Refusal why) override;
+  void on_long_wait() override;
+  void on_batch_reply(std::string_view reply) override;
+  void on_fall_back(stats::Count cause) override;
+
+  Client& client_;
+  std::shared_ptr<LocalPool> pool_;
+  std::unique_ptr<Router> router_;             // Made at first use, as a plain account needs none.
+  std::unique_ptr<request::Request> request_;  // Null exactly in State::kIdle.
+  Server* batch_server_ = nullptr;
+  Duration cost_{};  // What the request would add to a batch.
+  std::uint16_t place_in_batch_ = 0;
+  State state_ = State::kIdle;
+  bool resent_ = false;
+  bool to_replica_ = false;
+  bool awaits_primary_ = false;  // Why it is parked, if it is.
+};
+
+}  // namespace pgbraid::engine

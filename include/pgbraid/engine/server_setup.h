@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "pgbraid/engine/network.h"
+#include "pgbraid/session/question.h"
+
+namespace pgbraid::engine {
+
+class Server;
+
+// Takes a new server connection from nothing to ready for clients. It logs in, runs connect_query,
+// reads the session's defaults, measures a round trip, and reads the catalog if routing needs that.
+// It ends with Server::finish_opening() or Server::fail_to_open(), either of which destroys it.
+class ServerSetup {
+ public:
+  explicit ServerSetup(Server& server);
+
+ private:
+  void on_login(LoginOutcome outcome);
+  void on_defaults(const session::Answers& answers);
+  void on_round_trip(Duration took);
+
+  Server& server_;
+  io::Pending connecting_;
+  io::Pending building_snapshot_;
+};
+
+}  // namespace pgbraid::engine

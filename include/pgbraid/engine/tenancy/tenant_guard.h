@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "pgbraid/engine/tenancy/routed_client.h"
+#include "pgbraid/request/completion.h"
+#include "pgbraid/session/setting_tracker.h"
+
+namespace pgbraid::engine {
+
+// Sees each statement of a client's visit before the server does. It keeps a tenant's statements
+// off other shards and off replicas that lag, and notes who writes. It owns the one tracker of the
+// client's tenant.
+class TenantGuard {
+ public:
+  [[nodiscard]] session::SettingTracker& tracker() { return setting_; }
+  [[nodiscard]] const session::SettingTracker& tracker() const { return setting_; }
+
+  // Starts a visit, or the choice of a server for one.
+  void begin(const Account& account, const session::ClientSession& client);
+  // A server is being chosen in that database. If `placed`, it is the one where `tenant` lives.
+  void note_choice(const Account& account, const DatabaseLayout& layout,
+                   const pool::TenantRef& tenant, bool placed);
+
+  // Why a statement may not run. Call it once for each, in order.
+  [[nodiscard]] std::optional<wire::Error> objection(const RoutedClient& routed,
+                                                     const catalog::Verdict& verdict,
+                                                     session::Arguments& arguments);
+  // The statements that objection() has seen may not have run in that order.
+  void note_out_of_order();
+  // Call it before the client gets a reply that may tell it of a commit.
+  void note_reply(const RoutedClient& routed) const;
+  void note_completion(const request::Completion& completion, const session::ClientSession& client);
+
+ private:
+  // For whom this visit has written: the tenant in `acting_` alone, or possibly others.
+  enum class Wrote : std::uint8_t { kNothing, kForActing, kForAnyone };
+
+  [[nodiscard]] std::optional<wire::Error> follow(const RoutedClient& routed,
+                                                  const catalog::Verdict& verdict,
+                                                  session::Arguments& arguments);
+  [[nodiscard]] std::optional<wire::Error> check_place(const RoutedClient& routed, bool needs_rows);
+  [[nodiscard]] std::optional<wire::Error> verify(const RoutedClient& routed);
+  [[nodiscard]] std::optional<wire::Error> admit_guest(const RoutedClient& routed,
+                                                       const pool::TenantRef& tenant);
+  void note_writes(const sql::Command& command, const catalog::Verdict& verdict);
+
+  session::SettingTracker setting_;  // Of the setting that names the tenant.
+  pool::TenantRef acting_;           // The last tenant found to belong on the server; may be null.
+  std::vector<pool::TenantVisit>
+      guests_;               // Tenants other than the one that the server was granted to.
+  std::uint32_t rules_ = 0;  // The version of [tenants] by which `acting_` was found.
+  Wrote wrote_ = Wrote::kNothing;
+  bool verified_ = false;   // The current tenant is `acting_`, and may use its rows here.
+  bool noting_ = false;     // Writes to the database were being noted when the server was chosen.
+  bool read_only_ = false;  // The server would refuse a write.
+};
+
+}  // namespace pgbraid::engine

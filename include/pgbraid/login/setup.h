@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "pgbraid/base/result.h"
+#include "pgbraid/config/snapshot.h"
+#include "pgbraid/net/socket.h"
+#include "pgbraid/net/tls.h"
+
+namespace pgbraid::login {
+
+// What logins need beyond a snapshot. A side whose sslmode is `disable` has no context.
+struct LoginSetup {
+  std::shared_ptr<const net::TlsContext> client_tls;
+  std::shared_ptr<const net::TlsContext> server_tls;
+};
+
+// Reads the certificates and checks the LDAP options. Call it for each new snapshot, and refuse
+// the snapshot if it fails.
+[[nodiscard]] Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot);
+
+// The tcp_* settings as they are, which is how clients' sockets get them.
+[[nodiscard]] net::SocketOptions socket_options(const config::Settings& settings);
+// For a connection to a server: fills in what `configured` leaves to the system, so that a server
+// whose host or network has fallen silent is given up within a minute.
+[[nodiscard]] net::SocketOptions with_server_defaults(net::SocketOptions configured);
+
+}  // namespace pgbraid::login

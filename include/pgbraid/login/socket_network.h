@@ -1,0 +1,27 @@
+#pragma once
+
+#include "pgbraid/engine/network.h"
+#include "pgbraid/login/setup.h"
+#include "pgbraid/net/resolver.h"
+
+namespace pgbraid::login {
+
+// Reaches servers for one worker through real sockets.
+class SocketNetwork final : public engine::Network {
+ public:
+  SocketNetwork(net::Loop& own_loop, net::Resolver& shared_resolver, LoginSetup first_setup)
+      : loop(own_loop), resolver(shared_resolver), setup(std::move(first_setup)) {}
+
+  net::Loop& loop;
+  net::Resolver& resolver;
+  LoginSetup setup;  // A reload replaces it.
+
+  [[nodiscard]] io::Pending connect(engine::LocalPool& pool, wire::Parameters parameters, Use use,
+                                    io::Callback<engine::LoginOutcome> done) override;
+  [[nodiscard]] io::Pending cancel(const engine::ServerSession& session, Duration timeout,
+                                   io::Callback<Result<>> done) override;
+  [[nodiscard]] io::Pending resolve(const config::Endpoint& endpoint,
+                                    io::Callback<Result<std::vector<io::Address>>> done) override;
+};
+
+}  // namespace pgbraid::login

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "pgbraid/config/snapshot.h"
+#include "pgbraid/net/loop.h"
+#include "pgbraid/net/socket.h"
+#include "pgbraid/runtime/control.h"
+
+namespace pgbraid::runtime {
+
+class Operations;
+struct Process;
+
+// The pooler proper: its worker threads, and all that they share.
+class Proxy final : public Control {
+ public:
+  // Starts the workers. Fails if the snapshot's certificates or LDAP options are unusable.
+  [[nodiscard]] static Result<std::unique_ptr<Proxy>> start(const config::SnapshotPtr& config);
+  explicit Proxy(std::unique_ptr<Process> process);
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() override;
+
+  // Call it before the first connection. The console must outlive stop().
+  void set_console(ConsoleDoor& console);
+  // The first worker's loop. Listeners that accept there spare its connections a change of
+  // thread. They must be started and destroyed on that loop, and be gone before stop().
+  [[nodiscard]] net::Loop& accept_loop();
+  // Takes over a client's socket. Any thread may call it.
+  void adopt(net::Socket socket);
+
+  // Puts a snapshot in force on every worker before returning, or changes nothing and says why.
+  // A worker's thread must not call it.
+  [[nodiscard]] Result<> apply(const config::SnapshotPtr& config);
+
+  // For a shutdown: servers close as they are released, and a client that needs one is dropped.
+  // So are pinned clients, once all transactions have ended.
+  void drain_servers();
+  // From now on a unix socket serves only the console and cancel requests.
+  void refuse_unix_logins();
+  [[nodiscard]] std::size_t server_count() const;
+  // Counts the clients that have logged in, but not the console's.
+  [[nodiscard]] std::size_t client_count() const;
+  // Closes every connection and joins the workers.
+  void stop();
+
+  [[nodiscard]] config::SnapshotPtr config() const override;
+  void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) override;
+  Ticket perform(Operation operation, std::string target, Done done) override;
+
+ private:
+  std::unique_ptr<Process> process_;
+  std::atomic<unsigned> next_worker_{0};
+  std::unique_ptr<Operations> operations_;
+};
+
+}  // namespace pgbraid::runtime

@@ -1,0 +1,77 @@
+#include "pgbraid/cluster/services.h"
+
+#include "pgbraid/engine/worker.h"
+
+namespace pgbraid::cluster {
+
+Services::Group& Services::group_of(const std::shared_ptr<engine::SharedDatabase>& database) {
+  Group& group = groups_[database];
+  if (!group.config) group.config = worker_.local(database)->layout().config;
+  return group;
+}
+
+SharedListener& Services::listener_of(const std::shared_ptr<engine::SharedDatabase>& database) {
+  auto& listener = group_of(database).listener;
+  if (!listener) listener = std::make_unique<SharedListener>(worker_, database);
+  return *listener;
+}
+
+void Services::request(engine::ListenRequest request) {
+  worker_.post(
+      [this, request = std::move(request)] { listener_of(request.pool->database).serve(request); });
+}
+
+void Services::note_subscriber(std::shared_ptr<engine::SharedPool> pool, std::uint64_t client,
+                               bool present) {
+  worker_.post([this, pool = std::move(pool), client, present] {
+    listener_of(pool->database).note_subscriber(pool->user, client, present);
+  });
+}
+
+void Services::vacate(std::shared_ptr<engine::SharedDatabase> database) {
+  worker_.post([this, database = std::move(database)] {
+    const auto found = groups_.find(database);
+    if (found == groups_.end()) return;
+    if (found->second.listener) found->second.listener->close_if_unused();
+    if (found->second.monitor) found->second.monitor->vacate();
+  });
+}
+
+void Services::watch_hosts(std::shared_ptr<engine::SharedDatabase> database, std::string user) {
+  worker_.post([this, database = std::move(database), user = std::move(user)] {
+    if (database->removed || !worker_.local(database)->layout().watches_hosts()) return;
+    Group& group = group_of(database);
+    if (group.monitor) return group.monitor->offer_user(user);
+    group.monitor = std::make_unique<HostMonitor>(worker_, engine::Target(worker_, database, user),
+                                                  group.history);
+  });
+}
+
+void Services::drop_listener(const std::shared_ptr<engine::SharedDatabase>& database,
+                             const std::string& why) {
+  const auto group = groups_.find(database);
+  if (group != groups_.end() && group->second.listener)
+    group->second.listener->drop({"57P01", why});
+}
+
+void Services::prune() {
+  for (auto slot = groups_.begin(); slot != groups_.end();) {
+    auto& [database, group] = *slot;
+    const config::Database& was = *group.config;
+    const config::Database& is = worker_.local(database)->config();
+    const bool moved =
+        database->removed || was.endpoints != is.endpoints || was.dbname != is.dbname;
+    if (moved && group.listener)
+      group.listener->drop({"57P01", "the database has been removed or moved"});
+    if (was.replica_reads != is.replica_reads ||
+        was.target_session_attrs != is.target_session_attrs ||
+        was.replica_max_lag != is.replica_max_lag) {
+      if (group.monitor) group.history = group.monitor->history();
+      group.monitor.reset();
+      group.config = worker_.local(database)->layout().config;
+    }
+    slot = moved ? groups_.erase(slot) : std::next(slot);
+  }
+}
+
+}  // namespace pgbraid::cluster

@@ -1,0 +1,298 @@
+#include "pgbraid/engine/checkout.h"
+
+#include "pgbraid/base/assert.h"
+#include "pgbraid/engine/client.h"
+#include "pgbraid/engine/server.h"
+#include "pgbraid/engine/worker.h"
+#include "pgbraid/session/backend_fit.h"
+
+namespace pgbraid::engine {
+namespace {
+
+// How long Parses alone wait for a server: while every one is kept by a client, and at most.
+constexpr Duration kParsePatience = std::chrono::milliseconds(50);
+constexpr Duration kLongestParseWait = std::chrono::seconds(1);
+
+}  // namespace
+
+Router& Checkout::router() {
+  if (!router_) router_ = std::make_unique<Router>();
+  return *router_;
+}
+
+RoutedClient Checkout::routed() const {
+  return {client_.account(), client_.session(), *pool_, tenant, to_replica_};
+}
+
+std::string Checkout::tenant_key() const {
+  return router_ ? router_->tenant(client_.account()) : client_.account().fixed_tenant();
+}
+
+Time Checkout::delayed_until(Time now) const {
+  const pool::Pool& pool = *pool_->shared->pool;
+  const bool failing_over = state_ == State::kParked
+                                ? awaits_primary_
+                                : pool_->database->layout().watches_hosts() && pool.unreachable();
+  return failing_over ? now : std::min(pool.resumed_at(tenant.get()), now);
+}
+
+bool Checkout::waits_in_place() const {
+  if (state_ != State::kQueued) return false;
+  const Account& account = client_.account();
+  if (account.plain()) return pool_ == account.targets().front().pools().front();
+  return router_ && router_->still_fits(routed());
+}
+
+// A client that prepares a statement may be waiting for the reply on the very thread that drives
+// the transactions which hold every server, as pgbench does. Then no server will ever come free.
+bool Checkout::parses_overdue(Time now) const {
+  const pool::Pool& pool = *pool_->shared->pool;
+  if (pool.paused() || pool.in_use() == 0 || pool.unreachable()) return false;
+  const auto opening = [](const auto& server) {
+    return server.first->state() == Server::State::kOpening;
+  };
+  if (std::ranges::any_of(pool_->servers(), opening)) return false;
+  const bool stuck = std::ranges::all_of(
+      pool_->servers(), [](const auto& server) { return server.first->kept_by_client(); });
+  return now - client_.clock().counted_from() >= (stuck ? kParsePatience : kLongestParseWait);
+}
+
+void Checkout::enter(State state) {
+  state_ = state;
+  client_.on_state_change();
+}
+
+void Checkout::leave_queue() {
+  if (state_ == State::kQueued) pool_->dispatcher().remove(*this);
+  if (state_ == State::kBatched)
+    std::exchange(batch_server_, nullptr)->leave_batch(place_in_batch_);
+}
+
+void Checkout::withdraw() {
+  if (state_ == State::kIdle) return;
+  leave_queue();
+  request_.reset();
+  enter(State::kIdle);
+}
+
+void Checkout::begin(std::unique_ptr<request::Request> request) {
+  PGBRAID_ASSERT(state_ == State::kIdle);
+  request_ = std::move(request);
+  state_ = State::kParked;
+  awaits_primary_ = false;
+  find_server();
+}
+
+void Checkout::reroute() {
+  if (!waiting()) return;
+  const Time now = client_.worker().now();
+  client_.clock().excuse_until(delayed_until(now));
+  leave_queue();
+  state_ = State::kParked;
+  pool_->refresh(now);
+  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  find_server();
+  client_.proceed();
+}
+
+void Checkout::find_server() {
+  if (client_.worker().shared().draining)
+    return client_.dismiss(pooler_error("server shutting down"));
+  if (!route() || awaits_listener()) return;
+
+  const Time now = client_.worker().now();
+  forecast(now);
+  pool::PooledConnection* member =
+      batchable ? nullptr : pool_->dispatcher().try_acquire(*this, now);
+  if (member == nullptr) {
+    enter(State::kQueued);
+    if (!request_->runs()) client_.timeouts().check_by(now + kParsePatience);
+    return pool_->dispatcher().enqueue(*this, now);
+  }
+  auto& server = static_cast<Server&>(*member);
+  server.take(now);
+  relay_on(server);
+}
+
+// Sets `pool_`. Returns false if the request has been refused or parked instead.
+bool Checkout::route() {
+  using Kind = Router::Choice::Kind;
+  const Account& account = client_.account();
+  const std::shared_ptr<LocalPool>* chosen = &account.targets().front().pools().front();
+  if (account.plain()) {
+    tenant.reset();
+    to_replica_ = false;
+    if (pool_ == *chosen) return true;
+  } else {
+    const Router::Choice choice =
+        router().choose(account, {*request_, client_.session(), *pool_, resent_}, tenant);
+    if (choice.kind == Kind::kRefuse) client_.fail_request(choice.error);
+    if (choice.kind == Kind::kPark) {
+      awaits_primary_ = std::ranges::any_of(
+          account.targets(), [](const Target& target) { return target.primary() == nullptr; });
+      enter(State::kParked);
+    }
+    if (choice.kind != Kind::kGo) return false;
+    chosen = choice.pool;
+    to_replica_ = choice.replica;
+  }
+  if (pool_ != *chosen) {
+    pool_ = *chosen;
+    pool_->refresh(client_.worker().now());
+  }
+  request_->refresh(request_->input(), client_.session(), pool_->context);
+  return true;
+}
+
+// The shared listener is reached before a server is taken, as it may need that server's slot.
+// Returns true if the request has been parked for that.
+bool Checkout::awaits_listener() {
+  const catalog::Verdict* verdict = request_->verdict();
+  const bool will_listen = verdict != nullptr && (verdict->effects & sql::effect::kListen) != 0;
+  const bool listens = client_.session().listens();
+  if ((!will_listen && !listens) || to_replica_) return false;
+  const auto channels =
+      will_listen ? session::listened_channels(*verdict) : std::vector<std::string>();
+  if ((channels.empty() && !listens) || client_.subscriptions().follows(*pool_)) return false;
+  awaits_primary_ = false;
+  enter(State::kParked);
+  client_.subscriptions().widen(pool_, channels, false, [this] { reroute(); });
+  return true;
+}
+
+// Tells the queue how long the request is likely to run, and whether it may join a batch.
+void Checkout::forecast(Time now) {
+  const auto shape = exec::history_key(*request_, client_.session());
+  const auto expected =
+      shape ? pool_->history.forecast(*shape, now) : exec::ShapeHistory::Forecast{};
+  long_running = expected.long_running;
+  batchable = false;
+  if (resent_ || !request_->batchable()) return;
+  pool_->database->counters.add(stats::Count::kReads, request_->steps().size());
+  cost_ = expected.cost.value_or(Duration::zero());
+  const bool forced =
+      client_.worker().settings().batch_reads == config::BatchReads::kAlways && !expected.barred;
+  batchable = (expected.cost || forced) && pool_->batches(now) &&
+              exec::can_batch(*request_, client_.session(), *pool_->defaults);
+}
+
+void Checkout::on_granted(Server& server) {
+  if (!client_.account().plain() && !router().still_fits(routed())) {
+    server.release();
+    return reroute();
+  }
+  if (batchable && lead_batch(server)) return;
+  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  relay_on(server);
+  client_.proceed();
+}
+
+// Unless the server turns out to be unfit for this client. It is then disposed of, and the request
+// is read again from the input, or the client is disconnected.
+void Checkout::relay_on(Server& server) {
+  const std::unique_ptr<request::Request> request = std::move(request_);
+  state_ = State::kIdle;
+  const session::Backend& backend = server.backend();
+  const session::ClientSession& session = client_.session();
+  const catalog::Verdict* verdict = request->verdict();
+  const auto arguments =
+      verdict != nullptr ? request->steps().front().arguments() : session::Arguments();
+  if (!session::can_serve(backend, session, request->input(), verdict, arguments, pool_->context)) {
+    server.close("a client needs settings that only a new connection can take");
+    resent_ = true;
+    return client_.on_state_change();
+  }
+  // Directly, the connection would have broken, and the driver would look for the new primary.
+  if (backend.report.demoted_since(*session.report) &&
+      pool_->database->config().endpoints.size() == 1 &&
+      !client_.account().database->config().sharded()) {
+    server.release();
+    return client_.dismiss(
+        {"57P01", "terminating connection because the server has become a standby"});
+  }
+  client_.relay_on(server, *request);
+}
+
+// Fills a batch with this request and those queued behind it. Returns false if the request is
+// better off alone.
+bool Checkout::lead_batch(Server& server) {
+  if (!session::can_take_settings(server.backend(), *client_.session().settings, client_.id()))
+    return false;
+  pool::Dispatcher& dispatcher = pool_->dispatcher();
+  pool::Waiter* next = dispatcher.take_companion();
+  if (next == nullptr && client_.worker().settings().batch_reads != config::BatchReads::kAlways)
+    return false;
+  const bool spare = !pool_->saturated(client_.worker().now());
+  exec::ReadBatch& batch = server.begin_batch();
+  bool any = join(server, batch);
+  while (next != nullptr) {
+    any = static_cast<Checkout*>(next)->join(server, batch) || any;
+    next = batch.full(spare) ? nullptr : dispatcher.take_companion();
+  }
+  any ? server.send_batch() : server.release();
+  return true;
+}
+
+// Returns false, with the request queued again, if the catalog or the tenant's place has changed
+// during the wait.
+bool Checkout::join(Server& server, exec::ReadBatch& batch) {
+  const Time now = client_.worker().now();
+  const session::ClientSession& session = client_.session();
+  request_->refresh(client_.input().view(), session, pool_->context);
+  if (!request_->batchable() || server.backend().report.demoted_since(*session.report) ||
+      (!client_.account().plain() && !router().still_fits(routed()))) {
+    batchable = false;
+    pool_->dispatcher().requeue(*this, now);
+    return false;
+  }
+  stats::Counters& counters = pool_->database->counters;
+  counters.record_assignment(now - client_.clock().request_start());
+  if (to_replica_) counters.add(stats::Count::kReplicaReads);
+  batch_server_ = &server;
+  place_in_batch_ = static_cast<std::uint16_t>(batch.add(*this, session, *request_, cost_));
+  enter(State::kBatched);
+  return true;
+}
+
+void Checkout::on_batch_reply(std::string_view reply) {
+  PGBRAID_ASSERT(state_ == State::kBatched);
+  batch_server_ = nullptr;
+  const std::unique_ptr<request::Request> request = std::move(request_);
+  enter(State::kIdle);
+  client_.answer_from_batch(*request, reply);
+}
+
+void Checkout::on_fall_back(stats::Count cause) {
+  PGBRAID_ASSERT(state_ == State::kBatched);
+  pool_->database->counters.add(cause);
+  batch_server_ = nullptr;
+  batchable = false;
+  enter(State::kQueued);
+  pool_->dispatcher().requeue(*this, client_.worker().now());
+  if (!to_replica_ || cause != stats::Count::kFallbackLostBackend) return;
+  pool_->database->counters.add(stats::Count::kReplicaRetries);
+  resent_ = true;
+  reroute();
+}
+
+void Checkout::on_refused(pool::Refusal why) {
+  const bool login_failed = why == pool::Refusal::kLoginFailed;
+  if (to_replica_ && login_failed) {
+    resent_ = true;
+    return reroute();
+  }
+  wire::Error error = pool_->explain(why);
+  if (login_failed)
+    error = pooler_error("server login has been failing, cached error: " + error.message +
+                         " (server_login_retry)");
+  login_failed || why == pool::Refusal::kWaitTimeout ? client_.dismiss(error)
+                                                     : client_.refuse(error);
+}
+
+void Checkout::on_long_wait() {
+  wire::write_error(
+      client_.stream().out(), wire::Severity::kNotice,
+      {"00000", "No server connection available in postgres backend, client being queued"});
+}
+
+}  // namespace pgbraid::engine

@@ -1,0 +1,57 @@
+#include "pgbraid/engine/connection.h"
+
+#include "pgbraid/engine/authenticated_client.h"
+#include "pgbraid/engine/worker.h"
+#include "pgbraid/log/log.h"
+
+namespace pgbraid::engine {
+
+std::string log_name(char side, std::uint64_t id, const io::Stream* stream,
+                     std::string_view database, std::string_view user) {
+  return fmt::format("{}-{:#x}: {}/{}@{}", side, id, database, user,
+                     stream == nullptr ? "(unconnected)" : stream->peer().text());
+}
+
+void describe_stream(io::Stream& stream, const Ends& ends, stats::ConnectionRow& row) {
+  row.addr = ends.addr;
+  row.port = ends.port;
+  row.local_addr = ends.local_addr;
+  row.local_port = ends.local_port;
+  row.fd = stream.descriptor();
+  row.tls = stream.tls_description();
+  row.input_bytes = stream.in().size();
+  row.output_bytes = stream.pending_output();
+}
+
+std::string AuthenticatedClient::name() const {
+  return log_name('C', id, stream.get(), account->database->shared->name, account->user);
+}
+
+void AuthenticatedClient::end(std::string_view why, const wire::Error* error) {
+  Worker& worker = account->worker;
+  if (worker.settings().log_disconnections) {
+    log::info("{} closing because: {} (age={}s)", name(), why,
+              std::chrono::duration_cast<std::chrono::seconds>(worker.now() - connected).count());
+  }
+  if (error != nullptr) {
+    if (worker.settings().log_pooler_errors)
+      log::warning("{} pooler error: {}", name(), error->message);
+    wire::write_error(stream->out(), wire::Severity::kFatal, *error);
+  }
+  slot.leave();
+  if (stream->pending_output() > 0) worker.loop().close_after_flush(std::move(stream));
+  stream.reset();
+  worker.remove_connection(id);
+}
+
+void AuthenticatedClient::describe(stats::ConnectionRow& row) const {
+  row.id = id;
+  row.user = account->user;
+  row.database = account->database->shared->name;
+  row.connect_time = row.request_time = connected;
+  counted.describe(row);
+  if (!ends) ends = std::make_unique<const Ends>(*stream);
+  describe_stream(*stream, *ends, row);
+}
+
+}  // namespace pgbraid::engine

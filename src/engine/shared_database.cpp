@@ -1,0 +1,128 @@
+#include "pgbraid/engine/shared_database.h"
+
+#include <algorithm>
+
+namespace pgbraid::engine {
+namespace {
+
+pool::TenantRule queue_rule(const config::TenantRule& rule) {
+  // In the file zero means no timeout, but to the pool it means that the pool's own timeout holds.
+  const bool unlimited = rule.query_wait_timeout == Duration::zero();
+  constexpr Duration kAYear = std::chrono::hours(24 * 365);
+  return {static_cast<double>(rule.weight), rule.max_connections, rule.max_rate, rule.max_queue,
+          unlimited ? kAYear : rule.query_wait_timeout.value_or(Duration::zero())};
+}
+
+bool has_tenants(const config::Snapshot& config, const config::Database& database) {
+  return !database.tenant_from.empty() ||
+         std::any_of(config.users.begin(), config.users.end(),
+                     [](const auto& user) { return !user.second.tenant.empty(); });
+}
+
+}  // namespace
+
+pool::TenantRef DatabaseLayout::tenant(const std::string& name) const {
+  if (!tenants) return nullptr;
+  const auto key = config::TenantKey::parse(config->tenant_type, name);
+  return tenants->find(key ? key->text() : name);
+}
+
+DatabaseLayout SharedDatabase::layout() const {
+  const std::lock_guard lock(mutex_);
+  return layout_;
+}
+
+void SharedDatabase::set_layout(DatabaseLayout layout) {
+  const std::lock_guard lock(mutex_);
+  if (layout_.config && layout_.config->endpoints != layout.config->endpoints) hosts_ = {};
+  catalog.set_dbname(layout.config->dbname);
+  layout_ = std::move(layout);
+}
+
+routing::TopologyView SharedDatabase::hosts() const {
+  const std::lock_guard lock(mutex_);
+  return hosts_;
+}
+
+void SharedDatabase::set_hosts(routing::TopologyView view) {
+  const std::lock_guard lock(mutex_);
+  hosts_ = std::move(view);
+}
+
+auth::Credentials SharedDatabase::credentials(const config::Snapshot& config,
+                                              const std::string& user) const {
+  const std::lock_guard lock(mutex_);
+  const config::Database& entry = *layout_.config;
+  // A SCRAM secret in password= answers nothing, but a client of that name may have shown its key.
+  if (user == entry.user) {
+    auto forced = auth::Credentials::from_secret(entry.password);
+    if (!forced.empty()) return forced;
+  }
+  if (const auto learnt = learnt_.find(user); learnt != learnt_.end()) return learnt->second;
+  const std::string* secret = config.secret(user);
+  return secret == nullptr ? auth::Credentials{} : auth::Credentials::from_secret(*secret);
+}
+
+bool SharedDatabase::learn_credentials(const std::string& user,
+                                       const auth::Credentials& credentials) {
+  if (credentials.empty()) return false;
+  const std::lock_guard lock(mutex_);
+  auth::Credentials& known = learnt_[user];
+  if (known == credentials) return false;
+  known = credentials;
+  return true;
+}
+
+void SharedDatabase::forget_credentials(const config::Snapshot& before,
+                                        const config::Snapshot& after) {
+  const std::lock_guard lock(mutex_);
+  absl::erase_if(learnt_, [&](const auto& learnt) {
+    const std::string* was = before.secret(learnt.first);
+    const std::string* is = after.secret(learnt.first);
+    return was != nullptr && (is == nullptr || *is != *was);
+  });
+}
+
+void SharedDatabase::forget_credentials(const std::string& user) {
+  const std::lock_guard lock(mutex_);
+  learnt_.erase(user);
+}
+
+pool::TenantRules tenant_rules(const config::Snapshot& config, config::TenantType type) {
+  pool::TenantRules rules;
+  rules.fallback = queue_rule(config::tenant_rule(config, ""));
+  for (const auto& [written, line] : config.tenants) {
+    const auto key = config::TenantKey::parse(type, written);
+    const std::string_view name = key ? key->text() : written;
+    const config::TenantRule found = config::tenant_rule(config, name, type);
+    pool::TenantRule rule = queue_rule(found);
+    if (found.name != name) rule.group = found.name;
+    rules.named.insert_or_assign(std::string(name), std::move(rule));
+  }
+  return rules;
+}
+
+DatabaseLayout make_layout(const config::SnapshotPtr& config, config::DatabasePtr database,
+                           const DatabaseLayout& before,
+                           const std::shared_ptr<pool::Tenants>& by_database) {
+  DatabaseLayout layout{std::move(database)};
+  const config::Database& entry = *layout.config;
+  if (entry.tenant_from == "database") {
+    layout.tenants = by_database;
+  } else if (has_tenants(*config, entry)) {
+    const bool keep = before.tenants && before.tenants != by_database;
+    layout.tenants = keep ? before.tenants : std::make_shared<pool::Tenants>();
+    layout.tenants->set_rules(tenant_rules(*config, entry.tenant_type));
+  }
+  if (entry.sharded()) {
+    layout.shards = std::make_shared<const routing::ShardMap>(config, layout.config);
+    if (entry.shard_by == config::ShardBy::kDirectory) {
+      // An answer must outlast the moment it takes to reach the client that asked.
+      layout.directory = std::make_shared<routing::DirectoryCache>(
+          std::max<Duration>(entry.directory_ttl, std::chrono::milliseconds(100)));
+    }
+  }
+  return layout;
+}
+
+}  // namespace pgbraid::engine

@@ -1,0 +1,133 @@
+
+#include "pgbraid/engine/tenancy/router.h"
+
+#include <algorithm>
+
+#include "pgbraid/engine/tenancy/directory.h"
+#include "pgbraid/engine/tenancy/shard_placement.h"
+#include "pgbraid/engine/worker.h"
+#include "pgbraid/request/route_hints.h"
+
+namespace pgbraid::engine {
+namespace {
+
+using Kind = Router::Choice::Kind;
+
+const Target* target_of(const Account& account, const LocalPool& pool) {
+  for (const Target& target : account.targets()) {
+    if (&target.database() != pool.database.get()) continue;
+    for (const auto& own : target.pools()) {
+      if (own.get() == &pool) return &target;
+    }
+  }
+  return nullptr;
+}
+
+bool usable(const Target& target) { return target.live() && !target.database().shared->paused; }
+
+// For a request that any shard can answer: where the client last was, unless that is down.
+const Target& any_live(const Account& account, const LocalPool& last) {
+  const auto& targets = account.targets();
+  if (targets.size() == 1) return targets.front();
+  const Target* same = target_of(account, last);
+  if (same != nullptr && usable(*same)) return *same;
+  const auto live = std::find_if(targets.begin(), targets.end(), usable);
+  return live == targets.end() ? targets.front() : *live;
+}
+
+bool starts_serializable(const session::ClientSession& client, const LocalPool& pool) {
+  constexpr std::string_view kIsolation = "default_transaction_isolation";
+  return client.settings->value(kIsolation)
+             .value_or(pool.defaults->values().value(kIsolation).value_or("")) == "serializable";
+}
+
+Router::Choice choose_host(const Account& account, const Target& target, const Router::Input& input,
+                           request::RouteHints hints, const pool::TenantRef& tenant) {
+  const auto* primary = target.primary();
+  Router::Choice choice{primary == nullptr ? Kind::kPark : Kind::kGo, primary};
+  const DatabaseLayout& layout = target.database().layout();
+  const session::ClientSession& client = input.client;
+  if (!layout.writes || client.mode == session::Mode::kSession || input.primary_only) return choice;
+
+  // Each shard has its own catalog, and only its own snapshot can vouch for a read.
+  const Time now = account.worker.now();
+  LocalPool& judge = primary != nullptr ? **primary : *target.pools().front();
+  request::Request& request = input.request;
+  if (judge.database != input.last_pool.database) {
+    judge.refresh(now);
+    request.refresh(request.input(), client, judge.context);
+    hints = request::read_route_hints(request, client, judge.context);
+  }
+  const catalog::Verdict* verdict = request.verdict();
+  if (!hints.standby_safe || starts_serializable(client, input.last_pool)) return choice;
+
+  const Time last_write = layout.writes->last_write(tenant ? std::string_view(tenant->name()) : "",
+                                                    layout.config->replica_consistency);
+  const auto* replica =
+      target.replica(last_write, verdict == nullptr ? nullptr : &verdict->shape, now);
+  return replica == nullptr ? choice : Router::Choice{Kind::kGo, replica, true};
+}
+
+}  // namespace
+
+std::string Router::tenant(const Account& account) const {
+  std::string scratch;
+  const std::string_view name = tenant_named(account, guard.tracker().value(), scratch);
+  if (!session::SettingTracker::is_known(name)) return "";
+  const auto key = config::TenantKey::parse(account.database->config().tenant_type, name);
+  return std::string(key ? key->text() : name);
+}
+
+Router::Choice Router::choose(const Account& account, const Input& input, pool::TenantRef& tenant) {
+  const config::Database& entry = account.database->config();
+  const session::ClientSession& client = input.client;
+  guard.begin(account, client);
+  // A session keeps its server for good. So it belongs with the tenant that it started with, to
+  // which a RESET or a failed SET returns, and cannot begin on just any shard.
+  const bool for_good = client.mode == session::Mode::kSession && entry.sharded();
+  const bool may_rename = account.tenant_source() == TenantSource::kSetting &&
+                          (!for_good || guard.tracker().value().empty());
+  const request::RouteHints hints = request::read_route_hints(
+      input.request, client, input.last_pool.context, may_rename ? &guard.tracker() : nullptr);
+  std::string scratch;
+  const std::string_view name = tenant_named(account, guard.tracker().value(), scratch);
+  if (const pool::TenantRef& found = queue_of(account, name); tenant != found) tenant = found;
+
+  const ShardPlacement placement = placement_of(account, client, name);
+  if (placement.found == ShardPlacement::Found::kMustAsk) {
+    account.database->directory()->look_up(placement.text, account.server_user(), client.id);
+    return {Kind::kPark};
+  }
+  const auto on = [&](const Target& target) {
+    guard.note_choice(account, target.database().layout(), tenant, placed_);
+    return choose_host(account, target, input, hints, tenant);
+  };
+  placed_ = placement.found == ShardPlacement::Found::kYes;
+  if (placed_) return on(account.targets()[placement.shard]);
+  // A client whose tenant lives nowhere must still be able to name another.
+  const bool anywhere = hints.table_free && !for_good &&
+                        (placement.found == ShardPlacement::Found::kNoTenant ||
+                         client.status != wire::Status::kInTransaction);
+  if (auto error = anywhere ? std::nullopt : placement_error(account, placement))
+    return {.kind = Kind::kRefuse, .error = std::move(*error)};
+  return on(any_live(account, input.last_pool));
+}
+
+bool Router::still_fits(const RoutedClient& routed) const {
+  const Account& account = routed.account;
+  const Target* target = target_of(account, routed.pool);
+  if (target == nullptr) return false;
+  const auto* primary = target->primary();
+  const bool host_fits =
+      routed.replica ? routed.pool.database->hosts().healthy(
+                           static_cast<std::size_t>(routed.pool.shared->host), account.worker.now())
+                     : primary != nullptr && primary->get() == &routed.pool;
+  if (!host_fits || !account.database->layout().shards) return host_fits;
+  if (!placed_) return &any_live(account, routed.pool) == target;
+  std::string scratch;
+  return placement_of(account, routed.client,
+                      tenant_named(account, guard.tracker().value(), scratch))
+      .is(account, routed.pool);
+}
+
+}  // namespace pgbraid::engine

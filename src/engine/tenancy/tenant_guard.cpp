@@ -1,0 +1,265 @@
+#include "pgbraid/engine/tenancy/tenant_guard.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "pgbraid/engine/tenancy/directory.h"
+#include "pgbraid/engine/tenancy/shard_placement.h"
+#include "pgbraid/engine/worker.h"
+
+namespace pgbraid::engine {
+namespace {
+
+using sql::Verb;
+
+constexpr std::string_view kNameItFirst = "Name the tenant before a transaction's first statement.";
+
+bool leaves_transaction(Verb verb) {
+  return verb == Verb::kCommit || verb == Verb::kRollback || verb == Verb::kChain;
+}
+
+bool may_touch_rows(Verb verb) {
+  return verb == Verb::kRead || verb == Verb::kWrite || verb == Verb::kOther ||
+         verb == Verb::kExecute || verb == Verb::kCopyIn;
+}
+
+bool keeps_server(const session::ClientSession& client) {
+  return client.pins != 0 || client.mode == session::Mode::kSession;
+}
+
+// EXECUTE does what its statement does, which may be one of the `prepared` earlier in the text.
+// Returns whether that may change the watched setting.
+bool follow_execute(const RoutedClient& routed, const NameTable<std::string_view>& prepared,
+                    const std::string& name, session::SettingTracker& tracker) {
+  session::Context& context = routed.pool.context;
+  const sql::Dialect dialect = routed.client.report->dialect();
+  const auto follow = [&tracker](const catalog::Verdict& run) {
+    bool changed = tracker.apply_reached(run);
+    session::Arguments unknown;
+    for (const sql::Command& command : run.analysis.commands)
+      changed |= tracker.apply(command, unknown);
+    return changed;
+  };
+  if (const auto body = prepared.find(name); body != prepared.end()) {
+    session::Classified classified;
+    return follow(context.classify(classified, body->second, dialect));
+  }
+  const session::StatementRef& statement = routed.client.statement(name);
+  return statement && follow(context.classify(*statement));
+}
+
+bool has_writes_of(const RoutedClient& routed, const pool::TenantRef& tenant) {
+  const DatabaseLayout& layout = routed.pool.database->layout();
+  const routing::TopologyView& view = routed.pool.database->hosts();
+  const auto host = static_cast<std::size_t>(routed.pool.shared->host);
+  if (!layout.writes || host >= view.hosts.size()) return false;
+  const Time last_write = layout.writes->last_write(tenant ? std::string_view(tenant->name()) : "",
+                                                    layout.config->replica_consistency);
+  return view.can_read(host, last_write, routed.account.worker.now());
+}
+
+std::uint32_t rules_version(const Account& account) {
+  const auto& tenants = account.database->layout().tenants;
+  return tenants ? static_cast<std::uint32_t>(tenants->version()) : 0;
+}
+
+// A serialization failure, which applications know to retry. They are then routed afresh.
+wire::Error change_must_wait(std::string_view why) {
+  return {"40001", fmt::format("cannot change to this tenant now: {}", why),
+          fmt::format("Try again. {}", kNameItFirst)};
+}
+
+}  // namespace
+
+void TenantGuard::begin(const Account& account, const session::ClientSession& client) {
+  verified_ = false;
+  // A pinned client can run statements that the pooler never saw prepared.
+  wrote_ = client.pins == 0 ? Wrote::kNothing : Wrote::kForActing;
+  read_only_ =
+      client.status != wire::Status::kIdle && client.extras && client.extras->deferred.read_only;
+  if (account.tenant_source() == TenantSource::kSetting)
+    setting_.read_state(account.database->config().tenant_from, client);
+}
+
+void TenantGuard::note_choice(const Account& account, const DatabaseLayout& layout,
+                              const pool::TenantRef& tenant, bool placed) {
+  rules_ = rules_version(account);
+  noting_ = !layout.noted_in.empty();
+  verified_ = placed;
+  if (!placed) acting_.reset();
+  if (placed && acting_ != tenant) acting_ = tenant;
+}
+
+void TenantGuard::note_reply(const RoutedClient& routed) const {
+  const auto& clocks = routed.pool.database->layout().noted_in;
+  // A visit that began before a reload turned on replica_reads has not been watched.
+  if (clocks.empty() || (noting_ && wrote_ == Wrote::kNothing) || routed.replica) return;
+  // A reload may also have put the tenant in another group.
+  const bool known =
+      noting_ && wrote_ == Wrote::kForActing && acting_ && rules_ == rules_version(routed.account);
+  for (const auto& clock : clocks)
+    clock->record(known ? std::string_view(acting_->name()) : "", Clock::now());
+}
+
+void TenantGuard::note_out_of_order() {
+  setting_.lose_order();
+  verified_ = read_only_ = false;
+}
+
+void TenantGuard::note_completion(const request::Completion& completion,
+                                  const session::ClientSession& client) {
+  const bool idle = completion.status == wire::Status::kIdle;
+  if (idle) guests_.clear();
+  // The state of a pooled client that is idle is read afresh for its next routed.
+  if (idle && client.mode != session::Mode::kSession) return;
+  setting_.on_ready(completion.status, completion.failed);
+  if (idle || completion.failed) verified_ = read_only_ = false;
+  if (!idle) return;
+  wrote_ = Wrote::kNothing;
+}
+
+std::optional<wire::Error> TenantGuard::objection(const RoutedClient& routed,
+                                                  const catalog::Verdict& verdict,
+                                                  session::Arguments& arguments) {
+  const auto& commands = verdict.analysis.commands;
+  if (commands.empty()) {
+    if (verdict.table_free) return std::nullopt;
+    auto error = verify(routed);  // A FunctionCall.
+    wrote_ = std::max(wrote_, Wrote::kForActing);
+    const bool may_assign = verdict.kind == catalog::Class::kUnknown &&
+                            routed.account.tenant_source() == TenantSource::kSetting;
+    if (may_assign && !error && setting_.apply_unseen()) verified_ = false;
+    return error;
+  }
+  const bool ordinary = commands.size() == 1 && may_touch_rows(commands.front().verb) &&
+                        commands.front().verb != Verb::kExecute &&
+                        commands.front().assignments.empty() && verdict.reached_settings.empty() &&
+                        !verdict.reaches_hidden_setting;
+  if (ordinary) return follow(routed, verdict, arguments);
+
+  // No part of a refused text runs. The copy keeps its memory from one statement to the next.
+  thread_local session::SettingTracker before;
+  before = setting_;
+  auto error = follow(routed, verdict, arguments);
+  if (error) {
+    setting_ = before;
+    verified_ = false;
+  }
+  return error;
+}
+
+std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
+                                               const catalog::Verdict& verdict,
+                                               session::Arguments& arguments) {
+  const bool watching = routed.account.tenant_source() == TenantSource::kSetting;
+  NameTable<std::string_view> prepared;
+  bool in_transaction = routed.client.status != wire::Status::kIdle || wrote_ != Wrote::kNothing;
+  for (const sql::Command& command : verdict.analysis.commands) {
+    const Verb verb = command.verb;
+    if (watching && setting_.apply(command, arguments)) {
+      verified_ = false;
+      const bool stuck = in_transaction || keeps_server(routed.client);
+      if (stuck && !sql::may_undo_settings(verb)) {
+        if (auto error = check_place(routed, false)) return error;
+      }
+    }
+    if (verb == Verb::kBegin || leaves_transaction(verb)) {
+      in_transaction = verb == Verb::kBegin || verb == Verb::kChain;
+      read_only_ = command.read_only;
+    }
+    // The transaction may have become READ ONLY only after the savepoint.
+    read_only_ = read_only_ && verb != Verb::kRollbackTo;
+    for (const sql::Assignment& assignment : command.assignments) {
+      read_only_ = read_only_ && assignment.name.kind == sql::Operand::Kind::kLiteral &&
+                   assignment.name.text != "transaction_read_only";
+    }
+    if (verb == Verb::kPrepare) prepared[command.name] = command.body;
+    if (watching && verb == Verb::kExecute &&
+        follow_execute(routed, prepared, command.name, setting_))
+      verified_ = false;
+    if (!may_touch_rows(verb) || (verdict.table_free && verb != Verb::kExecute)) {
+      read_only_ = read_only_ && verb != Verb::kOther;  // Such as SET TRANSACTION READ WRITE.
+      continue;
+    }
+    if (watching && setting_.apply_reached(verdict)) verified_ = false;
+    if (auto error = verify(routed)) return error;
+    note_writes(command, verdict);
+    in_transaction = true;
+  }
+  return std::nullopt;
+}
+
+void TenantGuard::note_writes(const sql::Command& command, const catalog::Verdict& verdict) {
+  constexpr sql::Effects kAdvances = sql::effect::kNextval | sql::effect::kCachedNextval;
+  const bool seen_through = !verdict.runs_code && verdict.kind != catalog::Class::kUnknown &&
+                            (verdict.effects & kAdvances) == 0;
+  // Before PostgreSQL 16, a READ ONLY transaction can write large objects.
+  if (command.verb != Verb::kRead || (!seen_through && !read_only_) ||
+      (verdict.effects & sql::effect::kWritesLargeObject) != 0)
+    wrote_ = std::max(wrote_, Wrote::kForActing);
+}
+
+// Why the current tenant does not belong on this server.
+std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, bool needs_rows) {
+  const Account& account = routed.account;
+  std::string scratch;
+  const std::string_view name = tenant_named(account, setting_.value(), scratch);
+  const ShardPlacement placement = placement_of(account, routed.client, name);
+  if (placement.found == ShardPlacement::Found::kNoTenant && !needs_rows) return std::nullopt;
+  if (auto error = placement_error(account, placement)) return error;
+  if (placement.found == ShardPlacement::Found::kMustAsk) {
+    account.database->directory()->look_up(placement.text, account.server_user(), routed.client.id);
+    // An answer that has aged while the client kept its server stands until the new one comes.
+    if (queue_of(account, name) == acting_) return std::nullopt;
+    return change_must_wait("its shard is being looked up");
+  }
+  if (!account.database->layout().shards || placement.is(account, routed.pool)) return std::nullopt;
+  return wire::Error{"0A000",
+                     "cannot change to a tenant on another shard inside a transaction or while "
+                     "the session keeps its server",
+                     fmt::format("A transaction runs on one shard. {}", kNameItFirst)};
+}
+
+// Why the current tenant may not use its rows here.
+std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed) {
+  if (verified_) return std::nullopt;
+  if (auto error = check_place(routed, true)) return error;
+  const std::uint32_t rules = rules_version(routed.account);
+  std::string scratch;
+  const pool::TenantRef& tenant =
+      queue_of(routed.account, tenant_named(routed.account, setting_.value(), scratch));
+  // The replica was chosen for one moment, and for one tenant or, with none, for all.
+  const bool unproven = routed.client.pins != 0 || (routed.queued_as && tenant != routed.queued_as);
+  if (routed.replica && unproven && !has_writes_of(routed, tenant)) {
+    return wire::Error{"40001",
+                       "this session is on a replica that lacks its tenant's latest writes",
+                       fmt::format("Try again. {}", kNameItFirst)};
+  }
+  if (tenant != routed.queued_as) {
+    if (auto error = admit_guest(routed, tenant)) return error;
+  }
+  if (tenant != acting_) {
+    if (wrote_ != Wrote::kNothing) wrote_ = Wrote::kForAnyone;
+    acting_ = tenant;
+  }
+  rules_ = rules;
+  verified_ = true;
+  return std::nullopt;
+}
+
+// The server was chosen, and granted, for another tenant.
+std::optional<wire::Error> TenantGuard::admit_guest(const RoutedClient& routed,
+                                                    const pool::TenantRef& tenant) {
+  // Only on a sharded database can its rows be on the move.
+  if (!tenant || !routed.account.database->layout().shards ||
+      (!guests_.empty() && guests_.back().tenant() == tenant)) {
+    return std::nullopt;
+  }
+  pool::TenantVisit guest(tenant);
+  if (tenant->paused()) return change_must_wait("it is paused");
+  guests_.push_back(std::move(guest));
+  return std::nullopt;
+}
+
+}  // namespace pgbraid::engine

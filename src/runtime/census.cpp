@@ -1,0 +1,216 @@
+#include "pgbraid/runtime/census.h"
+
+#include <algorithm>
+#include <map>
+
+#include "pgbraid/engine/account.h"
+#include "pgbraid/engine/server.h"
+#include "pgbraid/engine/worker.h"
+#include "pgbraid/net/offload.h"
+#include "pgbraid/runtime/login_service.h"
+
+namespace pgbraid::runtime {
+namespace {
+
+// Describing or summing this many takes at most about a quarter of a millisecond.
+constexpr std::size_t kRowsPerTurn = 128;
+
+// What one worker has to say.
+struct Part {
+  std::vector<std::pair<std::string, stats::Counters>> counters;
+  std::vector<stats::PoolRow> pools;  // There may be several for one database and user.
+  std::vector<stats::ConnectionRow> clients;
+  std::vector<stats::ConnectionRow> servers;
+  std::vector<stats::ClientGroupRow> client_groups;
+  std::map<int, int> forwarding;
+  int logins = 0;
+};
+
+struct Census {
+  stats::Detail detail;
+  std::function<void(stats::Snapshot)> done;
+  stats::Snapshot snapshot;
+  std::vector<Part> parts;  // Each worker touches only its own.
+  std::atomic<std::size_t> left;
+};
+
+stats::PoolRow count_pool(engine::LocalPool& pool, Time now) {
+  const pool::DispatcherCounts counts = pool.dispatcher().counts(now);
+  stats::PoolRow row{pool.shared->database->name, pool.shared->user};
+  row.cl_waiting = counts.waiting;
+  row.max_wait = counts.oldest_wait;
+  row.sv_active = counts.active;
+  row.sv_idle = counts.idle;
+  row.sv_used = counts.used;
+  row.sv_tested = counts.checking;
+  row.sv_login = counts.opening;
+  row.sv_pinned = counts.pinned;
+  for (const auto& [server, owned] : pool.servers()) {
+    row.sv_active_cancel += server->cancels();
+    row.cl_active_cancel_req += server->cancels();
+    if (server->state() != pool::PooledConnection::State::kActive || server->serves_clients())
+      continue;
+    --row.sv_active;
+    ++(server->cancelling() ? row.sv_being_canceled : row.sv_tested);
+  }
+  const auto primary = pool.database->hosts().primary;
+  const bool counts_for_health = pool.shared->host == engine::SharedPool::kAnyHost || !primary ||
+                                 static_cast<int>(*primary) == pool.shared->host;
+  row.server_down =
+      counts_for_health && !pool.shared->superseded && !pool.shared->pool->login_error().empty();
+  return row;
+}
+
+// The dispatchers have counted the clients in their queues.
+void count_accounts(engine::Worker& worker, stats::Detail detail, Part& part) {
+  using State = engine::ClientCounts::State;
+  absl::flat_hash_map<const engine::Account*, std::size_t> rows_with_waiters;
+  for (const auto& [key, account] : worker.accounts()) {
+    if (key.first->removed) continue;
+    const engine::ClientCounts& heads = account->client_counts;
+    if (heads.count(State::kWaiting) > 0) rows_with_waiters[account.get()] = part.pools.size();
+    part.pools.push_back({.database = key.first->name,
+                          .user = account->server_user(),
+                          .cl_active = heads.count(State::kActive) + heads.count(State::kIdle)});
+    if (detail.client_groups) heads.add_rows(key.first->name, account->user, part.client_groups);
+  }
+  if (rows_with_waiters.empty()) return;
+  for (const auto& [id, connection] : worker.connections()) {
+    const auto since = connection->parked_since();
+    const auto found =
+        since ? rows_with_waiters.find(&connection->account()) : rows_with_waiters.end();
+    if (found == rows_with_waiters.end()) continue;
+    stats::PoolRow& row = part.pools[found->second];
+    row.max_wait = std::max(row.max_wait, worker.now() - *since);
+    if (row.cl_waiting++ > 0) continue;
+    row.server_down = row.no_primary = std::ranges::any_of(
+        found->first->targets(),
+        [](const engine::Target& target) { return target.primary() == nullptr; });
+  }
+}
+
+void count_worker(WorkerThread& thread, stats::Detail detail, Part& part) {
+  engine::Worker& worker = thread.worker();
+  worker.dispatch();  // Or servers released in this turn would show as idle beside waiting clients.
+  const Time now = worker.now();
+  part.logins = static_cast<int>(thread.login_service().logins());
+  for (const auto& [id, peer] : worker.config().peers)
+    part.forwarding[id] = thread.login_service().forwarding(id);
+  for (const auto& [shared, database] : worker.databases()) {
+    if (!shared->removed) part.counters.emplace_back(shared->name, database->counters);
+  }
+  for (const auto& [shared, pool] : worker.pools()) {
+    if (shared->database->removed) continue;
+    part.pools.push_back(count_pool(*pool, now));
+    if (!detail.servers) continue;
+    for (const auto& [server, owned] : pool->servers()) {
+      if (server->state() != pool::PooledConnection::State::kGone)
+        server->describe(part.servers.emplace_back(), now);
+    }
+  }
+  count_accounts(worker, detail, part);
+}
+
+void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
+  using Row = stats::PoolRow;
+  for (const auto field :
+       {&Row::cl_active, &Row::cl_waiting, &Row::cl_active_cancel_req, &Row::sv_active,
+        &Row::sv_active_cancel, &Row::sv_being_canceled, &Row::sv_idle, &Row::sv_used,
+        &Row::sv_tested, &Row::sv_login, &Row::sv_pinned}) {
+    sum.*field += row.*field;
+  }
+  sum.max_wait = std::max(sum.max_wait, row.max_wait);
+  sum.server_down = sum.server_down || row.server_down;
+  sum.no_primary = sum.no_primary || row.no_primary;
+}
+
+template <typename Row>
+void move_rows(std::vector<Row>& from, std::vector<Row>& to) {
+  if (to.empty()) return to.swap(from);
+  to.insert(to.end(), std::move_iterator(from.begin()), std::move_iterator(from.end()));
+}
+
+void sum_parts(Census& census, const config::Snapshot& config) {
+  stats::Snapshot& snapshot = census.snapshot;
+  NameTable<stats::DatabaseRow*> databases;
+  for (stats::DatabaseRow& row : snapshot.databases) databases[row.name] = &row;
+  std::map<std::pair<std::string, std::string>, stats::PoolRow> pools;
+  for (Part& part : census.parts) {
+    snapshot.login_clients += part.logins;
+    for (const auto& [name, counters] : part.counters) {
+      if (const auto row = databases.find(name); row != databases.end())
+        row->second->counters += counters;
+    }
+    for (const stats::PoolRow& row : part.pools) {
+      const auto [sum, fresh] = pools.try_emplace({row.database, row.user}, row);
+      if (!fresh) add_pool(sum->second, row);
+    }
+    for (stats::PeerRow& peer : snapshot.peers)
+      peer.sv_active_cancel = peer.cl_active_cancel_req += part.forwarding[peer.id];
+    move_rows(part.clients, snapshot.clients);
+    move_rows(part.servers, snapshot.servers);
+    move_rows(part.client_groups, snapshot.client_groups);
+  }
+  for (auto& [key, row] : pools) {
+    const config::DatabasePtr entry = config.database(row.database);
+    if (!entry) continue;
+    const config::Effective limits = config::effective(config, *entry, row.user);
+    row.pool_mode = config::name_of(limits.pool_mode);
+    row.size = limits.pool_size;
+    if (entry->endpoints.size() > 1)
+      row.load_balance_hosts = config::name_of(entry->load_balance_hosts);
+    snapshot.pools.push_back(std::move(row));
+  }
+}
+
+std::size_t count_rows(const Census& census) {
+  std::size_t rows = census.snapshot.databases.size();
+  for (const Part& part : census.parts)
+    rows +=
+        part.pools.size() + part.clients.size() + part.servers.size() + part.client_groups.size();
+  return rows;
+}
+
+void describe_clients(engine::Worker& worker, const std::shared_ptr<Census>& census,
+                      std::vector<std::uint64_t> ids) {
+  Part& part = census->parts[worker.index()];
+  for (std::size_t count = 0; count < kRowsPerTurn && !ids.empty(); ++count, ids.pop_back()) {
+    if (const engine::Connection* connection = worker.connection(ids.back()))
+      connection->describe(part.clients.emplace_back(), worker.now());
+  }
+  if (!ids.empty()) {
+    return worker.post([&worker, census, ids = std::move(ids)]() mutable {
+      describe_clients(worker, census, std::move(ids));
+    });
+  }
+  if (--census->left > 0) return;
+  auto finish = [census, config = worker.shared_config()] {
+    sum_parts(*census, *config);
+    census->done(std::move(census->snapshot));
+  };
+  count_rows(*census) <= kRowsPerTurn ? finish()
+                                      : net::run_on(net::WorkKind::kCompute, std::move(finish));
+}
+
+}  // namespace
+
+void take_census(Process& process, stats::Detail detail,
+                 std::function<void(stats::Snapshot)>&& done) {
+  engine::Shared& shared = process.shared;
+  const auto census = std::make_shared<Census>();
+  census->detail = detail;
+  census->done = std::move(done);
+  census->parts.resize(shared.workers.size());
+  census->left = shared.workers.size();
+  add_shared_rows(process, detail, census->snapshot);
+  shared.broadcast([&process, census](engine::Worker& worker) {
+    Part& part = census->parts[worker.index()];
+    count_worker(*process.threads[worker.index()], census->detail, part);
+    std::vector<std::uint64_t> ids;
+    if (census->detail.clients) ids = worker.connection_ids();
+    part.clients.reserve(ids.size());
+    describe_clients(worker, census, std::move(ids));
+  });
+}
+
+}  // namespace pgbraid::runtime

@@ -1,0 +1,123 @@
+#include "pgbraid/runtime/proxy.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <future>
+
+#include "pgbraid/engine/client.h"
+#include "pgbraid/engine/worker.h"
+#include "pgbraid/runtime/census.h"
+#include "pgbraid/runtime/login_service.h"
+#include "pgbraid/runtime/operations.h"
+
+namespace pgbraid::runtime {
+namespace {
+
+// The other half of the cores is left to the kernel's networking, and to whatever runs beside us.
+unsigned worker_count(const config::Settings& settings) {
+  if (settings.workers > 0) return static_cast<unsigned>(settings.workers);
+  cpu_set_t usable;
+  const int cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
+  return static_cast<unsigned>(std::clamp(cores / 2, 1, 8));
+}
+
+void put_in_force(Process& process, const config::SnapshotPtr& config) {
+  process.resolver.set_ttl(config->settings.dns_max_ttl, config->settings.dns_nxdomain_ttl);
+  process.shared.registry.apply(config);
+}
+
+void run_everywhere(engine::Shared& shared, const std::function<void(engine::Worker&)>& task) {
+  auto finished = std::make_shared<std::promise<void>>();
+  auto future = finished->get_future();
+  shared.broadcast(task, [finished = std::move(finished)] { finished->set_value(); });
+  future.wait();
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Proxy>> Proxy::start(const config::SnapshotPtr& config) {
+  const auto logins = login::prepare_logins(*config);
+  if (!logins) return fail(logins.error());
+  const unsigned count = worker_count(config->settings);
+  auto process = std::make_unique<Process>(count);
+  put_in_force(*process, config);
+  for (unsigned index = 0; index < count; ++index) {
+    process->threads.push_back(std::make_unique<WorkerThread>(*process, index, config, *logins));
+    process->shared.workers.push_back(&process->threads.back()->worker());
+  }
+  process->shared.services = &process->services.emplace(*process->shared.workers.front());
+  return std::make_unique<Proxy>(std::move(process));
+}
+
+Proxy::Proxy(std::unique_ptr<Process> process)
+    : process_(std::move(process)), operations_(std::make_unique<Operations>(process_->shared)) {
+  for (const auto& thread : process_->threads) thread->start();
+}
+
+Proxy::~Proxy() { stop(); }
+
+void Proxy::stop() {
+  for (const auto& thread : process_->threads) thread->stop();
+}
+
+void Proxy::set_console(ConsoleDoor& console) { process_->console = &console; }
+
+net::Loop& Proxy::accept_loop() { return process_->threads.front()->loop(); }
+
+void Proxy::adopt(net::Socket socket) {
+  WorkerThread& thread = *process_->threads[next_worker_++ % process_->threads.size()];
+  if (thread.is_current()) return thread.login_service().receive(std::move(socket));
+  thread.worker().post([&thread, socket = std::move(socket)]() mutable {
+    thread.login_service().receive(std::move(socket));
+  });
+}
+
+Result<> Proxy::apply(const config::SnapshotPtr& config) {
+  if (auto allowed = check_rehoming(process_->shared.registry, config); !allowed) return allowed;
+  const auto logins = login::prepare_logins(*config);
+  if (!logins) return fail(logins.error());
+  put_in_force(*process_, config);
+  process_->resolver.expire_all();
+  run_everywhere(process_->shared, [&](engine::Worker& worker) {
+    process_->threads[worker.index()]->reconfigure(config, *logins);
+  });
+  process_->shared.registry.assume_writes();  // Until now, some were noted as the old files had it.
+  return {};
+}
+
+void Proxy::drain_servers() {
+  process_->shared.draining = true;
+  process_->shared.registry.set_paused(true);
+  process_->shared.broadcast([](engine::Worker& worker) { worker.reroute(); });
+  process_->shared.workers.front()->post([this] { operations_->dismiss_pinned_at_rest(); });
+}
+
+void Proxy::refuse_unix_logins() { process_->refusing_unix_logins = true; }
+
+std::size_t Proxy::server_count() const {
+  std::size_t count = 0;
+  for (const auto& pool : process_->shared.registry.pools())
+    count += static_cast<std::size_t>(pool->pool->in_use());
+  return count;
+}
+
+std::size_t Proxy::client_count() const {
+  return static_cast<std::size_t>(process_->shared.registry.clients());
+}
+
+config::SnapshotPtr Proxy::config() const { return process_->shared.registry.config(); }
+
+void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) {
+  take_census(*process_, detail, std::move(done));
+}
+
+Control::Ticket Proxy::perform(Operation operation, std::string target, Done done) {
+  Ticket ticket = std::make_shared<Notices>();
+  process_->shared.workers.front()->post(
+      [this, operation, target = std::move(target), wanted = std::weak_ptr(ticket),
+       done = std::move(done)] { operations_->perform(operation, target, wanted, done); });
+  return ticket;
+}
+
+}  // namespace pgbraid::runtime
