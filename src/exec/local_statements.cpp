@@ -46,8 +46,7 @@ void write_reply(Buffer& out, const request::Step& step, const Reply& reply, wir
 
 // The one assignment that is all the command does, if it is that.
 const sql::Assignment* sole_assignment(const sql::Command& command) {
-  const bool bare =
-      command.verb == sql::Verb::kSet || (command.verb == sql::Verb::kSetConfig && command.plain);
+  const bool bare = command.verb == sql::Verb::kSet || command.verb == sql::Verb::kSetConfig;
   return bare && command.assignments.size() == 1 ? &command.assignments.front() : nullptr;
 }
 
@@ -124,7 +123,8 @@ std::optional<Reply> assign(const request::Step& step, const sql::Command& comma
   const auto value = local ? set_for_transaction(std::move(*setting), client)
                            : set_for_session(*setting, client, context);
   if (!value) return std::nullopt;
-  return command.verb == sql::Verb::kSet ? Reply{"SET"} : Reply{"SELECT 1", command.name, *value};
+  return command.verb == sql::Verb::kSet ? Reply{"SET"}
+                                         : Reply{"SELECT 1", command.columns.front(), *value};
 }
 
 std::optional<Reply> defer_begin(const sql::Command& command, ClientSession& client,
@@ -251,7 +251,7 @@ bool describe_deferrable(const Statement& statement, Buffer* out) {
   if (commands.front().verb == sql::Verb::kSet) {
     wire::write_empty(*out, wire::back::kNoData);
   } else {
-    write_column(*out, commands.front().name, false);
+    write_column(*out, commands.front().columns.front(), false);
   }
   return true;
 }

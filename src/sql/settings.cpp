@@ -267,6 +267,7 @@ Effects read_reset(Cursor& cursor, Command& command) {
     return effect::kSettings;
   }
   command.verb = Verb::kSet;
+  command.plain = true;
   Cursor special = cursor;
   Operand name = take_setting_name(cursor);
   if (!cursor.at_end()) {
@@ -286,20 +287,18 @@ bool is_false_argument(Cursor cursor) { return take_flag_argument(cursor) == Fla
 
 void match_set_config(Cursor cursor, Command& command) {
   if (!cursor.take("select")) return;
-  std::string column;
-  std::size_t calls = 0;
+  std::vector<std::string> columns;
   for (bool more = true; more; more = cursor.take(',')) {
     if (!take_set_config_call(cursor)) return;
-    ++calls;
     const bool labelled = cursor.take("as");
     const bool quoted = cursor.token().kind == Token::Kind::kQuoted;
-    column = cursor.take_name();
+    const std::string column = cursor.take_name();
     if (labelled ? column.empty() : !quoted && !column.empty() && !is_plain_name(column)) return;
+    columns.push_back(column.empty() ? "set_config" : column);
   }
   if (!cursor.at_end()) return;
   command.verb = Verb::kSetConfig;
-  command.plain = calls == 1;
-  if (command.plain) command.name = column.empty() ? "set_config" : column;
+  command.columns = std::move(columns);
 }
 
 }  // namespace pgbraid::sql

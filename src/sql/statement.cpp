@@ -47,7 +47,8 @@ class StatementReader {
         {"reset", &StatementReader::reset},
         {"show", &StatementReader::show},
         {"savepoint", &StatementReader::savepoint},
-        {"release fetch move checkpoint", nullptr},
+        {"release", &StatementReader::release},
+        {"fetch move checkpoint", nullptr},
         {"discard", &StatementReader::discard},
         {"prepare", &StatementReader::prepare},
         {"execute", &StatementReader::execute},
@@ -133,12 +134,13 @@ class StatementReader {
 
   void finish() {
     const bool commits = began_with("commit") || began_with("end");
+    const bool rolls_back = began_with("rollback");
     if (cursor_.take("prepared")) return utility();  // It ends work that this text does not show.
     cursor_.take_any("work transaction");
     if (cursor_.take("to")) {
-      command_.verb = Verb::kRollbackTo;
       if (cursor_.peek().is_name()) cursor_.take("savepoint");
-      command_.name = cursor_.take_name();
+      name_savepoint(Verb::kRollbackTo);
+      command_.plain = command_.plain && rolls_back;
     } else if (cursor_.take("and chain")) {
       command_.verb = Verb::kChain;
     } else {
@@ -147,9 +149,19 @@ class StatementReader {
     }
   }
 
-  void savepoint() {
-    command_.verb = Verb::kSavepoint;
+  void savepoint() { name_savepoint(Verb::kSavepoint); }
+
+  void release() {
+    if (cursor_.peek().is_name()) cursor_.take("savepoint");
+    name_savepoint(Verb::kRelease);
+  }
+
+  void name_savepoint(Verb verb) {
+    const bool quoted = cursor_.token().text.starts_with('"');
+    command_.verb = verb;
     command_.name = cursor_.take_name();
+    command_.plain =
+        !command_.name.empty() && (quoted || is_plain_name(command_.name)) && cursor_.at_end();
   }
 
   void set() {

@@ -92,6 +92,7 @@ enum class Verb : std::uint8_t {
   kUnlistenAll,
   kCopyIn,  // COPY FROM STDIN.
   kSavepoint,
+  kRelease,  // RELEASE SAVEPOINT.
 };
 
 // Whether the statement ends a transaction or part of one, and so may put settings back.
@@ -105,11 +106,13 @@ enum class Verb : std::uint8_t {
 struct Command {
   Verb verb = Verb::kOther;
   // The prepared statement, savepoint or channel, cut to 63 bytes. For kBegin, the tag the server
-  // answers with. For kSetConfig with one call, the result column's name.
+  // answers with.
   std::string name;
-  // Whether the statement has its simplest form. A kBegin gives no transaction mode, and a
-  // kSetConfig has exactly one call. A kCommit, kRollback, kDeallocate or kDiscardAll has no
-  // further words, and is not PREPARE TRANSACTION.
+  // For kSetConfig, the name of each call's result column.
+  std::vector<std::string> columns;
+  // Whether the statement has its simplest form. A kBegin gives no transaction mode, and a kSet
+  // says RESET. A kCommit, kRollback, kDeallocate or kDiscardAll has no further words, and is not
+  // PREPARE TRANSACTION. One that names a savepoint ends with a name that is surely valid.
   bool plain = false;
   // Whether the transaction modes of a BEGIN or SET TRANSACTION are valid syntax.
   bool well_formed = false;

@@ -29,11 +29,12 @@ std::string describe(const Analysis& analysis) {
                                     "deallocate",   "deallocate-all",
                                     "listen",       "unlisten",
                                     "unlisten-all", "copy-in",
-                                    "savepoint"};
+                                    "savepoint",    "release"};
   std::string out;
   for (const Command& command : analysis.commands) {
     out += kVerbs[static_cast<int>(command.verb)];
     if (!command.name.empty()) out += " " + command.name;
+    for (const std::string& column : command.columns) out += " " + column;
     for (const Assignment& assignment : command.assignments) {
       out += " " + describe(assignment.name) + (assignment.local ? "~" : "=") +
              describe(assignment.value);
@@ -118,6 +119,9 @@ TEST(Analysis, ReadsAssignments) {
       {"SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY",
        "set default_transaction_read_only=on; settings"},
       {"SET TRANSACTION READ ONLY", "other; local"},
+      {"SELECT set_config('a.b', '1', true), set_config('c.d', $1, true) x",
+       "set-config set_config x a.b~1 c.d~$1; local"},
+      {"SAVEPOINT A; RELEASE SAVEPOINT \"B\"; RELEASE c", "savepoint a;release B;release c;"},
       {"SELECT pg_catalog.set_config('A.b', CAST($2 AS text), TRUE) AS t",
        "set-config t a.b~$2; local"},
       {"SELECT U&\"set\\005fconfig\"($1::text, NULL, false)",
