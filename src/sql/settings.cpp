@@ -36,12 +36,6 @@ Operand take_number(Cursor& cursor) {
   return literal((negative ? "-" : "") + std::string(digits));
 }
 
-bool is_plain_name(const std::string& name) {
-  const auto plain = [](char c) { return (c >= 'a' && c <= 'z') || is_digit(c) || c == '_'; };
-  return !name.empty() && !is_digit(name[0]) && std::all_of(name.begin(), name.end(), plain) &&
-         keyword_named(name).reservation <= Reservation::kSyntax;
-}
-
 Operand take_value(Cursor& cursor, bool as_identifier) {
   const Token token = cursor.token();
   if (!token.is_name() && token.kind != Token::Kind::kString) return take_number(cursor);
@@ -213,6 +207,12 @@ bool take_set_config_call(Cursor& cursor) {
 }
 
 }  // namespace
+
+bool is_plain_name(const std::string& name) {
+  const auto plain = [](char c) { return (c >= 'a' && c <= 'z') || is_digit(c) || c == '_'; };
+  return !name.empty() && !is_digit(name[0]) && std::all_of(name.begin(), name.end(), plain) &&
+         keyword_named(name).reservation <= Reservation::kSyntax;
+}
 
 Operand setting_named(std::string name) {
   fold_case(name);

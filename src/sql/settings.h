@@ -18,4 +18,7 @@ Effects read_reset(Cursor& cursor, Command& command);
 // Fills in the verb, name and `plain` if the statement at `cursor` is a Verb::kSetConfig.
 void match_set_config(Cursor cursor, Command& command);
 
+// Whether the name needs no quotes.
+[[nodiscard]] bool is_plain_name(const std::string& name);
+
 }  // namespace pgbraid::sql
