@@ -31,7 +31,7 @@ def describe_run(options: argparse.Namespace, server: str) -> dict[str, str]:
         "started": time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime()),
         "machine": f"{len(os.sched_getaffinity(0))} cores of "
                    f"{model[1] if model else platform.machine()}",
-        "server": f"PostgreSQL {server}, fsync off",
+        "server": f"PostgreSQL {server}",
         "length": f"{options.rounds} x {options.seconds} s",
     }
 
@@ -104,7 +104,7 @@ def main() -> int:
     options = parse()
     if options.list:
         for group, rows in GROUPS.items():
-            print(group, *(f"  {row.name:18}{row.title}" for row in rows),
+            print(group, *(f"  {row.name:22}{row.title}" for row in rows),
                   sep="\n")
         return 0
     render = table.summarize if options.summary else table.render

@@ -5,20 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from signal import SIGINT
 
-from .model import PASSWORD, USER, Failure
+from .model import PASSWORD, USER, Failure, Setup
 from .process import HOST, free_ports, hand_over, run, spawn, unprivileged
 
 MAX_CLIENTS = 260
 
-# Commits do not wait for the disk, and nothing runs in the background, so
-# that neither decides a row.
+# Nothing runs in the background, so that it decides no row.
 SETTINGS = {
     "listen_addresses": HOST,
     "unix_socket_directories": "",
     "max_connections": str(MAX_CLIENTS + 20),
     "shared_buffers": "1280MB",
-    "fsync": "off",
-    "synchronous_commit": "off",
     "full_page_writes": "off",
     "autovacuum": "off",
     "max_wal_size": "2GB",
@@ -29,7 +26,7 @@ SETTINGS = {
 
 # pgbench's scale, by database. With 50 branches for 20 backends, most TPC-B
 # transactions find their branch unlocked.
-SCALES = {"reads": 10, "writes": 50}
+SCALES = {"reads": 10, "writes": 50, "schemas": 1}
 
 PREWARM = """SELECT sum(pg_prewarm(oid)) FROM pg_class
 WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"""
@@ -55,25 +52,39 @@ class Cluster:
         return self.sql(
             f"SELECT rolpassword FROM pg_authid WHERE rolname = '{USER}'")
 
-    def prepare(self, database: str) -> None:
-        """Loads `database` if need be, and undoes the last trial's growth."""
-        if database not in self._warm:
-            if not self.sql("SELECT 1 FROM pg_database "
-                            f"WHERE datname = '{database}'"):
-                self._load(database)
+    def prepare(self, setup: Setup) -> None:
+        """Loads the database if need be, and undoes the last trial's work."""
+        database = setup.database
+        self._wait_for_disk(False)
+        if database == "tracker":  # It is small, and its rows change.
+            self.sql("DROP DATABASE IF EXISTS tracker WITH (FORCE)")
+            self._load("tracker", "tracker_template")
+            self.sql("CREATE DATABASE tracker TEMPLATE tracker_template")
+        elif database not in self._warm:
+            self._load(database, database)
             self.sql(PREWARM, database)
             self._warm.add(database)
         if database == "writes":
             self.sql("TRUNCATE pgbench_history, events, imports;"
-                     "VACUUM pgbench_branches, pgbench_tellers;"
-                     "CHECKPOINT", database)
+                     "VACUUM pgbench_branches, pgbench_tellers", database)
+        if database != "reads":
+            self.sql("CHECKPOINT")
+        self._wait_for_disk(setup.durable)
 
-    def _load(self, database: str) -> None:
+    def _wait_for_disk(self, on: bool) -> None:
+        self.sql(f"ALTER SYSTEM SET fsync = {on};"
+                 f"ALTER SYSTEM SET synchronous_commit = {on};"
+                 "SELECT pg_reload_conf()")
+
+    def _load(self, data: str, database: str) -> None:
+        if self.sql(f"SELECT 1 FROM pg_database WHERE datname = '{database}'"):
+            return
         # The name is given last, so that an interrupted load is done again.
         self.sql("DROP DATABASE IF EXISTS loading; CREATE DATABASE loading")
-        run([self.programs / "pgbench", "-iq", "-s", str(SCALES[database]),
-             self._dsn("loading")])
-        tables = Path(__file__).parent / "data" / f"{database}.sql"
+        if data in SCALES:
+            run([self.programs / "pgbench", "-iq", "-s", str(SCALES[data]),
+                 self._dsn("loading")])
+        tables = Path(__file__).parent / "data" / f"{data}.sql"
         self.sql(f"""{tables.read_text()}
                  GRANT ALL ON ALL TABLES IN SCHEMA public TO {USER};
                  GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {USER};

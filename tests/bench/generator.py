@@ -33,6 +33,7 @@ class Window:
     start: float
     end: float
     transactions: float
+    slowest_second: float = 0  # Its transactions.
 
     @property
     def seconds(self) -> float:
@@ -46,14 +47,15 @@ def percentiles(latencies_ms: list[float]) -> Figures:
             for rank in (50, 95, 99) if ordered}
 
 
-def logged_latencies(log: str, window: Window) -> list[float]:
+def logged_latencies(log: str, window: Window,
+                     counts_lag: bool = False) -> list[float]:
     """Milliseconds from sending to reply, for what ended in `window`."""
     latencies = []
     for line in log.splitlines():
         _, _, elapsed, _, seconds, micros, *lag = map(int, line.split())
         if window.start < seconds + micros / 1e6 <= window.end:
             # Under --rate, pgbench counts the time it ran late too.
-            latencies.append((elapsed - sum(lag)) / 1000)
+            latencies.append((elapsed - (not counts_lag) * sum(lag)) / 1000)
     return latencies
 
 
@@ -77,15 +79,18 @@ class Generator:
 
     def window(self, first: int, last: int) -> Window:
         """From the end of second `first` to the end of second `last`."""
-        reports = self._progress()[first - 1:last]
+        progress = self._progress()
+        reports = [(progress[0][0] - 1, 0.0), *progress][first:last + 1]
         return Window(reports[0][0], reports[-1][0], sum(
             (at - before) * tps
-            for (before, _), (at, tps) in zip(reports, reports[1:])))
+            for (before, _), (at, tps) in zip(reports, reports[1:])),
+            min(tps for _, tps in reports[1:]))
 
     def ask_to_end(self) -> None:
         self._child.process.send_signal(SIGALRM)
 
-    def latencies(self, window: Window) -> list[float]:
+    def latencies(self, window: Window,
+                  counts_lag: bool = False) -> list[float]:
         """Waits for the end that ask_to_end() asked for."""
         try:
             if self._child.process.wait(self._patience) != 0:
@@ -93,18 +98,21 @@ class Generator:
         except subprocess.TimeoutExpired:
             raise self._child.failure("hung with replies owed") from None
         return [latency for log in self._folder.glob("latency*")
-                for latency in logged_latencies(log.read_text(), window)]
+                for latency in logged_latencies(log.read_text(), window,
+                                                counts_lag)]
 
 
 def _pgbench(tools: Tools, load: Load, dsn: str, folder: Path,
              limit: int) -> Command:
-    script = folder / "script.sql"
-    script.write_text(load.script)
+    scripts = [f"--builtin={load.builtin}"] if load.builtin else []
+    for number, (text, weight) in enumerate(load.mix or [(load.script, 1)]):
+        if text:
+            (folder / f"{number}.sql").write_text(text)
+            scripts.append(f"--file={folder}/{number}.sql@{weight}")
     return [
         tools.pgbench, "--no-vacuum", f"--client={load.clients}",
         f"--protocol={load.protocol}", f"--time={limit}", "--define=turn=0",
-        f"--builtin={load.builtin}" if load.builtin else f"--file={script}",
-        "--progress=1", "--progress-timestamp", "--log",
+        *scripts, "--progress=1", "--progress-timestamp", "--log",
         f"--log-prefix={folder}/latency", f"--sampling-rate={load.sampling}",
         *([f"--rate={load.rate}"] if load.rate else []),
         *(["--connect"] if load.reconnect else []), dsn]
@@ -120,6 +128,11 @@ def generate(tools: Tools, load: Load, dsn: str, folder: Path, seconds: int,
     if load.tool is Tool.COPY:
         command = [tools.load, "copy", dsn, str(load.clients), str(limit),
                    load.script, folder / "latency"]
+    elif load.tool is Tool.ORM:
+        # Debian's own Python is the one that has Debian's packages.
+        command = ["/usr/bin/python3", "-P",
+                   Path(__file__).parent / "orm_app.py", dsn,
+                   str(load.clients), str(limit), folder / "latency"]
     else:
         command = _pgbench(tools, load, dsn, folder, limit)
     with spawn(command, folder / f"{Path(command[0]).name}.log") as child:

@@ -10,6 +10,8 @@ from .process import HOST
 REQUESTS = "pgbouncer_stats_totals_queries_pooled_total"
 SHARES = {
     "% of requests batched": "pgbraid_batched_reads_total",
+    "% of requests merged": "pgbraid_merged_writes_total",
+    "% of requests scrubbed": "pgbraid_scrubs_total",
     "% of requests that moved a backend": "pgbraid_backend_moves_total",
 }
 
@@ -35,4 +37,4 @@ def shares(page: bytes) -> Figures:
             totals[series.partition("{")[0]] += float(value)
     return {label: 100 * totals[name] / totals[REQUESTS]
             for label, name in SHARES.items()
-            if name in totals and totals[REQUESTS]}
+            if totals[name] and totals[REQUESTS]}

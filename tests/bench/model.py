@@ -5,6 +5,8 @@ from enum import Enum, auto
 
 # What one trial measured, by name, such as "tps" or "p99_ms".
 Figures = dict[str, float]
+# pgbench scripts, each with its weight.
+Mix = tuple[tuple[str, int], ...]
 
 USER = "bench"
 PASSWORD = "bench"
@@ -19,6 +21,7 @@ class Tool(Enum):
     PGBENCH = auto()
     COPY = auto()  # pgbench cannot run COPY.
     SCRAPE = auto()  # GET /metrics.
+    ORM = auto()  # orm_app.py.
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,16 @@ class Load:
 
     script: str = ""  # A pgbench script, or the COPY statement.
     builtin: str = ""  # One of pgbench's own scripts instead.
+    mix: Mix = ()  # Or several scripts.
     tool: Tool = Tool.PGBENCH
     protocol: str = "simple"
     clients: int = 200
     rate: int = 0  # Transactions a second over all clients; 0 is flat out.
+    # With a rate, latency counts from when a transaction was due. Otherwise it
+    # counts from when it was sent.
+    counts_lag: bool = False
     reconnect: bool = False
+    direct: bool = False  # It goes round the pooler, as a migration may.
     console: bool = False
     # The share of latencies logged. Logging all of a fast load would take
     # CPU from the programs being measured.
@@ -51,6 +59,11 @@ class Setup:
     tls: bool = False
     delay_us: int = 0  # Added to each round trip to the server.
     idle_clients: int = 0
+    durable: bool = False  # Commits wait for the disk.
+    seconds: int = 0  # How long to measure, if that is part of the row.
+    # The first load starts this many seconds after the others, and is
+    # measured from its first second.
+    lead_in: int | None = None
     # Only pgbraid has the rest.
     workers: int = 0
     tenant_from: str = ""
@@ -63,6 +76,7 @@ class Twin:
 
     label: str
     setup: Setup
+    loads: tuple[Load, ...] = ()  # If they differ too.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from . import workloads
+from . import frameworks, workloads
 from .model import Load, Row, Setup, Tool, Twin
 
 SELECTS = {protocol: Load(builtin="select-only", protocol=protocol)
@@ -10,6 +10,7 @@ SELECTS = {protocol: Load(builtin="select-only", protocol=protocol)
 SELECT = SELECTS["simple"]
 WRITES = Setup(database="writes")
 TENANTS = Setup(tenant_from="app.tenant_id")
+TRACKER = Setup(database="tracker", durable=True)
 FOUR_STEPS = Load(workloads.rls_local(1000), sampling=0.2)
 
 
@@ -49,7 +50,69 @@ def _observers(suffix: str, clients: int) -> list[Row]:
                 ("metrics", "GET /metrics", replace(one, tool=Tool.SCRAPE)))]
 
 
+def _beside_ddl(name: str, title: str, *ddl: Load) -> Row:
+    """The pooler starts cold, and its first second counts."""
+    return Row(f"schemas-{name}", f"5,000 schemas, {title}",
+               (Load(workloads.SCHEMA_READ), *ddl),
+               Setup(database="schemas", seconds=8, lead_in=0))
+
+
+def _with_few_clients(rows: list[Row]) -> list[Row]:
+    return [replace(row, name=f"{row.name}-{clients}",
+                    title=f"{row.title}; {clients} at a time",
+                    loads=(replace(row.loads[0], clients=clients),))
+            for row in rows for clients in (1, 4, 16)]
+
+
+DJANGO_READS, DJANGO_MIX, INSERTS, UPDATES = (
+    Row(name, title, (replace(load, sampling=0.2),), TRACKER)
+    for name, title, load in (
+        ("django-reads", "Django requests that only read",
+         Load(mix=frameworks.django(writes=False))),
+        ("django-mix", "Django requests, 3 in 10 writing",
+         Load(mix=frameworks.django(writes=True))),
+        ("inserts", "Autocommit inserts", Load(workloads.READING)),
+        ("trigger-updates", "Autocommit updates with a trigger",
+         Load(workloads.STAMPED_UPDATE))))
+SIMPLE_UPDATE = Row("simple-update", "pgbench -N",
+                    (Load(builtin="simple-update", sampling=0.2),), WRITES)
+MIGRATION = Load(workloads.MIGRATION, name="DDL", clients=1)
+
 GROUPS: dict[str, list[Row]] = {
+    "applications": [
+        DJANGO_READS,
+        DJANGO_MIX,
+        Row("django-thinking", "The same with 2 ms between statements",
+            (Load(mix=frameworks.django(writes=True, think_ms=2),
+                  sampling=1),),
+            TRACKER),
+        Row("sqlalchemy", "SQLAlchemy's requests that only read",
+            (Load(frameworks.SQLALCHEMY, sampling=0.2),), TRACKER),
+        Row("rails", "Rails requests, with a SET (the peers let it leak)",
+            (Load(mix=frameworks.RAILS, protocol="prepared", sampling=0.2),),
+            TRACKER),
+        Row("real-orm", "SQLAlchemy itself, 50 threads in one process",
+            (Load(tool=Tool.ORM, clients=50),), TRACKER),
+        Row("plain-call", "A PL/pgSQL function that reads one row",
+            (Load(workloads.PLAIN_CALL),), TRACKER),
+        Row("helper-policy", "Reads under a policy that calls a helper",
+            (Load(workloads.own_note("notes_by_helper")),), TRACKER,
+            twin=Twin("policy inlined", TRACKER,
+                      (Load(workloads.own_note("notes_inline")),))),
+    ],
+    "few-clients": _with_few_clients(
+        [DJANGO_READS, DJANGO_MIX, INSERTS, UPDATES, SIMPLE_UPDATE]),
+    "catalog": [
+        _beside_ddl("cold", "from a cold start"),
+        _beside_ddl("ddl", "ten ALTER TABLEs a second",
+                    replace(MIGRATION, rate=10)),
+        _beside_ddl("migration", "migrated through the pooler", MIGRATION),
+        _beside_ddl("elsewhere", "migrated from elsewhere",
+                    replace(MIGRATION, direct=True)),
+        _beside_ddl("temp", "20 temporary tables a second",
+                    Load(workloads.TEMP_TABLE, name="DDL", clients=1,
+                         rate=20)),
+    ],
     "reads": [
         *_selects("select", "", Setup()),
         *_selects("tls", ", client TLS", Setup(tls=True)),
@@ -65,8 +128,16 @@ GROUPS: dict[str, list[Row]] = {
             (FOUR_STEPS,)),
     ],
     "writes": [
-        Row("simple-update", "pgbench -N",
-            (Load(builtin="simple-update", sampling=0.2),), WRITES),
+        INSERTS,
+        UPDATES,
+        Row("far-inserts", "Autocommit inserts, server 1 ms away",
+            INSERTS.loads, replace(TRACKER, delay_us=1000)),
+        Row("insert-spike",
+            "The same at 3,000 a second, then 30,000 for 10 s",
+            (Load(workloads.READING, rate=27000, counts_lag=True),
+             Load(workloads.READING, name="before", clients=20, rate=3000)),
+            replace(TRACKER, delay_us=1000, seconds=10, lead_in=2)),
+        SIMPLE_UPDATE,
         Row("tpcb", "pgbench TPC-B, scale 50",
             (Load(builtin="tpcb-like", sampling=0.2),), WRITES),
     ],
@@ -147,8 +218,8 @@ GROUPS: dict[str, list[Row]] = {
 ROWS = {row.name: row for group in GROUPS.values() for row in group}
 
 # What the chart shows.
-HEADLINE = ("select-simple", "select-extended", "select-prepared",
-            "rls-session", "simple-update", "large-result")
+HEADLINE = ("django-reads", "django-mix", "django-thinking", "inserts",
+            "trigger-updates", "select-simple")
 
 
 def select(names: list[str]) -> list[Row]:

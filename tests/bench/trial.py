@@ -42,7 +42,8 @@ def entries(row: Row, poolers: list[Pooler], direct: bool) -> list[Entry]:
             found.append(entry)
             if row.twin:
                 found.append(replace(entry, label=f"pgbraid, {row.twin.label}",
-                                     setup=row.twin.setup))
+                                     setup=row.twin.setup,
+                                     loads=row.twin.loads or row.loads))
         elif not row.twin and not scrapes:
             found.append(replace(entry, loads=row.peer_loads or row.loads))
     clients = row.setup.idle_clients + sum(load.clients for load in row.loads)
@@ -59,7 +60,9 @@ class Trial:
                  entry: Entry) -> None:
         self._cluster = cluster
         self._tools = tools
-        self._timing = timing
+        self._timing = replace(
+            timing, seconds=entry.setup.seconds or timing.seconds,
+            warmup=timing.warmup if entry.setup.lead_in is None else 0)
         self._entry = entry
         self._setup = entry.setup
         self._running = ExitStack()
@@ -68,7 +71,7 @@ class Trial:
 
     def run(self) -> Figures:
         """Raises Failure if the contender reports an error or hangs."""
-        self._cluster.prepare(self._setup.database)
+        self._cluster.prepare(self._setup)
         with self._running:
             folder = Path(self._running.enter_context(
                 tempfile.TemporaryDirectory(prefix="pgbraid-trial-")))
@@ -88,8 +91,9 @@ class Trial:
                 figures["memory_mb"] = self._pooler.resident_bytes() / 1e6
         return figures
 
-    def _dsn(self, console: bool = False) -> str:
-        return (f"host={HOST} port={self._port} user={USER} "
+    def _dsn(self, console: bool = False, direct: bool = False) -> str:
+        port = self._cluster.port if direct else self._port
+        return (f"host={HOST} port={port} user={USER} "
                 f"password={PASSWORD} gssencmode=disable "
                 f"dbname={CONSOLE if console else self._setup.database} "
                 f"sslmode={'require' if self._setup.tls else 'disable'}")
@@ -157,17 +161,19 @@ class Trial:
     def _generate(self, load: Load, folder: Path) -> Generator:
         timing = self._timing
         return self._running.enter_context(generate(
-            self._tools, load, self._dsn(load.console), folder,
+            self._tools, load, self._dsn(load.console, load.direct), folder,
             timing.warmup + timing.seconds, timing.patience))
 
     def _drive(self, folder: Path) -> Figures:
         first, *beside = self._entry.loads
         warmup = self._timing.warmup
         last = warmup + self._timing.seconds
-        main = self._generate(first, folder / "main")
         # These are counted from their logs, so they log everything.
         others = [self._generate(replace(load, sampling=1), folder / load.name)
                   for load in beside]
+        for generator in others:
+            generator.wait_for_second(self._setup.lead_in or 0)
+        main = self._generate(first, folder / "main")
 
         main.wait_for_second(warmup)
         cpu, started = self._cpu_seconds(), time.monotonic()
@@ -180,13 +186,15 @@ class Trial:
             generator.ask_to_end()
 
         figures = {"tps": window.transactions / window.seconds}
-        figures |= percentiles(main.latencies(window))
+        figures |= percentiles(main.latencies(window, first.counts_lag))
+        if self._setup.seconds:
+            figures["slowest second"] = window.slowest_second
         transactions = window.transactions
         for load, generator in zip(beside, others):
             count = len(generator.latencies(window))
             transactions += count
             figures[f"{load.name}: tps"] = count / window.seconds
-            if self._pooler:
+            if self._pooler and load.hold_ms:
                 figures[f"{load.name}: % of pool"] = (
                     count * load.hold_ms / 10
                     / window.seconds / self._setup.pool_size)

@@ -74,6 +74,31 @@ NEXT_JOB = "SELECT id FROM jobs WHERE status = 'pending' ORDER BY id LIMIT 1;"
 
 INSERT = _ACCOUNT + "INSERT INTO events (account) VALUES (:aid) RETURNING id;"
 
+PLAIN_CALL = "\\set id random(1, 100000)\nSELECT value_of(:id);\n"
+
+READING = ("\\set tenant random(1, 5000)\n\\set value random(1, 1000)\n"
+           "INSERT INTO readings (tenant_id, value) VALUES (:tenant, :value);")
+
+STAMPED_UPDATE = ("\\set id random(1, 100000)\n\\set value random(1, 1000)\n"
+                  "UPDATE devices SET value = :value WHERE id = :id;")
+
+
+def own_note(table: str) -> str:
+    return (_session_tenant(":turn = 0", ":client_id % 50 + 1")
+            + "\\set id (:tenant - 1) * 200 + random(1, 200)\n"
+            f"SELECT title FROM {table} WHERE id = :id \\gset\n")
+
+
+# Each client stays with a tenant, as the peers could not follow a SET.
+SCHEMA_READ = ("\\set tenant :client_id * 25 + 1\n\\set id random(1, 20)\n"
+               "SELECT changed_at FROM s:tenant.t0 WHERE id = :id;")
+
+# Each turn migrates the next schema.
+MIGRATION = ("\\set tenant :turn % 5000 + 1\n\\set turn :turn + 1\n"
+             "ALTER TABLE s:tenant.t0 ALTER id SET DEFAULT :turn;")
+
+TEMP_TABLE = "CREATE TEMP TABLE scratch (id int) ON COMMIT DROP;"
+
 SET_THEN_READ = ("\\set timeout random(5000, 5100)\n"
                  "SET statement_timeout = :timeout;\n" + READ)
 
