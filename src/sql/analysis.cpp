@@ -63,6 +63,18 @@ void add_command(Command command, Analysis& analysis) {
 
 }  // namespace
 
+void References::add(const References& other) {
+  for (const auto& [name, uses] : other.names) names[name] |= uses;
+  incomplete |= other.incomplete;
+  opaque |= other.opaque;
+  names_temp |= other.names_temp;
+  says_default |= other.says_default;
+  scalar_fields |= other.scalar_fields;
+  reads_setting |= other.reads_setting;
+  reads_builtin_setting |= other.reads_builtin_setting;
+  has_parameters |= other.has_parameters;
+}
+
 Reading read_text(std::string_view text, Dialect dialect) {
   Reading reading;
   Analysis& analysis = reading.analysis;

@@ -47,11 +47,13 @@ void Scanner::step() {
   if (token.is('(') || token.is('[')) return open();
   if (token.is(')') || token.is(']')) return close();
   if (token.is(',')) return comma();
+  reading_.references.has_parameters |= token.kind == Token::Kind::kParameter;
   const bool dot = token.is('.');
   cursor_.advance();
   if (dot && cursor_.token().is_name()) {  // (expression).f
     reading_.references.scalar_fields = true;
-    mention(cursor_.take_name(), use::kField);
+    const std::string name = cursor_.take_name();
+    mention(name, use::kField | (cursor_.token().is('(') ? use::kMaybeCall : 0));
   }
 }
 
@@ -124,6 +126,13 @@ void Scanner::on_word() {
     return on_clause_word(word);
   }
   if (take_write(word)) return;
+  if (word == "operator" && cursor_.peek().is('(')) {  // OPERATOR(public.*) is no column list.
+    Cursor ahead = cursor_;
+    ahead.advance();
+    ahead.advance();
+    while (ahead.token().is_name() || ahead.token().is('.')) ahead.advance();
+    if (ahead.token().is('*')) mention("*", use::kOperator);
+  }
   if (word == "values" && frames_.back().expect != Expect::kWithQuery && cursor_.peek().is('(')) {
     enter(Clause::kOther);
     return cursor_.advance();

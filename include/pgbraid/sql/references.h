@@ -25,6 +25,12 @@ inline constexpr Uses kOperator = 1U << 7;       // Written, or implied by a key
 inline constexpr Uses kUserQualified = 1U << 8;  // Follows a qualifier other than pg_catalog.
 }  // namespace use
 
+namespace effect {
+// The effects that outlast a transaction, so that a text with any of them is not inert.
+inline constexpr Effects kLasting = kSettings | kAnySetting | kLocks | kTemp | kCursors | kListen |
+                                    kPrepared | kSeed | kImmovable | kReleases;
+}  // namespace effect
+
 // Bounds the memory that reading a text takes.
 inline constexpr std::size_t kMostNames = 50'000;
 
@@ -38,6 +44,9 @@ struct References {
   bool scalar_fields = false;  // In t.f, t may be of any type and not only a row.
   bool reads_setting = false;
   bool reads_builtin_setting = false;  // Also set if the setting's name is computed.
+  bool has_parameters = false;         // Their types may be given by OID, with no name in the text.
+
+  void add(const References& other);
 };
 
 struct Reading {

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "pgbraid/sql/analysis.h"
+
+namespace pgbraid::sql {
+
+// The objects whose definitions some DDL may change.
+struct Redefinitions {
+  // Whether it may change more than `names`, as a new cast or a DO block can.
+  bool everything = false;
+  // The bare names of relations, functions and types. A trigger, policy or index counts as a change
+  // of its table.
+  std::set<std::string> names;
+  // The settings that the code which it defines is seen to assign.
+  std::set<std::string> settings;
+
+  void add(const Redefinitions& other);
+};
+
+[[nodiscard]] Redefinitions redefinitions_of(std::string_view text, Dialect dialect);
+
+}  // namespace pgbraid::sql
