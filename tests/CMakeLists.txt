@@ -17,6 +17,10 @@ foreach(module IN LISTS modules)
 endforeach()
 
 
+# The simulation's servers are the model that the executors' tests use.
+file(GLOB model CONFIGURE_DEPENDS unit/exec/model*.cpp unit/exec/notation.cpp)
+target_sources(unit_engine PRIVATE ${model})
+
 foreach(part harness integration bench fuzz)
   add_subdirectory(${part})
 endforeach()

@@ -263,7 +263,10 @@ void Server::read_replies(Buffer& in) {
                     : use == Use::kBatch ? batch_.read_replies(in, pool_->worker.now())
                                          : query_.read_replies(in);
   if (use_ == Use::kClosing) return;
-  if (!read) return fail(read.error());
+  if (!read) {
+    backend_.reuse.require_close(kUnusableReply);
+    return fail(read.error());
+  }
   flush();
   if (relaying) return client()->on_replies();
   if (use == Use::kInternalQuery && query_.done()) return finish_internal_query();

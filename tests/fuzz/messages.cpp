@@ -1,13 +1,17 @@
 // The messages of a session, from either side.
 
 #include "fuzz.h"
+#include "pgbraid/exec/internal_query.h"
+#include "pgbraid/exec/read_batch.h"
+#include "pgbraid/exec/relay.h"
 #include "pgbraid/request/route_hints.h"
-#include "unit/exec/world.h"
+#include "unit/engine/world.h"
+#include "unit/exec/buffering_host.h"
 
 namespace pgbraid::fuzz {
 namespace {
 
-using namespace exec::test;
+using namespace engine::test;
 
 std::string take_messages(std::string_view input) {
   std::string bytes;
@@ -107,16 +111,16 @@ void client_messages(std::string_view input) {
                     take_messages(input)};
   const Part neighbour{"P s1 SELECT 21 FROM t|S|wait|B - s1|E -|S|wait|Q EXECUTE s2",
                        {{"app.a", "c2s"}}};
-  World world({{fuzzed, neighbour}, choice, 1 + choice / 3 % 2, 1000});
+  TestContext context;
 
   session::ClientSession client = TestContext::client(1);
   session::SettingTracker tenant;
   tenant.read_state("app.a", client);
   request::Request request;
-  request.read(fuzzed.raw, client, world.context);
-  (void)request::read_route_hints(request, client, world.context, &tenant);
+  request.read(fuzzed.raw, client, context);
+  (void)request::read_route_hints(request, client, context, &tenant);
   try {
-    world.run();
+    World({{fuzzed, neighbour}, choice, 1 + choice / 3 % 2, 1000}).run();
   } catch (const std::runtime_error& error) {
     // The model reads odd SQL otherwise than a server, so only the neighbour's replies count.
     check(!std::string_view(error.what()).starts_with("a reply differs"), error.what());

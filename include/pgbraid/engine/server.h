@@ -18,6 +18,9 @@ namespace pgbraid::engine {
 // afterwards makes it fit for the next user or closes it.
 class Server final : public pool::PooledConnection, private io::StreamHandler {
  public:
+  // Why it must be closed after a FATAL error, or a reply that fits nothing in the ledger.
+  static constexpr std::string_view kUnusableReply = "the server sent an unusable reply";
+
   // Starts to connect.
   Server(LocalPool& pool, pool::Opening opening);
   Server(const Server&) = delete;

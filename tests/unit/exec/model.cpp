@@ -28,6 +28,7 @@ void Model::receive(std::string_view bytes) {
 }
 
 void Model::handle(const wire::Frame& frame) {
+  if (frame.type == 'X') return;
   if (copying_) return take_copy(frame);
   if (frame.type == 'S') return ready();
   if (skipping_ || frame.type == 'd' || frame.type == 'c' || frame.type == 'f') return;
@@ -158,6 +159,7 @@ void Model::report(const Failure& failure) {
 void Model::end_transaction(bool commits) {
   if (commits) {
     committed_.insert(committed_.end(), now_.writes.begin(), now_.writes.end());
+    host->migrated |= now_.migrates;
     saved_ = {now_.session, {}, now_.channels, {}};
   }
   now_ = saved_;

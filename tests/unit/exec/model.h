@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <stdexcept>
@@ -21,6 +22,15 @@ inline void require(bool holds, std::string_view invariant) {
 
 using Values = std::map<std::string, std::string>;
 
+// What the backends of one server have in common.
+struct ModelHost {
+  // If set, it serves only the tenants whose app.tenant ends in this letter.
+  std::optional<char> shard = {};
+  // A standby has replayed this many of the committed writes.
+  std::optional<std::size_t> replayed = {};
+  bool migrated = false;  // CREATE FUNCTION abs() has committed.
+};
+
 // A PostgreSQL backend that knows the pooler's own statements, transaction control, SET, PREPARE,
 // LISTEN and their like, and these, in which the first digit of N names the client:
 //
@@ -30,12 +40,18 @@ using Values = std::map<std::string, std::string>;
 //   SELECT N FROM missing      fails when parsed
 //   SELECT N /0 FROM t         fails when run
 //   SELECT N ,sneak() FROM t   also changes a setting that the pooler cannot know of
+//   SELECT N ,abs() FROM t     does so only while `runs_new_code`
+//   CREATE FUNCTION abs()      from its commit on, the catalog shows that abs() may do that
 //   INSERT INTO t VALUES (N)   and the same for `scoped`
 //   COPY t FROM STDIN          fails on the data "bad"
 //
 // A client's settings have values that start with "c" and its digit. A statement that meets
-// another client's throws. The value "bad" is refused. Like the real one, it holds replies back
-// until a Flush, a ReadyForQuery or an error.
+// another client's throws, and so does one on the wrong shard, or on a standby that lacks its
+// client's writes. The value "bad" is refused. Like the real one, it holds replies back until a
+// Flush, a ReadyForQuery or an error.
+//
+// To teach it a statement, add its form to check_syntax() and its effect to run(). The answers to
+// the pooler's questions about the server are in model_questions.cpp.
 class Model {
  public:
   explicit Model(std::vector<std::string>& committed, const Values& startup = {});
@@ -49,6 +65,8 @@ class Model {
   std::string output;
   int cancel_in = 0;              // If positive, the statement that many from now is cancelled.
   std::string column = "before";  // What reads call their result.
+  std::shared_ptr<ModelHost> host = std::make_shared<ModelHost>();
+  bool runs_new_code = false;
 
  private:
   enum class Block : std::uint8_t { kNone, kOpen, kAborted };
@@ -61,6 +79,7 @@ class Model {
     Values local;
     std::set<std::string> channels;
     std::vector<std::string> writes;
+    bool migrates = false;
   };
   struct Portal {
     std::string text;
@@ -81,6 +100,10 @@ class Model {
   void flush();
   void end_transaction(bool commits);
 
+  // model_questions.cpp: what the pooler asks about the server and its catalog.
+  [[nodiscard]] static bool is_question(std::string_view text);
+  [[nodiscard]] std::vector<wire::Row> answer(std::string_view question) const;
+
   // model_sql.cpp: the statements.
   static void check_syntax(std::string_view text);
   void analyse(const std::string& text) const;
@@ -91,6 +114,7 @@ class Model {
   std::string run_utility(const std::string& text);
   void assign(const std::string& name, const std::optional<std::string>& value, bool local);
   [[nodiscard]] std::string setting(const std::string& name) const;
+  void check_place(const std::string& number) const;
   [[nodiscard]] std::string show(const std::string& number) const;
 
   std::vector<std::string>& committed_;

@@ -40,6 +40,9 @@ void Model::check_syntax(std::string_view text) {
                                          "COMMIT",
                                          "ROLLBACK",
                                          "COPY t FROM STDIN",
+                                         "CREATE FUNCTION abs()",
+                                         "SET LOCAL ? = ?",
+                                         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
                                          "LISTEN ?",
                                          "UNLISTEN ?",
                                          "SET ? TO '?'",
@@ -55,7 +58,8 @@ void Model::check_syntax(std::string_view text) {
                                          "SELECT ? FROM ?",
                                          "SELECT ? FROM t WHERE id = ?",
                                          "SELECT ? /0 FROM t",
-                                         "SELECT ? ,sneak() FROM ?",
+                                         "SELECT ? ,?() FROM ?",
+                                         "SELECT pg_catalog.?()",
                                          "SELECT set_config('?', '?', ?)",
                                          "SELECT set_config('?', $1, true)",
                                          "SELECT pg_advisory_lock(1)",
@@ -71,7 +75,8 @@ void Model::check_syntax(std::string_view text) {
   for (int own = 0; own < static_cast<int>(Own::kEnd); ++own) {
     if (text == text_of(static_cast<Own>(own))) return;
   }
-  if (!text.starts_with("DO $$DECLARE") && !text.starts_with("SHOW ")) throw Failure{"42601"};
+  if (!is_question(text) && !text.starts_with("DO $$DECLARE") && !text.starts_with("SHOW "))
+    throw Failure{"42601"};
 }
 
 const Values& Model::defaults() {
@@ -101,10 +106,23 @@ void Model::assign(const std::string& name, const std::optional<std::string>& va
   }
 }
 
+void Model::check_place(const std::string& number) const {
+  const std::string tenant = setting("app.tenant");
+  require(!host->shard || tenant.ends_with(*host->shard), "a statement runs on its tenant's shard");
+  for (std::size_t at = host->replayed.value_or(SIZE_MAX); at < committed_.size(); ++at) {
+    // The rows of a COPY have no blank, and do not show their tenant.
+    const std::string& write = committed_[at];
+    require(write[0] != number[0] || !(tenant.empty() || mentions(write, tenant)),
+            "a read on a standby sees its client's writes");
+  }
+}
+
 std::string Model::show(const std::string& number) const {
+  check_place(number);
   std::string shown = number + (locked_ ? " locked" : "");
   const std::string promise = "statement " + number + " runs under its own client's settings, not ";
-  for (const std::string name : {"app.a", "app.b", "role", "search_path", "work_mem", "app.hid"}) {
+  for (const std::string name :
+       {"app.a", "app.b", "role", "search_path", "work_mem", "app.tenant", "app.hid"}) {
     const std::string value = setting(name);
     require(!value.starts_with('c') || value[1] == number[0], promise + value);
     if (name != "app.hid") shown += " " + value;
@@ -124,6 +142,7 @@ void Model::analyse(const std::string& text) const {
     const std::string& body = prepared(words_of(text)[1]);
     if (!body.starts_with("EXECUTE")) analyse(body);
   }
+  if (is_question(text)) return;
   if (mentions(text, " missing") ||
       (mentions(text, " scoped") && setting("search_path").ends_with('b'))) {
     throw Failure{"42P01"};
@@ -147,7 +166,15 @@ std::string Model::run(const std::string& text, Portal& portal) {
     if (text == text_of(static_cast<Own>(own)) && run_own(static_cast<Own>(own), portal))
       return "SELECT";
   }
+  if (!text.starts_with("DO ") &&
+      (is_question(text) || text.starts_with("SELECT pg_catalog.pg_is")) &&
+      text != text_of(Own::kUnlockAndReseed)) {
+    portal.rows = answer(text);
+    return "SELECT";
+  }
   const auto words = words_of(text);
+  if (host->replayed && (words[0] == "INSERT" || words[0] == "COPY" || words[0] == "CREATE"))
+    throw Failure{"25006"};
   if (words[0] == "EXECUTE") {
     const std::string body = prepared(words[1]);
     if (body.starts_with("EXECUTE")) throw Failure{"54001"};
@@ -168,7 +195,8 @@ std::string Model::run(const std::string& text, Portal& portal) {
   } else {
     portal.rows.assign(2, {show(words[1]) + " " + words.back()});
     if (words[2] == "/0") throw Failure{"22012"};
-    if (words[2] == "sneak") assign("app.hid", "c" + words[1], false);
+    if (words[2] == "sneak" || (words[2] == "abs" && runs_new_code))
+      assign("app.hid", "c" + words[1], false);
   }
   return "SELECT 1";
 }
@@ -180,6 +208,7 @@ std::string Model::run_utility(const std::string& text) {
   if (verb == "COMMIT" && block_ == Block::kAborted) verb = "ROLLBACK";
   if (verb == "COMMIT" || verb == "ROLLBACK") end_transaction(verb == "COMMIT");
   if (verb == "COPY") copying_ = true;
+  if (verb == "CREATE") now_.migrates = true;
   if (verb == "LISTEN") now_.channels.insert(words[1]);
   if (verb == "UNLISTEN") now_.channels.erase(words[1]);
   if (text == "UNLISTEN *") now_.channels.clear();

@@ -32,15 +32,7 @@ void encode_one(Buffer& out, std::string_view text) {
 
 std::shared_ptr<const catalog::Snapshot> draw_snapshot() {
   catalog::SnapshotBuilder builder;
-  const char* const facts[][4] = {{"n", "t", "relation", ""},
-                                  {"n", "scoped", "relation", ""},
-                                  {"c", "sneak", "user", "added"},
-                                  {"c", "set_config", "builtin", ""},
-                                  {"c", "pg_advisory_lock", "builtin", ""},
-                                  {"c", "pg_advisory_unlock_all", "builtin", ""},
-                                  {"n", "", "fingerprint", "1"},
-                                  {"n", "", "horizon", "1"}};
-  for (const auto& fact : facts) builder.add(0, {fact[0], fact[1], fact[2], fact[3], std::nullopt});
+  for (const wire::Row& row : catalog_rows(false)) builder.add(0, row);
   return builder.finish().value();
 }
 
@@ -82,6 +74,21 @@ std::string join(const std::vector<std::string>& lines) {
   return joined;
 }
 
+std::vector<wire::Row> catalog_rows(bool migrated) {
+  std::vector<wire::Row> rows{{"n", "t", "relation", ""},
+                              {"n", "scoped", "relation", ""},
+                              {"c", "sneak", "user", "added"},
+                              {"c", "abs", "safe", ""},
+                              {"c", "set_config", "builtin", ""},
+                              {"c", "pg_advisory_lock", "builtin", ""},
+                              {"c", "pg_advisory_unlock_all", "builtin", ""},
+                              {"n", "", "fingerprint", fingerprint(migrated)},
+                              {"n", "", "horizon", "1"}};
+  if (migrated) rows.push_back({"c", "abs", "user", "added"});
+  for (wire::Row& row : rows) row.resize(5);
+  return rows;
+}
+
 TestContext::TestContext() {
   static const auto kSnapshot = draw_snapshot();
   classifier = &own_classifier;
@@ -91,8 +98,8 @@ TestContext::TestContext() {
   snapshot_current = true;
 }
 
-const DefaultsRef& TestContext::defaults() {
-  static const DefaultsRef kDefaults = [] {
+const RowSets& set_up_answers() {
+  static const RowSets kAnswers = [] {
     RowSets answers(6);
     answers[1].push_back({Model::defaults().at("statement_timeout")});
     for (const auto& [name, value] : Model::defaults()) {
@@ -101,8 +108,13 @@ const DefaultsRef& TestContext::defaults() {
       for (const unsigned char byte : value) hex += {kDigits[byte >> 4], kDigits[byte & 15]};
       answers[3].push_back({name, hex, "user", "f", value});
     }
-    return std::make_shared<const Defaults>(answers);
+    return answers;
   }();
+  return kAnswers;
+}
+
+const DefaultsRef& TestContext::defaults() {
+  static const DefaultsRef kDefaults = std::make_shared<const Defaults>(set_up_answers());
   return kDefaults;
 }
 

@@ -15,8 +15,6 @@ namespace pgbraid::exec::test {
 
 using namespace session;
 
-// sessions.
-
 [[nodiscard]] std::vector<std::string> split_script(std::string_view script);
 [[nodiscard]] std::string encode(std::string_view script);
 // One line for each whole message, which it removes: its type, then an error's code or its
@@ -27,6 +25,11 @@ using namespace session;
   std::string copy(bytes);
   return join(take_lines(copy));
 }
+
+// What the model answers to Defaults::questions(), and to the queries about its catalog.
+[[nodiscard]] const RowSets& set_up_answers();
+[[nodiscard]] inline std::string fingerprint(bool migrated) { return migrated ? "2" : "1"; }
+[[nodiscard]] std::vector<wire::Row> catalog_rows(bool migrated);
 
 // A pool whose database has the model's tables, functions and settings.
 struct TestContext : Context {

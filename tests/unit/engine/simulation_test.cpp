@@ -1,12 +1,16 @@
 // Random clients and mishaps. PGBRAID_SIM_RUNS sets how many; PGBRAID_SIM_SEED the first.
+#include <absl/strings/str_replace.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "world.h"
 
-namespace pgbraid::exec::test {
+namespace pgbraid::engine::test {
 namespace {
+
+constexpr std::uint64_t kUsualRuns = 100;
 
 using Grammar = std::map<std::string, std::vector<std::string>, std::less<>>;
 
@@ -16,6 +20,7 @@ const Grammar kGrammar{
     {"request",
      {"Q <read>",
       "Q <read>",
+      "Q <migrated>",
       "Q <any>",
       "Q <any>",
       "Q <any>",
@@ -63,13 +68,14 @@ const Grammar kGrammar{
       "H"}},
     {"run", {"P - <any>|B - -|E -", "P - <any>|B - -|D P -|E -"}},
     {"data", {"d #%|c", "d #%|d #%|c", "d bad|d #%|c", "d #%|f", "c"}},
+    {"migrated", {"SELECT #% ,abs() FROM t", "SELECT #0 ,abs() FROM t", "CREATE FUNCTION abs()"}},
     {"pause", {"", "wait|"}},
     {"any", {"<plain>", "<plain>", "<plain>", "<named>"}},
     {"plain",
      {"<read>", "<read>", "<write>", "<set>", "<set>", "<control>", "<failing>", "<other>"}},
     {"read",
      {"SELECT #% FROM t", "SELECT #0 FROM t", "SELECT #0 FROM t WHERE id = %",
-      "SELECT #% FROM scoped"}},
+      "SELECT #% FROM scoped", "SELECT #0 ,abs() FROM t"}},
     {"write", {"INSERT INTO t VALUES (#%)", "INSERT INTO scoped VALUES (#%)"}},
     {"set",
      {"SET <name> TO '<value>'", "SET <name> TO '<value>'", "SET LOCAL <name> TO '<value>'",
@@ -123,7 +129,25 @@ Plan draw_plan(std::uint64_t seed) {
   const auto one_in = [&random](unsigned count) { return random() % count == 0; };
   Plan plan{{},         seed,     1 + random() % 3, one_in(4) ? 40U : 4096U, one_in(2) ? 1U : 200U,
             !one_in(4), one_in(3)};
-  const Grammar grammar = thinned(random);
+  plan.always_batch = one_in(2);
+  plan.workers = one_in(3) ? 2 : 1;
+  plan.sharded = one_in(4);
+  plan.replica = one_in(4);
+  Grammar grammar = thinned(random);
+  // A client can move to another shard only between transactions, and while it is not pinned.
+  constexpr std::string_view kMove =
+      "Q ROLLBACK|Q SELECT pg_advisory_unlock_all()|wait|Q SET app.tenant TO '<tenant>'|wait|";
+  grammar["tenant"] = {"c#x", "c#y"};
+  // Going back to the tenant of the startup parameters would be such a move, at any moment.
+  const bool moves = plan.sharded && !one_in(3);
+  for (auto& [name, choices] : grammar) {
+    for (std::string& choice : choices) {
+      if (moves)
+        absl::StrReplaceAll({{"RESET ALL", "RESET role"}, {"DISCARD ALL", "RESET role"}}, &choice);
+    }
+  }
+  // A FunctionCall may set anything, so the pooler rightly wants the tenant named again after one.
+  if (plan.sharded) std::ranges::replace(grammar["odd"], std::string("F"), "S");
   for (char client = '1'; client <= '4'; ++client) {
     Part& part = plan.parts.emplace_back();
     for (const char* name : {"app.a", "search_path", "work_mem", "application_name"}) {
@@ -131,15 +155,25 @@ Plan draw_plan(std::uint64_t seed) {
     }
     if (one_in(12)) part.mode = Mode::kSession;
     if (one_in(24)) part = {"", {{"work_mem", "bad"}}, Mode::kTransaction, true};
-    for (int left = 14; left > 0; --left)
+    if (plan.sharded)
+      part.startup.push_back({"app.tenant", expand(grammar, "<tenant>", client, random)});
+    for (int left = 14; left > 0; --left) {
+      if (moves && part.mode != Mode::kSession && one_in(6))
+        part.script += expand(grammar, kMove, client, random);
       part.script += expand(grammar, one_in(4) ? "<request>|" : "<request>|wait|", client, random);
+    }
   }
   return plan;
 }
 
-std::string fault_in(const Plan& plan) {
+using Tally = std::map<stats::Count, std::uint64_t>;
+
+std::string fault_in(const Plan& plan, Tally* tally = nullptr) {
   try {
-    World(plan).run();
+    World world(plan);
+    world.run();
+    if (tally == nullptr) return "";
+    for (auto& [what, sum] : *tally) sum += world.count(what);
     return "";
   } catch (const std::runtime_error& error) {
     return error.what();
@@ -173,7 +207,8 @@ std::string explain(Plan plan) {
       }
     }
   }
-  std::string text = fault_in(plan);
+  std::string text = fault_in(plan) + (plan.sharded ? "\n sharded" : "") +
+                     (plan.replica ? "\n with a replica" : "");
   for (const Part& part : plan.parts) {
     if (part.script.empty()) continue;
     text += part.mode == Mode::kSession ? "\n session  " : "\n client   ";
@@ -192,11 +227,18 @@ std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
 
 TEST(SessionSimulation, KeepsItsInvariants) {
   const std::uint64_t first = from_environment("PGBRAID_SIM_SEED", 1);
-  const std::uint64_t runs = from_environment("PGBRAID_SIM_RUNS", 100);
+  const std::uint64_t runs = from_environment("PGBRAID_SIM_RUNS", kUsualRuns);
+  using enum stats::Count;
+  Tally tally{{kBatchedReads, 0}, {kFallbackError, 0}, {kFallbackTimeout, 0}, {kReplicaReads, 0},
+              {kCatalogScans, 0}, {kBackendMoves, 0},  {kPinsTaken, 0},       {kScrubs, 0}};
   for (std::uint64_t seed = first; seed < first + runs; ++seed) {
     const Plan plan = draw_plan(seed);
-    ASSERT_TRUE(fault_in(plan).empty()) << "PGBRAID_SIM_SEED=" << seed << ": " << explain(plan);
+    ASSERT_TRUE(fault_in(plan, &tally).empty())
+        << "PGBRAID_SIM_SEED=" << seed << ": " << explain(plan);
   }
+  if (runs < kUsualRuns) return;
+  for (const auto& [what, sum] : tally)
+    EXPECT_GT(sum, 0U) << "no run has reached stats::Count " << static_cast<int>(what);
 }
 
-}  // namespace pgbraid::exec::test
+}  // namespace pgbraid::engine::test

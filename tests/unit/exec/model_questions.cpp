@@ -1,0 +1,24 @@
+#include <algorithm>
+
+#include "model.h"
+#include "notation.h"
+#include "pgbraid/catalog/queries.h"
+
+namespace pgbraid::exec::test {
+
+bool Model::is_question(std::string_view text) {
+  return text.size() > 40 && text.find("pg_") != std::string_view::npos;
+}
+
+// Any other question gets no rows.
+std::vector<wire::Row> Model::answer(std::string_view question) const {
+  static const auto kSetUp = Defaults::questions("", false, false);
+  if (const auto found = std::ranges::find(kSetUp, question, &Question::text);
+      found != kSetUp.end())
+    return set_up_answers().at(static_cast<std::size_t>(found - kSetUp.begin()));
+  if (question == catalog::fingerprint_query()) return {{fingerprint(host->migrated)}};
+  if (question == catalog::SnapshotBuilder::queries().front()) return catalog_rows(host->migrated);
+  return {};
+}
+
+}  // namespace pgbraid::exec::test
