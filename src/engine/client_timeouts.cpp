@@ -98,7 +98,7 @@ void ClientTimeouts::check(Time now) {
     check_by(now + std::max<Duration>(*left, std::chrono::milliseconds(1)));
 
   if (activity.doing != Doing::kQueued ||
-      !exec::only_prepares(client_.input().view(), client_.session())) {
+      !exec::only_prepares(client_.input().view(), client_.session(), client_.pool().context)) {
     return;
   }
   checkout.parses_overdue(now) ? client_.acknowledge_parses() : check_by(now + kCheckDelay);

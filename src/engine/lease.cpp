@@ -204,19 +204,23 @@ void Lease::vacate_database(const std::string& dbname) {
   vacating_ = engine::vacate_database(client_->worker(), dbname, *client_->pool().shared->database);
 }
 
-std::optional<wire::Error> Lease::objection(const catalog::Verdict& verdict,
+std::optional<wire::Error> Lease::objection(const catalog::Verdict& verdict, std::string_view text,
                                             session::Arguments& arguments) {
   auto error = on_replica_ ? replica_objection(verdict) : std::nullopt;
-  for (const sql::Command& command : verdict.analysis.commands) {
-    if (error || !on_replica_ || command.verb != sql::Verb::kExecute) continue;
-    if (const session::StatementRef& statement = client_->session().statement(command.name))
-      error = replica_objection(client_->pool().context.classify(*statement));
+  if (on_replica_) {
+    for (const session::Executed& run :
+         session::executed_statements(verdict, client_->session(), client_->pool().context)) {
+      if (!error) error = replica_objection(*run.verdict);
+    }
   }
   if (!error)
-    error = client_->checkout().guard().objection(client_->checkout().routed(), verdict, arguments);
+    error = client_->checkout().guard().objection(client_->checkout().routed(), verdict, text,
+                                                  arguments);
   if (!error && on_replica_) transaction_.note(verdict, arguments);
   return error;
 }
+
+session::TenantChecks Lease::take_checks() { return client_->checkout().guard().take_checks(); }
 
 void Lease::on_out_of_order() { client_->checkout().guard().note_out_of_order(); }
 

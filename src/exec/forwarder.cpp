@@ -56,6 +56,7 @@ void Forwarder::clear() {
   group = {};
   portals.clear();
   front_ = {};
+  check_after_execute_.clear();
   channels_shown_ = listen_committed_ = false;
 }
 
@@ -97,7 +98,17 @@ Forwarder::Step Forwarder::pass(const wire::Frame& frame, Entry entry) {
   return Step::kForwarded;
 }
 
+// Its client may bind it on another backend, after a migration that would give it other types.
+void Forwarder::describe_unbound(Receiver receiver) {
+  if (!group.unnamed || group.bound || group.unnamed_described || !visit().pooled() ||
+      backend_.ledger.skipping() || group.unnamed->text.find('$') == std::string::npos) {
+    return;
+  }
+  backend_.describe(group.unnamed, "", receiver);
+}
+
 void Forwarder::send_sync() {
+  describe_unbound(Receiver::kClientOnError);
   backend_.sync(Receiver::kClient);
   end_group();
 }
@@ -105,6 +116,7 @@ void Forwarder::send_sync() {
 void Forwarder::end_group() {
   check_order(nullptr);
   visit().effects.literal_settings.note_group_end();
+  if (backend_.status == wire::Status::kIdle && !group.opens) tracker_.note_transaction_end();
   group.ended = true;
 }
 
@@ -128,7 +140,7 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
   const Visit now = visit();
   const catalog::Verdict& verdict = now.context.classify(front_.classified, *text, now.dialect());
   Arguments arguments;
-  if (const auto obstacle = admit(verdict, arguments, true)) return *obstacle;
+  if (const auto obstacle = admit(verdict, *text, arguments, true)) return *obstacle;
   if (verdict.runs_code && now.pooled() && now.client.statement_count() > 0 &&
       !CommandHooks::changes_statements(verdict)) {
     place_mentioned(now, *text);
@@ -144,12 +156,13 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
 void Forwarder::send_query(std::string_view text) {
   const VerdictRef& verdict = front_.classified.verdict;
   const Visit now = visit();
-  if (!CommandHooks::needed(*verdict, now)) return backend_.query(text, simple_entry(Kind::kQuery));
+  if (!CommandHooks::needed(*verdict, now) && front_.checks.items.empty())
+    return backend_.query(text, simple_entry(Kind::kQuery));
   gate_.hold(Hold::kNextGroup);
   if (sole_verb(*verdict) != sql::Verb::kDiscardAll) {
     Entry entry = simple_entry(Kind::kQuery);
     entry.purpose = Purpose::kCommandHooks;
-    return backend_.query(hooks.begin_query(verdict, text, now), std::move(entry));
+    return backend_.query(hooks.begin_query(verdict, text, front_.checks, now), std::move(entry));
   }
   // DISCARD ALL cannot share a query with its follow-ups, but it can share a Sync.
   hooks.begin_command(verdict);
@@ -165,7 +178,7 @@ Forwarder::Step Forwarder::take_function_call(const wire::Frame& frame) {
   const catalog::Verdict& verdict = verdict_on_call(reader.int32());
   if (!reader.ok()) return Step::kMalformed;
   Arguments arguments;
-  if (const auto obstacle = admit(verdict, arguments, true)) return *obstacle;
+  if (const auto obstacle = admit(verdict, "", arguments, true)) return *obstacle;
   note_statement(verdict, arguments);
   if (frame.whole() && verdict.kind == catalog::Class::kUnknown && visit().pooled()) {
     // If the function is set_config, its first argument is a setting's name.
@@ -206,6 +219,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   if (!named) {
     backend_.state.unnamed = statement->serial;
     group.unnamed = statement;
+    group.unnamed_described = false;
     return pass(frame,
                 {Kind::kParse, Receiver::kClient, Purpose::kUnnamed, 0, std::move(statement)});
   }
@@ -241,7 +255,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
     if (!frame.whole() && has_bound_assignment(*verdict) &&
         frame.size <= options.max_statement_size)
       return Step::kNeedWhole;
-    if (const auto obstacle = admit(*verdict, arguments, false)) return *obstacle;
+    if (const auto obstacle = admit(*verdict, statement->text, arguments, false)) return *obstacle;
     if (frame.whole()) rewritten = tracker_.with_sequence_values(statement->text, *verdict);
   }
   // A rewritten text is parsed for this one Bind, and closed right after it.
@@ -254,6 +268,8 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   } else if (const auto obstacle = place(statement, bind->statement, name)) {
     return *obstacle;
   }
+  if (statement && now.pooled()) settle_parameter_types(statement, name, bind->rest);
+  if (!front_.checks.items.empty()) check_after_execute_ = front_.checks.items.back().sql;
   wire::Writer(backend_.outbox, frame.type)
       .string(bind->portal)
       .string(name)
@@ -278,6 +294,30 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   return Step::kForwarded;
 }
 
+// Only a value in binary can be taken for one of another type. The statement has been placed
+// under `name`.
+void Forwarder::settle_parameter_types(const StatementRef& statement, std::string_view name,
+                                       std::string_view bound) {
+  if (statement == group.unnamed) {
+    if (Arguments(bound, statement->types).has_untyped_binary() &&
+        !std::exchange(group.unnamed_described, true))
+      backend_.describe(statement, "", Receiver::kClientOnError);
+    return;
+  }
+  const std::optional<UnseenParse>& unseen = statement->unseen;
+  if (!unseen || unseen->horizon.database != backend_.database ||
+      !Arguments(bound, unseen->declared_types).has_untyped_binary()) {
+    return;
+  }
+  // A Describe takes the locks by which the check finds the statement's relations.
+  wire::write_describe(backend_.outbox, wire::ObjectKind::kStatement, name);
+  backend_.ledger.push({Kind::kDescribeStatement, Receiver::kClientOnError});
+  backend_.run_once(parameter_types_check(statement->text, statement->dialect, unseen->horizon.xid),
+                    {.receiver = Receiver::kClientOnError,
+                     .purpose = Purpose::kTypesCheck,
+                     .statement = statement});
+}
+
 Forwarder::Step Forwarder::take_describe(const wire::Frame& frame) {
   const auto subject = read_subject(frame.body());
   if (!subject) return Step::kMalformed;
@@ -293,7 +333,10 @@ Forwarder::Step Forwarder::take_describe(const wire::Frame& frame) {
   if (const auto obstacle = place(statement, subject->name, name)) return *obstacle;
   // A named statement's description was recorded when it was copied. The unnamed statement's is
   // recorded only now, if its client asks for it.
+  if (statement) statement->unseen.reset();  // The client is about to learn the types.
   if (statement && statement->name.empty() && visit().pooled()) {
+    if (statement == group.unnamed && !std::exchange(group.unnamed_described, true))
+      statement->parse_key = parse_key(statement->text, statement->types, *visit().client.settings);
     backend_.describe(statement, name, Receiver::kClient);
   } else {
     wire::write_describe(backend_.outbox, wire::ObjectKind::kStatement, name);
@@ -314,8 +357,13 @@ Forwarder::Step Forwarder::take_execute(const wire::Frame& frame) {
     ++group.statements;
   }
   group.executed = backend_.status == wire::Status::kIdle && !group.opens && !group.closes;
-  if (!verdict || !CommandHooks::needed(*verdict, visit()))
-    return pass(frame, {Kind::kExecute, Receiver::kClient});
+  if (!verdict || !CommandHooks::needed(*verdict, visit())) {
+    pass(frame, {Kind::kExecute, Receiver::kClient});
+    if (!check_after_execute_.empty() && gate_.copy.state() == CopyIn::State::kNone)
+      backend_.run_once(std::exchange(check_after_execute_, {}),
+                        {.receiver = Receiver::kClientOnError});
+    return Step::kForwarded;
+  }
 
   const bool hooked = CommandHooks::changes_statements(*verdict);
   if (hooked) {
@@ -360,8 +408,8 @@ Forwarder::Step Forwarder::take_close(const wire::Frame& frame) {
 
 // Does all that must come before a statement runs. `simple` says that a ReadyForQuery follows it
 // without a Sync.
-Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, Arguments& arguments,
-                                     bool simple) {
+Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::string_view text,
+                                     Arguments& arguments, bool simple) {
   const Visit now = visit();
   if (verdict.analysis.unread) {
     return refuse({"54000", "too many statements in one query (max_query_statements is " +
@@ -370,8 +418,13 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, Arguments&
   }
   check_order(nullptr);
   if (guarded_ && !std::exchange(front_.vetted, true)) {
-    if (auto objection = host_->objection(verdict, arguments))
+    if (auto objection = host_->objection(verdict, text, arguments))
       return refuse(std::move(*objection), simple);
+    front_.checks = host_->take_checks();
+    if (!front_.checks.items.empty()) filter_.set_tenant_failure(front_.checks.failure);
+  }
+  if (guarded_) {
+    if (const auto obstacle = check_tenant_first(verdict, simple)) return obstacle;
   }
   if (!now.pooled() || is_ordinary(verdict)) return std::nullopt;
   if (auto error = exceeded_limit(now, verdict)) return refuse(std::move(*error), simple);
@@ -391,6 +444,27 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, Arguments&
   }
   if (awaits_listener(verdict)) return Step::kWait;
   return place_named_in_sql(verdict, simple);
+}
+
+// Sends the check that goes ahead of the statement's first command, if it has one.
+Forwarder::Obstacle Forwarder::check_tenant_first(const catalog::Verdict& verdict, bool simple) {
+  auto& checks = front_.checks.items;
+  if (!checks.empty() && checks.front().position == 0) {
+    if (backend_.ledger.awaits_ready()) return Step::kWait;
+    backend_.run_once(checks.front().sql, {.receiver = Receiver::kClientOnError});
+    checks.erase(checks.begin());
+    front_.checked = true;
+  }
+  // Outside a block the check gets a transaction of its own, as VACUUM and a CALL that commits must
+  // start theirs, and PostgreSQL 18 leaves that of an Execute open behind a simple query.
+  if (!front_.checked || backend_.status != wire::Status::kIdle || group.opens ||
+      group.statements > 0 || group.bound || (!simple && sole_verb(verdict) != sql::Verb::kOther)) {
+    return std::nullopt;
+  }
+  if (!backend_.ledger.empty()) return Step::kWait;
+  front_.checked = false;
+  backend_.sync(Receiver::kDiscard);
+  return std::nullopt;
 }
 
 // Puts the statements that the text prepares, executes or deallocates on the backend, by name.
@@ -413,6 +487,7 @@ Forwarder::Obstacle Forwarder::place_named_in_sql(const catalog::Verdict& verdic
         gate_.column_check != ColumnCheck::kFailed && place_executed(visit(), verdict);
     if (const auto obstacle = await_column_check(unverified, simple)) return obstacle;
     mirror_named(visit(), verdict);
+    tracker_.give_sequence_values_to_executed(verdict);
     front_.placed = true;
   }
   if (apart && ledger.open()) {
@@ -471,8 +546,7 @@ bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
 // Whether the text must wait until the settings under which the server will read it are known.
 bool Forwarder::awaits_literal_settings(std::string_view text) {
   LiteralSettings& settings = visit().effects.literal_settings;
-  if (settings.known() || (!visit().pooled() && !guarded_) || !depends_on_literal_settings(text))
-    return false;
+  if ((!visit().pooled() && !guarded_) || !settings.hold_up(text)) return false;
   // A ReadyForQuery that is due brings the values with it.
   if (!backend_.ledger.awaits_ready()) settings.ask(backend_);
   return true;

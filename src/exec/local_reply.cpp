@@ -18,16 +18,27 @@ bool answer_prepare(const Parse& parse, Buffer& out, ClientSession& client, Cont
   if (parse.name.empty() || client.status == wire::Status::kFailed ||
       !has_room_for(parse, client, context.options))
     return false;
-  auto types = context.parsed_types(parse.text, parse.types, client);
-  if (!types) return false;
+  const auto known = context.known_parse(parse.text, parse.types, client);
+  if (!known) return false;
   const StatementRef statement =
       context.make_statement(parse.name, parse.text, parse.types, client);
-  statement->types = std::move(*types);
+  statement->types = known->types;
+  statement->parse_key = {};
   client.put(parse.name, statement);
   wire::write_empty(out, wire::back::kParseComplete);
   wire::write_ready(out, client.status);
   context.counters->add(stats::Count::kClientParses);
   context.counters->add(stats::Count::kLocalParses);
+  return true;
+}
+
+// The statement keeps the types that its client is told, and fails with 0A000 if its columns turn
+// out to differ, just as if it had been prepared when a server gave this description.
+bool describe_as_known(Statement& statement, const KnownParses::Known& known, Buffer& out) {
+  const auto& [parameters, row] = known.description;
+  if (!statement.describe(parameters, row, known.database)) return false;
+  wire::Writer(out, wire::back::kParameterDescription).bytes(parameters);
+  wire::Writer(out, row.empty() ? wire::back::kNoData : wire::back::kRowDescription).bytes(row);
   return true;
 }
 
@@ -39,13 +50,23 @@ bool ends_transaction(const catalog::Verdict& verdict) {
 
 }  // namespace
 
-bool only_prepares(std::string_view input, const ClientSession& client) {
+bool only_prepares(std::string_view input, const ClientSession& client, const Context& context) {
   using namespace wire::front;
   wire::Frame frame = wire::peek_frame(input);
   if (frame.type != kParse || client.mode == Mode::kSession ||
       client.status == wire::Status::kFailed)
     return false;
-  while (frame.whole() && (frame.type == kParse || frame.type == kClose)) {
+  std::optional<Parse> parse;
+  while (frame.whole() &&
+         (frame.type == kParse || frame.type == kClose || frame.type == kDescribe)) {
+    if (frame.type == kDescribe) {
+      const auto subject = read_subject(frame.body());
+      if (!parse || !subject || subject->target != wire::ObjectKind::kStatement ||
+          subject->name != parse->name || !context.known_parse(parse->text, parse->types, client)) {
+        return false;
+      }
+    }
+    parse = frame.type == kParse ? read_parse(frame.body()) : std::nullopt;
     input.remove_prefix(frame.size);
     frame = wire::peek_frame(input);
   }
@@ -110,6 +131,7 @@ bool LocalReply::answer_message(const wire::Frame& frame, Buffer& out, ClientSes
   using namespace wire::front;
   // Drivers describe a statement before they run it, and that must not choose queue or shard.
   const bool unrouted = policy.awaits_tenant && client.status == wire::Status::kInTransaction;
+  const auto known = std::move(known_);
   switch (frame.type) {
     case kSync:
       skipping_ = trusts_parses_ = false;
@@ -139,17 +161,23 @@ bool LocalReply::answer_message(const wire::Frame& frame, Buffer& out, ClientSes
       context.classify(*statement);
       if (!trusts_parses_ && !describe_deferrable(*statement, nullptr)) return false;
       if (trusts_parses_) context.counters->add(stats::Count::kLocalParses);
-      if (auto types = context.parsed_types(parse->text, parse->types, client))
-        statement->types = std::move(*types);
+      known_ = context.known_parse(parse->text, parse->types, client);
+      if (known_) {
+        statement->types = known_->types;
+        statement->parse_key = {};
+      } else if (const auto horizon = context.facts->parses.horizon(); horizon && trusts_parses_) {
+        statement->unseen = {statement->types, *horizon};
+      }
       parse->name.empty() ? context.replace_unnamed(client, statement)
                           : client.put(parse->name, statement);
       wire::write_empty(out, wire::back::kParseComplete);
       return true;
     }
     case kDescribe: {
-      const auto subject = unrouted ? read_subject(frame.body()) : std::nullopt;
+      const auto subject = unrouted || trusts_parses_ ? read_subject(frame.body()) : std::nullopt;
       if (!subject || subject->target != wire::ObjectKind::kStatement) return false;
       const StatementRef& statement = client.statement(subject->name);
+      if (trusts_parses_ && known && statement) return describe_as_known(*statement, *known, out);
       return statement && statement->classified.verdict && describe_deferrable(*statement, &out);
     }
     default:

@@ -53,7 +53,10 @@ bool can_batch(const request::Request& request, const session::ClientSession& cl
   if (!request.batchable() || client.status != wire::Status::kIdle) return false;
   for (const request::Step& step : request.steps()) {
     if (session::has_user_type(step.types()) ||
-        (step.named != nullptr && !step.named->drift(*client.report).empty())) {
+        (step.named != nullptr &&
+         (!step.named->drift(*client.report, *client.settings, defaults.values()).empty() ||
+          (step.named->unseen && session::Arguments(step.bound, step.named->unseen->declared_types)
+                                     .has_untyped_binary())))) {
       return false;
     }
   }

@@ -277,6 +277,7 @@ void Relay::end_if_only_prepared() {
       backend_.status != wire::Status::kIdle) {
     return;
   }
+  forwarder_.describe_unbound(Receiver::kDiscard);
   group = {};
   backend_.sync(Receiver::kDiscard);
 }
@@ -287,7 +288,9 @@ Result<void, BackendFailure> Relay::read_replies(Buffer& in) {
   return read;
 }
 
-void Relay::on_rows(const Entry& /*entry*/, std::string_view bytes) {
+void Relay::on_rows(const Entry& entry, std::string_view bytes) {
+  if (entry.purpose == Purpose::kCommandHooks && forwarder_.hooks.in_follow_up())
+    return forwarder_.hooks.on_rows(bytes);
   if (phase_ != Phase::kFailed) filter_.pass(bytes);
 }
 
@@ -330,6 +333,9 @@ void Relay::pass_on(const Entry& entry, const wire::Frame& reply) {
   switch (reply.type) {
     case wire::back::kReadyForQuery:
       return;  // complete_request() writes it.
+    case wire::back::kRowDescription:
+      if (entry.purpose == Purpose::kCommandHooks && forwarder_.hooks.in_follow_up()) return;
+      break;
     case wire::back::kPortalSuspended:
       forwarder_.portals.on_suspended();
       break;
@@ -382,10 +388,17 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
       if (!done)
         now.client.put((entry.statement ? entry.statement : entry.previous)->name, entry.previous);
       break;
+    case Purpose::kTypesCheck:
+      if (done) entry.statement->unseen.reset();
+      break;
     case Purpose::kDescribe:
       if (done) entry.statement->described_in = now.context.snapshot_version();
-      if (done && entry.tag != 0 && tracker_.resolves_names_as_usual())
-        now.context.note_parsed(*entry.statement);
+      // A later description may be of a text that was parsed with the types of the first.
+      if (done && entry.statement->parse_key != Digest{} && !entry.statement->from_sql &&
+          tracker_.resolves_names_as_usual()) {
+        now.context.note_parsed(*entry.statement, backend_.last_description(), backend_.database);
+      }
+      entry.statement->parse_key = {};
       if (outcome != Outcome::kChangedShape || entry.receiver != Receiver::kClientOnError) break;
       if (gate_.column_check == SendGate::ColumnCheck::kAwaited)
         gate_.column_check = SendGate::ColumnCheck::kFailed;
@@ -406,7 +419,7 @@ void Relay::complete_request() {
   client.status = status;
   if (backend_.at_rest()) forwarder_.portals.end_transaction();
   if (!owes_ready()) progress_.will_commit = Writes::kNothing;
-  effects.literal_settings.on_ready(!owes_ready() && !forwarder_.group.extended);
+  effects.literal_settings.on_ready(!owes_ready() && !forwarder_.group.extended, status);
   host_->on_completion({status, failed, effects.flags});
 
   if (!backend_.report.same_as(*client.report)) {

@@ -16,6 +16,10 @@ void ReplyFilter::pass_error(const session::Entry& entry, const wire::Frame& rep
   if (request_.muted) return;
   if (entry.purpose == session::Purpose::kRefusal) {
     wire::write_error(host_->output(), wire::Severity::kError, refusal_);
+  } else if (const auto check = session::failed_check(reply.body())) {
+    wire::write_error(
+        host_->output(), wire::Severity::kError,
+        check == session::Check::kTenant ? tenant_failure_ : session::changed_parameter_types());
   } else if (request_.timed_out && wire::read_error(reply.body()).code == "57014") {
     wire::write_error(host_->output(), wire::Severity::kError, session::statement_timed_out());
   } else if (entry.kind == session::Kind::kBind && entry.statement && copies) {

@@ -40,6 +40,7 @@ class HintCollector {
   void see(const catalog::Verdict& verdict) {
     table_free_ = table_free_ && verdict.table_free;
     primary_only_ = primary_only_ || verdict.primary_only;
+    computes_settings_ |= verdict.reaches_hidden_setting || !verdict.reached_settings.empty();
   }
 
   void run(const catalog::Verdict& verdict, Arguments arguments) {
@@ -48,6 +49,7 @@ class HintCollector {
       const sql::Verb verb = command.verb;
       leading_ = leading_ && may_lead(verb);
       if (leading_ && tracker_ != nullptr) tracker_->apply(command, arguments);
+      computes_settings_ |= !leading_ && !command.assignments.empty();
       harmless_ = harmless_ && (leading_ || suits_standby(command, verdict));
       if (verb == sql::Verb::kBegin && block_ == Block::kNone && !ran_) {
         block_ = command.read_only ? Block::kReadOnly : Block::kWritable;
@@ -65,7 +67,8 @@ class HintCollector {
         block_ == Block::kNone ? whole && ran_ && reads_only_ : block_ == Block::kReadOnly;
     // Shards have one schema, so any can describe a statement, unless that starts a transaction.
     const bool only_described = !ran_ && block_ == Block::kNone;
-    return {table_free_ || only_described, standby && harmless_ && !primary_only_, primary_only_};
+    return {table_free_ || only_described, standby && harmless_ && !primary_only_, primary_only_,
+            computes_settings_};
   }
 
  private:
@@ -76,6 +79,7 @@ class HintCollector {
   bool table_free_ = true;
   bool harmless_ = true;
   bool primary_only_ = false;
+  bool computes_settings_ = false;
   bool reads_only_ = true;
   bool leading_ = true;
   bool ran_ = false;

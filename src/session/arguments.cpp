@@ -107,6 +107,18 @@ bool Arguments::has_exactly(int count) const {
   return reader.finished() && result_formats <= 1;
 }
 
+bool Arguments::has_untyped_binary() const {
+  wire::Reader reader(bound_);
+  const std::string_view formats = take_formats(reader);
+  const std::size_t count = formats.empty() ? 0 : reader.uint16();
+  wire::Reader types(types_);
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::int32_t type = types.int32();
+    if ((type == kUndeclared || type == kUnknownType) && is_binary(formats, index)) return true;
+  }
+  return false;
+}
+
 std::string_view Arguments::result_formats() const {
   wire::Reader reader(bound_);
   take_formats(reader);

@@ -41,9 +41,12 @@ void Backend::prepare_own(Own statement, Receiver receiver) {
 }
 
 void Backend::run(Own statement, Receiver receiver, Values values, Purpose purpose) {
-  const auto index = static_cast<std::uint32_t>(statement);
+  run(statement, values, {.receiver = receiver, .purpose = purpose});
+}
+
+void Backend::run(Own statement, Values values, Entry execute) {
   const std::string_view name = name_of(statement);
-  const Receiver quiet = quietly(receiver);
+  const Receiver quiet = quietly(execute.receiver);
   prepare_own(statement, quiet);
   {
     constexpr std::string_view kAllBinary{"\0\1\0\1", 4};
@@ -54,7 +57,9 @@ void Backend::run(Own statement, Receiver receiver, Values values, Purpose purpo
   }
   ledger.push({Kind::kBind, quiet});
   wire::write_execute(outbox, "");
-  ledger.push({Kind::kExecute, receiver, purpose, index});
+  execute.kind = Kind::kExecute;
+  execute.tag = static_cast<std::uint32_t>(statement);
+  ledger.push(std::move(execute));
 }
 
 // These are utility statements: they need no planning, so they are done within any timeout, and
@@ -238,7 +243,7 @@ Result<void, BackendFailure> Backend::take_reply(const wire::Frame& reply,
                               static_cast<unsigned char>(reply.type)));
   }
   if (match == Ledger::Match::kPart) {
-    if (reply.type == kParameterDescription) parameter_description_ = reply.body();
+    if (reply.type == kParameterDescription) description_.parameters = reply.body();
     consumer.on_reply(&ledger.head(), reply);
     return {};
   }
@@ -263,9 +268,10 @@ void Backend::conclude(const wire::Frame& reply, bool failed, ReplyConsumer& con
       consumer.on_outcome(skipped, Outcome::kSkipped);
     }
     skipped_.clear();
-  } else if (entry.purpose == Purpose::kDescribe &&
-             !entry.statement->describe(parameter_description_, reply.body(), database)) {
-    outcome = Outcome::kChangedShape;
+  } else if (entry.purpose == Purpose::kDescribe) {
+    description_.row = reply.body();
+    if (!entry.statement->describe(description_.parameters, description_.row, database))
+      outcome = Outcome::kChangedShape;
   }
   if (entry.purpose != Purpose::kNone) settle(entry, outcome);
   consumer.on_outcome(entry, outcome);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pgbraid/session/prefix.h"
+#include "pgbraid/wire/reader.h"
 
 namespace pgbraid::session {
 namespace {
@@ -35,8 +36,8 @@ void add_prepared(const sql::Command& command, const Visit& visit) {
   StatementRef statement =
       visit.context.make_statement(command.name, padding + command.body, "", visit.client);
   statement->from_sql = true;
-  // What an earlier command of the same text has set has not been reported yet.
-  if (!visit.effects.literal_settings.known()) statement->parsed_under.reset();
+  const LiteralSettings& settings = visit.effects.literal_settings;
+  statement->parsed_under = settings.known() ? settings.in_force(visit.client.report) : nullptr;
   statement->described_in = visit.context.snapshot_version();
   visit.backend.state.named_statements[command.name] = statement->serial;
   if (visit.client.mode != Mode::kSession) visit.effects.undescribed.push_back(statement);
@@ -93,17 +94,27 @@ std::vector<std::string> CommandHooks::follow_ups(const sql::Command& command, c
 }
 
 std::string CommandHooks::begin_query(VerdictRef verdict, std::string_view text,
-                                      const Visit& visit) {
+                                      const TenantChecks& checks, const Visit& visit) {
   verdict_ = std::move(verdict);
   steps_.clear();
+  rows_.clear();
   next_ = 0;
   // A verdict serves every text of its shape, so the offsets are found afresh.
   const auto commands = sql::analyze(text, visit.dialect()).commands;
   std::string spliced;
   std::size_t copied = 0;
+  auto check = checks.items.begin();
   for (std::size_t i = 0; i < commands.size(); ++i) {
     steps_.push_back(i);
-    for (const std::string& follow_up : follow_ups(commands[i], visit)) {
+    std::vector<std::string> added = follow_ups(commands[i], visit);
+    // The server has yet to report what an earlier command of the text has set.
+    if (commands[i].verb == Verb::kPrepare && visit.pooled() &&
+        visit.effects.literal_settings.changed())
+      added.emplace_back(LiteralSettings::query_within_text());
+    for (; check != checks.items.end() && check->position <= i + 1; ++check) {
+      if (check->position > 0) added.push_back(check->sql);
+    }
+    for (const std::string& follow_up : added) {
       spliced.append(text.substr(copied, commands[i].end - copied)).append(";").append(follow_up);
       copied = commands[i].end;
       steps_.push_back(kFollowUp);
@@ -115,6 +126,7 @@ std::string CommandHooks::begin_query(VerdictRef verdict, std::string_view text,
 void CommandHooks::begin_command(VerdictRef verdict) {
   verdict_ = std::move(verdict);
   steps_.assign(1, 0);
+  rows_.clear();
   next_ = 0;
 }
 
@@ -123,6 +135,14 @@ bool CommandHooks::on_complete(const Visit& visit) {
   const std::size_t step = steps_[next_++];
   if (step < verdict_->analysis.commands.size())
     apply_command(verdict_->analysis.commands[step], visit);
+  // The only follow-up that has a row comes right after a PREPARE.
+  const std::string rows = std::exchange(rows_, {});
+  if (const wire::Frame row = wire::peek_frame(rows); row.whole()) {
+    const sql::Command& prepare = verdict_->analysis.commands.at(steps_.at(next_ - 2));
+    if (const StatementRef& statement = visit.client.statement(prepare.name))
+      statement->parsed_under =
+          LiteralSettings::report_within_text(row.body(), *visit.client.report);
+  }
   return step != kFollowUp;
 }
 

@@ -4,8 +4,6 @@ namespace pgbraid::session {
 namespace {
 
 // What is learnt can be learnt again, so a full table simply starts afresh.
-constexpr std::size_t kMostParsesRemembered = 50'000;
-constexpr std::size_t kLongestTypesRemembered = 256;
 constexpr std::size_t kMostCustomNames = 4096;
 constexpr std::size_t kMostSpareStatements = 64;
 constexpr std::size_t kLargestSpareText = 4096;
@@ -17,40 +15,30 @@ auto unread_verdict() {
   return verdict;
 }
 
-Digest parse_key(std::string_view text, std::string_view types, const Settings& settings) {
-  return chain(chain(digest(text), types), settings.environment(false));
-}
-
 Digest under_snapshot(Digest key, const Context& context) {
   return chain(key, Digest{context.snapshot ? context.snapshot->version() : 0, 0});
 }
 
 }  // namespace
 
-void PoolFacts::note_parsed(Digest key, std::string_view types) {
-  if (types.size() > kLongestTypesRemembered) return;
-  const std::lock_guard lock(mutex_);
-  if (parsed_.size() >= kMostParsesRemembered) parsed_.clear();
-  parsed_[key] = types;
+Digest parse_key(std::string_view text, std::string_view types, const Settings& settings) {
+  return chain(chain(digest(text), types), settings.environment(false));
 }
 
-std::optional<std::string> PoolFacts::parsed_types(Digest key) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = parsed_.find(key);
-  return found == parsed_.end() ? std::nullopt : std::optional(found->second);
+void Context::note_parsed(const Statement& statement, const Description& description,
+                          Digest database) const {
+  facts->parses.note(under_snapshot(statement.parse_key, *this),
+                     {statement.types, description, database});
 }
 
-void Context::note_parsed(const Statement& statement) const {
-  facts->note_parsed(under_snapshot(statement.parse_key, *this), statement.types);
-}
-
-std::optional<std::string> Context::parsed_types(std::string_view text, std::string_view types,
-                                                 const ClientSession& client) const {
+std::shared_ptr<const KnownParses::Known> Context::known_parse(std::string_view text,
+                                                               std::string_view types,
+                                                               const ClientSession& client) const {
   // A deferred SET LOCAL, of search_path for one, may change what the names mean.
   const auto is_built_in = [](const Setting& local) { return !is_custom(local.name); };
   if (client.extras && std::ranges::any_of(client.extras->deferred.locals, is_built_in))
-    return std::nullopt;
-  return facts->parsed_types(under_snapshot(parse_key(text, types, *client.settings), *this));
+    return nullptr;
+  return facts->parses.find(under_snapshot(parse_key(text, types, *client.settings), *this));
 }
 
 const catalog::Verdict& Context::classify(Classified& memo, std::string_view text,
@@ -85,12 +73,15 @@ StatementRef Context::make_statement(std::string_view name, std::string_view tex
     spare_statements_.pop_back();
     statement->shape = Statement::Shape::kUndescribed;
     statement->exact_types.clear();
+    statement->parse_key = {};
+    statement->unseen.reset();
   } else {
     statement = std::make_shared<Statement>();
     statement->name = significant(name);
     if (!name.empty()) statement->parse_key = parse_key(text, types, *client.settings);
   }
   if (statement->parsed_under != client.report) statement->parsed_under = client.report;
+  statement->parsed_with = client.settings->affects_parser() ? client.settings : nullptr;
   statement->dialect = client.report->dialect();
   statement->text = text;
   statement->types = types;

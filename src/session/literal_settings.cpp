@@ -1,6 +1,7 @@
 #include "pgbraid/session/literal_settings.h"
 
 #include <absl/strings/match.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -8,6 +9,24 @@
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::session {
+
+namespace {
+
+constexpr std::size_t kParserSettings = kLiteralSettings.size() + kUnreportedParserSettings.size();
+
+std::string_view parser_setting(std::size_t number) {
+  return number < kLiteralSettings.size()
+             ? kLiteralSettings[number]
+             : kUnreportedParserSettings.at(number - kLiteralSettings.size());
+}
+
+// These take effect with the next text, and not with the next statement of this one.
+bool shapes_tokens(std::string_view name) {
+  return name == "standard_conforming_strings" || name == "client_encoding" ||
+         name == "backslash_quote";
+}
+
+}  // namespace
 
 bool depends_on_literal_settings(std::string_view text) {
   const auto opens_dollar_quote = [](char c, char next) {
@@ -34,7 +53,9 @@ void LiteralSettings::note_assigned(std::string_view name) {
   const auto same = [name](std::string_view setting) {
     return absl::EqualsIgnoreCase({name.data(), name.size()}, {setting.data(), setting.size()});
   };
-  if (std::ranges::none_of(kLiteralSettings, same)) return;
+  const bool unreported = std::ranges::any_of(kUnreportedParserSettings, same);
+  if (!unreported && std::ranges::none_of(kLiteralSettings, same)) return;
+  changed_unreported_ |= unreported;
   state_ = State::kInDoubt;
   changed_ = true;
 }
@@ -42,9 +63,10 @@ void LiteralSettings::note_assigned(std::string_view name) {
 // SHOW takes no snapshot, so a SET TRANSACTION may still follow.
 void LiteralSettings::ask(Backend& backend) {
   if (std::exchange(state_, State::kAsked) == State::kAsked) return;
-  for (std::uint32_t index = 0; index < kLiteralSettings.size(); ++index) {
+  asked_ = changed_unreported_ ? kParserSettings : kLiteralSettings.size();
+  for (std::uint32_t index = 0; index < asked_; ++index) {
     backend.run_once(
-        std::string("SHOW ").append(kLiteralSettings[index]),
+        std::string("SHOW ").append(parser_setting(index)),
         {.receiver = Receiver::kClientOnError, .purpose = Purpose::kShowSetting, .tag = index});
   }
 }
@@ -53,15 +75,40 @@ void LiteralSettings::on_row(const Entry& entry, std::string_view body, const Re
   wire::Reader row(body);
   row.uint16();
   auto report = std::make_shared<Report>(*in_force(reported));
-  report->set(kLiteralSettings.at(entry.tag), row.value().value_or(""));
+  report->set(parser_setting(entry.tag), row.value().value_or(""));
   shown_ = std::move(report);
-  if (entry.tag + 1 == kLiteralSettings.size() && state_ == State::kAsked) state_ = State::kKnown;
+  if (entry.tag + 1 == asked_ && state_ == State::kAsked) state_ = State::kKnown;
 }
 
-void LiteralSettings::on_ready(bool caught_up) {
+void LiteralSettings::on_ready(bool caught_up, wire::Status status) {
   if (!changed_) return;
   shown_.reset();
-  state_ = caught_up ? State::kKnown : State::kInDoubt;
+  // Once the transaction is over, the probe reads those that the server does not report.
+  const bool unread = changed_unreported_ && status == wire::Status::kInTransaction;
+  state_ = caught_up && !unread ? State::kKnown : State::kInDoubt;
+}
+
+std::string_view LiteralSettings::query_within_text() {
+  static const std::string kQuery = [] {
+    std::string query = "SELECT ";
+    for (std::size_t number = 0; number < kParserSettings; ++number) {
+      query += fmt::format("{}pg_catalog.current_setting('{}')", number > 0 ? ", " : "",
+                           parser_setting(number));
+    }
+    return query;
+  }();
+  return kQuery;
+}
+
+ReportRef LiteralSettings::report_within_text(std::string_view row, const Report& reported) {
+  auto report = std::make_shared<Report>(reported);
+  wire::Reader values(row);
+  values.uint16();
+  for (std::size_t number = 0; number < kParserSettings; ++number) {
+    const std::string_view value = values.value().value_or("");
+    if (!shapes_tokens(parser_setting(number))) report->set(parser_setting(number), value);
+  }
+  return report;
 }
 
 }  // namespace pgbraid::session

@@ -56,7 +56,7 @@ std::string build_text(Own statement) {
       return "SET LOCAL statement_timeout TO '0'";
     case Own::kSuspendTransactionTimeout:
       return "SET LOCAL transaction_timeout TO '0'";
-    case Own::kLimitSequenceRead:
+    case Own::kLimitLockWait:
       return "SELECT WHERE pg_catalog.set_config('lock_timeout', '1', true) IS NULL "
              "OR pg_catalog.set_config('exit_on_error', 'off', true) IS NULL";
     case Own::kSet:
@@ -116,6 +116,9 @@ std::string build_text(Own statement) {
       return fmt::format("SELECT {} FROM pg_catalog.pg_listening_channels() c", to_bytes("c"));
     case Own::kReadPrepared:
       return fmt::format("SELECT {} FROM pg_catalog.pg_prepared_statements", to_bytes("name"));
+    case Own::kReadParameterTypes:
+      return "SELECT t::pg_catalog.oid FROM pg_catalog.pg_prepared_statements, "
+             "pg_catalog.unnest(parameter_types) t WHERE name OPERATOR(pg_catalog.=) $1";
     case Own::kEnd:
       break;
   }
@@ -164,5 +167,15 @@ std::string_view own_prefix() {
 }
 
 std::string copy_name(std::uint32_t id) { return fmt::format("{}{:x}", own_prefix(), id); }
+
+std::string quote_server_bytes(std::string_view bytes) {
+  std::string body;
+  for (const char byte : bytes) {
+    const bool plain = byte >= ' ' && byte <= '~' && byte != '\'' && byte != '\\';
+    body +=
+        plain ? std::string(1, byte) : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  }
+  return "E'" + body + "'";
+}
 
 }  // namespace pgbraid::session

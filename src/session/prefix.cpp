@@ -114,17 +114,6 @@ void write_scrub(Backend& backend) {
               {std::string_view(seed.data(), seed.size())});
 }
 
-// A string constant that means these bytes in the server's encoding, whatever the client's is.
-std::string quote_server_bytes(std::string_view bytes) {
-  std::string quoted = "E'";
-  for (const char byte : bytes) {
-    const bool plain = byte >= ' ' && byte <= '~' && byte != '\'' && byte != '\\';
-    quoted +=
-        plain ? std::string(1, byte) : fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
-  }
-  return quoted + "'";
-}
-
 }  // namespace
 
 bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context) {

@@ -88,11 +88,17 @@ void Probe::ask(const Visit& visit, bool again) {
   }
   backend.sync(Receiver::kPooler);
 
-  // Each of these fails if its table has been dropped, so each stands alone.
+  // A Describe fails if a table has been dropped or a migration has locked it, so each stands
+  // alone. The statement then has its parameters' types, and gets its columns when it is next
+  // parsed.
   for (const StatementRef& statement : effects.undescribed) {
     if (visit.client.statement(statement->name) != statement) continue;
     visit.context.classify(*statement);
+    backend.run(Own::kProbe, Receiver::kDiscard);
     backend.suspend_timeouts(Receiver::kDiscard);
+    backend.run(Own::kLimitLockWait, Receiver::kDiscard);
+    backend.run(Own::kReadParameterTypes, {statement->name},
+                {.purpose = Purpose::kParameterTypes, .statement = statement});
     backend.describe(statement, statement->name, Receiver::kDiscard);
     backend.sync(Receiver::kDiscard);
   }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pgbraid/session/executed.h"
+
 namespace pgbraid::session {
 namespace {
 
@@ -24,19 +26,27 @@ bool reads_values(const catalog::Verdict& verdict) {
 
 // The same, with the prepared statements that the text executes.
 bool reads_values(const Visit& visit, const catalog::Verdict& verdict) {
-  const auto executes_a_read = [&visit](const sql::Command& command) {
-    if (command.verb != sql::Verb::kExecute) return false;
-    const StatementRef& statement = visit.client.statement(command.name);
-    return statement && reads_values(visit.context.classify(*statement));
-  };
-  return reads_values(verdict) || std::ranges::any_of(verdict.analysis.commands, executes_a_read);
+  return reads_values(verdict) ||
+         std::ranges::any_of(executed_statements(verdict, visit.client, visit.context),
+                             [](const Executed& run) { return reads_values(*run.verdict); });
 }
 
-// Whether the text's verdict would show it if the command advanced or discarded a sequence.
-bool shows_all_it_does(const sql::Command& command) {
+// Whether the command may end the transaction, or discard the session's values.
+bool may_hide_draws(const sql::Command& command, const catalog::Verdict& verdict) {
   using sql::Verb;
-  return command.verb != Verb::kOther && command.verb != Verb::kExecute &&
-         command.verb != Verb::kDiscardSequences && command.verb != Verb::kDiscardAll;
+  return (command.verb == Verb::kOther && verdict.runs_code) ||
+         command.verb == Verb::kDiscardSequences || command.verb == Verb::kDiscardAll ||
+         (sql::may_undo_settings(command.verb) && command.verb != Verb::kRollbackTo);
+}
+
+// Of names that the snapshot lacks, only a lone read is taken not to draw.
+bool draws_values(const Visit& visit, const catalog::Verdict& verdict) {
+  const bool has_unlisted_names = verdict.kind == catalog::Class::kUnknown &&
+                                  (verdict.names_missing || !visit.context.snapshot);
+  return (verdict.effects & sql::effect::kNextval) != 0 ||
+         (has_unlisted_names && sole_verb(verdict) != sql::Verb::kRead) ||
+         (verdict.analysis.commands.size() > 1 &&
+          (verdict.runs_code || count_verbs(verdict, {sql::Verb::kExecute}) > 0));
 }
 
 // Whether the backend has values other than the client's latest.
@@ -75,21 +85,38 @@ bool SequenceKeeper::must_discard(const Visit& visit, const catalog::Verdict& ve
 }
 
 std::optional<std::string> SequenceKeeper::rewrite(const Visit& visit, std::string_view text,
-                                                   const catalog::Verdict& verdict) const {
+                                                   const catalog::Verdict& verdict,
+                                                   const catalog::Verdict& sent) const {
+  using sql::Verb;
   const auto& own = visit.client.extras;
   if (verdict.analysis.sequence_reads.empty() || !own || own->sequences.values.empty() ||
-      advanced_ || (verdict.effects & sql::effect::kNextval) != 0) {
+      outlived_transaction_) {
     return std::nullopt;
   }
-  // No command may change the values ahead of a call. Of names that the snapshot lacks, only a lone
-  // read is taken not to.
-  const auto& commands = verdict.analysis.commands;
-  const bool has_unlisted_names = verdict.kind == catalog::Class::kUnknown &&
-                                  (verdict.names_missing || !visit.context.snapshot);
-  if (has_unlisted_names && sole_verb(verdict) != sql::Verb::kRead) return std::nullopt;
-  if (commands.size() > 1 && !std::ranges::all_of(commands, shows_all_it_does)) return std::nullopt;
+  Draws draws = advanced_ ? Draws::kLikely : Draws::kNone;
+  if (!advanced_ && (marked_ || draws_values(visit, verdict) ||
+                     (sent.analysis.commands.size() > 1 && draws_values(visit, sent))))
+    draws = Draws::kPossible;
+  // A COMMIT ahead of a call matters only if something may have been drawn before it.
+  const auto& commands = sent.analysis.commands;
+  const auto hides = [&](const sql::Command& command) {
+    return may_hide_draws(command, sent) &&
+           (draws != Draws::kNone || !sql::may_undo_settings(command.verb));
+  };
+  if (std::any_of(commands.begin(), commands.end() - 1, hides)) return std::nullopt;
+  // The arguments of CALL and EXECUTE cannot have subqueries.
+  if (draws != Draws::kNone && count_verbs(verdict, {Verb::kOther, Verb::kExecute}) > 0)
+    return std::nullopt;
   const auto analysis = sql::analyze(text, visit.dialect());
-  return with_saved_values(text, analysis.sequence_reads, own->sequences, visit.backend.database);
+  return with_saved_values(text, analysis.sequence_reads, own->sequences, visit.backend.database,
+                           draws);
+}
+
+// Code that cannot be seen through may have outdated the values that the client has.
+bool SequenceKeeper::wants_to_ask(const Visit& visit) const {
+  if (advanced_) return saves(visit);
+  return marked_ && !visit.client.extras->sequences.values.empty() &&
+         visit.context.facts->reads_lastval.load(std::memory_order_relaxed);
 }
 
 void SequenceKeeper::note(const Visit& visit, const catalog::Verdict& verdict) {
@@ -100,6 +127,10 @@ void SequenceKeeper::note(const Visit& visit, const catalog::Verdict& verdict) {
     if (std::any_of(reads.begin(), reads.end(), is_currval))
       visit.context.facts->reads_currval = true;
   }
+  const bool ends = std::ranges::any_of(
+      verdict.analysis.commands,
+      [&](const sql::Command& command) { return may_hide_draws(command, verdict); });
+  if (ends) note_transaction_end();
   if (may_advance(verdict)) {
     advanced_ = true;
     called_ |= (verdict.analysis.effects & sql::effect::kNextval) != 0;
@@ -114,6 +145,7 @@ void SequenceKeeper::note(const Visit& visit, const catalog::Verdict& verdict) {
   state.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
   visit.client.ensure_extras().sequence_visit = state.last_visit.number;
   marked_ = true;
+  if (ends) note_transaction_end();
 }
 
 // Only PL/pgSQL can try currval() without an error in the server's log. A role that may not use
@@ -123,7 +155,7 @@ void SequenceKeeper::ask(const Visit& visit) {
   question_ = visit.context.facts->lacks_plpgsql ? Question::kLastvalAlone : Question::kBlock;
   backend.run(Own::kProbe, Receiver::kDiscard);
   backend.suspend_timeouts(Receiver::kDiscard);
-  backend.run(Own::kLimitSequenceRead, Receiver::kDiscard);
+  backend.run(Own::kLimitLockWait, Receiver::kDiscard);
   backend.run_once(
       question_ == Question::kBlock ? choose_block(visit) : "SELECT pg_catalog.lastval()",
       {.receiver = Receiver::kDiscard, .purpose = Purpose::kSequences});

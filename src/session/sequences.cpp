@@ -9,6 +9,36 @@
 
 namespace pgbraid::session {
 
+namespace {
+
+// nextval and setval lock their sequence until the transaction ends, and nothing else shows without
+// an error that they have run.
+constexpr std::string_view kOwnLocks =
+    "FROM pg_catalog.pg_locks WHERE pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid()";
+
+// A condition: the transaction has not touched the sequence with that OID or, if `oid` is empty,
+// any. The subquery is evaluated once, which settles it cheaply where the statement draws first.
+// The query in the string is run at every call, as the statement may draw between one row and the
+// next.
+std::string untouched(std::string_view oid) {
+  if (oid.empty()) {
+    return fmt::format(
+        "CASE WHEN EXISTS ({0}) THEN false ELSE pg_catalog.query_to_xml('{0}', false, true, '')"
+        "::pg_catalog.text OPERATOR(pg_catalog.=) '' END",
+        fmt::format("SELECT {} AND EXISTS (SELECT FROM pg_catalog.pg_sequence "
+                    "WHERE seqrelid OPERATOR(pg_catalog.=) relation)",
+                    kOwnLocks));
+  }
+  return fmt::format(
+      "CASE WHEN {1} OPERATOR(pg_catalog.=) ANY (ARRAY(SELECT relation {0})) THEN false "
+      "ELSE pg_catalog.query_to_xml(pg_catalog.concat('SELECT {0} AND relation "
+      "OPERATOR(pg_catalog.=) ', {1}, '::pg_catalog.oid'), false, true, '')::pg_catalog.text "
+      "OPERATOR(pg_catalog.=) '' END",
+      kOwnLocks, oid);
+}
+
+}  // namespace
+
 std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int scan,
                                bool ask_caches) {
   const auto attempt = [](std::string_view key, std::string_view call) {
@@ -68,7 +98,7 @@ std::optional<SequenceReport> parse_sequence_notice(std::string_view message) {
 // a call, FROM included, and the column and the FROM item still get the function's name. A saved
 // value counts only while the session may use its sequence; otherwise the call raises the error.
 std::string with_saved_values(std::string_view text, std::span<const sql::SequenceRead> reads,
-                              const SavedSequences& saved, Digest database) {
+                              const SavedSequences& saved, Digest database, Draws draws) {
   const auto usable = [](std::uint32_t oid) {
     return fmt::format("pg_catalog.has_sequence_privilege({}::pg_catalog.oid, 'USAGE, SELECT')",
                        oid);
@@ -86,22 +116,25 @@ std::string with_saved_values(std::string_view text, std::span<const sql::Sequen
   std::string rewritten;
   std::size_t copied = 0;
   for (const sql::SequenceRead& read : reads) {
-    const bool known =
-        read.argument.empty() ? lastval != saved.values.end() : !currval_arms.empty();
+    const bool known = read.argument.empty()
+                           ? lastval != saved.values.end() && draws != Draws::kLikely
+                           : !currval_arms.empty();
     if (!known || read.begin < copied) continue;
     rewritten += text.substr(copied, read.begin - copied);
     copied = read.end;
     std::string condition = "true";
     std::string value;
+    std::string oid;
     if (read.argument.empty()) {
       if (same_database && saved.last_sequence != 0) condition = usable(saved.last_sequence);
       value = std::to_string(lastval->second);
     } else {
-      value =
-          fmt::format("CASE (({}\n)::pg_catalog.regclass)::pg_catalog.oid::pg_catalog.int8 {}END",
-                      read.argument, currval_arms);
+      oid = fmt::format("(({}\n)::pg_catalog.regclass)::pg_catalog.oid", read.argument);
+      value = fmt::format("CASE {}::pg_catalog.int8 {}END", oid, currval_arms);
       condition = value + " IS NOT NULL";
     }
+    if (draws != Draws::kNone)
+      condition = fmt::format("CASE WHEN {} THEN {} END", condition, untouched(oid));
     rewritten += fmt::format(" CAST(CASE WHEN {} THEN {} ELSE {} END AS pg_catalog.int8)",
                              condition, value, text.substr(read.begin, read.end - read.begin));
   }

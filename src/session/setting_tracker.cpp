@@ -7,17 +7,15 @@ namespace {
 
 constexpr std::size_t kMostSavepointNames = 32;
 
-// Makes `value` stand for either itself or `other`.
-void cover(std::string& value, std::string_view other) {
-  if (value == other) return;
-  const auto may_be_none = [](std::string_view one) {
-    return one.empty() || one == SettingTracker::kUnknown;
-  };
-  value = may_be_none(value) || may_be_none(other) ? SettingTracker::kUnknown
-                                                   : SettingTracker::kComputed;
-}
-
 }  // namespace
+
+void SettingTracker::Value::cover(const Value& other) {
+  doubted |= other.doubted;
+  if (text == other.text) return;
+  doubted = true;
+  const auto may_be_none = [](std::string_view one) { return one.empty() || one == kUnknown; };
+  text = may_be_none(text) || may_be_none(other.text) ? kUnknown : kComputed;
+}
 
 bool SettingTracker::cleared_by(std::string_view other) const {
   return name_ == kRole && lower_case(other) == kSessionAuthorization;
@@ -26,7 +24,7 @@ bool SettingTracker::cleared_by(std::string_view other) const {
 void SettingTracker::read_state(std::string_view name, const ClientSession& client) {
   name_ = name;
   startup_ = client.baseline->value(name).value_or("");
-  settle(client.settings->value(name).value_or(""));
+  settle({std::string(client.settings->value(name).value_or(""))});
   aborted_ = client.status == wire::Status::kFailed;
   if (client.status == wire::Status::kIdle || !client.extras) return;
   for (const Setting& local : client.extras->deferred.locals) {
@@ -36,17 +34,23 @@ void SettingTracker::read_state(std::string_view name, const ClientSession& clie
 }
 
 // No transaction is open, and this is the session's value. It may point into one of the members.
-void SettingTracker::settle(std::string_view value) {
+void SettingTracker::settle(const Value& value) {
+  untouched_ = true;
   any_value_ = value;
   now_.current = now_.after_commit = after_rollback_ = any_rollback_ = any_value_;
   savepoints_.clear();
 }
 
 bool SettingTracker::assign(std::string_view value, bool local) {
-  const bool changes = now_.current != value || !is_known(value);
+  return assign(Value{std::string(value), !is_known(value)}, local);
+}
+
+bool SettingTracker::assign(const Value& value, bool local) {
+  const bool changes = now_.current.text != value.text || !is_known(value.text);
+  untouched_ = false;
   now_.current = value;
   if (!local) now_.after_commit = value;
-  cover(any_value_, value);
+  any_value_.cover(value);
   return changes;
 }
 
@@ -54,9 +58,9 @@ bool SettingTracker::assign(std::string_view value, bool local) {
 bool SettingTracker::end_transaction(sql::Verb verb) {
   const bool may_commit = !std::exchange(aborted_, false) && verb != sql::Verb::kRollback;
   // The verb does not say which ending AND CHAIN follows.
-  if (may_commit && verb == sql::Verb::kChain) cover(now_.after_commit, after_rollback_);
+  if (may_commit && verb == sql::Verb::kChain) now_.after_commit.cover(after_rollback_);
   if (may_commit) after_rollback_ = now_.after_commit;
-  cover(any_rollback_, after_rollback_);
+  any_rollback_.cover(after_rollback_);
   return assign(after_rollback_, false);
 }
 
@@ -69,8 +73,8 @@ SettingTracker::Savepoint* SettingTracker::find_savepoint(const std::string& nam
 void SettingTracker::add_savepoint(const std::string& name) {
   Savepoint* known = find_savepoint(name);
   if (known == nullptr) return savepoints_.push_back({name, now_});
-  cover(known->values.current, now_.current);
-  cover(known->values.after_commit, now_.after_commit);
+  known->values.current.cover(now_.current);
+  known->values.after_commit.cover(now_.after_commit);
 }
 
 bool SettingTracker::roll_back_to(const std::string& name) {
@@ -88,8 +92,8 @@ bool SettingTracker::apply(const sql::Command& command, Arguments& arguments) {
   if (verb == Verb::kRollbackTo) return roll_back_to(command.name);
   if (sql::may_undo_settings(verb)) return end_transaction(verb);
   if (verb == Verb::kDiscardAll) {  // It commits at once, so a later error does not undo it.
-    cover(after_rollback_, startup_);
-    cover(any_rollback_, startup_);
+    after_rollback_.cover({startup_});
+    any_rollback_.cover({startup_});
   }
   if (verb == Verb::kDiscardAll || (verb == Verb::kResetAll && !is_identity(name_)))
     return assign(startup_, false);
@@ -110,18 +114,18 @@ bool SettingTracker::apply(const sql::Command& command, Arguments& arguments) {
     const auto value = arguments.resolve(assignment.value);
     // Inside a larger statement, some rows may be read before the call is made, if it ever is.
     const bool sure = verb == Verb::kSet || verb == Verb::kSetConfig ||
-                      (value.literal() && value.text == now_.current);
+                      (value.literal() && value.text == now_.current.text && confirmed());
     if (!sure) {
       const Values before = now_;
       computed();
-      cover(now_.current, before.current);
-      cover(now_.after_commit, before.after_commit);
+      now_.current.cover(before.current);
+      now_.after_commit.cover(before.after_commit);
       return true;
     }
     if (value.kind == sql::Operand::Kind::kUnknown) return computed();
-    std::string after_commit = now_.after_commit;
+    const Value after_commit = now_.after_commit;
     changed |= assign(value.literal() ? value.text : startup_, assignment.local);
-    if (assignment.may_be_local) cover(now_.after_commit, after_commit);
+    if (assignment.may_be_local) now_.after_commit.cover(after_commit);
   }
   return changed;
 }
@@ -133,6 +137,25 @@ bool SettingTracker::apply_reached(const catalog::Verdict& verdict) {
   return (verdict.reaches_hidden_setting ||
           std::ranges::any_of(verdict.reached_settings, tracked)) &&
          apply_unseen();
+}
+
+bool SettingTracker::apply_unseen() {
+  doubt();
+  return assign(kComputed, false);
+}
+
+// A procedure or a DO block may commit, and then no rollback undoes what it did.
+void SettingTracker::doubt() {
+  untouched_ = false;
+  for (Value* value :
+       {&now_.current, &now_.after_commit, &after_rollback_, &any_rollback_, &any_value_})
+    value->doubted = true;
+}
+
+// The current value may be a local one, unless the transaction has only just begun.
+void SettingTracker::confirm() {
+  now_.current.doubted = false;
+  if (untouched_) now_.after_commit.doubted = false;
 }
 
 void SettingTracker::on_ready(wire::Status status, bool failed) {

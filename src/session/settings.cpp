@@ -54,6 +54,7 @@ Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings
     const Digest name = digest(setting.name);
     const Digest both = setting.value ? chain(name, *setting.value) : name;
     id_ = chain(id_, both);
+    affects_parser_ |= std::ranges::count(kUnreportedParserSettings, setting.name) > 0;
     if (setting.value && shapes_statements(setting.name)) environment_ = chain(environment_, both);
   }
   enforced_ = {parse_timeout(value(kStatementTimeout)), parse_timeout(value(kIdleSessionTimeout)),

@@ -62,28 +62,46 @@ bool Statement::describe(std::string_view parameters, std::string_view row, Dige
     return portable_columns == found_columns(true) && with_built_in_types(types, inferred) == types;
   }
   shape = found;
-  described_on = database;
+  fix_types(inferred, database);
   columns = found_columns(false);
   portable_columns = found_columns(true);
-  types = with_built_in_types(std::move(types), inferred);
-  exact_types = types == inferred ? std::string_view() : inferred;
   identity = chain(chain(digest(text), inferred), columns);
   if (!exact_types.empty() || columns != portable_columns) identity = chain(identity, database);
   if (!is_shareable(*classified.verdict)) identity = chain(identity, Digest{serial, 0});
   return true;
 }
 
-std::vector<Report::Item> Statement::drift(const Report& present) const {
-  std::vector<Report::Item> old;
-  if (!parsed_under || parsed_under->same_as(present)) return old;
+void Statement::fix_types(std::string_view inferred, Digest database) {
+  described_on = database;
+  types = with_built_in_types(std::move(types), inferred);
+  exact_types = types == inferred ? std::string_view() : inferred;
+}
+
+std::vector<Drift> Statement::drift(const Report& present, const Settings& settings,
+                                    const Settings& defaults) const {
+  std::vector<Drift> drifted;
+  if (!parsed_under ||
+      (parsed_under->same_as(present) && !parsed_with && !settings.affects_parser()))
+    return drifted;
   const sql::Verb verb = sole_verb(*classified.verdict);
-  if (verb != sql::Verb::kRead && verb != sql::Verb::kWrite) return old;
-  for (const std::string_view setting : kLiteralSettings) {
-    const std::string_view value = parsed_under->value(setting);
-    if (value != present.value(setting)) old.emplace_back(setting, value);
+  if (verb != sql::Verb::kRead && verb != sql::Verb::kWrite) return drifted;
+  const auto compare = [&](std::string_view name, std::string_view then, std::string_view now) {
+    if (then != now && !then.empty() && !now.empty())
+      drifted.push_back({name, std::string(then), std::string(now)});
+  };
+  for (const std::string_view name : kLiteralSettings)
+    compare(name, parsed_under->value(name), present.value(name));
+  if (!drifted.empty() && !depends_on_literal_settings(text)) drifted.clear();
+  for (const std::string_view name : kUnreportedParserSettings) {
+    // A report has these only if the server was asked in the middle of a visit.
+    const auto value = [&](const Report& report, const Settings& own) {
+      if (const std::string_view shown = report.value(name); !shown.empty()) return shown;
+      return own.value(name).value_or(defaults.value(name).value_or(""));
+    };
+    compare(name, value(*parsed_under, parsed_with ? *parsed_with : *Settings::none()),
+            value(present, settings));
   }
-  if (!old.empty() && !depends_on_literal_settings(text)) old.clear();
-  return old;
+  return drifted;
 }
 
 bool has_user_type(std::string_view types) {

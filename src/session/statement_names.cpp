@@ -1,5 +1,6 @@
 #include "pgbraid/session/statement_names.h"
 
+#include "pgbraid/session/executed.h"
 #include "pgbraid/session/prefix.h"
 
 namespace pgbraid::session {
@@ -23,26 +24,27 @@ bool parse_as_itself(const Visit& visit, const StatementRef& statement) {
   return true;
 }
 
-const Report& report_in_force(const Visit& visit) {
-  return *visit.effects.literal_settings.in_force(visit.client.report);
+std::vector<Drift> drift_of(const Visit& visit, const Statement& statement) {
+  return statement.drift(*visit.effects.literal_settings.in_force(visit.client.report),
+                         *visit.client.settings, visit.backend.defaults->values());
 }
 
 // A statement's literals mean what they did at its first Parse. So the settings that have changed
 // since, its `drift`, come back for as long as `parse` takes.
 template <typename Parse>
-auto under_old_settings(const Visit& visit, const std::vector<Report::Item>& drift, Parse parse) {
+auto under_old_settings(const Visit& visit, const std::vector<Drift>& drift, Parse parse) {
   const auto set = [&visit](std::string_view setting, std::string_view value) {
     visit.backend.run_once(set_statement(setting, value, true),
                            {.receiver = Receiver::kClientOnError});
   };
-  for (const auto& [setting, value] : drift) set(setting, value);
+  for (const Drift& setting : drift) set(setting.name, setting.at_parse);
   auto result = parse();
-  for (const auto& [setting, value] : drift) set(setting, report_in_force(visit).value(setting));
+  for (const Drift& setting : drift) set(setting.name, setting.now);
   return result;
 }
 
 bool parse_as_at_first(const Visit& visit, const StatementRef& statement) {
-  return under_old_settings(visit, statement->drift(report_in_force(visit)),
+  return under_old_settings(visit, drift_of(visit, *statement),
                             [&] { return parse_as_itself(visit, statement); });
 }
 
@@ -60,9 +62,9 @@ Placed place_statement(const Visit& visit, const StatementRef& statement, Digest
     return {statement->name,
             !stands_as_itself(backend, *statement) && parse_as_at_first(visit, statement)};
   }
-  const std::vector<Report::Item> drift = statement->drift(report_in_force(visit));
-  for (const auto& [setting, value] : drift)
-    environment = chain(chain(environment, setting), value);
+  const std::vector<Drift> drift = drift_of(visit, *statement);
+  for (const Drift& setting : drift)
+    environment = chain(chain(environment, setting.name), setting.at_parse);
   // The server would read its literals again under the present settings.
   if (!drift.empty()) environment = chain(environment, Digest{backend.state.plan_discards, 0});
   if (const std::string* name = backend.copies.find(*statement, environment)) return {*name};
@@ -114,14 +116,22 @@ bool place_executed(const Visit& visit, const catalog::Verdict& verdict) {
   return unverified;
 }
 
-bool executes_under_other_settings(const Visit& visit, const catalog::Verdict& verdict) {
-  return std::ranges::any_of(verdict.analysis.commands, [&visit](const sql::Command& command) {
-    if (command.verb != sql::Verb::kExecute) return false;
-    const StatementRef& statement = visit.client.statement(command.name);
-    if (!statement) return false;
-    visit.context.classify(*statement);
-    return !statement->drift(report_in_force(visit)).empty();
+void substitute_text(const Visit& visit, const Statement& statement, std::string_view text) {
+  Backend& backend = visit.backend;
+  backend.close_statement(statement.name, {.receiver = Receiver::kClientOnError});
+  backend.state.named_statements[statement.name] = 0;
+  under_old_settings(visit, drift_of(visit, statement), [&] {
+    wire::write_parse(backend.outbox, statement.name, text, statement.types_on(backend.database));
+    backend.ledger.push({Kind::kParse, Receiver::kClientOnError});
+    return true;
   });
+}
+
+bool executes_under_other_settings(const Visit& visit, const catalog::Verdict& verdict) {
+  return std::ranges::any_of(executed_statements(verdict, visit.client, visit.context),
+                             [&visit](const Executed& run) {
+                               return run.statement && !drift_of(visit, *run.statement).empty();
+                             });
 }
 
 void place_mentioned(const Visit& visit, std::string_view text) {

@@ -1,5 +1,8 @@
 #include "pgbraid/session/visit_tracker.h"
 
+#include "pgbraid/session/executed.h"
+#include "pgbraid/session/statement_names.h"
+
 namespace pgbraid::session {
 
 void VisitTracker::begin(ClientSession& client, Context& context) {
@@ -23,25 +26,23 @@ bool VisitTracker::note_statement(const catalog::Verdict& verdict, Arguments& ar
   }
   bool stateful = note_run(verdict, arguments);
 
-  // EXECUTE does what its statement does, which an earlier command of the text may have prepared.
-  NameTable<std::string_view> bodies;
-  for (const sql::Command& command : verdict.analysis.commands) {
-    if (command.verb == sql::Verb::kListen) ++effects_.listens;
-    if (command.verb == sql::Verb::kPrepare) bodies[command.name] = command.body;
-    if (command.verb != sql::Verb::kExecute) continue;
+  effects_.listens += count_verbs(verdict, {sql::Verb::kListen});
+  for (const Executed& run : executed_statements(verdict, *client_, *context_)) {
     Arguments unknown;
-    if (const auto body = bodies.find(command.name); body != bodies.end()) {
-      Classified classified;
-      stateful |=
-          note_run(context_->classify(classified, body->second, visit().dialect()), unknown);
-    }
-    if (const StatementRef& statement = client_->statement(command.name)) {
-      stateful |= note_run(context_->classify(*statement), unknown);
-      // A value of a declared type may pass through a domain's check.
-      effects_.ran_code |= !statement->exact_types.empty();
-    }
+    stateful |= note_run(*run.verdict, unknown);
+    // A value of a declared type may pass through a domain's check.
+    effects_.ran_code |= run.statement && !run.statement->exact_types.empty();
   }
   return stateful;
+}
+
+void VisitTracker::give_sequence_values_to_executed(const catalog::Verdict& verdict) {
+  for (const Executed& run : executed_statements(verdict, *client_, *context_)) {
+    // The types that a PREPARE of this visit has declared have not been read back yet.
+    if (!run.statement || std::ranges::count(effects_.undescribed, run.statement) > 0) continue;
+    if (const auto text = sequences_.rewrite(visit(), run.statement->text, *run.verdict, verdict))
+      substitute_text(visit(), *run.statement, *text);
+  }
 }
 
 void VisitTracker::note_deferred_local(const std::string& name, const std::string& value) {
@@ -74,6 +75,15 @@ bool VisitTracker::start_read_back() {
 
 void VisitTracker::on_reply(const Entry& entry, const wire::Frame& reply) {
   if (entry.receiver == Receiver::kPooler) probe_.on_reply(entry, reply);
+  // The types come one to a row, and are the statement's once they have all come.
+  if (entry.purpose == Purpose::kParameterTypes) {
+    wire::Reader row(reply.body());
+    row.uint16();
+    if (reply.type == wire::back::kDataRow) return void(types_ += row.value().value_or(""));
+    if (reply.type == wire::back::kCommandComplete)
+      entry.statement->fix_types(types_, backend_.database);
+    if (reply.type != wire::back::kNoticeResponse) types_.clear();
+  }
   if (entry.purpose == Purpose::kSequences) sequences_.on_reply(visit(), reply);
 }
 
@@ -89,6 +99,8 @@ bool VisitTracker::finish_read_back() {
 
 void VisitTracker::conclude() {
   sequences_.absorb(visit());
+  if (effects_.has(sql::effect::kDdl) && !effects_.has(sql::effect::kSaysTemp))
+    context_->facts->parses.forget();
   if (effects_.ran_code || effects_.unknown || effects_.has(sql::effect::kAnySetting)) {
     backend_.reuse.require_scrub();
     // Plans cached under two environments get a key that no client has.
@@ -116,6 +128,7 @@ void VisitTracker::break_off() {
 void VisitTracker::clear() {
   client_ = nullptr;
   effects_.clear();
+  types_.clear();
   sequences_.begin();
 }
 

@@ -23,6 +23,49 @@ SCENARIO(Sequences, LastvalOutlivesARollback) {
   a.sql("SELECT lastval()").gives("1");
 }
 
+SCENARIO(Sequences, ExecuteGivesTheClientsOwnValue) {
+  given("CREATE TABLE t (i serial); CREATE TABLE child (id serial, parent int8)");
+  a.sql("PREPARE last AS SELECT lastval()");
+  a.sql(
+      "PREPARE add(int) AS INSERT INTO child (parent) VALUES (currval('t_i_seq') * $1) "
+      "RETURNING parent");
+  for (const char* drawn : {"1", "3"}) {
+    a.sql("INSERT INTO t DEFAULT VALUES");
+    b.sql("INSERT INTO t DEFAULT VALUES");
+    a.sql("EXECUTE last").gives(drawn);
+    a.extended("EXECUTE last").gives(drawn);
+    a.sql("EXECUTE add(1)").gives(drawn);
+  }
+}
+
+SCENARIO(Sequences, AStatementThatDrawsSeesOldValuesUntilItReplacesThem) {
+  given("CREATE SEQUENCE s START 10; CREATE TABLE child (id serial, parent int8)");
+  a.sql("SELECT nextval('s')");
+  b.sql("SELECT nextval('s')");
+  a.sql("INSERT INTO child (parent) VALUES (currval('s')) RETURNING *").gives("1|10");
+  a.sql("BEGIN");
+  a.sql("INSERT INTO child (parent) VALUES (currval('s')) RETURNING *").gives("2|10");
+  a.extended("INSERT INTO child (parent) VALUES (currval('s')) RETURNING *").gives("3|10");
+  a.sql("COMMIT");
+  a.sql("SELECT lastval(), currval('s'), nextval('s') FROM generate_series(1, 2)")
+      .gives("3|10|12,12|12|13");
+  a.sql("SELECT nextval('s'), currval('s'), lastval()").gives("14|14|14");
+  a.sql("SELECT nextval('s'); COMMIT; SELECT currval('s')").gives("15,15");
+}
+
+SCENARIO(Sequences, ADrawByDynamicSqlReplacesTheValue) {
+  given(
+      "CREATE SEQUENCE s; CREATE FUNCTION draw() RETURNS void LANGUAGE plpgsql AS "
+      "$$BEGIN EXECUTE 'SELECT next' || 'val(''s'')'; END$$");
+  for (int i = 0; i < 12; ++i) b.sql("SELECT count(*) >= 0 FROM pg_am");
+  a.sql("SELECT nextval('s')");
+  a.sql("SELECT lastval()").gives("1");
+  a.sql("SELECT draw()");
+  a.sql("SELECT lastval()").gives("2");
+  a.sql("BEGIN; SELECT draw()");
+  a.sql("SELECT lastval(); COMMIT").gives("3");
+}
+
 TEST(Sequences, ExecuteNeverGivesAnotherClientsValue) {
   Postgres::shared().setup("CREATE SEQUENCE s");
   Pooler pooler(pool_of(1));

@@ -141,6 +141,65 @@ SCENARIO(Meaning, LiteralsKeepTheTimeZoneOfTheirParse) {
   a.sql("SHOW TimeZone").gives("Etc/GMT-3");
 }
 
+SCENARIO(Meaning, APrepareKeepsWhatItsOwnTextHasSet) {
+  a.sql(
+      "SET TimeZone = 'Asia/Tokyo'; "
+      "PREPARE s AS SELECT extract(epoch FROM '1970-01-02'::timestamptz)::int; "
+      "SET TimeZone = 'UTC'");
+  a.sql("EXECUTE s").gives("54000");
+}
+
+SCENARIO(Meaning, SettingsThatTheServerDoesNotReportAreKeptToo) {
+  a.sql("SET transform_null_equals = on");
+  a.sql("PREPARE equal AS SELECT NULL::int = NULL");
+  a.sql("RESET transform_null_equals");
+  a.sql("BEGIN; SET LOCAL array_nulls = off");
+  a.prepare("array", "SELECT ('{NULL}'::text[])[1] IS NULL");
+  a.sql("COMMIT");
+  a.sql("EXECUTE equal").gives("t");
+  a.run("array").gives("f");
+  a.sql("SHOW array_nulls; SHOW transform_null_equals").gives("on,off");
+}
+
+SCENARIO(Meaning, TheUnnamedStatementKeepsItsTypesOverAMigration) {
+  given("CREATE TABLE t (amount int)");
+  a.prepare("", "INSERT INTO t VALUES ($1)");
+  b.sql("ALTER TABLE t ALTER amount TYPE real");
+  a.send(msg::bind("", {msg::int32(42)}, "", 1) + msg::execute() + msg::sync());
+  b.sql("TABLE t").gives("42");
+}
+
+TEST(Meaning, ReadingBackAPrepareWaitsForNoMigration) {
+  Postgres& server = Postgres::shared();
+  server.setup("CREATE TABLE t (i int); CREATE DOMAIN positive AS int CHECK (VALUE > 0)");
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  client.sql("BEGIN; PREPARE add(positive) AS INSERT INTO t VALUES ($1)");
+  Client migration(server.port());
+  migration.send(msg::query("BEGIN; LOCK t"));
+  server.await_backends("wait_event_type = 'Lock'", 1);
+  client.sql("COMMIT");
+  EXPECT_EQ(pooler.connect().sql("SELECT 1"), "1");
+  migration.read_until();
+  migration.sql("ROLLBACK");
+  EXPECT_EQ(client.query("EXECUTE add(-5)").code(), "23514");
+}
+
+TEST(KnownParse, IsDescribedWhileEveryBackendIsInATransaction) {
+  Postgres::shared().setup("CREATE TABLE t (amount int)");
+  Pooler pooler(pool_of(1));
+  for (const char* name : {"s", ""}) {
+    const std::string prepare = msg::parse(name, "INSERT INTO t VALUES ($1) RETURNING *") +
+                                msg::describe(name) + msg::sync();
+    auto client = pooler.connect();
+    const Reply described = pooler.connect().exchange(prepare);
+    auto holder = hold_backend(pooler);
+    EXPECT_EQ(client.exchange(prepare).text(), described.text());
+    holder.sql("COMMIT");
+    EXPECT_EQ(client.exchange(msg::run(name, {"7"}) + msg::sync()).rows(), "7");
+  }
+}
+
 // The client waits for each reply, as it would on the thread that also drives the holder.
 TEST(KnownParse, KeepsItsParameterTypesOverAMigration) {
   Postgres::shared().setup("CREATE TABLE t (amount int)");

@@ -31,6 +31,65 @@ TEST(TenantRequired, IsNotMetByACallThatMayNeverRun) {
   EXPECT_EQ(Postgres::shared().sql("SELECT count(*) FROM t"), "0");
 }
 
+TEST(TenantRequired, AsksTheServerWhetherCodeHasSetTheTenant) {
+  Postgres& server = Postgres::shared();
+  server.setup(R"(
+    CREATE TABLE t (tenant text DEFAULT current_setting('app.t', true));
+    CREATE TABLE users AS SELECT 1 AS id, 'a' AS tenant;
+    CREATE FUNCTION become(t text) RETURNS text LANGUAGE sql AS
+      $$SELECT set_config('app.t', t, true)$$;
+    CREATE FUNCTION run(q text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE q; END')");
+  const std::string add = "INSERT INTO t DEFAULT VALUES";
+  const auto look_up = [](const char* id) {
+    return fmt::format("SELECT set_config('app.t', tenant, true) FROM users WHERE id = {}", id);
+  };
+  const std::pair<Strings, bool> cases[] = {
+      {{"BEGIN", "SELECT become('a')", add, "COMMIT"}, true},
+      {{"BEGIN", "SELECT become('')", add, "COMMIT"}, false},
+      {{"BEGIN", "SELECT become('a')", "COMMIT", add}, false},
+      {{"BEGIN", look_up("1"), add, "COMMIT"}, true},
+      {{"BEGIN", look_up("2"), add, "COMMIT"}, false},
+      {{"SELECT become('a'); " + add}, true},
+      {{"BEGIN; SELECT become('a'); COMMIT; " + add}, false},
+      {{"INSERT INTO t SELECT become('a')"}, true},
+      {{"INSERT INTO t SELECT become('')"}, false},
+      {{"SET app.t = a", "BEGIN", "SELECT run('SELECT 1')", add, "COMMIT", "VACUUM t"}, true},
+      {{"SET app.t = a", "SELECT run('SELECT 1')", "VACUUM t", add}, true},
+      {{"SET app.t = a", "BEGIN", "SELECT run('RES' || 'ET ALL')", add, "COMMIT"}, false},
+      {{"SET app.t = a", "DO 'BEGIN RESET ALL; END'", add}, false},
+  };
+  for (const auto* mode : {"transaction", "session"}) {
+    Pooler pooler(
+        {.settings = {{"pool_mode", mode}}, .database = "tenant_from=app.t tenant_required=1"});
+    for (const auto& [texts, stored] : cases) {
+      for (const bool extended : {false, true}) {
+        Strings requests;
+        for (const std::string& text : texts) {
+          const bool several = text.find("; " + add) != std::string::npos;
+          requests.push_back(extended && !several ? msg::extended(text) + msg::sync()
+                                                  : msg::query(text));
+        }
+        auto client = pooler.connect();
+        SCOPED_TRACE(fmt::format("{} {} {}", mode, extended, fmt::join(texts, "; ")));
+        EXPECT_EQ(tenant_outcomes(client, requests), stored ? "" : "55000");
+        EXPECT_EQ(server.sql("DELETE FROM t RETURNING '<' || tenant"), stored ? "<a" : "");
+      }
+    }
+  }
+}
+
+TEST_F(TenantTracking, CodeThatChangesTheTenantUnseenLeavesNoRowOnTheOldShard) {
+  Pooler pooler(sharded(kByRange));
+  auto client = pooler.connect(app_);
+  client.sql(set_tenant("a"));
+  client.sql("BEGIN; DO 'BEGIN EXECUTE ''SELECT 1''; END'");
+  client.sql(std::string(kAddNote) + "; COMMIT");
+  client.sql("BEGIN; DO $$BEGIN EXECUTE reverse('x = di_tnanet.ppa LACOL TES'); END$$");
+  EXPECT_EQ(client.query(kAddNote).code(), "22023");
+  client.sql("COMMIT");
+  EXPECT_EQ(all_notes(), "a//");
+}
+
 TEST_F(TenantTracking, NoRowLandsOnAnotherTenantsShardOrWithNoTenant) {
   using namespace msg;
   const auto local = [](const char* tenant) { return set_tenant(tenant, "LOCAL"); };

@@ -64,7 +64,9 @@ class Lease final : private exec::RelayHost {
   void sync_listener(std::span<const std::string> channels, bool afresh) override;
   void vacate_database(const std::string& dbname) override;
   [[nodiscard]] std::optional<wire::Error> objection(const catalog::Verdict& verdict,
+                                                     std::string_view text,
                                                      session::Arguments& arguments) override;
+  [[nodiscard]] session::TenantChecks take_checks() override;
   void on_out_of_order() override;
 
   Server& server_;

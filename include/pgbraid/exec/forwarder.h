@@ -30,6 +30,7 @@ struct MessageGroup {
   bool ended = false;  // Its Sync or simple query has been sent.
   int statements = 0;
   session::StatementRef unnamed;  // The unnamed statement, if this group has parsed it.
+  bool unnamed_described = false;
 };
 
 // Turns each of a client's messages into the server's messages and their ledger entries. Ahead of a
@@ -59,6 +60,8 @@ class Forwarder {
   // For a message that the gate has let through, while the server is skipping nothing.
   [[nodiscard]] Step forward(const wire::Frame& frame);
   void send_sync();
+  // A group is about to end. If it has only parsed the unnamed statement, that is described.
+  void describe_unbound(session::Receiver receiver);
   // The message at the front of the input has been dealt with.
   void next_message() { front_ = {}; }
 
@@ -68,6 +71,8 @@ class Forwarder {
     session::Classified classified;  // Of its text.
     bool vetted = false;             // The host has been asked about it.
     bool placed = false;             // The prepared statements that its SQL names are in place.
+    session::TenantChecks checks;    // Those that have yet to be sent.
+    bool checked = false;            // The check that goes ahead of it has been sent.
   };
   // Nothing means that the message may go on.
   using Obstacle = std::optional<Step>;
@@ -84,7 +89,11 @@ class Forwarder {
   [[nodiscard]] session::Entry simple_entry(session::Kind kind);
   void end_group();
 
-  Obstacle admit(const catalog::Verdict& verdict, session::Arguments& arguments, bool simple);
+  Obstacle admit(const catalog::Verdict& verdict, std::string_view text,
+                 session::Arguments& arguments, bool simple);
+  Obstacle check_tenant_first(const catalog::Verdict& verdict, bool simple);
+  void settle_parameter_types(const session::StatementRef& statement, std::string_view name,
+                              std::string_view bound);
   Obstacle place_named_in_sql(const catalog::Verdict& verdict, bool simple);
   Obstacle place_target(const catalog::Verdict& verdict);
   Obstacle place(const session::StatementRef& statement, std::string_view name,
@@ -107,6 +116,7 @@ class Forwarder {
   ReplyFilter& filter_;
   RelayHost* host_ = nullptr;
   Front front_;
+  std::string check_after_execute_;  // A check of the tenant, for the portal that was last bound.
   bool guarded_ = false;
   bool channels_shown_ = false;
   bool listen_committed_ = false;  // A LISTEN of this visit has been followed by a COMMIT.

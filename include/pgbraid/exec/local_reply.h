@@ -53,12 +53,16 @@ class LocalReply {
 
   std::uint32_t body_left_ = 0;  // Of a message that is being dropped.
   bool skipping_ = false;
+  // Of the last Parse that was answered, for a Describe that follows it.
+  std::shared_ptr<const session::KnownParses::Known> known_;
   bool trusts_parses_ = false;  // Until the next Sync or Flush.
 };
 
-// Whether the input starts with a Parse, and has nothing but Parse and Close messages from there to
-// a Sync or a Flush, and the client is one whose Parses the pooler can keep without a server.
-[[nodiscard]] bool only_prepares(std::string_view input, const session::ClientSession& client);
+// Whether the input starts with a Parse, and has nothing from there to a Sync or a Flush but Parse
+// and Close messages, and Describes that each follow the Parse of a text which the pool knows. The
+// client must be one whose Parses the pooler can keep without a server.
+[[nodiscard]] bool only_prepares(std::string_view input, const session::ClientSession& client,
+                                 const session::Context& context);
 
 // Answers a request that runs one statement, if no server is needed for it: a BEGIN that can be
 // deferred, what may follow one, a SET that is sure to succeed, and the dropping of statements.

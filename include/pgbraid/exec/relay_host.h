@@ -7,6 +7,7 @@
 #include "pgbraid/base/buffer.h"
 #include "pgbraid/request/completion.h"
 #include "pgbraid/session/messages.h"
+#include "pgbraid/session/server_check.h"
 
 namespace pgbraid::exec {
 
@@ -27,12 +28,15 @@ class RelayHost {
   // A statement is being sent that fails while any session is connected to this database.
   virtual void vacate_database(const std::string& dbname) = 0;
 
-  // The last two are called only under RelayOptions::guarded.
+  // The rest are called only under RelayOptions::guarded.
 
   // Why the statement may not run on this backend, if it may not. It is asked once for each
   // statement, at its Query or Bind.
   [[nodiscard]] virtual std::optional<wire::Error> objection(const catalog::Verdict& verdict,
+                                                             std::string_view text,
                                                              session::Arguments& arguments) = 0;
+  // What the server must check for the statement that has just met no objection.
+  [[nodiscard]] virtual session::TenantChecks take_checks() { return {}; }
   // A statement that changes settings or the transaction's state is not being executed straight
   // after its Bind. It may run later, or never.
   virtual void on_out_of_order() = 0;

@@ -33,6 +33,8 @@ class ReplyFilter {
   void retract();
   // The client is to get this error in place of that of the entry with Purpose::kRefusal.
   void set_refusal(wire::Error error) { refusal_ = std::move(error); }
+  // The client is to get this error in place of that of a check of its tenant.
+  void set_tenant_failure(wire::Error error) { tenant_failure_ = std::move(error); }
   // The cancel that is on its way stands for the client's statement_timeout.
   void blame_timeout() { request_.timed_out = true; }
 
@@ -56,6 +58,7 @@ class ReplyFilter {
   std::size_t owed_readies_ = 0;
   RequestState request_;
   wire::Error refusal_;
+  wire::Error tenant_failure_;
 };
 
 }  // namespace pgbraid::exec

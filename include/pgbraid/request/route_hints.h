@@ -10,6 +10,7 @@ struct RouteHints {
   bool table_free = true;     // Any database would answer all of it.
   bool standby_safe = false;  // It is inert reads alone, or the start of a READ ONLY transaction.
   bool primary_only = false;  // Some statement is seen to need the primary.
+  bool computes_settings = false;  // Some statement may assign a value that only the server knows.
 };
 
 // Reads the request as far as its first Sync or simple query, or Request::kMostMessages. If

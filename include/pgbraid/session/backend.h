@@ -81,6 +81,8 @@ class Backend {
 
   // Takes replies from the front of `in` and hands them to the consumer.
   [[nodiscard]] Result<void, BackendFailure> read_replies(Buffer& in, ReplyConsumer& consumer);
+  // The answer to the last entry with Purpose::kDescribe that had one.
+  [[nodiscard]] const Description& last_description() const { return description_; }
   // Whether the bytes read so far end inside a row.
   [[nodiscard]] bool mid_row() const { return row_left_ > 0; }
   // Nothing is outstanding and no transaction is open.
@@ -100,6 +102,7 @@ class Backend {
   void suspend_timeouts(Receiver receiver);
   // Runs one of the pooler's statements in the unnamed portal. Its Execute has `statement` as tag.
   void run(Own statement, Receiver receiver, Values values = {}, Purpose purpose = Purpose::kNone);
+  void run(Own statement, Values values, Entry execute);
   // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
   void run_once(std::string_view text, Entry execute);
   void query(std::string_view text, Entry entry);
@@ -141,7 +144,7 @@ class Backend {
   std::bitset<static_cast<std::size_t>(Own::kEnd)> own_made_;  // Those that may exist.
   std::uint64_t wipes_ = 0;
   std::size_t row_left_ = 0;
-  std::string parameter_description_;  // Of the Describe being answered.
+  Description description_;
   std::vector<Entry> skipped_;
 };
 

@@ -4,12 +4,12 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "pgbraid/catalog/classifier.h"
 #include "pgbraid/session/client_session.h"
+#include "pgbraid/session/known_parses.h"
 #include "pgbraid/stats/counters.h"
 
 namespace pgbraid::session {
@@ -27,11 +27,8 @@ struct Options {
 };
 
 // What a pool's workers have learnt together. Nothing here is consulted for an ordinary query.
-class PoolFacts {
- public:
-  // The parameter types that a server has fixed for a Parse, as Statement::types.
-  void note_parsed(Digest key, std::string_view types);
-  [[nodiscard]] std::optional<std::string> parsed_types(Digest key) const;
+struct PoolFacts {
+  KnownParses parses;
 
   std::atomic<bool> reads_lastval{false};  // Or currval.
   std::atomic<bool> reads_currval{false};
@@ -39,11 +36,11 @@ class PoolFacts {
   std::atomic<bool> lacks_plpgsql{false};   // The server has refused to run a DO block.
   std::atomic<bool> reads_channels{false};  // A client has called pg_listening_channels().
   std::atomic<bool> uses_temp{false};       // A client may have used a temporary table.
-
- private:
-  mutable std::mutex mutex_;
-  absl::flat_hash_map<Digest, std::string> parsed_;  // Guarded by mutex_.
 };
+
+// The Statement::parse_key of a Parse under these settings.
+[[nodiscard]] Digest parse_key(std::string_view text, std::string_view types,
+                               const Settings& settings);
 
 // What kind of custom setting a name has proved to be.
 enum class Custom : std::uint8_t {
@@ -83,12 +80,12 @@ struct Context {
   [[nodiscard]] bool is_placeholder(std::string_view name) const;
   void learn_custom(std::string_view name, Custom kind);
 
-  // Remembers a named statement that a server has described, until the catalog changes.
-  void note_parsed(const Statement& statement) const;
-  // The parameter types that a server would give this Parse, if one has been seen to accept it.
-  [[nodiscard]] std::optional<std::string> parsed_types(std::string_view text,
-                                                        std::string_view types,
-                                                        const ClientSession& client) const;
+  // Remembers how a server in that database has described a statement, until the catalog changes.
+  void note_parsed(const Statement& statement, const Description& description,
+                   Digest database) const;
+  // What a server would make of this Parse, if one has been seen to accept it; else null.
+  [[nodiscard]] std::shared_ptr<const KnownParses::Known> known_parse(
+      std::string_view text, std::string_view types, const ClientSession& client) const;
 
   // A blank statement, and a way to hand one back, so that unnamed statements allocate nothing.
   [[nodiscard]] StatementRef make_statement(std::string_view name, std::string_view text,

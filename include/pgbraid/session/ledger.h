@@ -32,16 +32,18 @@ enum class Receiver : std::uint8_t {
 // What must be committed or undone once the entry's outcome is known.
 enum class Purpose : std::uint8_t {
   kNone,
-  kOwnParse,      // `tag` is the Own statement being prepared.
-  kCloseCopy,     // `tag` is the copy being closed.
-  kDescribe,      // Of `statement`. `tag` is the copy that this confirms, or 0.
-  kNamedParse,    // `statement` is being prepared under its own name.
-  kName,          // The client's table now has `statement` (or nothing) in place of `previous`.
-  kUnnamed,       // `statement` (or nothing) becomes the client's unnamed statement.
-  kCommandHooks,  // Each of its CommandComplete messages runs the next command hook.
-  kRefusal,       // It is meant to fail; the client gets the pooler's error instead.
-  kShowSetting,   // Its row is the value of the setting numbered `tag` in kLiteralSettings.
-  kSequences,     // It reads the session's sequence values.
+  kOwnParse,        // `tag` is the Own statement being prepared.
+  kCloseCopy,       // `tag` is the copy being closed.
+  kDescribe,        // Of `statement`. `tag` is the copy that this confirms, or 0.
+  kNamedParse,      // `statement` is being prepared under its own name.
+  kName,            // The client's table now has `statement` (or nothing) in place of `previous`.
+  kUnnamed,         // `statement` (or nothing) becomes the client's unnamed statement.
+  kCommandHooks,    // Each of its CommandComplete messages runs the next command hook.
+  kRefusal,         // It is meant to fail; the client gets the pooler's error instead.
+  kShowSetting,     // Its row is the value of the setting that LiteralSettings numbers `tag`.
+  kTypesCheck,      // It shows that the types inferred for `statement` are those of its Parse.
+  kSequences,       // It reads the session's sequence values.
+  kParameterTypes,  // Its rows are the types of the parameters of `statement`.
   kEndPrefix,
 };
 

@@ -16,9 +16,9 @@ inline constexpr std::array<std::string_view, 5> kLiteralSettings{
 // Whether the text could be read differently under other values of those settings.
 [[nodiscard]] bool depends_on_literal_settings(std::string_view text);
 
-// Knows the values of kLiteralSettings in the middle of a pipeline.
+// Knows the values of kLiteralSettings and kUnreportedParserSettings in the middle of a visit.
 //
-// The server reports these settings, but since PostgreSQL 14 only with ReadyForQuery. So once a
+// The server reports the first kind, but since PostgreSQL 14 only with ReadyForQuery. So once a
 // statement may have changed one, the server is asked before the next text that depends on them.
 class LiteralSettings {
  public:
@@ -34,6 +34,10 @@ class LiteralSettings {
   [[nodiscard]] bool changed() const { return changed_; }
   // Whether in_force() holds for a message that is sent now.
   [[nodiscard]] bool known() const { return state_ == State::kKnown; }
+  // Whether the text cannot be sent before the values are known.
+  [[nodiscard]] bool hold_up(std::string_view text) const {
+    return !known() && (changed_unreported_ || depends_on_literal_settings(text));
+  }
   // The values, given what the client was told with its last ReadyForQuery.
   [[nodiscard]] const ReportRef& in_force(const ReportRef& reported) const {
     return shown_ ? shown_ : reported;
@@ -43,14 +47,21 @@ class LiteralSettings {
   void ask(Backend& backend);
   void on_row(const Entry& entry, std::string_view body, const ReportRef& reported);
   // The server has sent ReadyForQuery. With `caught_up`, nothing was sent behind the request.
-  void on_ready(bool caught_up);
+  void on_ready(bool caught_up, wire::Status status);
+
+  // A query for the values in the middle of a simple query, and the report that its row makes. The
+  // server has read the whole text under the encoding and dialect that `reported` has.
+  [[nodiscard]] static std::string_view query_within_text();
+  [[nodiscard]] static ReportRef report_within_text(std::string_view row, const Report& reported);
 
  private:
   enum class State : std::uint8_t { kKnown, kInDoubt, kAsked };
 
   State state_ = State::kKnown;
   bool changed_ = false;
-  ReportRef shown_;  // The server's answers, until its next ReadyForQuery.
+  bool changed_unreported_ = false;
+  std::uint32_t asked_ = 0;  // How many questions were last sent.
+  ReportRef shown_;          // The server's answers, until its next ReadyForQuery.
 };
 
 }  // namespace pgbraid::session

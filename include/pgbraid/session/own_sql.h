@@ -18,7 +18,7 @@ enum class Own : std::uint8_t {
   kShowStatementTimeout,
   kSuspendStatementTimeout,    // Until the transaction ends.
   kSuspendTransactionTimeout,  // Likewise. PostgreSQL 17 and later.
-  kLimitSequenceRead,          // Likewise: waits for no lock, and survives an error.
+  kLimitLockWait,              // Likewise: waits for no lock, and survives an error.
   kSet,                        // $1 name, $2 value or NULL for the default.
   kSetLocal,                   // Likewise.
   kLimitBatch,                 // $1 lock_timeout, $2 statement_timeout.
@@ -42,6 +42,7 @@ enum class Own : std::uint8_t {
   kReadCursors,         // Likewise.
   kReadChannels,        // Rows of name.
   kReadPrepared,        // Rows of name.
+  kReadParameterTypes,  // $1 a statement's name; a row for the OID of each parameter's type.
   kEnd,
 };
 
@@ -58,5 +59,8 @@ inline constexpr std::size_t kBatchStatements = 128;
 [[nodiscard]] std::string_view own_prefix();
 // The name of a backend's nth copy of a client's statement. Short enough to need no allocation.
 [[nodiscard]] std::string copy_name(std::uint32_t id);
+
+// A string constant that means these bytes in the server's encoding, whatever the client's is.
+[[nodiscard]] std::string quote_server_bytes(std::string_view bytes);
 
 }  // namespace pgbraid::session

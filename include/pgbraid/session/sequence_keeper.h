@@ -21,13 +21,17 @@ class SequenceKeeper {
                                            bool lone);
   // Whether the statement could read another client's value.
   [[nodiscard]] static bool must_discard(const Visit& visit, const catalog::Verdict& verdict);
-  // The text with its lastval() and currval() calls answered, if they need that.
+  // The text with its lastval() and currval() calls answered, if they need that. `sent` is the
+  // verdict on what the client has sent: the text itself, or one that executes it.
   [[nodiscard]] std::optional<std::string> rewrite(const Visit& visit, std::string_view text,
-                                                   const catalog::Verdict& verdict) const;
+                                                   const catalog::Verdict& verdict,
+                                                   const catalog::Verdict& sent) const;
   // The statement is being sent.
   void note(const Visit& visit, const catalog::Verdict& verdict);
 
-  [[nodiscard]] bool wants_to_ask(const Visit& visit) const { return advanced_ && saves(visit); }
+  // What has been sent may end the transaction.
+  void note_transaction_end() { outlived_transaction_ |= marked_; }
+  [[nodiscard]] bool wants_to_ask(const Visit& visit) const;
   void ask(const Visit& visit);
   // Takes the replies to the entry with Purpose::kSequences.
   void on_reply(const Visit& visit, const wire::Frame& reply);
@@ -49,6 +53,7 @@ class SequenceKeeper {
   bool advanced_ = false;  // Seen to, where `marked_` only says that it cannot be ruled out.
   bool called_ = false;    // A text itself says nextval or setval.
   bool scanned_ = false;
+  bool outlived_transaction_ = false;  // The transaction that made the marks may be over.
   std::optional<SequenceReport> answer_;
 };
 

@@ -42,10 +42,19 @@ struct SequenceReport {
 // Nothing if the notice is not that statement's.
 [[nodiscard]] std::optional<SequenceReport> parse_sequence_notice(std::string_view message);
 
+// What the open transaction may have done to sequences by the time that a call is evaluated.
+enum class Draws : std::uint8_t {
+  kNone,
+  kPossible,
+  kLikely,  // An earlier statement has drawn, so lastval() is left to the server.
+};
+
 // `text` with each of `reads` answered from `saved` where it has the value, for a backend of that
-// database.
+// database. Unless `draws` is kNone, a call uses its saved value only for as long as the
+// transaction has not touched the sequence; the text must then allow subqueries.
 [[nodiscard]] std::string with_saved_values(std::string_view text,
                                             std::span<const sql::SequenceRead> reads,
-                                            const SavedSequences& saved, Digest database);
+                                            const SavedSequences& saved, Digest database,
+                                            Draws draws);
 
 }  // namespace pgbraid::session

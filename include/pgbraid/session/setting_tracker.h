@@ -12,8 +12,8 @@ namespace pgbraid::session {
 // are about to be sent. No value is an empty string.
 //
 // Invariant: if the statements seen since the last ReadyForQuery all succeed, value() is what the
-// server has after them, or is one of the two marks below. If one fails, the server runs none of
-// the rest, and on_ready() allows for every place where it may have stopped.
+// server has after them, or is one of the two marks below, or is not confirmed(). If one fails, the
+// server runs none of the rest, and on_ready() allows for every place where it may have stopped.
 class SettingTracker {
  public:
   // These stand for values that only the server knows. No real value has a zero byte.
@@ -21,17 +21,23 @@ class SettingTracker {
   static constexpr std::string_view kUnknown{"\0u", 2};   // It may also have none.
   [[nodiscard]] static bool is_known(std::string_view value) { return !value.starts_with('\0'); }
 
-  [[nodiscard]] const std::string& value() const { return now_.current; }
+  [[nodiscard]] const std::string& value() const { return now_.current.text; }
+  // False if the server may have no value, or another, for reasons that no text has shown.
+  [[nodiscard]] bool confirmed() const { return !now_.current.doubted; }
+  // The server is made to fail at this point unless value() is right.
+  void confirm();
 
   // Starts again from what the client has, the SET LOCALs of a deferred transaction included.
   void read_state(std::string_view name, const ClientSession& client);
 
   // Each of these returns whether the value may have changed.
   bool apply(const sql::Command& command, Arguments& arguments);
-  // Allows for the functions and triggers that the text reaches.
+  // Allows for the functions and triggers that the text is seen to assign it in.
   bool apply_reached(const catalog::Verdict& verdict);
-  // Allows for code that may assign any setting.
-  bool apply_unseen() { return assign(kComputed, false); }
+  // Allows for code that is taken to assign it.
+  bool apply_unseen();
+  // Allows for code that could assign any setting, and is taken not to.
+  void doubt();
 
   // The server has finished a request.
   void on_ready(wire::Status status, bool failed);
@@ -39,9 +45,16 @@ class SettingTracker {
   void lose_order();
 
  private:
+  struct Value {
+    std::string text;
+    bool doubted = false;
+
+    // Makes it stand for either itself or `other`.
+    void cover(const Value& other);
+  };
   struct Values {
-    std::string current;
-    std::string after_commit;
+    Value current;
+    Value after_commit;
   };
   // RELEASE is not followed, and a SAVEPOINT may have failed, so one record covers every savepoint
   // that has had the name. The last of a full list covers all the remaining names.
@@ -51,8 +64,9 @@ class SettingTracker {
   };
 
   bool assign(std::string_view value, bool local);
+  bool assign(const Value& value, bool local);
   bool end_transaction(sql::Verb verb);
-  void settle(std::string_view value);
+  void settle(const Value& value);
   void add_savepoint(const std::string& name);
   bool roll_back_to(const std::string& name);
   [[nodiscard]] Savepoint* find_savepoint(const std::string& name);
@@ -62,11 +76,12 @@ class SettingTracker {
   std::string name_;
   std::string startup_;  // What RESET gives it.
   Values now_;
-  std::string after_rollback_;
-  std::string any_rollback_;  // Covers each value of `after_rollback_` in this request.
-  std::string any_value_;     // Covers each value since the server was last idle.
+  Value after_rollback_;
+  Value any_rollback_;  // Covers each value of `after_rollback_` in this request.
+  Value any_value_;     // Covers each value since the server was last idle.
   std::vector<Savepoint> savepoints_;
   bool aborted_ = false;
+  bool untouched_ = true;  // Nothing may have changed it since the server was last idle.
 };
 
 }  // namespace pgbraid::session

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,6 +21,11 @@ inline constexpr std::string_view kStatementTimeout = "statement_timeout";
 inline constexpr std::string_view kIdleSessionTimeout = "idle_session_timeout";
 inline constexpr std::string_view kTransactionTimeout = "transaction_timeout";
 inline constexpr std::string_view kTempBuffers = "temp_buffers";
+
+// The settings that the server uses when it parses a text, and sends no ParameterStatus for.
+inline constexpr std::array<std::string_view, 6> kUnreportedParserSettings{
+    "array_nulls",           "backslash_quote", "lc_monetary", "timezone_abbreviations",
+    "transform_null_equals", "xmloption"};
 
 // A longer value stays on its backend and pins the client, so that it costs the pooler no memory.
 inline constexpr std::size_t kLongestMovableValue = std::size_t{256} << 10;
@@ -67,12 +73,15 @@ class Settings {
     return any_may_fold ? id_ : environment_;
   }
   [[nodiscard]] const EnforcedSettings& enforced() const { return enforced_; }
+  // Whether it has any of kUnreportedParserSettings.
+  [[nodiscard]] bool affects_parser() const { return affects_parser_; }
 
  private:
   std::vector<Setting> settings_;
   Digest id_;
   Digest environment_;
   EnforcedSettings enforced_;
+  bool affects_parser_ = false;
 };
 
 [[nodiscard]] inline bool is_custom(std::string_view name) {

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "pgbraid/base/hash.h"
 #include "pgbraid/catalog/verdict.h"
 #include "pgbraid/session/report.h"
+#include "pgbraid/session/settings.h"
 
 namespace pgbraid::session {
 
@@ -18,6 +20,33 @@ struct Classified {
   VerdictRef verdict;
   std::uint64_t snapshot = 0;
   sql::Dialect dialect = {};
+};
+
+// A server's answer to the Describe of a statement.
+struct Description {
+  std::string parameters;  // The body of ParameterDescription.
+  std::string row;         // The body of RowDescription; empty for NoData.
+};
+
+// Every transaction that had not committed by some moment has the id `xid` or a later one.
+struct Horizon {
+  Digest database;  // A Backend::database.
+  std::uint32_t xid = 0;
+};
+
+// A Parse that the pooler has acknowledged although no server had seen the text. A server infers
+// the parameters' types only later, so a value that is bound in binary may be meant for another
+// type.
+struct UnseenParse {
+  std::string declared_types;
+  Horizon horizon;  // As of the Parse.
+};
+
+// A setting that has changed since it fixed the meaning of a statement's text.
+struct Drift {
+  std::string_view name;
+  std::string at_parse;
+  std::string now;
 };
 
 // A prepared statement as its client knows it. Backends hold copies of it under other names.
@@ -43,13 +72,19 @@ struct Statement {
   Digest portable_columns;         // The same, with all user-defined types alike.
   Digest identity;                 // Once described: equal for statements that may share a copy.
   std::uint64_t described_in = 0;  // The snapshot's version when the shape was last confirmed.
-  Digest parse_key;                // Named: under which the success of its Parse is remembered.
+  Digest parse_key;  // Under which its description is remembered; set for few unnamed ones.
+  std::optional<UnseenParse> unseen;  // Until the inferred types are shown to be those of then.
   Classified classified;
   sql::Dialect dialect;    // In which the server read the text.
   ReportRef parsed_under;  // The values that fixed its literals' meaning; null if not known.
 
-  // Those of the values that fixed its literals' meaning which are not the present ones.
-  [[nodiscard]] std::vector<Report::Item> drift(const Report& present) const;
+  SettingsRef parsed_with;  // The client's settings then, if Settings::affects_parser().
+
+  // The settings that fixed the text's meaning and have other values now.
+  [[nodiscard]] std::vector<Drift> drift(const Report& present, const Settings& settings,
+                                         const Settings& defaults) const;
+  // Takes the OIDs that a server in that database has given its parameters.
+  void fix_types(std::string_view inferred, Digest database);
 
   // The parameter types to parse it with in that database.
   [[nodiscard]] std::string_view types_on(Digest database) const {

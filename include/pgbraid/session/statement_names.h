@@ -22,6 +22,8 @@ struct Placed {
 void mirror_existence(const Visit& visit, std::string_view name);
 // The statements that the text executes. Returns whether any is unverified.
 [[nodiscard]] bool place_executed(const Visit& visit, const catalog::Verdict& verdict);
+// Puts another text under the name of a statement that has been placed, for its next use alone.
+void substitute_text(const Visit& visit, const Statement& statement, std::string_view text);
 // Whether placing those statements would change settings for a moment, by messages of its own.
 [[nodiscard]] bool executes_under_other_settings(const Visit& visit,
                                                  const catalog::Verdict& verdict);

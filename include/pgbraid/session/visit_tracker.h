@@ -19,6 +19,8 @@ class VisitTracker {
   [[nodiscard]] bool note_statement(const catalog::Verdict& verdict, Arguments& arguments);
   void note_deferred_local(const std::string& name, const std::string& value);
 
+  // A Sync or a simple query is being sent that may end the transaction.
+  void note_transaction_end() { sequences_.note_transaction_end(); }
   // The key of the settings under which the statement would be parsed now.
   [[nodiscard]] Digest environment_for(const catalog::Verdict& verdict) const {
     return environment_.key_for(verdict);
@@ -28,8 +30,10 @@ class VisitTracker {
   // The text with its lastval() and currval() calls answered, if they need that.
   [[nodiscard]] std::optional<std::string> with_sequence_values(std::string_view text,
                                                                 const catalog::Verdict& verdict) {
-    return sequences_.rewrite(visit(), text, verdict);
+    return sequences_.rewrite(visit(), text, verdict, verdict);
   }
+  // The same for the prepared statements that the text executes, which must have been placed.
+  void give_sequence_values_to_executed(const catalog::Verdict& verdict);
   // Whether the shared listener must catch up before the client gets its last ReadyForQuery.
   [[nodiscard]] bool needs_listener() const;
 
@@ -58,6 +62,7 @@ class VisitTracker {
   Environment environment_;
   Probe probe_;
   SequenceKeeper sequences_;
+  std::string types_;  // Of the entry with Purpose::kParameterTypes that is being answered.
 };
 
 }  // namespace pgbraid::session

@@ -108,7 +108,10 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
   const bool anywhere = hints.table_free && !for_good &&
                         (placement.found == ShardPlacement::Found::kNoTenant ||
                          client.status != wire::Status::kInTransaction);
-  if (auto error = anywhere ? std::nullopt : placement_error(account, placement))
+  // The server may be about to learn the tenant. The guard sees to that, but sees no batch.
+  const bool left_to_guard =
+      hints.computes_settings && !entry.sharded() && !input.request.batchable();
+  if (auto error = anywhere || left_to_guard ? std::nullopt : placement_error(account, placement))
     return {.kind = Kind::kRefuse, .error = std::move(*error)};
   return on(any_live(account, input.last_pool));
 }

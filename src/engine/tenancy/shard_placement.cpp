@@ -70,14 +70,13 @@ ShardPlacement placement_of(const Account& account, const session::ClientSession
                             std::string_view tenant) {
   const DatabaseLayout& layout = account.database->layout();
   if (tenant.empty()) return {};
-  const bool needed =
-      layout.shards || (layout.config->tenant_required && account.fixed_tenant().empty());
-  if (tenant == session::SettingTracker::kUnknown && needed) {
+  // Where any tenant will do, the guard has the server check that there is one.
+  if (!layout.shards) return {ShardPlacement::Found::kYes};
+  if (tenant == session::SettingTracker::kUnknown) {
     return nowhere(
         fmt::format("the value of {} is not known after a rollback or an error: set it again",
                     layout.config->tenant_from));
   }
-  if (!layout.shards) return {ShardPlacement::Found::kYes};
   if (tenant == session::SettingTracker::kComputed) {
     return nowhere(
         fmt::format("{} is computed on the server, so its shard is not known: give a literal or "

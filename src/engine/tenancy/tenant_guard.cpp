@@ -28,25 +28,39 @@ bool keeps_server(const session::ClientSession& client) {
   return client.pins != 0 || client.mode == session::Mode::kSession;
 }
 
-// EXECUTE does what its statement does, which may be one of the `prepared` earlier in the text.
-// Returns whether that may change the watched setting.
-bool follow_execute(const RoutedClient& routed, const NameTable<std::string_view>& prepared,
-                    const std::string& name, session::SettingTracker& tracker) {
-  session::Context& context = routed.pool.context;
-  const sql::Dialect dialect = routed.client.report->dialect();
-  const auto follow = [&tracker](const catalog::Verdict& run) {
-    bool changed = tracker.apply_reached(run);
-    session::Arguments unknown;
-    for (const sql::Command& command : run.analysis.commands)
-      changed |= tracker.apply(command, unknown);
-    return changed;
-  };
-  if (const auto body = prepared.find(name); body != prepared.end()) {
-    session::Classified classified;
-    return follow(context.classify(classified, body->second, dialect));
+// Whether a statement may run only under the tenant that the pooler believes it to have.
+bool enforces_tenant(const Account& account) {
+  const config::Database& entry = account.database->config();
+  return account.tenant_source() == TenantSource::kSetting &&
+         (entry.sharded() || (entry.tenant_required && account.fixed_tenant().empty()));
+}
+
+// Whether it may assign or reset settings that neither its text nor the catalog names.
+bool hides_assignments(const catalog::Verdict& verdict) {
+  return (verdict.kind != catalog::Class::kInert && verdict.runs_code) ||
+         (verdict.effects & sql::effect::kAnySetting) != 0;
+}
+
+// A verdict does not say which command of its text reaches what. This gives one for each command,
+// or none if that could not matter to the tenant.
+std::vector<session::Classified> classify_commands(const RoutedClient& routed,
+                                                   const catalog::Verdict& verdict,
+                                                   std::string_view text) {
+  std::vector<session::Classified> parts;
+  if (verdict.analysis.commands.size() < 2 || !enforces_tenant(routed.account) ||
+      (!hides_assignments(verdict) && verdict.reached_settings.empty() &&
+       !verdict.reaches_hidden_setting)) {
+    return parts;
   }
-  const session::StatementRef& statement = routed.client.statement(name);
-  return statement && follow(context.classify(*statement));
+  const sql::Dialect dialect = routed.client.report->dialect();
+  std::size_t begin = 0;
+  for (const sql::Command& command : sql::analyze(text, dialect).commands) {
+    routed.pool.context.classify(parts.emplace_back(), text.substr(begin, command.end - begin),
+                                 dialect);
+    begin = command.end;
+  }
+  if (parts.size() != verdict.analysis.commands.size()) parts.clear();
+  return parts;
 }
 
 bool has_writes_of(const RoutedClient& routed, const pool::TenantRef& tenant) {
@@ -121,7 +135,9 @@ void TenantGuard::note_completion(const request::Completion& completion,
 
 std::optional<wire::Error> TenantGuard::objection(const RoutedClient& routed,
                                                   const catalog::Verdict& verdict,
+                                                  std::string_view text,
                                                   session::Arguments& arguments) {
+  checks_.items.clear();
   const auto& commands = verdict.analysis.commands;
   if (commands.empty()) {
     if (verdict.table_free) return std::nullopt;
@@ -129,6 +145,7 @@ std::optional<wire::Error> TenantGuard::objection(const RoutedClient& routed,
     wrote_ = std::max(wrote_, Wrote::kForActing);
     const bool may_assign = verdict.kind == catalog::Class::kUnknown &&
                             routed.account.tenant_source() == TenantSource::kSetting;
+    if (!may_assign && !error) add_check(routed, 0);
     if (may_assign && !error && setting_.apply_unseen()) verified_ = false;
     return error;
   }
@@ -136,12 +153,12 @@ std::optional<wire::Error> TenantGuard::objection(const RoutedClient& routed,
                         commands.front().verb != Verb::kExecute &&
                         commands.front().assignments.empty() && verdict.reached_settings.empty() &&
                         !verdict.reaches_hidden_setting;
-  if (ordinary) return follow(routed, verdict, arguments);
+  if (ordinary) return follow(routed, verdict, text, arguments);
 
   // No part of a refused text runs. The copy keeps its memory from one statement to the next.
   thread_local session::SettingTracker before;
   before = setting_;
-  auto error = follow(routed, verdict, arguments);
+  auto error = follow(routed, verdict, text, arguments);
   if (error) {
     setting_ = before;
     verified_ = false;
@@ -150,14 +167,21 @@ std::optional<wire::Error> TenantGuard::objection(const RoutedClient& routed,
 }
 
 std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
-                                               const catalog::Verdict& verdict,
+                                               const catalog::Verdict& whole, std::string_view text,
                                                session::Arguments& arguments) {
   const bool watching = routed.account.tenant_source() == TenantSource::kSetting;
-  NameTable<std::string_view> prepared;
+  const auto parts = classify_commands(routed, whole, text);
+  const auto executed = session::executed_statements(whole, routed.client, routed.pool.context);
+  auto next_run = executed.begin();
   bool in_transaction = routed.client.status != wire::Status::kIdle || wrote_ != Wrote::kNothing;
-  for (const sql::Command& command : verdict.analysis.commands) {
+  for (std::size_t index = 0; index < whole.analysis.commands.size(); ++index) {
+    const sql::Command& command = whole.analysis.commands[index];
+    const catalog::Verdict& verdict = parts.empty() ? whole : *parts[index].verdict;
+    const bool executes = next_run != executed.end() && next_run->command == index;
+    const catalog::Verdict* run = executes ? (next_run++)->verdict.get() : nullptr;
     const Verb verb = command.verb;
-    if (watching && setting_.apply(command, arguments)) {
+    bool assigns = watching && setting_.apply(command, arguments);
+    if (assigns) {
       verified_ = false;
       const bool stuck = in_transaction || keeps_server(routed.client);
       if (stuck && !sql::may_undo_settings(verb)) {
@@ -174,20 +198,60 @@ std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
       read_only_ = read_only_ && assignment.name.kind == sql::Operand::Kind::kLiteral &&
                    assignment.name.text != "transaction_read_only";
     }
-    if (verb == Verb::kPrepare) prepared[command.name] = command.body;
-    if (watching && verb == Verb::kExecute &&
-        follow_execute(routed, prepared, command.name, setting_))
-      verified_ = false;
+    if (watching && run != nullptr) {
+      session::Arguments unknown;
+      for (const sql::Command& inner : run->analysis.commands)
+        assigns |= setting_.apply(inner, unknown);
+      assigns |= setting_.apply_reached(*run);
+    }
+    verified_ = verified_ && !assigns;
+    const bool hides =
+        watching && (hides_assignments(verdict) || (run != nullptr && hides_assignments(*run)));
     if (!may_touch_rows(verb) || (verdict.table_free && verb != Verb::kExecute)) {
       read_only_ = read_only_ && verb != Verb::kOther;  // Such as SET TRANSACTION READ WRITE.
+      if (hides && may_touch_rows(verb)) setting_.doubt();
       continue;
     }
-    if (watching && setting_.apply_reached(verdict)) verified_ = false;
+    assigns |= watching && setting_.apply_reached(verdict);
+    verified_ = verified_ && !assigns;
     if (auto error = verify(routed)) return error;
+    // A statement that may name the tenant needs none beforehand. If it is a write, it must have
+    // left one.
+    if (!assigns || verb == Verb::kCopyIn) {
+      add_check(routed, index);
+    } else if ((run != nullptr ? session::sole_verb(*run) : verb) == Verb::kWrite) {
+      add_check(routed, index + 1);
+    }
+    if (hides) setting_.doubt();
     note_writes(command, verdict);
     in_transaction = true;
   }
   return std::nullopt;
+}
+
+// Has the server check the tenant at that position in the text, unless there is no doubt of it.
+void TenantGuard::add_check(const RoutedClient& routed, std::size_t position) {
+  if (setting_.confirmed() || !enforces_tenant(routed.account)) return;
+  setting_.confirm();
+  const config::Database& entry = routed.account.database->config();
+  const std::string_view unset =
+      routed.pool.defaults->values().value(entry.tenant_from).value_or("");
+  const std::string_view value = setting_.value();
+  if (entry.sharded()) {
+    // With no value, the tenant is the one of the user's line.
+    checks_.items.push_back(
+        {position, session::tenant_check(entry.tenant_from, value.empty() ? unset : value, {})});
+    checks_.failure = {"22023",
+                       fmt::format("{} has been changed or reset on the server, so its shard is "
+                                   "not known: set it again",
+                                   entry.tenant_from)};
+    return;
+  }
+  // A client may have chosen the very value that is the server's default.
+  const auto chosen = value == unset ? std::optional(value) : std::nullopt;
+  checks_.items.push_back(
+      {position, session::tenant_check(entry.tenant_from, chosen, {"", "\"\"", unset})});
+  checks_.failure = *placement_error(routed.account, {});
 }
 
 void TenantGuard::note_writes(const sql::Command& command, const catalog::Verdict& verdict) {

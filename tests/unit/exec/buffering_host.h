@@ -14,6 +14,7 @@ struct BufferingHost : RelayHost {
   void on_out_of_order() override {}
   void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {}
   std::optional<wire::Error> objection(const catalog::Verdict& /*verdict*/,
+                                       std::string_view /*text*/,
                                        session::Arguments& /*arguments*/) override {
     return std::nullopt;
   }

@@ -60,7 +60,7 @@ TEST(LocalReply, AcknowledgesOnlyAParseThatHasSucceededBefore) {
   Fixture fixture;
   const StatementRef parsed = fixture.context.make_statement("s0", "SELECT 1", "", fixture.client);
   parsed->types = std::string("\0\0\0\27", 4);
-  fixture.context.note_parsed(*parsed);
+  fixture.context.note_parsed(*parsed, {}, {});
   EXPECT_EQ(fixture.serve(prepare + encode("Q DEALLOCATE s1") + prepare + prepare),
             "1|Z I|C DEALLOCATE|Z I|1|Z I backend");
   EXPECT_EQ(fixture.client.statement("s1")->types, parsed->types);

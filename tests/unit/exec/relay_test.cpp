@@ -18,7 +18,7 @@ struct Bench final : BufferingHost {
   void sync_listener(std::span<const std::string> /*channels*/, bool /*afresh*/) override {
     ++listener_calls;
   }
-  std::optional<wire::Error> objection(const catalog::Verdict& verdict,
+  std::optional<wire::Error> objection(const catalog::Verdict& verdict, std::string_view /*text*/,
                                        Arguments& /*arguments*/) override {
     if (sole_verb(verdict) != sql::Verb::kWrite) return std::nullopt;
     return wire::Error{"25006", "no writes here"};

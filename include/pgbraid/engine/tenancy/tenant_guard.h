@@ -5,6 +5,8 @@
 
 #include "pgbraid/engine/tenancy/routed_client.h"
 #include "pgbraid/request/completion.h"
+#include "pgbraid/session/executed.h"
+#include "pgbraid/session/server_check.h"
 #include "pgbraid/session/setting_tracker.h"
 
 namespace pgbraid::engine {
@@ -26,7 +28,10 @@ class TenantGuard {
   // Why a statement may not run. Call it once for each, in order.
   [[nodiscard]] std::optional<wire::Error> objection(const RoutedClient& routed,
                                                      const catalog::Verdict& verdict,
+                                                     std::string_view text,
                                                      session::Arguments& arguments);
+  // Where only the server knows whether the statement that has just passed has its tenant.
+  [[nodiscard]] session::TenantChecks take_checks() { return std::exchange(checks_, {}); }
   // The statements that objection() has seen may not have run in that order.
   void note_out_of_order();
   // Call it before the client gets a reply that may tell it of a commit.
@@ -39,7 +44,9 @@ class TenantGuard {
 
   [[nodiscard]] std::optional<wire::Error> follow(const RoutedClient& routed,
                                                   const catalog::Verdict& verdict,
+                                                  std::string_view text,
                                                   session::Arguments& arguments);
+  void add_check(const RoutedClient& routed, std::size_t position);
   [[nodiscard]] std::optional<wire::Error> check_place(const RoutedClient& routed, bool needs_rows);
   [[nodiscard]] std::optional<wire::Error> verify(const RoutedClient& routed);
   [[nodiscard]] std::optional<wire::Error> admit_guest(const RoutedClient& routed,
@@ -47,7 +54,8 @@ class TenantGuard {
   void note_writes(const sql::Command& command, const catalog::Verdict& verdict);
 
   session::SettingTracker setting_;  // Of the setting that names the tenant.
-  pool::TenantRef acting_;           // The last tenant found to belong on the server; may be null.
+  session::TenantChecks checks_;
+  pool::TenantRef acting_;  // The last tenant found to belong on the server; may be null.
   std::vector<pool::TenantVisit>
       guests_;               // Tenants other than the one that the server was granted to.
   std::uint32_t rules_ = 0;  // The version of [tenants] by which `acting_` was found.

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "pgbraid/session/statement.h"
+
+namespace pgbraid::session {
+
+// What a pool's servers have said of the texts that they parsed. With it the pooler can answer a
+// Parse and a Describe while every backend is in a transaction. Safe on any thread.
+class KnownParses {
+ public:
+  struct Known {
+    std::string types;  // As Statement::types.
+    Description description;
+    Digest database;  // The Backend::database that gave it.
+  };
+
+  void note(Digest key, Known known);
+  [[nodiscard]] std::shared_ptr<const Known> find(Digest key) const;
+  // DDL has run, so a new Parse of any text may get another answer.
+  void forget();
+
+  // For a text that is not known: a point in the database's history that is not later than now.
+  void note_horizon(Horizon horizon);
+  [[nodiscard]] std::optional<Horizon> horizon() const;
+
+ private:
+  mutable std::mutex mutex_;  // Guards the rest.
+  absl::flat_hash_map<Digest, std::shared_ptr<const Known>> known_;
+  std::size_t bytes_ = 0;
+  std::optional<Horizon> horizon_;
+};
+
+}  // namespace pgbraid::session
