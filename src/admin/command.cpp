@@ -150,6 +150,12 @@ bool parse_set(Tokens rest, ConsoleCommand& command) {
   return true;
 }
 
+bool parse_explain(Tokens rest, ConsoleCommand& command) {
+  if (rest.size() != 2 || rest[1].form != Token::Form::kQuoted) return false;
+  command.value = rest[1].text;
+  return parse_name(rest.first(1), command);
+}
+
 bool parse_shutdown(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 1) return rest.empty();
   const bool servers = rest[0].is("WAIT_FOR_SERVERS");
@@ -180,6 +186,7 @@ struct Verb {
 constexpr Verb kVerbs[] = {
     {"SHOW", Kind::kReport, parse_show},
     {"SET", Kind::kSet, parse_set, "SET key = arg"},
+    {"EXPLAIN", Kind::kExplain, parse_explain, "EXPLAIN <db> '<sql>'"},
     {"RELOAD", Kind::kReload, parse_nothing, "RELOAD"},
     {"PAUSE", Kind::kOperate, parse_database_or_tenant, "PAUSE [<db>|TENANT <tenant>]",
      Operation::kPause},
@@ -237,6 +244,14 @@ Result<ConsoleCommand> parse_command(std::string_view text) {
     }
   }
   return fail(fmt::format("invalid command '{}', use SHOW HELP;", printable(text)));
+}
+
+Table explanation_table(const catalog::Explanation& explanation) {
+  Table table;
+  table.list(explanation, [&table](const auto& line) {
+    table.text("topic", line.first).text("value", printable(line.second));
+  });
+  return table;
 }
 
 std::string usage() {

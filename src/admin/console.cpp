@@ -94,6 +94,11 @@ void Console::Connection::start(const ConsoleCommand& command) {
     report(*command.report);
     return;
   }
+  if (command.kind == ConsoleCommand::Kind::kExplain) {
+    const auto explanation = console_.control_.explain(command.name, command.value);
+    return finish(explanation ? ConsoleProtocol::Reply(explanation_table(*explanation))
+                              : refuse(explanation.error()));
+  }
   // A setting's value may be a secret, and the tag holds it.
   const bool is_set = command.kind == ConsoleCommand::Kind::kSet;
 

@@ -20,6 +20,7 @@ using Step = ConsoleProtocol::Step;
 // The rows of a command that needs no snapshot, and the columns of any command.
 Table local_table(const ConsoleCommand& command) {
   if (command.kind == ConsoleCommand::Kind::kReport) return command.report->render({});
+  if (command.kind == ConsoleCommand::Kind::kExplain) return explanation_table({});
   Table table;
   if (command.kind == ConsoleCommand::Kind::kShowParameter) {
     table.list(std::array{command.value},

@@ -36,7 +36,7 @@ constexpr std::string_view kPureBuiltins =
 constexpr std::string_view kOwnTransactionBuiltins =
     "current_query currval inet_client_* inet_server_* lastval lo_close lo_creat lo_create "
     "lo_from_bytea lo_get lo_lseek* lo_open lo_put lo_tell* lo_truncate* lo_unlink loread lowrite "
-    "mxid_age nextval pg_advisory_* pg_available_extension* pg_backend_pid pg_blocking_pids "
+    "mxid_age pg_advisory_* pg_available_extension* pg_backend_pid pg_blocking_pids "
     "pg_cancel_backend pg_conf_load_time pg_control_* pg_current_snapshot pg_current_wal_* "
     "pg_current_xact_id* pg_cursor pg_database_size pg_export_snapshot pg_get_replication_slots "
     "pg_indexes_size pg_is_in_recovery pg_is_wal_replay_paused pg_jit_available pg_last_* "
@@ -54,6 +54,15 @@ constexpr std::string_view kPrimaryOnlyBuiltins =
 // advisory lock excludes none of the primary's clients.
 constexpr std::string_view kWrongOnStandbyBuiltins =
     "pg_sequence_last_value pg_advisory_xact_* pg_try_advisory_xact_*";
+
+// The compiled functions of these extensions compute values and nothing more, with the exceptions
+// that follow. Those of the others are trusted only if they are IMMUTABLE, or support a type or an
+// index.
+constexpr std::string_view kPureExtensions =
+    "bloom btree_gin btree_gist citext cube dict_int dict_xsyn earthdistance fuzzystrmatch hstore "
+    "insert_username intarray isn ltree moddatetime pg_trgm pgcrypto postgis postgis_raster "
+    "postgis_sfcgal seg unaccent uuid-ossp vector";
+constexpr std::string_view kImpureExtensionFunctions = "isn_weak set_limit";
 
 bool is_listed(std::string_view function, std::string_view list) {
   while (!list.empty()) {
@@ -74,6 +83,8 @@ ReachableEffects builtin_reach(std::string_view function) {
   if (!is_listed(function, kPureBuiltins)) {
     reach.traits =
         is_listed(function, kOwnTransactionBuiltins) ? trait::kOwnTransaction : trait::kOpaque;
+    // It draws the same values in any transaction, and its effect says what it leaves.
+    if (function == "nextval") reach.traits = 0;
     if (is_listed(function, kPrimaryOnlyBuiltins)) reach.traits |= trait::kPrimaryOnly;
     if (is_listed(function, kWrongOnStandbyBuiltins))
       reach.traits |= trait::kPrimaryOnly | trait::kWrongOnStandby;
@@ -81,12 +92,13 @@ ReachableEffects builtin_reach(std::string_view function) {
   return reach;
 }
 
-ReachableEffects builtin_call_reach(std::string_view function,
-                                    const std::optional<std::string>& constant) {
+ReachableEffects builtin_call_reach(std::string_view function, const StoredExpression::Call& call) {
+  const std::optional<std::string>& constant = call.constant;
   ReachableEffects reach = builtin_reach(function);
   const sql::Operand setting = sql::setting_named(constant.value_or(""));
   if (function == "set_config") {
-    reach.effects |= sql::effects_of({setting}) | sql::effect::kLocalSettings;
+    reach.effects |= sql::effects_of({.name = setting, .local = call.third_is_true}) |
+                     sql::effect::kLocalSettings;
     if (setting.kind == sql::Operand::Kind::kLiteral) reach.settings = {setting.text};
     if (reach.settings.empty()) reach.traits |= trait::kHiddenSetting;
   } else if (function == "current_setting") {
@@ -96,6 +108,22 @@ ReachableEffects builtin_call_reach(std::string_view function,
     reach.traits |= trait::kAnySequence;
   }
   return reach;
+}
+
+Traits volatility_traits(const Definition& function) {
+  if (function.is("immutable")) return 0;
+  return trait::kMutable | (function.is("volatile") ? trait::kVolatile : 0);
+}
+
+bool is_trusted_compiled(const Definition& function) {
+  if (!function.is("compiled") || function.is("aggregate")) return false;
+  if (function.is("alias") || function.is("support")) return true;
+  constexpr std::string_view kLabel = "extension=";  // It is the last of the tags.
+  const std::size_t label = function.tags.find(kLabel);
+  if (label == std::string::npos) return false;
+  return function.is("immutable") ||
+         (is_listed(function.tags.substr(label + kLabel.size()), kPureExtensions) &&
+          !is_listed(function.name, kImpureExtensionFunctions));
 }
 
 bool is_universal_function(std::string_view name) {

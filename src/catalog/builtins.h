@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
-#include <string>
 #include <string_view>
 
-#include "graph.h"
+#include "pgbraid/catalog/contents.h"
+#include "reachable_effects.h"
 
 namespace pgbraid::catalog {
 
@@ -12,9 +11,16 @@ namespace pgbraid::catalog {
 // that is in none of the lists counts as opaque.
 [[nodiscard]] ReachableEffects builtin_reach(std::string_view function);
 
-// The same for a call whose text we do not have, given its first argument if that is a constant.
+// The same for a call in a stored expression, where some arguments may be known.
 [[nodiscard]] ReachableEffects builtin_call_reach(std::string_view function,
-                                                  const std::optional<std::string>& constant);
+                                                  const StoredExpression::Call& call);
+
+// What a function's declared volatility says of it.
+[[nodiscard]] Traits volatility_traits(const Definition& function);
+
+// Whether a user's function is compiled code that leaves no session state. Only a superuser can add
+// such a function. Without this trust, installing citext would make every `=` opaque.
+[[nodiscard]] bool is_trusted_compiled(const Definition& function);
 
 // Whether every server has this function or type, so that no snapshot is needed to judge it.
 [[nodiscard]] bool is_universal_function(std::string_view name);

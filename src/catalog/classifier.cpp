@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "builtins.h"
-#include "graph.h"
-#include "pgbraid/sql/quote.h"
+#include "judge.h"
 
 namespace pgbraid::catalog {
 namespace {
@@ -13,127 +11,6 @@ namespace {
 // The size limit of each of the cache's two generations.
 constexpr std::size_t kGenerationBytes = std::size_t{4} << 20U;
 constexpr std::size_t kEntryBytes = 512;
-
-constexpr sql::Effects kLastingEffects =
-    sql::effect::kSettings | sql::effect::kAnySetting | sql::effect::kLocks | sql::effect::kTemp |
-    sql::effect::kCursors | sql::effect::kListen | sql::effect::kPrepared | sql::effect::kSeed |
-    sql::effect::kImmovable | sql::effect::kReleases;
-
-// The effects that a standby refuses, or that would tie the client to that standby.
-constexpr sql::Effects kPrimaryOnlyEffects =
-    ~(sql::effect::kLocalSettings | sql::effect::kSettings);
-
-bool needs_relation(sql::Uses uses) {
-  // A WITH query hides a relation of its name from reads only.
-  const bool hidden = (uses & sql::use::kWithQuery) != 0 && (uses & sql::use::kWrite) == 0;
-  return (uses & sql::use::kRelation) != 0 && !hidden;
-}
-
-bool needs_data(std::string_view name, sql::Uses uses) {
-  if ((uses & sql::use::kCall) != 0 && is_data_function(name)) return true;
-  return needs_relation(uses) && ((uses & sql::use::kWrite) != 0 || !is_schema_catalog(name));
-}
-
-bool depends_on_catalog(const sql::References& references) {
-  const auto universal = [](const auto& entry) {
-    const auto& [name, uses] = entry;
-    if ((uses & ~(sql::use::kMaybeCall | sql::use::kCall)) != 0) return false;
-    return uses != 0 ? is_universal_function(name) : is_universal_type(name);
-  };
-  return references.opaque ||
-         !std::all_of(references.names.begin(), references.names.end(), universal);
-}
-
-bool lacks_names(const sql::References& references, const DependencyGraph& graph) {
-  return std::any_of(references.names.begin(), references.names.end(), [&](const auto& entry) {
-    const auto& [name, uses] = entry;
-    const DependencyGraph::Exists exists = graph.find(NameUse::kName, name).exists;
-    if (needs_relation(uses) && exists != DependencyGraph::Exists::kRelation) return true;
-    return (uses & sql::use::kCall) != 0 && exists == DependencyGraph::Exists::kNothing &&
-           graph.find(NameUse::kCall, name).exists == DependencyGraph::Exists::kNothing;
-  });
-}
-
-std::vector<std::string> relations_among(const sql::References& references,
-                                         const DependencyGraph& graph) {
-  std::vector<std::string> relations;
-  for (const auto& [name, uses] : references.names) {
-    if (graph.find(NameUse::kName, name).exists == DependencyGraph::Exists::kRelation)
-      relations.push_back(sql::quote_identifier(name));
-  }
-  std::sort(relations.begin(), relations.end());
-  return relations;
-}
-
-ReachableEffects reach_of(const sql::Reading& reading, const Snapshot* snapshot, bool dependent) {
-  ReachableEffects reach = own_reach(reading);
-  if (snapshot == nullptr) {
-    for (const auto& [name, uses] : reading.references.names) {
-      if (!dependent && uses != 0) reach.merge(builtin_reach(name));
-    }
-    return reach;
-  }
-  const DependencyGraph& graph = snapshot->graph();
-  for_each_use(reading.references, [&](NameUse use_kind, const std::string& name) {
-    if (dependent || use_kind != NameUse::kAnywhere) reach.merge(graph.find(use_kind, name).reach);
-  });
-  if (reading.references.opaque) reach.merge(graph.find(NameUse::kEvent).reach);
-  if ((reach.effects & sql::effect::kNextval) != 0 && graph.caches_sequences &&
-      (reach.traits & (trait::kCachedSequence | trait::kAnySequence)) != 0) {
-    reach.effects |= sql::effect::kCachedNextval;
-  }
-  return reach;
-}
-
-Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snapshot, bool current) {
-  sql::Reading reading = sql::read_text(text, dialect);
-  const sql::References& references = reading.references;
-  const bool dependent = depends_on_catalog(references);
-  ReachableEffects reach = reach_of(reading, snapshot, dependent);
-  const auto has = [&](Traits traits) { return (reach.traits & traits) != 0; };
-
-  Verdict verdict{std::move(reading.analysis)};
-  verdict.effects = reach.effects;
-  verdict.reached_settings = std::move(reach.settings);
-  verdict.reaches_hidden_setting = has(trait::kHiddenSetting);
-  verdict.primary_only = has(trait::kPrimaryOnly) || (reach.effects & kPrimaryOnlyEffects) != 0;
-  verdict.wrong_on_standby = has(trait::kWrongOnStandby);
-  verdict.names_missing =
-      snapshot != nullptr && (references.incomplete || lacks_names(references, snapshot->graph()));
-  // A snapshot has no temporary objects, though it may have others of the same name.
-  if (snapshot == nullptr ? dependent : verdict.names_missing || references.names_temp)
-    return verdict;
-
-  verdict.runs_code = has(trait::kOpaque);
-  if ((reach.effects & kLastingEffects) != 0) {
-    verdict.kind = Class::kStateful;
-  } else {
-    verdict.kind = verdict.runs_code ? Class::kOpaque : Class::kInert;
-  }
-  const auto& commands = verdict.analysis.commands;
-  const bool pure = verdict.kind == Class::kInert && reach.effects == 0 &&
-                    !has(trait::kOwnTransaction) && !commands.empty() &&
-                    std::all_of(commands.begin(), commands.end(), [](const sql::Command& command) {
-                      return command.verb == sql::Verb::kRead;
-                    });
-  verdict.batchable = pure && commands.size() == 1;
-  verdict.standby_safe = pure && !has(trait::kPrimaryOnly);
-  verdict.table_free =
-      !has(trait::kOpaque | trait::kUserFunction) &&
-      std::none_of(references.names.begin(), references.names.end(),
-                   [](const auto& entry) { return needs_data(entry.first, entry.second); });
-  if (dependent && !current) {
-    verdict.was_standby_safe = verdict.standby_safe;
-    verdict.kind = Class::kUnknown;
-    verdict.runs_code = true;
-    verdict.batchable = verdict.standby_safe = false;
-  }
-  verdict.reads_partitions = has(trait::kPartitions);
-  verdict.plan_keeps = verdict.batchable && snapshot != nullptr && current &&
-                       !has(trait::kRowSecurity | trait::kUserFunction);
-  if (verdict.plan_keeps) verdict.relations = relations_among(references, snapshot->graph());
-  return verdict;
-}
 
 // A verdict that depends on literals is cached only when its text comes a second time.
 bool seen_lately(Digest text) {
@@ -145,7 +22,9 @@ bool seen_lately(Digest text) {
 // Roughly the memory that a verdict holds.
 std::size_t weight_of(const Verdict& verdict) {
   std::size_t bytes =
-      (verdict.reached_settings.size() + verdict.relations.size()) * 2 * sizeof(std::string);
+      (verdict.reached_settings.size() + verdict.relations.size() + verdict.reads.size() +
+       verdict.writes.size() + (verdict.redefinitions ? verdict.redefinitions->names.size() : 0)) *
+      2 * sizeof(std::string);
   for (const sql::Command& command : verdict.analysis.commands) {
     bytes += sizeof command + command.body.size() + command.modes.size();
     for (const std::string& type : command.parameter_types)

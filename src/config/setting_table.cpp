@@ -98,6 +98,9 @@ constexpr SettingKey kSessionSettings[] = {
      "Prepared statements kept on each server connection.", Trait::kPlain, kLimitBounds},
     {"pin_temp_objects", &Settings::pin_temp_objects, "1",
      "A client keeps its server connection while it has temporary objects."},
+    {"harmless_functions", &Settings::harmless_functions, "",
+     "Functions that leave no session state although their code cannot be read, as name, "
+     "schema.name or schema.*."},
     {"ignore_startup_parameters", &Settings::ignore_startup_parameters, "",
      "Startup parameters to drop, unless PgBouncer would track them."},
     {"application_name_add_host", &Settings::application_name_add_host, "0",

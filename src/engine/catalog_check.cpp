@@ -1,6 +1,8 @@
 #include "pgbraid/engine/catalog_check.h"
 
-#include "pgbraid/catalog/queries.h"
+#include <fmt/format.h>
+
+#include "pgbraid/engine/primary_borrower.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/log/log.h"
@@ -9,37 +11,108 @@
 namespace pgbraid::engine {
 namespace {
 
-void build_snapshot(SharedDatabase& database, const CatalogWatch::Look& look,
-                    const session::Answers& answers) {
-  if (!answers) database.catalog.give_up(look, Clock::now());
-  const Result<> built =
-      answers ? database.catalog.finish_scan(look, *answers) : fail(answers.error().message);
-  if (!built) log::warning("could not read the catalog of {}: {}", database.name, built.error());
+// The server's own timeout ends a step before this, unless it has fallen silent.
+constexpr Duration kStepDeadline = std::chrono::seconds(5);
+
+// Holds a CatalogWatch's claim, and gives it back however its holder ends.
+struct ReleaseClaim {
+  std::shared_ptr<SharedDatabase> database;
+  void operator()(CatalogWatch* watch) const { watch->release_claim(); }
+};
+using Claim = std::unique_ptr<CatalogWatch, ReleaseClaim>;
+
+Claim claim_check(const std::shared_ptr<SharedDatabase>& database) {
+  return {database->catalog.try_claim() ? &database->catalog : nullptr, {database}};
 }
 
-void scan(Server& server, CatalogWatch::Look look, io::Callback<io::Task> done) {
-  server.pool().database->counters.add(stats::Count::kCatalogScans);
-  server.ask(CatalogWatch::scan_questions(), session::Settings::none(),
-             [database = server.pool().shared->database, look,
-              done = std::move(done)](session::Answers answers) mutable {
-               done([database, look, answers = std::move(answers)] {
-                 build_snapshot(*database, look, answers);
-               });
-             });
+// Whether the server lacks, or will not show, something that a scan needs.
+bool is_refusal(const wire::Error& error) {
+  return error.code.starts_with("42") || error.code.starts_with("0A") ||
+         error.code.starts_with("22") || error.code.starts_with("3F");
 }
 
-void on_checked(Server& server, CatalogWatch::Look look, const session::Answers& answers) {
-  LocalPool& pool = server.pool();
-  SharedDatabase& database = *pool.shared->database;
-  if (!answers) return database.catalog.give_up(look, Clock::now());
-  note_standby(*pool.shared, session::sole_value(answers->at(3)) == "t", server.backend().report);
-  if (session::sole_value(answers->at(2)) != server.backend().defaults->fingerprint() &&
-      !pool.dispatcher().close_needed(server)) {
-    pool.worker.shared().registry.reconnect(&database);
+void build_catalog_snapshot(const Claim& claim) {
+  const std::string& name = claim.get_deleter().database->name;
+  const auto mark = claim->build_snapshot();
+  if (mark && mark->empty()) log::info("statements in {} are no longer all scrubbed", name);
+  if (mark && !mark->empty()) {
+    log::warning("every statement in {} will be scrubbed, because it may run this code: {}", name,
+                 fmt::to_string(fmt::join(*mark, " > ")));
   }
-  if (!database.catalog.confirm(look, session::sole_value(answers->at(1)), Clock::now()))
-    scan(server, look,
-         [&loop = pool.worker.loop()](io::Task build) { loop.compute(std::move(build)); });
+}
+
+Result<CatalogWatch::Progress> accept_answers(const Claim& claim, const session::Answers& answers,
+                                              Time now) {
+  auto progress = answers ? claim->accept_step(*answers, now) : fail(answers.error().message);
+  if (progress) return progress;
+  if (!claim->refused()) {
+    log::warning("could not read the catalog of {}: {}", claim.get_deleter().database->name,
+                 progress.error());
+  }
+  const bool refused = answers || is_refusal(answers.error());
+  claim->abandon_check(now, refused ? std::optional(progress.error()) : std::nullopt);
+  return progress;
+}
+
+// With `first`, it goes on to the check's end, and passes what remains to that callback.
+void run_check_step(Server& server, Claim claim, io::Callback<io::Task> first) {
+  LocalPool& pool = server.pool();
+  std::vector<session::Question> questions;
+  for (std::string& text : claim->next_step(Clock::now())) questions.push_back({std::move(text)});
+  server.internal_query().ask(questions, session::Settings::none(), pool.context);
+  auto on_answers = [&server, &pool, claim = std::move(claim),
+                     first = std::move(first)](const session::Answers& answers) mutable {
+    using Progress = CatalogWatch::Progress;
+    const auto progress = accept_answers(claim, answers, Clock::now());
+    io::Task rest = [] {};
+    if (progress == Progress::kMoreSteps) {
+      const bool wanted = pool.dispatcher().waiting() > 0 || pool.dispatcher().load_exceeds(1) ||
+                          pool.shared->pool->paused();
+      if (first || !wanted) run_check_step(server, std::move(claim), std::move(first));
+      return;
+    }
+    if (progress == Progress::kNeedsBuild) {
+      pool.database->counters.add(stats::Count::kCatalogScans);
+      rest = [held = std::move(claim)] { build_catalog_snapshot(held); };
+    }
+    if (first) return first(std::move(rest));
+    if (progress == Progress::kNeedsBuild) pool.worker.loop().compute(std::move(rest));
+  };
+  server.run_internal_query(std::move(on_answers), kStepDeadline);
+}
+
+// A replica's catalog may be behind, so only a primary is asked.
+bool is_on_primary(const LocalPool& pool) {
+  const int host = pool.shared->host;
+  return host == SharedPool::kAnyHost ||
+         pool.database->hosts().primary == static_cast<std::size_t>(host);
+}
+
+bool start_step_if_due(Server& server) {
+  LocalPool& pool = server.pool();
+  const std::shared_ptr<SharedDatabase>& database = pool.shared->database;
+  if (!database->catalog.step_due(pool.worker.now(), pool.context.snapshot_doubted)) return false;
+  if (std::exchange(pool.context.snapshot_doubted, false) && !is_on_primary(pool))
+    database->catalog.request_check();
+  if (!is_on_primary(pool)) {
+    pool.database->primary_borrower().borrow_for(pool);
+    return false;
+  }
+  Claim claim = claim_check(database);
+  if (!claim) return false;
+  run_check_step(server, std::move(claim), nullptr);
+  return true;
+}
+
+void on_defaults_checked(Server& server, const session::Answers& answers) {
+  if (!answers) return;
+  LocalPool& pool = server.pool();
+  note_standby(*pool.shared, session::sole_value(answers->at(2)) == "t", server.backend().report);
+  if (session::sole_value(answers->at(1)) != server.backend().defaults->fingerprint() &&
+      !pool.dispatcher().close_needed(server)) {
+    pool.worker.shared().registry.reconnect(pool.shared->database.get());
+  }
+  start_step_if_due(server);
 }
 
 }  // namespace
@@ -50,24 +123,22 @@ void note_standby(const SharedPool& pool, bool standby, session::Report& report)
 
 bool start_catalog_check(Server& server) {
   LocalPool& pool = server.pool();
-  const auto look =
-      pool.shared->database->catalog.begin_look(pool.worker.now(), pool.context.snapshot_doubted);
-  if (!look) return false;
-  pool.context.snapshot_doubted = false;
+  if (!pool.shared->database->catalog.take_defaults_check(pool.worker.now()))
+    return start_step_if_due(server);
   static const std::vector<session::Question> kQuestions{
       {"SELECT pg_catalog.set_config('jit', 'off', true)"},
-      {std::string(catalog::fingerprint_query())},
       {std::string(session::login_defaults_query())},
       {"SELECT pg_catalog.pg_is_in_recovery()"}};
   server.ask(kQuestions, session::Settings::none(),
-             [&server, look = *look](const session::Answers& answers) {
-               on_checked(server, look, answers);
-             });
+             [&server](const session::Answers& answers) { on_defaults_checked(server, answers); });
   return true;
 }
 
-void start_first_catalog_scan(Server& server, io::Callback<io::Task> done) {
-  scan(server, {Clock::now(), server.pool().shared->database->catalog.changes()}, std::move(done));
+bool start_first_catalog_check(Server& server, io::Callback<io::Task> done) {
+  Claim claim = claim_check(server.pool().shared->database);
+  if (!claim) return false;
+  run_check_step(server, std::move(claim), std::move(done));
+  return true;
 }
 
 }  // namespace pgbraid::engine

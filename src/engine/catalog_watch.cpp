@@ -1,30 +1,32 @@
 #include "pgbraid/engine/catalog_watch.h"
 
-#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "pgbraid/base/hash.h"
 
 namespace pgbraid::engine {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr Duration kLookInterval = 1s;
-constexpr Duration kLeastLookGap = 20ms;
-// Looks take at most a fifth of one backend's time, however large the catalog.
-constexpr int kRestFactor = 4;
 // A database that sees a query now and then is served well enough by probes.
-constexpr int kVisitsBeforeFirstScan = 8;
-constexpr std::size_t kScanPreamble = 5;
+constexpr int kVisitsBeforeFirstCheck = 8;
+constexpr Duration kDefaultsCheckInterval = std::chrono::seconds(1);
 
 }  // namespace
 
 void CatalogWatch::set_dbname(std::string_view dbname) {
-  // Names that share a counter only cause each other a needless look.
+  // Names that share a counter only cause each other a needless check.
   static std::array<std::atomic<std::uint64_t>, 16384> counters;
   auto* counter = &counters[digest(dbname).low % counters.size()];
-  if (changes_.exchange(counter) != counter) valid_until_ = Time{};
+  if (ddl_.exchange(counter) != counter) valid_until_ = Time{};
+}
+
+void CatalogWatch::set_harmless_functions(const std::vector<std::string>& patterns) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(harmless_, patterns) == patterns) return;
+  }
+  note_change();
 }
 
 CatalogWatch::SnapshotRef CatalogWatch::snapshot() const {
@@ -32,74 +34,118 @@ CatalogWatch::SnapshotRef CatalogWatch::snapshot() const {
   return snapshot_;
 }
 
-std::optional<CatalogWatch::Look> CatalogWatch::begin_look(Time now, bool doubted) {
-  const bool urgent = doubted || verified_changes_.load() != changes();
-  if (now < (urgent ? earliest_look_.load() : next_look_.load()) || looking_.load())
-    return std::nullopt;
-  if (version() == 0 && !required_ && ++visits_unseen_ < kVisitsBeforeFirstScan)
-    return std::nullopt;
-  if (looking_.exchange(true)) return std::nullopt;
-  return Look{now, changes()};
+std::optional<std::string> CatalogWatch::refusal() const {
+  const std::lock_guard lock(mutex_);
+  return refused() ? std::optional(refusal_) : std::nullopt;
 }
 
-bool CatalogWatch::confirm(Look& look, std::string_view fingerprint, Time now) {
-  const SnapshotRef known = snapshot();
-  if (known && known->fingerprint() == fingerprint) {
-    end_look(look, now, true);
-    return true;
+// The mutex must be held.
+void CatalogWatch::publish(SnapshotRef snapshot) {
+  snapshot_ = std::move(snapshot);
+  version_ = snapshot_ ? snapshot_->version() : 0;
+}
+
+void CatalogWatch::note_change(const sql::Redefinitions& redefinitions) {
+  const std::lock_guard lock(mutex_);
+  if (snapshot_ && !snapshot_->is_changed_by(redefinitions)) return;
+  ++*ddl_.load();
+  if (!redefinitions.everything) ++named_changes_;
+  if (!since_check_began_) since_check_began_.emplace();
+  since_check_began_->add(redefinitions);
+  if (snapshot_) publish(snapshot_->after(redefinitions));
+  request_check();
+}
+
+bool CatalogWatch::step_due(Time now, bool doubted) {
+  using Urgency = CheckSchedule::Urgency;
+  const bool changed = requested_.load() || verified_changes_.load() != unnamed_changes();
+  const Urgency urgency = changed   ? Urgency::kChange
+                          : doubted ? Urgency::kDoubt
+                                    : Urgency::kRoutine;
+  if (!schedule_.due(now, urgency) || claimed_.load()) return false;
+  return required_ || visits_unseen_.load() >= kVisitsBeforeFirstCheck ||
+         ++visits_unseen_ >= kVisitsBeforeFirstCheck;
+}
+
+bool CatalogWatch::take_defaults_check(Time now) {
+  Time due = next_defaults_check_.load();
+  return now >= due && (required_ || visits_unseen_.load() >= kVisitsBeforeFirstCheck) &&
+         next_defaults_check_.compare_exchange_strong(due, now + kDefaultsCheckInterval);
+}
+
+std::vector<std::string> CatalogWatch::next_step(Time now) {
+  if (!check_) {
+    const std::lock_guard lock(mutex_);
+    requested_ = false;
+    since_check_began_.reset();
+    check_ = {now, now, unnamed_changes()};
+    scan_.begin();
   }
-  // The scan has yet to start, so it will show every change counted so far.
-  look.changes = known ? note_change() : changes();
-  return false;
+  check_->step_began = now;
+  return scan_.next_step();
 }
 
-const std::vector<session::Question>& CatalogWatch::scan_questions() {
-  static const auto kQuestions = [] {
-    std::vector<session::Question> questions{{"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"},
-                                             {"SET LOCAL search_path = pg_catalog"},
-                                             {"SET LOCAL standard_conforming_strings = on"},
-                                             {"SET LOCAL statement_timeout = 0"},
-                                             {"SET LOCAL jit = off"}};
-    for (const std::string_view query : catalog::SnapshotBuilder::queries())
-      questions.push_back({std::string(query)});
-    questions.push_back({"COMMIT"});
-    return questions;
-  }();
-  return kQuestions;
-}
-
-Result<> CatalogWatch::finish_scan(const Look& look, const session::RowSets& rows) {
-  catalog::SnapshotBuilder builder;
-  for (std::size_t query = 0; query < catalog::SnapshotBuilder::queries().size(); ++query) {
-    for (const wire::Row& row : rows.at(kScanPreamble + query)) builder.add(query, row);
-  }
-  auto built = builder.finish();
-  if (!built) {
-    give_up(look, Clock::now());
-    return fail(built.error());
+Result<CatalogWatch::Progress> CatalogWatch::accept_step(
+    const std::vector<std::vector<catalog::Row>>& answers, Time now) {
+  if (const Result<> accepted = scan_.accept(answers); !accepted) return fail(accepted.error());
+  if (!scan_.done()) {
+    schedule_.note_step(check_->step_began, now);
+    return Progress::kMoreSteps;
   }
   {
     const std::lock_guard lock(mutex_);
-    snapshot_ = *built;
+    if (!built_ || scan_.changed() || harmless_ != built_with_harmless_)
+      return Progress::kNeedsBuild;
   }
-  version_ = (*built)->version();
-  end_look(look, Clock::now(), true);
-  return {};
+  finish_check(built_, now, {});
+  return Progress::kConfirmed;
 }
 
-void CatalogWatch::give_up(const Look& look, Time now) { end_look(look, now, false); }
-
-void CatalogWatch::end_look(const Look& look, Time now, bool verified) {
-  const Duration took = now - look.began;
-  const Duration rest = std::max(kRestFactor * took, verified ? kLeastLookGap : kLookInterval);
-  earliest_look_ = now + rest;
-  next_look_ = std::max(look.began + kLookInterval, now + std::min(rest, kLookInterval));
-  if (verified) {
-    // Long enough for the next look to be started and answered.
-    valid_until_ = next_look_.load() + kLookInterval / 2;
-    verified_changes_ = look.changes;
+std::optional<std::vector<std::string>> CatalogWatch::build_snapshot() {
+  {
+    const std::lock_guard lock(mutex_);
+    built_with_harmless_ = harmless_;
   }
-  looking_ = false;
+  const Time began = Clock::now();
+  const SnapshotRef before = built_;
+  SnapshotRef built = catalog::Snapshot::build(scan_.take_contents(), built_with_harmless_);
+  const bool changed = before && built->identity() != before->identity();
+  if (before && !changed && built->tripwire().id == before->tripwire().id) built = before;
+  if (changed) ++found_changes_;
+  std::vector<std::string> mark = built->database_mark();
+  const Time now = Clock::now();
+  finish_check(std::move(built), now, now - began);
+  if (mark == (before ? before->database_mark() : std::vector<std::string>())) return std::nullopt;
+  return mark;
+}
+
+void CatalogWatch::finish_check(SnapshotRef built, Time now, Duration building) {
+  const Check check = std::exchange(check_, std::nullopt).value();
+  {
+    const std::lock_guard lock(mutex_);
+    // DDL can change what a snapshot does not hold, such as a column's type. So one that has been
+    // void comes back under a new version.
+    if (built == built_ && snapshot_ != built) built = built->after({});
+    built_ = built;
+    publish(since_check_began_ ? built->after(*since_check_began_) : built);
+    refused_ = false;
+  }
+  valid_until_ = CheckSchedule::expiry(check.began, now, scan_.catalog_rows());
+  verified_changes_ = check.unnamed_changes;
+  confirmed_at_ = check.began;
+  schedule_.note_check(check.began, now, scan_.rows_examined(), building);
+}
+
+void CatalogWatch::abandon_check(Time now, std::optional<std::string> refusal) {
+  check_.reset();
+  schedule_.note_failure(now, refusal.has_value());
+  if (!refusal) return;
+  valid_until_ = Time{};
+  built_ = nullptr;
+  const std::lock_guard lock(mutex_);
+  publish(nullptr);
+  refusal_ = std::move(*refusal);
+  refused_ = true;
 }
 
 }  // namespace pgbraid::engine

@@ -1,6 +1,7 @@
 #include "pgbraid/engine/local_database.h"
 
 #include "pgbraid/engine/database_services.h"
+#include "pgbraid/engine/primary_borrower.h"
 #include "pgbraid/engine/tenancy/directory.h"
 #include "pgbraid/engine/worker.h"
 
@@ -22,7 +23,13 @@ void LocalDatabase::reconfigure() {
   directory_ = layout_.directory ? std::make_unique<Directory>(worker_, layout_) : nullptr;
 }
 
+PrimaryBorrower& LocalDatabase::primary_borrower() {
+  if (!primary_borrower_) primary_borrower_ = std::make_unique<PrimaryBorrower>();
+  return *primary_borrower_;
+}
+
 void LocalDatabase::close() {
+  primary_borrower_.reset();
   directory_.reset();
   awaiting_listener_.clear();
 }

@@ -141,6 +141,7 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   attach_clocks(layout);
   pauses_.cover_tenants(layout, *config_);
   database.set_layout(std::move(layout));
+  database.catalog.set_harmless_functions(config_->settings.harmless_functions);
 }
 
 void Registry::attach_clocks(DatabaseLayout& layout) {

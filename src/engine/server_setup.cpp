@@ -61,17 +61,27 @@ void ServerSetup::on_defaults(const session::Answers& answers) {
 }
 
 void ServerSetup::on_round_trip(Duration took) {
+  server_.pool().database->counters.add(stats::Count::kServerConnects);
+  round_trip_ = took;
+  await_snapshot();
+}
+
+void ServerSetup::await_snapshot() {
+  constexpr Duration kRetryDelay = std::chrono::milliseconds(5);
   LocalPool& pool = server_.pool();
-  pool.database->counters.add(stats::Count::kServerConnects);
   if (!pool.shared->database->catalog.lacks_required_snapshot())
-    return server_.finish_opening(took);
-  start_first_catalog_scan(server_, [this, took](io::Task build) {
+    return server_.finish_opening(round_trip_);
+  const bool started = start_first_catalog_check(server_, [this](io::Task build) {
     if (!server_.backend().at_rest())
       return server_.fail_to_open(pool::OpenFailure::kUnreachable,
                                   pooler_error("the catalog could not be read"));
     building_snapshot_ = server_.pool().worker.loop().compute(
-        std::move(build), [this, took] { server_.finish_opening(took); });
+        std::move(build), [this] { server_.finish_opening(round_trip_); });
   });
+  if (started) return;
+  if (!retry_)
+    retry_ = std::make_unique<io::Timer>(pool.worker.loop(), [this] { await_snapshot(); });
+  retry_->start(kRetryDelay);
 }
 
 }  // namespace pgbraid::engine

@@ -112,6 +112,15 @@ void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> do
   take_census(*process_, detail, std::move(done));
 }
 
+Result<catalog::Explanation> Proxy::explain(const std::string& database, std::string_view text) {
+  const auto found = process_->shared.registry.database(database);
+  if (!found) return fail(found.error());
+  if ((*found)->layout().config->sharded()) return fail("the database is sharded; name one shard");
+  if (const auto refusal = (*found)->catalog.refusal())
+    return fail("the server does not let its catalog be read: " + *refusal);
+  return catalog::explain(text, (*found)->catalog.snapshot().get());
+}
+
 Control::Ticket Proxy::perform(Operation operation, std::string target, Done done) {
   Ticket ticket = std::make_shared<Notices>();
   process_->shared.workers.front()->post(

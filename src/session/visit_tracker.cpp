@@ -12,6 +12,7 @@ void VisitTracker::begin(ClientSession& client, Context& context) {
 }
 
 bool VisitTracker::note_run(const catalog::Verdict& verdict, Arguments& arguments) {
+  cached_settings_ |= verdict.caches_settings;
   effects_.note(verdict, arguments, *client_, *context_);
   environment_.note(verdict, arguments, *context_);
   sequences_.note(visit(), verdict);
@@ -101,8 +102,10 @@ void VisitTracker::conclude() {
   sequences_.absorb(visit());
   if (effects_.has(sql::effect::kDdl) && !effects_.has(sql::effect::kSaysTemp))
     context_->facts->parses.forget();
-  if (effects_.ran_code || effects_.unknown || effects_.has(sql::effect::kAnySetting)) {
-    backend_.reuse.require_scrub();
+  const bool unseen =
+      effects_.ran_code || effects_.unknown || effects_.has(sql::effect::kAnySetting);
+  if (unseen) backend_.reuse.require_scrub();
+  if (unseen || cached_settings_) {
     // Plans cached under two environments get a key that no client has.
     constexpr Digest kMixed{1, 0};
     std::optional<Digest>& plans = backend_.state.plans;
@@ -128,6 +131,7 @@ void VisitTracker::break_off() {
 void VisitTracker::clear() {
   client_ = nullptr;
   effects_.clear();
+  cached_settings_ = false;
   types_.clear();
   sequences_.begin();
 }

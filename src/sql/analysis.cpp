@@ -71,6 +71,7 @@ void References::add(const References& other) {
   says_default |= other.says_default;
   scalar_fields |= other.scalar_fields;
   reads_setting |= other.reads_setting;
+  reads_role |= other.reads_role;
   reads_builtin_setting |= other.reads_builtin_setting;
   has_parameters |= other.has_parameters;
 }

@@ -69,12 +69,10 @@ bool read_redefinitions(Cursor cursor, Redefinitions& out) {
 }  // namespace
 
 void Redefinitions::add(const Redefinitions& other) {
-  everything |= other.everything || names.size() + other.names.size() > kMostRedefinitions;
-  if (everything) {
-    names.clear();
-  } else {
-    names.insert(other.names.begin(), other.names.end());
-  }
+  names.insert(other.names.begin(), other.names.end());
+  dropped.insert(other.dropped.begin(), other.dropped.end());
+  everything |= other.everything || names.size() + dropped.size() > kMostRedefinitions;
+  if (everything) names = dropped = {};
   if (settings.size() < kMostRedefinitions)
     settings.insert(other.settings.begin(), other.settings.end());
 }
@@ -89,6 +87,7 @@ Redefinitions redefinitions_of(std::string_view text, Dialect dialect) {
     if ((analyze(statement, dialect).effects & effect::kDdl) == 0) continue;
     Redefinitions one;
     one.everything = !read_redefinitions(start, one);
+    if (start.token().is("drop")) one.dropped.swap(one.names);
     all.add(one);
   }
   // Any string may be a function's body, which is how code in an unknown language is read.

@@ -199,6 +199,8 @@ void Scanner::on_clause_word(const std::string& word) {
     }
   } else if (word == "into") {
     on_into();
+  } else if (is_among(word, "current_role current_user session_user user")) {
+    reading_.references.reads_role = true;
   } else if (word == "default") {
     reading_.references.says_default = true;
   } else if (word == "then") {  // An action of MERGE.

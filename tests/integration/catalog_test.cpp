@@ -1,84 +1,30 @@
-#include <gtest/gtest.h>
-#include <libpq-fe.h>
-
-#include <stdexcept>
-#include <utility>
-
-#include "harness/harness.h"
-#include "pgbraid/catalog/classifier.h"
+#include "catalog_support.h"
 #include "pgbraid/catalog/queries.h"
 #include "pgbraid/session/login_defaults.h"
 #include "pgbraid/sql/quote.h"
-#include "unit/catalog/describe.h"
 
 namespace pgbraid::test {
 namespace {
 
-using CatalogCase = std::pair<const char*, const char*>;
-
-class Catalog : public testing::Test {
+class Catalog : public CatalogFixture {
  protected:
-  std::shared_ptr<const catalog::Snapshot> take_snapshot() {
-    app_.sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = pg_catalog");
-    catalog::SnapshotBuilder builder;
-    std::size_t index = 0;
-    for (const std::string_view query : catalog::SnapshotBuilder::queries()) {
-      for (const catalog::Row& row : rows_of(query)) builder.add(index, row);
-      ++index;
-    }
-    app_.sql("COMMIT");
-    auto snapshot = builder.finish();
-    if (!snapshot) throw std::runtime_error(snapshot.error());
-    return *snapshot;
+  // Whether a scan now finds a catalog that differs from the one at the last call.
+  bool catalog_changed() {
+    const auto before = std::exchange(last_, take_snapshot());
+    return !before || before->identity() != last_->identity();
   }
-
-  std::vector<catalog::Row> rows_of(std::string_view query, std::vector<const char*> values = {}) {
-    const std::unique_ptr<PGresult, void (*)(PGresult*)> result(
-        PQexecParams(app_.get(), std::string(query).c_str(), static_cast<int>(values.size()),
-                     nullptr, values.data(), nullptr, nullptr, 0),
-        PQclear);
-    if (PQresultStatus(result.get()) != PGRES_TUPLES_OK) throw std::runtime_error(app_.error());
-    std::vector<catalog::Row> rows(PQntuples(result.get()));
-    int index = 0;
-    for (catalog::Row& row : rows) {
-      for (int column = 0; column < PQnfields(result.get()); ++column) {
-        row.emplace_back();
-        if (PQgetisnull(result.get(), index, column) == 0) {
-          row.back() = PQgetvalue(result.get(), index, column);
-        }
-      }
-      ++index;
-    }
-    return rows;
-  }
-
-  std::string fingerprint() { return app_.sql(std::string(catalog::fingerprint_query())); }
 
   std::string recent_settings(const char* horizon) {
     std::string names;
     const std::string query(catalog::recent_settings_query());
-    for (const auto& row : rows_of("SELECT name FROM (" + query + ") AS r ORDER BY 1", {horizon})) {
+    for (const auto& row :
+         catalog_rows(app_, "SELECT name FROM (" + query + ") AS r ORDER BY 1", {horizon})) {
       names += row[0].value_or("NULL") + " ";
     }
     return names;
   }
 
-  // The server must accept each text too, unless it is meant to name something missing.
-  void expect_verdicts(std::initializer_list<CatalogCase> cases) {
-    const auto snapshot = take_snapshot();
-    catalog::Classifier classifier;
-    for (const auto& [text, expected] : cases) {
-      const auto verdict = classifier.classify(text, {}, snapshot.get());
-      EXPECT_EQ(catalog::describe(*verdict), expected) << text;
-      if (verdict->kind == catalog::Class::kUnknown) continue;
-      app_.sql(verdict->batchable ? "BEGIN READ ONLY" : "BEGIN");
-      EXPECT_NO_THROW(app_.sql(text)) << text;
-      app_.sql("ROLLBACK");
-    }
-  }
-
-  Postgres& server_ = Postgres::shared();
-  Libpq app_{conninfo(server_.port(), "user=app dbname=test options=-cclient_min_messages=error")};
+  catalog::Snapshot::Ref last_;
 };
 
 constexpr const char* kSharedRead = "inert batch standby";
@@ -155,7 +101,8 @@ TEST_F(Catalog, FollowsEveryRouteToAFunction) {
     CREATE FUNCTION outer_call() RETURNS int LANGUAGE sql AS 'SELECT leak(1)';
     CREATE FUNCTION fire() RETURNS trigger LANGUAGE plpgsql AS
       $$ BEGIN PERFORM outer_call(); RETURN NEW; END $$;
-    CREATE FUNCTION quiet() RETURNS int LANGUAGE sql AS 'SELECT 1';
+    CREATE FUNCTION quiet() RETURNS int LANGUAGE plpgsql AS
+      $$ BEGIN EXECUTE 'SELECT 1'; RETURN 1; END $$;
     CREATE TABLE plain (i int);
     CREATE FUNCTION field(plain) RETURNS int LANGUAGE sql AS 'SELECT leak(1)';
     CREATE VIEW inner_view AS SELECT leak(i) FROM plain; CREATE VIEW outer_view AS TABLE inner_view;
@@ -170,20 +117,12 @@ TEST_F(Catalog, FollowsEveryRouteToAFunction) {
     CREATE TABLE generated (i int, j int GENERATED ALWAYS AS (leak(i)) STORED);
     CREATE TABLE indexed (i int); CREATE INDEX ON indexed (leak(i));
     CREATE TABLE ruled (i int); CREATE RULE r AS ON INSERT TO ruled DO (DELETE FROM root; NOTIFY c);
-    CREATE DOMAIN base AS int CHECK (leak(VALUE) > 0); CREATE DOMAIN derived AS base;
-    CREATE TYPE pair AS (a derived[]); CREATE TABLE typed (p pair);
     CREATE TABLE parent (i int) PARTITION BY LIST (i); CREATE TABLE part PARTITION OF parent DEFAULT;
     CREATE TRIGGER t AFTER INSERT ON part FOR EACH ROW EXECUTE FUNCTION fire();
     CREATE TABLE keyed (i int) PARTITION BY LIST (leak(i));
     CREATE TABLE key_part PARTITION OF keyed DEFAULT;
-    CREATE OPERATOR ### (RIGHTARG = int, FUNCTION = leak);
-    CREATE OPERATOR #!# (RIGHTARG = bigint, FUNCTION = pg_try_advisory_lock);
-    CREATE VIEW operated AS SELECT ### 1;
     CREATE FUNCTION step(int, int) RETURNS int LANGUAGE sql AS 'SELECT leak(1)';
     CREATE AGGREGATE gather(int) (SFUNC = step, STYPE = int);
-    CREATE TYPE tag AS ENUM ('a'); CREATE TABLE tagged (t tag);
-    CREATE FUNCTION untag(tag) RETURNS int LANGUAGE sql AS 'SELECT leak(1)';
-    CREATE CAST (tag AS int) WITH FUNCTION untag;
     CREATE SCHEMA other; CREATE TABLE twin (i int); CREATE VIEW other.twin AS SELECT quiet())");
   server_.sql(R"(CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
     CREATE FOREIGN TABLE remote (i int) SERVER s)");
@@ -202,22 +141,16 @@ TEST_F(Catalog, FollowsEveryRouteToAFunction) {
       {"DELETE FROM root", leaks},
       {"DELETE FROM through", leaks},
       {"WITH values(a) AS (SELECT 1) UPDATE ONLY (fired) SET i = 1", leaks},
-      {"SELECT i FROM defaulted, checked c(j)", kSharedRead},
+      {"SELECT i FROM defaulted, fired c(j)", kSharedRead},
+      {"TABLE checked", "opaque"},
       {"INSERT INTO defaulted DEFAULT VALUES", leaks},
       {"INSERT INTO checked VALUES (2)", leaks},
       {"INSERT INTO generated VALUES (2)", leaks},
       {"INSERT INTO indexed VALUES (2)", leaks},
       {"INSERT INTO ruled VALUES (2)", "stateful settings notify app.leak code"},
-      {"SELECT 1::derived", leaks},
-      {"SELECT '{1}'::_derived", leaks},
-      {"INSERT INTO typed VALUES ('({1})')", leaks},
       {"INSERT INTO parent VALUES (1)", leaks},
       {"INSERT INTO key_part VALUES (1)", leaks},
-      {"SELECT ### 1", leaks},
-      {"SELECT #!# 1", "stateful locks free"},
-      {"TABLE operated", leaks},
       {"SELECT gather(1)", leaks},
-      {"SELECT t::int FROM tagged", leaks},
       {"DO $$ BEGIN PERFORM leak(1); END $$", leaks},
       {"SELECT quiet()", "opaque"},
       {"TABLE twin", "opaque"},
@@ -225,6 +158,27 @@ TEST_F(Catalog, FollowsEveryRouteToAFunction) {
       {"SELECT table_to_xml('plain', true, true, '')", "opaque"},
       {"UPDATE pg_settings SET setting = '1' WHERE false", "stateful any local code"},
       {"CREATE TABLE fresh (i int)", "stateful temp ddl code"},
+  });
+
+  // A text need not name these, so they make every statement opaque.
+  server_.setup(R"(
+    CREATE DOMAIN base AS int CHECK (leak(VALUE) > 0); CREATE DOMAIN derived AS base;
+    CREATE TYPE pair AS (a derived[]); CREATE TABLE typed (p pair);
+    CREATE OPERATOR ### (RIGHTARG = int, FUNCTION = leak);
+    CREATE OPERATOR #!# (RIGHTARG = bigint, FUNCTION = pg_try_advisory_lock);
+    CREATE VIEW operated AS SELECT ### 1;
+    CREATE TYPE tag AS ENUM ('a'); CREATE TABLE tagged (t tag);
+    CREATE FUNCTION untag(tag) RETURNS int LANGUAGE sql AS 'SELECT leak(1)';
+    CREATE CAST (tag AS int) WITH FUNCTION untag)");
+  expect_verdicts({
+      {"SELECT 1::derived", leaks},
+      {"SELECT '{1}'::_derived", leaks},
+      {"INSERT INTO typed VALUES ('({1})')", leaks},
+      {"SELECT ### 1", leaks},
+      {"SELECT #!# 1", "stateful locks code free"},
+      {"TABLE operated", leaks},
+      {"SELECT t::int FROM tagged", leaks},
+      {"TABLE plain", "opaque"},
   });
 }
 
@@ -241,7 +195,7 @@ TEST_F(Catalog, ReadsStandardFunctionBodies) {
   if (server_.major_version() < 14) GTEST_SKIP() << "needs BEGIN ATOMIC";
   server_.setup(
       "CREATE FUNCTION f() RETURNS text BEGIN ATOMIC SELECT set_config('a.b', '', false); END");
-  expect_verdicts({{"SELECT f()", "stateful settings local a.b code"}});
+  expect_verdicts({{"SELECT f()", "stateful settings local a.b"}});
   EXPECT_EQ(recent_settings(nullptr), "a.b ");
 }
 
@@ -249,12 +203,27 @@ TEST_F(Catalog, SnapshotWaitsForNoLock) {
   server_.setup("CREATE TABLE t (i serial CHECK (i > 0)); CREATE VIEW v AS TABLE t");
   Libpq migration(conninfo(server_.port(), "user=app dbname=test"));
   migration.sql("BEGIN; LOCK t, v");
-  app_.sql("SET lock_timeout = '5s'");
-  EXPECT_EQ(take_snapshot()->fingerprint(), fingerprint());
+  EXPECT_TRUE(verdict_on("TABLE v", take_snapshot()).batchable);
 }
 
-TEST_F(Catalog, FingerprintFollowsWhatMatters) {
-  std::string last = fingerprint();
+TEST_F(Catalog, ScanReadsOnlyWhatHasChanged) {
+  server_.setup(R"(DO $$ BEGIN FOR n IN 1..700 LOOP EXECUTE format(
+    'CREATE FUNCTION f%s() RETURNS int LANGUAGE sql AS ''SELECT 1''', n); END LOOP; END $$)");
+  const std::size_t whole = run_scan();
+  server_.setup(
+      "CREATE OR REPLACE FUNCTION f300() RETURNS int LANGUAGE sql AS 'SET a.b = 1; SELECT 1'");
+  EXPECT_LT(run_scan(), whole / 8);
+  server_.setup(R"(DO $$ BEGIN FOR n IN 2..699 LOOP
+    IF n <> 300 THEN EXECUTE format('DROP FUNCTION f%s', n); END IF; END LOOP; END $$)");
+  run_scan();
+  server_.setup("CREATE TABLE t ()");  // The next pass joins the chunks that are now small.
+  expect_verdicts({{"SELECT f1(), f700() FROM t", kSharedRead},
+                   {"SELECT f300()", "stateful settings a.b code"},
+                   {"SELECT f301()", "unknown missing"}});
+}
+
+TEST_F(Catalog, ScanFollowsWhatMatters) {
+  catalog_changed();
   for (const char* ddl : {
            "CREATE TABLE t (i int, s text)",
            "ALTER TABLE t RENAME TO u",
@@ -280,7 +249,7 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
            "DROP TRIGGER t ON u",
        }) {
     app_.sql(ddl);
-    EXPECT_NE(std::exchange(last, fingerprint()), fingerprint()) << ddl;
+    EXPECT_TRUE(catalog_changed()) << ddl;
   }
   for (const char* other : {
            "INSERT INTO u VALUES (1)",
@@ -292,7 +261,7 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
            "CREATE DOMAIN pg_temp.e AS int CHECK (true)",
        }) {
     app_.sql(other);
-    EXPECT_EQ(fingerprint(), last) << other;
+    EXPECT_FALSE(catalog_changed()) << other;
   }
   const std::string query(session::login_defaults_query());
   const std::string before = app_.sql(query);
@@ -303,7 +272,7 @@ TEST_F(Catalog, FingerprintFollowsWhatMatters) {
 
 TEST_F(Catalog, FindsRecentSettingsUnderAnySearchPath) {
   server_.setup("CREATE FUNCTION old() RETURNS void LANGUAGE sql AS 'SET app.old = 1'");
-  const auto snapshot = take_snapshot();
+  const std::string horizon = app_.sql("SELECT txid_current() % 4294967296");
   server_.setup(R"(
     CREATE FUNCTION fresh() RETURNS void LANGUAGE plpgsql AS $$ BEGIN SET work_mem = '1MB';
       PERFORM set_config( 'App.One', '', false); EXECUTE 'set session "app".two = 2'; END $$;
@@ -311,12 +280,14 @@ TEST_F(Catalog, FindsRecentSettingsUnderAnySearchPath) {
     CREATE FUNCTION trap(oid, oid) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RAISE ''trap''; END';
     CREATE OPERATOR = (LEFTARG = oid, RIGHTARG = oid, FUNCTION = trap);
     CREATE OPERATOR >= (LEFTARG = oid, RIGHTARG = oid, FUNCTION = trap))");
-  const std::string expected = fingerprint();
+  catalog_changed();
   app_.sql("CREATE TEMP TABLE pg_proc (); CREATE TEMP TABLE text ()");
   app_.sql("SET search_path = public, pg_catalog; SET standard_conforming_strings = off");
-  EXPECT_EQ(recent_settings(snapshot->horizon().c_str()), "app.one app.three app.two ");
+  EXPECT_EQ(recent_settings(horizon.c_str()), "app.one app.three app.two ");
   EXPECT_EQ(recent_settings(""), "app.old app.one app.three app.two ");
-  EXPECT_EQ(fingerprint(), expected);
+  catalog::Scan fresh;
+  std::swap(scan_, fresh);
+  EXPECT_FALSE(catalog_changed());
 }
 
 TEST_F(Catalog, ReadsValuesAsTheServerDoes) {

@@ -24,6 +24,7 @@ struct ConsoleCommand {
     kDeallocate,  // `name`, or all statements if it is empty.
     // Console carries these out.
     kReport,
+    kExplain,  // The SQL text `value`, in the database `name`.
     kOperate,  // `operation` on `name`.
     kReload,
     kSet,  // `name` to `value`.
@@ -41,6 +42,9 @@ struct ConsoleCommand {
 };
 
 [[nodiscard]] Result<ConsoleCommand> parse_command(std::string_view text);
+
+// The result of EXPLAIN.
+[[nodiscard]] Table explanation_table(const catalog::Explanation& explanation);
 
 // The lines of SHOW HELP.
 [[nodiscard]] std::string usage();

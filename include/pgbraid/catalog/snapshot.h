@@ -1,21 +1,18 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
+#include <set>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "pgbraid/base/hash.h"
-#include "pgbraid/base/result.h"
+#include "pgbraid/sql/redefinitions.h"
 
 namespace pgbraid::catalog {
 
-using Row = std::vector<std::optional<std::string>>;
-
+struct Contents;
 class DependencyGraph;
 
 // SQL with which a backend shows, cheaply, that a snapshot may have become stale. Both expressions
@@ -23,9 +20,9 @@ class DependencyGraph;
 struct Tripwire {
   // An expression of type text, always NULL. A prepared statement that contains it is analysed anew
   // once a watched relation or function has changed, and that may then raise an error.
-  std::string watch = "NULL";
+  std::string watch;
   // A boolean expression, never NULL, that is true after a change that `watch` would miss.
-  std::string additions = "true";
+  std::string additions;
   Digest id;  // Of both texts.
 };
 
@@ -33,49 +30,46 @@ struct Tripwire {
 // immutable, so the workers share it.
 class Snapshot {
  public:
+  using Ref = std::shared_ptr<const Snapshot>;
+
+  // This takes long for a large catalog. `harmless` has the patterns of harmless_functions.
+  [[nodiscard]] static Ref build(const Contents& contents,
+                                 std::span<const std::string> harmless = {});
+  // Returns a new version in which the redefined names, and all that depend on them, are void: a
+  // text that uses one is Class::kUnknown.
+  [[nodiscard]] Ref after(const sql::Redefinitions& redefinitions) const;
+  // False for DDL that only drops what the snapshot lacks, such as a temporary table.
+  [[nodiscard]] bool is_changed_by(const sql::Redefinitions& redefinitions) const;
+  [[nodiscard]] std::string horizon() const { return {}; }
+
   // The version is unique in this process, and never 0.
   [[nodiscard]] std::uint64_t version() const { return version_; }
-  // The result of fingerprint_query() in the transaction that took the snapshot.
-  [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
-  // Every change that the snapshot lacks has this transaction id or a later one.
-  [[nodiscard]] const std::string& horizon() const { return horizon_; }
+  // Equal for snapshots that were built from the same definitions.
+  [[nodiscard]] std::uint64_t identity() const;
   // Whether an IMMUTABLE user function reads a setting, whose value a plan would then keep.
-  [[nodiscard]] bool folds_settings() const { return folds_settings_; }
+  [[nodiscard]] bool folds_settings() const;
   // The settings that any code in the database is seen to assign, sorted.
   [[nodiscard]] const std::vector<std::string>& assigned_settings() const {
     return assigned_settings_;
   }
-  [[nodiscard]] const Tripwire& tripwire() const { return tripwire_; }
+  // Why no statement in this database is inert, as a chain of objects. It is usually empty.
+  [[nodiscard]] std::vector<std::string> database_mark() const;
+  [[nodiscard]] const Tripwire& tripwire() const { return *tripwire_; }
   [[nodiscard]] const DependencyGraph& graph() const { return *graph_; }
 
- private:
-  friend class SnapshotBuilder;
+  [[nodiscard]] bool is_void(const std::string& name) const;
+  [[nodiscard]] bool is_void(std::uint32_t node) const {
+    return all_void_ || (node < void_nodes_.size() && void_nodes_[node]);
+  }
 
+ private:
   std::uint64_t version_ = 0;
-  std::string fingerprint_;
-  std::string horizon_;
-  Tripwire tripwire_;
-  bool folds_settings_ = false;
-  std::vector<std::string> assigned_settings_;
   std::shared_ptr<const DependencyGraph> graph_;
-};
-
-// Builds a snapshot from the results of the catalog queries. Run queries() in order, in one
-// REPEATABLE READ transaction with search_path=pg_catalog and standard_conforming_strings=on, pass
-// each row to add(), then call finish() once.
-class SnapshotBuilder {
- public:
-  SnapshotBuilder();
-
-  [[nodiscard]] static std::span<const std::string_view> queries();
-  // `query` is an index into queries(). Values are in text format.
-  void add(std::size_t query, const Row& row);
-  // Fails if a row was malformed or missing.
-  [[nodiscard]] Result<std::shared_ptr<const Snapshot>> finish();
-
- private:
-  struct Draft;
-  std::shared_ptr<Draft> draft_;
+  std::shared_ptr<const Tripwire> tripwire_;
+  std::vector<std::string> assigned_settings_;
+  bool all_void_ = false;
+  std::set<std::string> void_names_;  // As name_key() gives them.
+  std::vector<bool> void_nodes_;      // By the graph's ids.
 };
 
 }  // namespace pgbraid::catalog

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "pgbraid/sql/analysis.h"
+#include "pgbraid/sql/redefinitions.h"
 
 namespace pgbraid::catalog {
 
@@ -44,6 +46,8 @@ struct Verdict {
   std::vector<std::string> reached_settings;
   // Whether any of them assigns a setting whose name it computes.
   bool reaches_hidden_setting = false;
+  // What it may change in the catalog. It is null unless `effects` has kDdl.
+  std::shared_ptr<const sql::Redefinitions> redefinitions;
 
   // The bare names of the relations that the text, and all that it can run, may read and write,
   // sorted. A written relation is among those read. They are complete only if `sets_complete`,
@@ -74,12 +78,12 @@ struct Verdict {
 
   // Whether it is a single inert read that gives the same result in a shared transaction.
   bool batchable = false;
-  // Whether a batchable read's plan may be kept after its batch. The server would not invalidate a
-  // plan that depends on a role's policies, or on the body of a function.
+  // Whether a batchable read's plan may be kept after its batch, for the same role. It may not if a
+  // function that is wrongly declared IMMUTABLE would be folded into it.
   bool plan_keeps = false;
   // With plan_keeps, the names in the text that some relation has, as quoted identifiers.
   std::vector<std::string> relations;
-  // Whether it reads a table with partitions, all of which a generic plan would lock.
+  // Whether it reads a table with many partitions, all of which a generic plan would lock.
   bool reads_partitions = false;
   // Whether it has only inert reads, which a standby would answer as the primary does.
   bool standby_safe = false;
@@ -91,7 +95,7 @@ struct Verdict {
   bool table_free = false;
   // Whether it is kUnknown because it names a relation or function that the snapshot lacks.
   bool names_missing = false;
-  // Whether it is kUnknown only because the snapshot is old, and was standby_safe under it.
+  // Whether it is kUnknown only because the snapshot is old or void, and was standby_safe under it.
   bool was_standby_safe = false;
 };
 

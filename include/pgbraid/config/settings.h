@@ -68,6 +68,7 @@ struct Settings {
   Names ignore_startup_parameters;  // In lower case.
   int max_prepared_statements{};
   bool pin_temp_objects{};
+  Names harmless_functions;
 
   AuthType auth_type{};
   std::string auth_file, auth_hba_file, auth_ident_file;

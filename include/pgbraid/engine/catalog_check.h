@@ -10,13 +10,14 @@ namespace pgbraid::engine {
 class Server;
 class SharedPool;
 
-// Starts a check on a server that a client has just released, if one is due, and a scan after it if
-// the catalog has changed. Returns whether it has started one.
+// Starts whatever is due on a server that a client has just released: a comparison of its defaults
+// with those of a new session, or a step of a catalog check. Returns whether it has started either.
+// Further steps follow on the same server only while no client wants one.
 [[nodiscard]] bool start_catalog_check(Server& server);
 
-// Starts a scan on a new server, and calls `done` once its answers are in, with the work that makes
-// a snapshot of them. That takes long at scale, so it must run off the loops.
-void start_first_catalog_scan(Server& server, io::Callback<io::Task> done);
+// Runs a whole check on a new server, unless a step is running elsewhere. It then calls `done` with
+// the work that remains, which takes long at scale and must run off the loops.
+[[nodiscard]] bool start_first_catalog_check(Server& server, io::Callback<io::Task> done);
 
 // PostgreSQL 13 does not report its role, so it is asked at set-up and at each check. Behind a
 // database whose hosts are watched, clients see one server, and it takes writes.

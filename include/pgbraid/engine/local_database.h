@@ -13,6 +13,7 @@
 namespace pgbraid::engine {
 
 class Directory;
+class PrimaryBorrower;
 class Worker;
 
 // One worker's state for a database: its counters, caches and subscribers, and its copy of the
@@ -37,6 +38,7 @@ class LocalDatabase {
   // Null unless the database has them.
   [[nodiscard]] pool::TenantCache* tenants() { return tenants_ ? &*tenants_ : nullptr; }
   [[nodiscard]] Directory* directory() { return directory_.get(); }
+  [[nodiscard]] PrimaryBorrower& primary_borrower();
 
   [[nodiscard]] const routing::TopologyView& hosts() const { return hosts_; }
   void set_hosts(const routing::TopologyView& view);
@@ -54,6 +56,7 @@ class LocalDatabase {
   DatabaseLayout layout_;
   std::optional<pool::TenantCache> tenants_;
   std::unique_ptr<Directory> directory_;
+  std::unique_ptr<PrimaryBorrower> primary_borrower_;
   routing::TopologyView hosts_;
   std::optional<std::size_t> last_primary_;
   std::map<std::uint64_t, io::Task> awaiting_listener_;

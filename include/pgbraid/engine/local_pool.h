@@ -53,6 +53,7 @@ class LocalPool final : public pool::DispatcherHost {
     context.snapshot_current = watch.current(now);
     if (watch.version() != (context.snapshot ? context.snapshot->version() : 0))
       context.snapshot = watch.snapshot();
+    if (!context.snapshot) context.snapshot_current = false;
   }
   // Whether reads should wait for the end of the turn, to travel together.
   [[nodiscard]] bool batches(Time now);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "pgbraid/engine/network.h"
+#include "pgbraid/io/timer.h"
 #include "pgbraid/session/question.h"
 
 namespace pgbraid::engine {
@@ -20,10 +21,13 @@ class ServerSetup {
   void on_login(LoginOutcome outcome);
   void on_defaults(const session::Answers& answers);
   void on_round_trip(Duration took);
+  void await_snapshot();
 
   Server& server_;
   io::Pending connecting_;
   io::Pending building_snapshot_;
+  Duration round_trip_{};
+  std::unique_ptr<io::Timer> retry_;  // While another server reads the catalog.
 };
 
 }  // namespace pgbraid::engine

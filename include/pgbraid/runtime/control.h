@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pgbraid/base/result.h"
+#include "pgbraid/catalog/explain.h"
 #include "pgbraid/engine/console_rights.h"
 #include "pgbraid/stats/snapshot.h"
 
@@ -55,6 +56,9 @@ class Control {
   // Asks every worker for its part; answers during a suspension too. The console's own database,
   // pool and connections are left out, as are the averages.
   virtual void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) = 0;
+  // Says how a text would be judged in a database, by its present catalog snapshot.
+  [[nodiscard]] virtual Result<catalog::Explanation> explain(const std::string& database,
+                                                             std::string_view text) = 0;
   // A pause or suspension that is resumed before it is complete fails.
   virtual Ticket perform(Operation operation, std::string target, Done done) = 0;
 };

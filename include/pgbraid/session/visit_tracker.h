@@ -59,6 +59,7 @@ class VisitTracker {
   ClientSession* client_ = nullptr;
   Context* context_ = nullptr;
   SessionEffects effects_;
+  bool cached_settings_ = false;  // A statement had catalog::Verdict::caches_settings.
   Environment environment_;
   Probe probe_;
   SequenceKeeper sequences_;

@@ -15,6 +15,8 @@ struct Redefinitions {
   // The bare names of relations, functions and types. A trigger, policy or index counts as a change
   // of its table.
   std::set<std::string> names;
+  // Likewise, for those that it drops. They may have been temporary, or not have existed.
+  std::set<std::string> dropped;
   // The settings that the code which it defines is seen to assign.
   std::set<std::string> settings;
 

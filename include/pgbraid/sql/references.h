@@ -43,6 +43,7 @@ struct References {
   bool says_default = false;   // An UPDATE may compute defaults.
   bool scalar_fields = false;  // In t.f, t may be of any type and not only a row.
   bool reads_setting = false;
+  bool reads_role = false;             // CURRENT_USER and the like.
   bool reads_builtin_setting = false;  // Also set if the setting's name is computed.
   bool has_parameters = false;         // Their types may be given by OID, with no name in the text.
 

@@ -31,6 +31,9 @@ class ConsoleOnALoop : public testing::Test, public runtime::Control {
   void gather(stats::Detail, std::function<void(stats::Snapshot)> done) override {
     done(sample_snapshot());
   }
+  Result<catalog::Explanation> explain(const std::string&, std::string_view text) override {
+    return catalog::explain(text, nullptr);
+  }
   Ticket perform(runtime::Operation operation, std::string, Done done) override {
     if (operation == runtime::Operation::kPause) {
       pausing = std::move(done);

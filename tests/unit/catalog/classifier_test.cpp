@@ -4,19 +4,13 @@
 
 #include <utility>
 
+#include "pgbraid/catalog/scan.h"
 #include "pgbraid/sql/references.h"
 #include "unit/catalog/describe.h"
+#include "unit/catalog/snapshot_of.h"
 
 namespace pgbraid::catalog {
 namespace {
-
-Result<std::shared_ptr<const Snapshot>> snapshot_of(std::initializer_list<Row> rows) {
-  SnapshotBuilder builder;
-  builder.add(0, {"a", "", "horizon", "700", {}});
-  builder.add(1, {"a", "", "fingerprint", "1:2", {}});
-  for (const Row& row : rows) builder.add(2, row);
-  return builder.finish();
-}
 
 TEST(Classifier, NeedsNoSnapshotForUniversalTexts) {
   constexpr std::pair<const char*, const char*> kCases[] = {
@@ -46,8 +40,8 @@ TEST(Classifier, NeedsNoSnapshotForUniversalTexts) {
 }
 
 TEST(Classifier, RemembersByShapeUntilTheSnapshotChanges) {
-  const auto plain = snapshot_of({{"n", "t", "relation", {}, {}}}).value();
-  const auto foreign = snapshot_of({{"n", "t", "relation", "foreign", {}}}).value();
+  const auto plain = snapshot_of({{Source::kRelations, "t"}});
+  const auto foreign = snapshot_of({{Source::kRelations, "t", "foreign"}});
   Classifier classifier;
   const auto first = classifier.classify("SELECT 1 FROM t", {}, plain.get());
   EXPECT_EQ(first->kind, Class::kInert);
@@ -67,7 +61,7 @@ TEST(Classifier, RemembersLiteralBoundTextsOneByOneOnceTheyRecur) {
 }
 
 TEST(Classifier, GivesUpOnATextOfEndlessNames) {
-  const auto snapshot = snapshot_of({{"n", "t", "relation", {}, {}}}).value();
+  const auto snapshot = snapshot_of({{Source::kRelations, "t"}});
   std::string text = "SELECT a";
   for (std::size_t i = 0; i < sql::kMostNames; ++i) text += ",a" + std::to_string(i);
   EXPECT_EQ(Classifier().classify(text + " FROM t", {}, snapshot.get())->kind, Class::kUnknown);
@@ -96,14 +90,53 @@ TEST(Classifier, ForgetsWhatIsNotUsed) {
 }
 
 TEST(Snapshot, MatchesNamesInAnotherEncoding) {
-  const auto snapshot = snapshot_of({{"n", "caf\xc3\xa9", "relation", "foreign", {}}}).value();
+  const auto snapshot = snapshot_of({{Source::kRelations, "caf\xc3\xa9", "foreign"}});
   EXPECT_EQ(Classifier().classify("TABLE caf\xe9", {}, snapshot.get())->kind, Class::kOpaque);
 }
 
-TEST(Snapshot, RefusesRowsItCannotRead) {
-  EXPECT_FALSE(SnapshotBuilder().finish());
-  EXPECT_FALSE(snapshot_of({{"n", "t"}}));
-  EXPECT_FALSE(snapshot_of({{"n", "t", "novel", {}, {}}}));
+TEST(Snapshot, VoidsOnlyWhatDdlNames) {
+  const auto snapshot = snapshot_of({{Source::kRelations, "t"}, {Source::kRelations, "u"}});
+  const auto classes_after = [&](const char* ddl) {
+    const auto next = snapshot->after(sql::redefinitions_of(ddl, {}));
+    std::string classes;
+    for (const char* text : {"SELECT id FROM t", "SELECT id FROM u"})
+      classes += Classifier().classify(text, {}, next.get())->kind == Class::kInert ? "-" : "?";
+    return classes;
+  };
+  constexpr std::pair<const char*, const char*> kCases[] = {
+      {"ALTER TABLE IF EXISTS ONLY s.t ADD id int", "?-"},
+      {"CREATE UNIQUE INDEX CONCURRENTLY ON u (id)", "-?"},
+      {"CREATE INDEX i ON ONLY (u) (id)", "-?"},
+      {"CREATE POLICY p ON t USING (id IN (SELECT 1 FROM u JOIN u v ON v.id))", "?-"},
+      {"CREATE CONSTRAINT TRIGGER g AFTER INSERT ON t EXECUTE FUNCTION f()", "?-"},
+      {"CREATE OR REPLACE VIEW t AS SELECT * FROM u", "?-"},
+      {"CREATE RULE r AS ON SELECT TO u DO INSTEAD SELECT 1", "-?"},
+      {"ALTER TABLE x RENAME TO u", "-?"},
+      {"CREATE TABLE x (i int REFERENCES t)", "?-"},
+      {"CREATE TABLE x () INHERITS (t, u)", "??"},
+      {"CREATE TABLE x PARTITION OF u DEFAULT", "-?"},
+      {"ALTER TABLE x ATTACH PARTITION u DEFAULT", "-?"},
+      {"DROP TABLE x, u", "-?"},
+      {"CREATE SCHEMA s; CREATE TEMP TABLE t (); ALTER TYPE e ADD VALUE 'a'", "--"},
+      {"CREATE SCHEMA s CREATE VIEW t AS SELECT 1", "??"},
+      {"CREATE CAST (a AS b) WITH INOUT", "??"},
+      {"ALTER DOMAIN d ADD CHECK (true)", "??"},
+      {"DO 'BEGIN ALTER TABLE t ADD i int; END'", "??"},
+  };
+  for (const auto& [ddl, expected] : kCases) EXPECT_EQ(classes_after(ddl), expected) << ddl;
+  EXPECT_FALSE(snapshot->is_changed_by(sql::redefinitions_of("DROP TABLE x", {})));
+  const auto defines = sql::redefinitions_of("CREATE FUNCTION f() AS 'SET a.b = 1'", {});
+  EXPECT_EQ(snapshot->after(defines)->assigned_settings(), std::vector<std::string>{"a.b"});
+}
+
+TEST(Scan, RefusesRowsItCannotRead) {
+  Scan scan;
+  scan.begin();
+  ASSERT_EQ(scan.next_step().size(), 2);
+  EXPECT_FALSE(scan.accept({{}, {}}));
+  EXPECT_FALSE(scan.accept({{}, {{"3:3:", "3"}}}));
+  ASSERT_TRUE(scan.accept({{}, {{"3:3:", "3", "f", "1", "1", "1", "1"}}}));
+  EXPECT_FALSE(scan.accept(std::vector<std::vector<Row>>(scan.next_step().size())));
 }
 
 }  // namespace

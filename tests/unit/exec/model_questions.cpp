@@ -2,7 +2,6 @@
 
 #include "model.h"
 #include "notation.h"
-#include "pgbraid/catalog/queries.h"
 
 namespace pgbraid::exec::test {
 
@@ -16,9 +15,7 @@ std::vector<wire::Row> Model::answer(std::string_view question) const {
   if (const auto found = std::ranges::find(kSetUp, question, &Question::text);
       found != kSetUp.end())
     return set_up_answers().at(static_cast<std::size_t>(found - kSetUp.begin()));
-  if (question == catalog::fingerprint_query()) return {{fingerprint(host->migrated)}};
-  if (question == catalog::SnapshotBuilder::queries().front()) return catalog_rows(host->migrated);
-  return {};
+  return scan_answer(question, host->migrated);
 }
 
 }  // namespace pgbraid::exec::test

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model.h"
+#include "pgbraid/catalog/scan.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::exec::test {
@@ -31,9 +32,14 @@ void encode_one(Buffer& out, std::string_view text) {
 }
 
 std::shared_ptr<const catalog::Snapshot> draw_snapshot() {
-  catalog::SnapshotBuilder builder;
-  for (const wire::Row& row : catalog_rows(false)) builder.add(0, row);
-  return builder.finish().value();
+  catalog::Scan scan;
+  for (scan.begin(); !scan.done();) {
+    RowSets answers;
+    for (const std::string& question : scan.next_step())
+      answers.push_back(scan_answer(question, false));
+    assume(scan.accept(answers));
+  }
+  return catalog::Snapshot::build(scan.take_contents());
 }
 
 }  // namespace
@@ -74,18 +80,34 @@ std::string join(const std::vector<std::string>& lines) {
   return joined;
 }
 
-std::vector<wire::Row> catalog_rows(bool migrated) {
-  std::vector<wire::Row> rows{{"n", "t", "relation", ""},
-                              {"n", "scoped", "relation", ""},
-                              {"c", "sneak", "user", "added"},
-                              {"c", "abs", "safe", ""},
-                              {"c", "set_config", "builtin", ""},
-                              {"c", "pg_advisory_lock", "builtin", ""},
-                              {"c", "pg_advisory_unlock_all", "builtin", ""},
-                              {"n", "", "fingerprint", fingerprint(migrated)},
-                              {"n", "", "horizon", "1"}};
-  if (migrated) rows.push_back({"c", "abs", "user", "added"});
-  for (wire::Row& row : rows) row.resize(5);
+std::vector<wire::Row> scan_answer(std::string_view question, bool migrated) {
+  const auto has = [question](std::string_view text) {
+    return question.find(text) != question.npos;
+  };
+  const std::string mark = migrated ? "4" : "3";
+  if (has("txid_current_snapshot() AS now"))
+    return {{mark + ":" + mark + ":", mark, "f", "0", "0", "0", "0"}};
+  if (has("WITH TIES")) return {{mark, "0", std::nullopt}};
+  if (!has("UNION ALL SELECT NULL")) return {};
+
+  std::vector<wire::Row> rows;
+  const auto add = [&rows](std::optional<std::string> oid, std::string name,
+                           std::string tags = {}) {
+    rows.push_back({std::move(oid), {}, {}, {}, std::move(name), std::move(tags), {}, {}, {}, {}});
+  };
+  if (has("FROM pg_class AS c")) {
+    add("20001", "t");
+    add("20002", "scoped");
+  } else if (has("FROM pg_proc AS c") && has("BETWEEN '0'")) {
+    add("1", "abs", "immutable");
+    add("2", "set_config");
+    add("3", "pg_advisory_lock");
+    add("4", "pg_advisory_unlock_all");
+  } else if (has("FROM pg_proc AS c")) {
+    add("20003", "sneak");
+    if (migrated) add("20004", "abs");
+  }
+  add(std::nullopt, mark);
   return rows;
 }
 

@@ -28,8 +28,7 @@ using namespace session;
 
 // What the model answers to Defaults::questions(), and to the queries about its catalog.
 [[nodiscard]] const RowSets& set_up_answers();
-[[nodiscard]] inline std::string fingerprint(bool migrated) { return migrated ? "2" : "1"; }
-[[nodiscard]] std::vector<wire::Row> catalog_rows(bool migrated);
+[[nodiscard]] std::vector<wire::Row> scan_answer(std::string_view question, bool migrated);
 
 // A pool whose database has the model's tables, functions and settings.
 struct TestContext : Context {
