@@ -4,10 +4,9 @@
 
 namespace pgbraid::pool {
 
-// Stops counting a lease as long work once its client has left it idle in a transaction. That
-// client may be waiting for the very request that the gate holds back, and then no long work would
-// ever finish. A pool with tenants keeps counting, as one tenant's idle transactions must not take
-// the last connections from the others.
+// Stops counting a lease as long work, or as a loud tenant's, once its client has left it idle in a
+// transaction. That client may be waiting for the very request that the gate holds back, and then
+// nothing behind the gate would ever finish.
 class IdleTransactions {
  public:
   IdleTransactions(WorkerContext& context, ConnectionSet& connections, Leases& leases)
@@ -16,16 +15,17 @@ class IdleTransactions {
   // `held_back` is whether a waiter of this worker lacks only a place behind a gate.
   void run(bool held_back, Time now) {
     PoolState& shared = context_.shared;
-    if (shared.has_tenants || shared.wanting_workers == 0 || now < next_look_ ||
-        shared.headroom.has_room(Gate::kLong, context_.unpinned_capacity())) {
-      return;
-    }
+    if (shared.wanting_workers == 0 || now < next_look_) return;
+    const auto is_full = [&](Gate gate) {
+      return !shared.headroom.has_room(gate, context_.unpinned_capacity());
+    };
+    if (!is_full(Gate::kLong) && !is_full(Gate::kLoud)) return;
     const bool continues = now < next_look_ + kPatience;
     next_look_ = now + kLookPeriod;
     if (held_back) context_.pool.wake_all();  // Each worker can look only at its own connections.
     for (PooledConnection& connection : connections_.active()) {
       PooledConnection::LeaseRecord& lease = connection.lease_;
-      if (lease.gate != Gate::kLong) continue;
+      if (!is_full(lease.gate)) continue;
       const bool idle = context_.host.awaits_client(connection);
       if (!idle || !continues || lease.seen_idle_since == kNever) {
         lease.seen_idle_since = idle ? now : kNever;

@@ -158,6 +158,18 @@ TEST(Tenants, IdleTransactionsDoNotKeepTheNextFromTheLastBackend) {
   }
 }
 
+TEST(Tenants, AQuietOneDoesNotKeepTheLastBackendFromAnothersTransactions) {
+  Pooler pooler(with_tenants("", "pool_size=4"));
+  const Crowd poller(pooler.port(), 1, read_own_number);
+  std::vector<Client> clients;
+  clients.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    poller.await_rounds(5);
+    clients.push_back(hold_backend(pooler, of_tenant("big")));
+  }
+  for (Client& client : clients) client.sql("COMMIT");
+}
+
 TEST(Tenants, LimitsHoldAndAreReloaded) {
   Pooler pooler(with_tenants("* = max_connections=1 max_queue=1\nwide = max_connections=2"));
   Client first = hold_backend(pooler, of_tenant("a"));
