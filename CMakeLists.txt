@@ -11,7 +11,7 @@ include(cmake/module.cmake)
 include(cmake/embed.cmake)
 
 # A module links only to modules named before it. docs/architecture.md draws this graph.
-pgbraid_module(base USES fmt::fmt tl::expected PkgConfig::xxhash absl::flat_hash_map absl::strings Boost::headers)
+pgbraid_module(base USES fmt::fmt tl::expected PkgConfig::xxhash OpenSSL::Crypto absl::flat_hash_map absl::strings Boost::headers)
 pgbraid_module(wire ABOVE base USES absl::flat_hash_set)
 pgbraid_module(sql ABOVE base)
 pgbraid_module(config ABOVE base USES PkgConfig::inih PkgConfig::pq)

@@ -85,6 +85,12 @@ std::size_t block_size_for(std::size_t size) {
 }  // namespace
 
 void Buffer::make_room(std::size_t size) {
+  if (storage_ == nullptr) {
+    const std::size_t capacity = block_size_for(size);
+    storage_ = free_lists.take(capacity);
+    capacity_ = capacity;
+    return;
+  }
   // Moving the content to the front copies no more than was consumed, so appends stay linear.
   if (begin_ >= this->size() && capacity_ - this->size() >= size) {
     std::memmove(storage_, storage_ + begin_, this->size());

@@ -1,6 +1,9 @@
 #include "pgbraid/base/hash.h"
 
+#include <openssl/sha.h>
+
 #include <array>
+#include <cstdlib>
 #include <random>
 
 #define XXH_INLINE_ALL
@@ -31,6 +34,22 @@ Digest digest(std::string_view bytes) { return digest_of(bytes.data(), bytes.siz
 Digest chain(Digest first, Digest second) {
   const std::array words{first.low, first.high, second.low, second.high};
   return digest_of(words.data(), sizeof words);
+}
+
+// Without a secret, only a cryptographic hash keeps a client from making two inputs collide.
+Digest stable_digest(std::string_view bytes) {
+  std::array<std::uint64_t, SHA256_DIGEST_LENGTH / sizeof(std::uint64_t)> words{};
+  if (SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+             reinterpret_cast<unsigned char*>(words.data())) == nullptr) {
+    std::abort();
+  }
+  return {words[0], words[1]};
+}
+
+Digest stable_chain(Digest first, Digest second) {
+  const std::array words{first.low, first.high, second.low, second.high};
+  const auto hash = XXH3_128bits(words.data(), sizeof words);
+  return {hash.low64, hash.high64};
 }
 
 }  // namespace pgbraid

@@ -78,7 +78,7 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
   Digest exact = recurs ? text_key() : Digest{};
   if (const auto* const by_text = recurs ? recall(exact) : nullptr) return *by_text;
 
-  const Digest shape = sql::shape_of(text, dialect);
+  const Digest shape = sql::shape_key(text, dialect);
   const Digest key{shape.low + (current ? 0 : 1), shape.high};
   const auto* const by_shape = recall(key);
   if (by_shape != nullptr && *by_shape != nullptr) {
@@ -92,7 +92,7 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
   if (const auto* const by_text = recall(exact)) return *by_text;
 
   auto verdict = std::make_shared<Verdict>(judge(text, dialect, snapshot, current));
-  verdict->shape = shape;
+  verdict->shape = sql::shape_of(text, dialect);
   if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
   if (!verdict->analysis.literal_bound) {
     remember(key, verdict);

@@ -98,8 +98,10 @@ void Loop::run_posted() {
 void Loop::finish_turn() {
   bool more = true;
   for (int round = 0; more && round < kRoundsPerTurn; ++round) {
-    core_->deferred.swap(deferred_);
-    run_all(core_->deferred);
+    if (!deferred_.empty()) {
+      core_->deferred.swap(deferred_);
+      run_all(core_->deferred);
+    }
     if (turn_hook_) turn_hook_();
     // Deferred tasks may add output, so writing waits for them, but not for ever.
     if (!deferred_.empty() && round + 1 < kRoundsPerTurn) continue;

@@ -1,6 +1,8 @@
 #include "pgbraid/net/stream.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -24,6 +26,16 @@ Transfer transfer_of(ssize_t result) {
   if (result == 0) return {0, true};
   if (errno == EAGAIN || errno == EINTR) return {};
   return {0, true, errno};
+}
+
+// The C library's recv() and send() are cancellation points, which costs two atomic operations a
+// call. No thread is ever cancelled here.
+Transfer receive_plain(int fd, std::span<char> room) {
+  return transfer_of(syscall(SYS_recvfrom, fd, room.data(), room.size(), 0, nullptr, nullptr));
+}
+
+Transfer send_plain(int fd, std::string_view bytes) {
+  return transfer_of(syscall(SYS_sendto, fd, bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0));
 }
 
 }  // namespace
@@ -178,8 +190,7 @@ void Stream::read_after_hangup() {
 
 std::size_t Stream::read_some(std::size_t most) {
   const std::span<char> room = in_.prepare(most).first(most);
-  const Transfer got =
-      tls_ ? tls_->read(room) : transfer_of(recv(socket_.fd(), room.data(), room.size(), 0));
+  const Transfer got = tls_ ? tls_->read(room) : receive_plain(socket_.fd(), room);
   in_.commit(got.bytes);
   if (got.bytes > 0) due_ |= kInputDue;
   if (got.ended) end_with(State::kEnded, got.error);
@@ -215,9 +226,7 @@ void Stream::write_output() {
 }
 
 std::size_t Stream::write_some(std::string_view bytes) {
-  const Transfer sent =
-      tls_ ? tls_->write(bytes)
-           : transfer_of(::send(socket_.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+  const Transfer sent = tls_ ? tls_->write(bytes) : send_plain(socket_.fd(), bytes);
   if (sent.ended) end_with(State::kBroken, sent.error);
   if (silence_watch_ && loop_ != nullptr) silence_watch_->note_output(*loop_);
   return sent.bytes;

@@ -59,7 +59,6 @@ class Balancer {
   }
 
   void publish(const Candidates& all, int load) {
-    constexpr auto kHint = std::memory_order_relaxed;
     WorkerStatus& status = context_.status;
     bool wanting = false;
     for (std::size_t gate = 0; gate < kGates; ++gate) {
@@ -71,6 +70,12 @@ class Balancer {
       show(status.wants[gate].count, all[gate].count);
     }
     if (std::exchange(wanting_, wanting) != wanting) shared_.wanting_workers += wanting ? 1 : -1;
+    publish_connections(load);
+  }
+
+  // This is enough while the worker has no waiter, and has published none.
+  void publish_connections(int load) {
+    WorkerStatus& status = context_.status;
     const auto& evictable = connections_.evictable();
     show(status.working, connections_.in_use() - connections_.pinned(), kHint);
     show(status.load, load, kHint);
@@ -80,6 +85,7 @@ class Balancer {
   }
 
  private:
+  static constexpr auto kHint = std::memory_order_relaxed;
   // Ranks this close together stand for loads within a tenth of each other.
   static constexpr Duration kSameLoad = Tenant::kMemory / 10;
   // A connection leaves a worker that needs it only for a wait that is longer by half, and by a

@@ -57,8 +57,7 @@ bool Budget::any_full(const Pool& pool) {
 }
 
 bool Budget::any_owed(const Pool& pool) {
-  return std::any_of(pool.state.caps.begin(), pool.state.caps.end(),
-                     [](auto& cap) { return cap->owed_ > 0; });
+  return std::ranges::any_of(pool.state.caps, [](auto& cap) { return cap->owed_ > 0; });
 }
 
 Budget::Answer Budget::acquire(Pool& pool, const Request& request) {

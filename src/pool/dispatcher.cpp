@@ -192,7 +192,7 @@ bool Dispatcher::dispatch_if_quiet(Time now) {
       parts.scheduler.has_passes() || parts.supply.has_work() || parts.idle.closing_due(now)) {
     return false;
   }
-  parts.balancer.publish({}, parts.own_load());
+  parts.balancer.publish_connections(parts.own_load());
   if (context.shared.wanting_workers > 0) return false;
   context.dispatch_asked = false;
   if (!parts.idle.empty()) context.wake_at(parts.idle.next_ageing());

@@ -135,14 +135,17 @@ bool Defaults::prepares(std::string_view name) const {
   return std::find(statements_.begin(), statements_.end(), name) != statements_.end();
 }
 
-Access Defaults::access(std::string_view name) const {
-  // These cannot be read back, or last only as long as a transaction.
-  constexpr std::array<std::string_view, 5> kFleeting{
-      "seed", "is_superuser", "transaction_isolation", "transaction_read_only",
-      "transaction_deferrable"};
-  if (std::find(kFleeting.begin(), kFleeting.end(), name) != kFleeting.end()) {
-    return Access::kNobody;
+// These cannot be read back, or last only as long as a transaction.
+NameTable<Access> Defaults::fleeting_settings() {
+  NameTable<Access> table;
+  for (const char* name : {"seed", "is_superuser", "transaction_isolation", "transaction_read_only",
+                           "transaction_deferrable"}) {
+    table.emplace(name, Access::kNobody);
   }
+  return table;
+}
+
+Access Defaults::access(std::string_view name) const {
   const auto found = access_.find(name);
   return found == access_.end() ? Access::kUnlisted : found->second;
 }

@@ -44,11 +44,12 @@ std::string lower_case(std::string_view name) {
 }
 
 Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings)) {
-  std::reverse(settings_.begin(), settings_.end());
-  std::stable_sort(settings_.begin(), settings_.end(),
-                   [](const Setting& a, const Setting& b) { return a.name < b.name; });
-  const auto same_name = [](const Setting& a, const Setting& b) { return a.name == b.name; };
-  settings_.erase(std::unique(settings_.begin(), settings_.end(), same_name), settings_.end());
+  if (std::ranges::adjacent_find(settings_, std::greater_equal(), &Setting::name) !=
+      settings_.end()) {
+    std::ranges::reverse(settings_);
+    std::ranges::stable_sort(settings_, {}, &Setting::name);
+    settings_.erase(std::ranges::unique(settings_, {}, &Setting::name).begin(), settings_.end());
+  }
 
   for (const Setting& setting : settings_) {
     const Digest name = digest(setting.name);
@@ -76,10 +77,20 @@ const SettingsRef& Settings::none() {
 }
 
 const Setting* Settings::find(std::string_view name) const {
-  const auto found = std::lower_bound(
-      settings_.begin(), settings_.end(), name,
-      [](const Setting& setting, std::string_view wanted) { return setting.name < wanted; });
-  return found != settings_.end() && found->name == name ? &*found : nullptr;
+  // A client has few settings, and most of their names differ from this one even in length.
+  constexpr std::size_t kFew = 8;
+  std::span<const Setting> range = settings_;
+  while (range.size() > kFew && !name.empty()) {
+    const std::size_t half = range.size() / 2;
+    const std::string& middle = range[half].name;
+    const bool before =
+        name[0] == middle[0] ? name < middle : std::char_traits<char>::lt(name[0], middle[0]);
+    range = before ? range.first(half) : range.subspan(half);
+  }
+  for (const Setting& setting : range) {
+    if (setting.name.size() == name.size() && setting.name == name) return &setting;
+  }
+  return nullptr;
 }
 
 std::optional<std::string_view> Settings::value(std::string_view name) const {

@@ -246,37 +246,4 @@ Dialect::Encoding encoding_named(std::string_view client_encoding) {
   return name == "gb18030" ? Dialect::Encoding::kGb18030 : Dialect::Encoding::kAsciiSafe;
 }
 
-[[gnu::flatten]] Digest shape_of(std::string_view text, Dialect dialect) {
-  using Kind = Token::Kind;
-  // Each token is its kind, its text unless it is a literal, and a zero byte.
-  std::array<char, 2048> buffer;  // NOLINT(*-member-init): only the bytes written are read.
-  constexpr std::size_t kLongToken = 256;
-  char* out = buffer.data();
-  *out++ = static_cast<char>(dialect.encoding);
-  Digest earlier;
-  Lexer lexer(text, dialect);
-  for (Token token = lexer.next(); token.kind != Kind::kEnd; token = lexer.next()) {
-    *out++ = static_cast<char>(token.kind);
-    if (token.kind == Kind::kString || token.kind == Kind::kNumber) {
-      // A literal's text is no part of the shape.
-    } else if (token.text.size() > kLongToken) {
-      earlier = chain(chain(earlier, {buffer.data(), out}), token.text);
-      out = buffer.data();
-    } else if (token.kind == Kind::kWord &&
-               (dialect.encoding == Dialect::Encoding::kAsciiSafe ||
-                std::all_of(token.text.begin(), token.text.end(), is_ascii))) {
-      for (const char c : token.text) *out++ = to_lower(c);
-    } else {
-      for (const char c : token.text) *out++ = c;
-    }
-    *out++ = '\0';
-    if (static_cast<std::size_t>(buffer.data() + buffer.size() - out) < kLongToken + 2) {
-      earlier = chain(earlier, {buffer.data(), out});
-      out = buffer.data();
-    }
-  }
-  const Digest last = digest({buffer.data(), out});
-  return earlier == Digest{} ? last : chain(earlier, last);
-}
-
 }  // namespace pgbraid::sql

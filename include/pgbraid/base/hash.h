@@ -6,8 +6,8 @@
 
 namespace pgbraid {
 
-// A 128-bit hash, keyed with a secret that is drawn at start-up. Equal digests are taken to mean
-// equal input. A digest means nothing outside this process.
+// A 128-bit hash. Equal digests are taken to mean equal input. Unless it is a stable one, it is
+// keyed with a secret that is drawn at start-up, and means nothing outside this process.
 struct Digest {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
@@ -26,5 +26,10 @@ struct Digest {
 [[nodiscard]] inline Digest chain(Digest first, std::string_view second) {
   return chain(first, digest(second));
 }
+
+// A digest that is the same in every process. It takes some twenty times as long as a keyed one.
+[[nodiscard]] Digest stable_digest(std::string_view bytes);
+// Like chain(), and as quick, for two stable digests.
+[[nodiscard]] Digest stable_chain(Digest first, Digest second);
 
 }  // namespace pgbraid

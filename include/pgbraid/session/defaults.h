@@ -61,9 +61,11 @@ class Defaults {
   [[nodiscard]] bool standby() const { return standby_; }
 
  private:
+  [[nodiscard]] static NameTable<Access> fleeting_settings();
+
   SettingsRef values_ = Settings::none();
   SettingsRef base_ = Settings::none();
-  NameTable<Access> access_;
+  NameTable<Access> access_ = fleeting_settings();
   std::vector<std::string> statements_;
   std::string fingerprint_;
   std::string database_oid_;

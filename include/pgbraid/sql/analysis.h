@@ -155,7 +155,11 @@ struct Analysis {
 [[nodiscard]] bool has_more_statements(std::string_view text, Dialect dialect, std::size_t limit);
 
 // Returns a digest that is equal for texts that differ only in literals, comments, blanks and the
-// case of keywords. It allocates nothing in the steady state.
+// case of keywords. It is the same in every process, and so also after a restart.
 [[nodiscard]] Digest shape_of(std::string_view text, Dialect dialect);
+
+// Returns a keyed digest of the text without its literals and comments. Texts that agree in it have
+// the same shape. It is far quicker than shape_of(), and allocates nothing.
+[[nodiscard]] Digest shape_key(std::string_view text, Dialect dialect);
 
 }  // namespace pgbraid::sql

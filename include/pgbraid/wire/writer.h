@@ -16,7 +16,9 @@ class Writer {
  public:
   // A message with no type byte: the startup packet and the requests that take its place.
   explicit Writer(Buffer& out) : out_(out), start_(out.size()) { int32(0); }
-  Writer(Buffer& out, char type) : out_(out), start_(out.size() + 1) { byte(type).int32(0); }
+  Writer(Buffer& out, char type) : out_(out), start_(out.size() + 1) {
+    bytes({std::array<char, 5>{type}.data(), 5});
+  }
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   ~Writer() {

@@ -1,3 +1,4 @@
+#include <absl/container/flat_hash_map.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -177,6 +178,46 @@ TEST(Shape, IgnoresOnlyLiteralsAndLayout) {
   const std::string tail = std::string(5000, ',') + std::string(5000, 'x');
   EXPECT_FALSE(same("a" + tail, "b" + tail));
   EXPECT_FALSE(same(tail + "a", tail + "b"));
+}
+
+// Another process has worked these out, so they change only if the format does.
+TEST(Shape, IsTheSameInEveryProcess) {
+  const Digest shape = shape_of("SELECT a FROM t WHERE b = 1", {});
+  EXPECT_EQ(shape, (Digest{0xc8f44c6a5c08f193, 0xfee0938b9ea3eaf0}));
+  EXPECT_EQ(stable_chain(shape, shape), (Digest{0xb50c3a52a8ca7ea3, 0xc58cc8f9247fda20}));
+}
+
+TEST(Shape, KeyIgnoresLiteralsAndComments) {
+  EXPECT_EQ(shape_key("SELECT t1.a FROM t1 WHERE b=1 AND c=E'x\\'' /* 1 */", {}),
+            shape_key("SELECT t1.a FROM t1 WHERE b=.5e3 AND c=$$y$$ -- 2", {}));
+  const std::string tail = std::string(5000, ',') + " 1 " + std::string(5000, 'x');
+  EXPECT_NE(shape_key("a" + tail, {}), shape_key("b" + tail, {}));
+  EXPECT_NE(shape_key(tail + "a", {}), shape_key(tail + "b", {}));
+}
+
+// The classifier's cache rests on this. It tries short texts of the bytes that matter.
+TEST(Shape, IsDecidedByItsKey) {
+  using namespace std::string_view_literals;
+  constexpr std::string_view kPieces[] = {"e", "u&",   "1",    ".",    "'", "''", "\"",
+                                          "$", "$$$$", " ",    "\n",   "-", "/*", "*/",
+                                          "+", "\\",   "\x81", "\0"sv, "\4"};
+  constexpr std::size_t kCount = std::size(kPieces);
+  absl::flat_hash_map<Digest, Digest> shapes;
+  const auto check = [&shapes](const std::string& text, Dialect dialect) {
+    const Digest shape = shape_of(text, dialect);
+    return shapes.try_emplace(shape_key(text, dialect), shape).first->second == shape;
+  };
+  std::mt19937_64 random(1);
+  for (std::size_t round = 0; round < 40'000; ++round) {
+    // First every text of up to three pieces, and then longer ones.
+    const bool in_order = round < kCount * kCount * kCount;
+    std::string text;
+    for (auto rest = in_order ? round : random() % 50'000'000; rest > 0; rest /= kCount)
+      text += kPieces[rest % kCount];
+    ASSERT_TRUE(check(text, {})) << text;
+    ASSERT_TRUE(check(text, {.standard_strings = false, .encoding = Dialect::Encoding::kShiftJis}))
+        << text;
+  }
 }
 
 // The classifier's cache rests on this.
