@@ -12,11 +12,12 @@ std::string log_name(char side, std::uint64_t id, const io::Stream* stream,
                      stream == nullptr ? "(unconnected)" : stream->peer().text());
 }
 
-void describe_stream(io::Stream& stream, const Ends& ends, stats::ConnectionRow& row) {
-  row.addr = ends.addr;
-  row.port = ends.port;
-  row.local_addr = ends.local_addr;
-  row.local_port = ends.local_port;
+void describe_stream(io::Stream& stream, const SocketAddresses& addresses,
+                     stats::ConnectionRow& row) {
+  row.addr = addresses.addr;
+  row.port = addresses.port;
+  row.local_addr = addresses.local_addr;
+  row.local_port = addresses.local_port;
   row.fd = stream.descriptor();
   row.tls = stream.tls_description();
   row.input_bytes = stream.in().size();
@@ -50,8 +51,8 @@ void AuthenticatedClient::describe(stats::ConnectionRow& row) const {
   row.database = account->database->shared->name;
   row.connect_time = row.request_time = connected;
   counted.describe(row);
-  if (!ends) ends = std::make_unique<const Ends>(*stream);
-  describe_stream(*stream, *ends, row);
+  if (!addresses) addresses = std::make_unique<const SocketAddresses>(*stream);
+  describe_stream(*stream, *addresses, row);
 }
 
 }  // namespace pgbraid::engine

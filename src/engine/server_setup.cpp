@@ -55,8 +55,9 @@ void ServerSetup::on_defaults(const session::Answers& answers) {
   // An empty query shows how much of any statement's time is the network's.
   server_.internal_query().check("");
   server_.run_internal_query(
-      [this, &loop = pool.worker.loop(), sent = pool.worker.loop().read_clock()](
-          const session::Answers& /*answers*/) { on_round_trip(loop.read_clock() - sent); },
+      [this, sent = Clock::now()](const session::Answers& /*answers*/) {
+        on_round_trip(Clock::now() - sent);
+      },
       pool.worker.settings().server_connect_timeout);
 }
 

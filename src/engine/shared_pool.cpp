@@ -3,7 +3,7 @@
 namespace pgbraid::engine {
 namespace {
 
-constexpr std::size_t kMostWelcomes = 20'000;
+constexpr std::size_t kMostSessionStarts = 20'000;
 
 // A fingerprint names its server before a slash. The hosts of one pool may differ for good.
 bool changed_on_one_server(std::string_view before, std::string_view after) {
@@ -12,22 +12,22 @@ bool changed_on_one_server(std::string_view before, std::string_view after) {
 
 }  // namespace
 
-std::optional<SessionStart> SharedPool::welcome(Digest parameters) const {
+std::optional<SessionStart> SharedPool::session_start(Digest parameters) const {
   const std::lock_guard lock(mutex_);
-  const auto found = welcomes_.find(parameters);
-  return found == welcomes_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = session_starts_.find(parameters);
+  return found == session_starts_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void SharedPool::remember(Digest parameters, SessionStart welcome) {
+void SharedPool::remember(Digest parameters, SessionStart start) {
   const std::lock_guard lock(mutex_);
-  const auto fresh = welcomes_.find(Digest{});
-  if (fresh != welcomes_.end() && fresh->second.report->same_as(*welcome.report)) {
-    welcome.report = fresh->second.report;
+  const auto fresh = session_starts_.find(Digest{});
+  if (fresh != session_starts_.end() && fresh->second.report->same_as(*start.report)) {
+    start.report = fresh->second.report;
   }
-  if (welcomes_.size() >= kMostWelcomes) {
-    absl::erase_if(welcomes_, [](const auto& known) { return known.first != Digest{}; });
+  if (session_starts_.size() >= kMostSessionStarts) {
+    absl::erase_if(session_starts_, [](const auto& known) { return known.first != Digest{}; });
   }
-  welcomes_.insert_or_assign(parameters, std::move(welcome));
+  session_starts_.insert_or_assign(parameters, std::move(start));
 }
 
 session::DefaultsRef SharedPool::note_backend(const session::Report& report,
@@ -35,17 +35,17 @@ session::DefaultsRef SharedPool::note_backend(const session::Report& report,
   bool changed = false;
   {
     const std::lock_guard lock(mutex_);
-    const auto fresh = welcomes_.find(Digest{});
-    const SessionStart* before = fresh != welcomes_.end() ? &fresh->second : nullptr;
+    const auto fresh = session_starts_.find(Digest{});
+    const SessionStart* before = fresh != session_starts_.end() ? &fresh->second : nullptr;
     if (before != nullptr && before->report->same_as(report) &&
         before->defaults->same_as(*defaults)) {
       defaults = before->defaults;
     } else {
       changed = before != nullptr &&
                 changed_on_one_server(before->defaults->fingerprint(), defaults->fingerprint());
-      welcomes_.clear();
-      welcomes_[Digest{}] = {session::Settings::none(),
-                             std::make_shared<const session::Report>(report), defaults};
+      session_starts_.clear();
+      session_starts_[Digest{}] = {session::Settings::none(),
+                                   std::make_shared<const session::Report>(report), defaults};
     }
   }
   if (changed && pool->established() > 0) pool->reconnect();
@@ -60,7 +60,7 @@ void SharedPool::reconnect() {
 
 void SharedPool::forget_welcomes() {
   const std::lock_guard lock(mutex_);
-  welcomes_.clear();
+  session_starts_.clear();
 }
 
 }  // namespace pgbraid::engine

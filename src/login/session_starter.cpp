@@ -44,8 +44,8 @@ session::SettingsRef as_reported(const session::Settings& parameters,
 }
 
 // The server keeps only printable ASCII of an application_name, in a way that changed in 16.
-engine::SessionStart with_name(engine::SessionStart welcome, const std::string& given) {
-  const bool escapes = welcome.report->value("server_version") >= "16";
+engine::SessionStart with_name(engine::SessionStart start, const std::string& given) {
+  const bool escapes = start.report->value("server_version") >= "16";
   std::string name;
   for (const char c : given) {
     if (is_clean_name({&c, 1})) {
@@ -55,12 +55,12 @@ engine::SessionStart with_name(engine::SessionStart welcome, const std::string& 
     }
   }
   name.resize(std::min(name.size(), sql::kMaxNameBytes));
-  welcome.settings =
-      welcome.settings->with(std::array{session::Setting{std::string(kApplicationName), name}});
-  auto report = std::make_shared<session::Report>(*welcome.report);
+  start.settings =
+      start.settings->with(std::array{session::Setting{std::string(kApplicationName), name}});
+  auto report = std::make_shared<session::Report>(*start.report);
   report->set(kApplicationName, name);
-  welcome.report = std::move(report);
-  return welcome;
+  start.report = std::move(report);
+  return start;
 }
 
 engine::SessionStart on_trust(engine::SessionStart fresh, const session::SettingsRef& parameters) {
@@ -73,8 +73,8 @@ engine::SessionStart on_trust(engine::SessionStart fresh, const session::Setting
 
 }  // namespace
 
-void write_welcome(Buffer& out, const session::Report& report, std::string_view cancel_key,
-                   std::string_view notice) {
+void write_login_replies(Buffer& out, const session::Report& report, std::string_view cancel_key,
+                         std::string_view notice) {
   wire::Writer(out, wire::back::kAuthentication).int32(0);
   for (const auto& [name, value] : report.all()) wire::write_parameter_status(out, name, value);
   wire::Writer(out, wire::back::kBackendKeyData).bytes(cancel_key);
@@ -137,7 +137,7 @@ void SessionStarter::proceed() {
     engine::LoginCheck& check = pool.login_check;
     if (check.right_in_doubt() && !proved_ && !pool.pool->paused()) return prove_right(*primary);
     // A standby may have been promoted, which it says only when next asked something.
-    auto known = pool.welcome(parameters_->id());
+    auto known = pool.session_start(parameters_->id());
     if (!known || known->report->standby()) continue;
     const bool unanswered = check.overdue(now);
     if (check.current(self_.connected) ||
@@ -217,16 +217,16 @@ void SessionStarter::ask_server() {
 
 void SessionStarter::on_answer(const session::Answers& answers, session::Backend* backend) {
   if (!answers) return dismiss(answers.error());
-  const engine::SessionStart welcome{as_reported(*parameters_, backend->report),
-                                     std::make_shared<const session::Report>(backend->report),
-                                     backend->defaults};
-  backend->state.settings = welcome.settings;
+  const engine::SessionStart start{as_reported(*parameters_, backend->report),
+                                   std::make_shared<const session::Report>(backend->report),
+                                   backend->defaults};
+  backend->state.settings = start.settings;
   if (const auto* primary = target().primary()) {
     engine::SharedPool& pool = *(*primary)->shared;
     if (const auto role = parameters_->value("role")) pool.login_check.note_startup_role(*role);
-    pool.remember(parameters_->id(), welcome);
+    pool.remember(parameters_->id(), start);
   }
-  finish(welcome);
+  finish(start);
 }
 
 std::optional<wire::Error> SessionStarter::timeout() const {
@@ -275,8 +275,9 @@ void SessionStarter::on_patience() {
     if (may_be_down() ||
         (pool->shared->database->catalog.lacks_required_snapshot() && target().live()))
       break;
-    if (auto known = pool->shared->welcome(parameters_->id())) return finish(std::move(*known));
-    if (auto fresh = pool->shared->welcome(Digest{}))
+    if (auto known = pool->shared->session_start(parameters_->id()))
+      return finish(std::move(*known));
+    if (auto fresh = pool->shared->session_start(Digest{}))
       return finish(on_trust(std::move(*fresh), parameters_));
   }
   // Another shard may be up, and a reload may have pointed the database elsewhere.
@@ -284,29 +285,29 @@ void SessionStarter::on_patience() {
   if (!query_->waits_for(target())) ask_server();
 }
 
-void SessionStarter::finish(engine::SessionStart welcome) {
+void SessionStarter::finish(engine::SessionStart start) {
   stop_waiting();
   engine::Worker& worker = self_.account->worker;
   const auto* primary = target().primary();
   std::shared_ptr<engine::LocalPool> pool =
       primary != nullptr ? *primary : target().pools().front();
-  pool->defaults = welcome.defaults;
+  pool->defaults = start.defaults;
   if (application_name_) {
     // Clients that are alike share one copy of their settings.
-    const Digest key = chain(welcome.settings->id(), *application_name_);
-    auto known = pool->shared->welcome(key);
-    const bool stale = !known || known->report->standby() != welcome.report->standby();
-    welcome = stale ? with_name(std::move(welcome), *application_name_) : std::move(*known);
-    if (stale && !worker.settings().application_name_add_host) pool->shared->remember(key, welcome);
+    const Digest key = chain(start.settings->id(), *application_name_);
+    auto known = pool->shared->session_start(key);
+    const bool stale = !known || known->report->standby() != start.report->standby();
+    start = stale ? with_name(std::move(start), *application_name_) : std::move(*known);
+    if (stale && !worker.settings().application_name_add_host) pool->shared->remember(key, start);
   }
-  write_welcome(self_.stream->out(), *welcome.report, self_.key.bytes(long_key_),
-                worker.settings().login_notify_message);
+  write_login_replies(self_.stream->out(), *start.report, self_.key.bytes(long_key_),
+                      worker.settings().login_notify_message);
   self_.account->database->counters.add(stats::Count::kClientLogins);
 
   session::ClientSession session;
   const std::uint64_t id = session.id = self_.id;
-  session.baseline = session.settings = std::move(welcome.settings);
-  session.report = std::move(welcome.report);
+  session.baseline = session.settings = std::move(start.settings);
+  session.report = std::move(start.report);
   session.mode = mode_of(self_.account->limits().pool_mode);
   worker.add_connection(
       id, std::make_unique<engine::Client>(std::move(self_), std::move(pool), std::move(session)));

@@ -52,8 +52,8 @@ void Tunnel::on_connected(engine::DedicatedConnection::Outcome outcome) {
   session::Report report;
   for (const wire::Parameter& parameter : server_.parameters)
     report.set(parameter.name, parameter.value);
-  write_welcome(self_.stream->out(), report,
-                self_.key.bytes(identity_.protocol_version >= wire::kProtocol32), "");
+  write_login_replies(self_.stream->out(), report,
+                      self_.key.bytes(identity_.protocol_version >= wire::kProtocol32), "");
   self_.account->database->counters.add(stats::Count::kClientLogins);
   pump();
 }

@@ -87,7 +87,7 @@ class Balancer {
  private:
   static constexpr auto kHint = std::memory_order_relaxed;
   // Ranks this close together stand for loads within a tenth of each other.
-  static constexpr Duration kSameLoad = Tenant::kMemory / 10;
+  static constexpr Duration kSameLoad = Tenant::kDecayTime / 10;
   // A connection leaves a worker that needs it only for a wait that is longer by half, and by a
   // margin within these bounds.
   static constexpr Duration kLeastLead = std::chrono::milliseconds(1);

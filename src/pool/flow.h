@@ -23,10 +23,10 @@ struct Flow
   Time rank{};
   Kind kind = Kind::kOrdinary;
   State state = State::kPlain;
-  // The first waiter's turn under max_rate, and the rate that it was booked at; zero if it has
+  // The first waiter's turn under max_rate, and the rate that it was reserved at; zero if it has
   // none.
   Time turn{};
-  Duration booked_spacing{};
+  Duration reserved_spacing{};
   bool permit = false;  // The first waiter has one of max_connections.
 
   friend bool operator<(const Flow& one, const Flow& other) { return one.rank < other.rank; }

@@ -17,8 +17,8 @@ constexpr Duration kStale = std::chrono::milliseconds(5);
 constexpr Duration kBurstCredit = std::chrono::milliseconds(50);
 // A tenant is loud with a load of a tenth of a backend (ten times the floor: ln 10) that is also
 // a quarter of the loudest tenant's (ln 4).
-constexpr Duration kLoudLead = Tenant::kMemory * 23 / 10;
-constexpr Duration kNearLoudest = Tenant::kMemory * 14 / 10;
+constexpr Duration kLoudLead = Tenant::kDecayTime * 23 / 10;
+constexpr Duration kNearLoudest = Tenant::kDecayTime * 14 / 10;
 
 }  // namespace
 
@@ -40,13 +40,13 @@ bool Headroom::Arrivals::expected(bool heavy_work_moves, Time since, Time now) c
 }
 
 bool Headroom::loud(const Tenant& tenant, Time now) {
-  const Time expiry = tenant.expiry();
+  const Time virtual_time = tenant.virtual_time();
   const Duration least = typical_.loud_lead(kLoudLead);
-  if (expiry < now + least) return false;
+  if (virtual_time < now + least) return false;
   const Time loudest = loudest_;
-  if (expiry - kStale > loudest) loudest_ = expiry;
+  if (virtual_time - kStale > loudest) loudest_ = virtual_time;
   // Among many loud tenants, one that is louder still does not make the others quiet.
-  return typical_.median_lead() >= kLoudLead || expiry + kNearLoudest > loudest;
+  return typical_.median_lead() >= kLoudLead || virtual_time + kNearLoudest > loudest;
 }
 
 bool Headroom::moves(Gate gate, Time now) const {
@@ -78,7 +78,7 @@ Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, T
   // A burst takes connections before it has used any time.
   const int active = tenant->active();
   if (size > 0 && active >= std::max(2, size / 2))
-    tenant->raise_expiry(now + typical_.loud_lead(kLoudLead) + kBurstCredit);
+    tenant->raise_virtual_time(now + typical_.loud_lead(kLoudLead) + kBurstCredit);
   const bool is_loud = loud(*tenant, now);
   const bool near_quiet =
       is_loud && std::ranges::any_of(quiet_, [&](const QuietTenant& seen) {

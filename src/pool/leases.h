@@ -45,7 +45,7 @@ class Leases {
     tenant->count_grant(now - waiter->waiting_since(), waiter->transaction_began == kNever);
     if (shares.empty()) ++of_tenants_;
     if (shares.empty() || shares.back().tenant != tenant)
-      shares.push_back({tenant, 0, requests == 1 ? tenant->advance(now) : Duration{}});
+      shares.push_back({tenant, 0, requests == 1 ? tenant->precharge(now) : Duration{}});
     ++shares.back().requests;
   }
 
@@ -58,7 +58,7 @@ class Leases {
     PooledConnection::LeaseRecord& lease = connection.lease_;
     charge(lease, now);
     for (const auto& share : lease.shares) {
-      share.tenant->settle((now - lease.began) / lease.requests, share.advance, now);
+      share.tenant->settle((now - lease.began) / lease.requests, share.precharged, now);
       share.tenant->return_permit();
     }
     if (!lease.shares.empty()) --of_tenants_;
@@ -95,7 +95,7 @@ class Leases {
     if (lease.shares.empty() || now <= lease.charged_until) return;
     const Duration each = (now - lease.charged_until) / lease.requests;
     for (auto& share : lease.shares)
-      share.tenant->charge(each * share.requests, share.advance, now);
+      share.tenant->charge(each * share.requests, share.precharged, now);
     lease.charged_until = now;
   }
 

@@ -35,7 +35,8 @@ class Scheduler {
     PoolState& shared = context_.shared;
     if (waiter.internal || waiter.dedicated) return kNoTenant;
     if (waiter.tenant && !shared.has_tenants) shared.has_tenants = true;
-    const TenantRef& tenant = waiter.tenant || !shared.has_tenants ? waiter.tenant : shared.nobody;
+    const TenantRef& tenant =
+        waiter.tenant || !shared.has_tenants ? waiter.tenant : shared.default_tenant;
     if (tenant) shared.typical_load.observe(*tenant, now);
     headroom_.observe(waiter, tenant.get(), now);
     return tenant;

@@ -11,14 +11,14 @@ namespace {
 // Tenants that hold less of a backend than this are equals, and are served in order of arrival.
 constexpr double kFloorLoad = 0.01;
 constexpr double kNoLoad = 1e-9;
-constexpr Duration kLeastAdvance = std::chrono::milliseconds(2);
-constexpr Duration kMostAdvance = Tenant::kMemory / 4;
+constexpr Duration kLeastPrecharge = std::chrono::milliseconds(2);
+constexpr Duration kMostPrecharge = Tenant::kDecayTime / 4;
 // How far a tenant may run ahead of max_rate, which also absorbs late timers.
 constexpr Duration kRateBurst = std::chrono::milliseconds(50);
 constexpr Duration kFirstBucket = std::chrono::microseconds(32);
 
-double in_memories(Duration span) {
-  return static_cast<double>(span.count()) / static_cast<double>(Tenant::kMemory.count());
+double in_decay_times(Duration span) {
+  return static_cast<double>(span.count()) / static_cast<double>(Tenant::kDecayTime.count());
 }
 
 Duration scaled(Duration span, double factor) {
@@ -55,56 +55,58 @@ void Tenant::set_rule(const TenantRule& rule) {
   const Duration spacing = rule.max_rate > 0
                                ? scaled(std::chrono::seconds(1), 1 / std::max(rule.max_rate, 1e-6))
                                : Duration{};
-  if (spacing_.exchange(spacing) != spacing) booked_until_ = kLongAgo;
+  if (spacing_.exchange(spacing) != spacing) reserved_until_ = kLongAgo;
   if (max_connections_.exchange(rule.max_connections) != rule.max_connections) wake_all();
 }
 
-Duration Tenant::advance(Time now) {
+Duration Tenant::precharge(Time now) {
   const Duration usual = usual_hold_;
-  if (usual < kLeastAdvance) return {};
+  if (usual < kLeastPrecharge) return {};
   add_load(usual, now);
   return usual;
 }
 
-void Tenant::charge(Duration held, Duration& advance, Time now) {
+void Tenant::charge(Duration held, Duration& precharged, Time now) {
   backend_time_ += held.count();
-  const Duration covered = std::min(held, advance);
-  advance -= covered;
+  const Duration covered = std::min(held, precharged);
+  precharged -= covered;
   add_load(held - covered, now);
 }
 
-void Tenant::settle(Duration held_in_all, Duration advance_left, Time now) {
-  add_load(-advance_left, now);
-  const Duration usual = (3 * usual_hold_.load() + std::min(held_in_all, kMostAdvance)) / 4;
-  usual_hold_.store(usual, std::memory_order_relaxed);
-  last_hold_.store(held_in_all, std::memory_order_relaxed);
+void Tenant::settle(Duration held_in_all, Duration precharged, Time now) {
+  add_load(-precharged, now);
+  const Duration held = std::min(held_in_all, kMostPrecharge);
+  const Duration before = usual_hold_;
+  usual_hold_.store(before == Duration{} ? held : (3 * before + held) / 4,
+                    std::memory_order_relaxed);
 }
 
-double Tenant::load_at(Time expiry, Time now) {
-  return expiry < now - 30 * kMemory ? 0 : std::exp(in_memories(expiry - now));
+double Tenant::load_at(Time virtual_time, Time now) {
+  return virtual_time < now - 30 * kDecayTime ? 0 : std::exp(in_decay_times(virtual_time - now));
 }
 
-Duration Tenant::lead_of(double load) { return scaled(kMemory, std::log(std::max(load, 1.0))); }
+Duration Tenant::lead_of(double load) { return scaled(kDecayTime, std::log(std::max(load, 1.0))); }
 
-double Tenant::step_of(Duration held) const {
+double Tenant::increment_of(Duration held) const {
   // The start of a long hold has already decayed: this is close to 1 - exp(-span).
-  const double span = in_memories(held);
+  const double span = in_decay_times(held);
   return std::min(span / (1 + std::abs(span) / 2), 1.0) / (kFloorLoad * weight_);
 }
 
 void Tenant::add_load(Duration held, Time now) {
   if (held == Duration{}) return;
-  const double added = step_of(held);
-  Time expiry = expiry_;
+  const double added = increment_of(held);
+  Time virtual_time = virtual_time_;
   Time next;
   do {
-    next = now + scaled(kMemory, std::log(std::max(load_at(expiry, now) + added, kNoLoad)));
-  } while (!expiry_.compare_exchange_weak(expiry, next));
+    next =
+        now + scaled(kDecayTime, std::log(std::max(load_at(virtual_time, now) + added, kNoLoad)));
+  } while (!virtual_time_.compare_exchange_weak(virtual_time, next));
 }
 
-void Tenant::raise_expiry(Time expiry) {
-  Time old = expiry_;
-  while (old < expiry && !expiry_.compare_exchange_weak(old, expiry)) {
+void Tenant::raise_virtual_time(Time virtual_time) {
+  Time old = virtual_time_;
+  while (old < virtual_time && !virtual_time_.compare_exchange_weak(old, virtual_time)) {
   }
 }
 
@@ -117,9 +119,9 @@ void Tenant::count_grant(Duration waited, bool first) {
   if (first) ++waits_[std::min(bucket, waits_.size() - 1)];
 }
 
-Time Tenant::book(Time now) {
-  Time until = booked_until_;
-  while (!booked_until_.compare_exchange_weak(until, std::max(until, now) + spacing_.load())) {
+Time Tenant::reserve_start(Time now) {
+  Time until = reserved_until_;
+  while (!reserved_until_.compare_exchange_weak(until, std::max(until, now) + spacing_.load())) {
   }
   return std::max(until, now) - kRateBurst;
 }

@@ -9,15 +9,16 @@ namespace pgbraid::pool {
 namespace {
 
 // A period lasts until it has enough tenants, within these bounds.
-constexpr Duration kShortestPeriod = Tenant::kMemory / 2;
-constexpr Duration kLongestPeriod = 4 * Tenant::kMemory;
+constexpr Duration kShortestPeriod = Tenant::kDecayTime / 2;
+constexpr Duration kLongestPeriod = 4 * Tenant::kDecayTime;
 constexpr std::size_t kLeastSamples = 8;
 constexpr std::size_t kMostSamples = 1024;
 constexpr std::size_t kLeastSamplesForSpread = 50;
 constexpr int kPeriodsToBeEqualAgain = 3;
 
-// Transactions that arrive at random give a load whose deviation is about a quarter of this.
-double chance_around(double load, double step) { return 3 * std::sqrt(load * step); }
+// How far chance may move a load, if transactions that each add `increment` arrive at random. It is
+// about four standard deviations.
+double chance_around(double load, double increment) { return 3 * std::sqrt(load * increment); }
 
 }  // namespace
 
@@ -29,8 +30,8 @@ void TypicalLoad::observe(Tenant& tenant, Time now) {
   if (now >= period_end_.load()) end_period(now);
   if (samples_.size() == kMostSamples) return;
   // A new tenant is taken to be like the last one seen.
-  if (const double step = tenant.last_step(); step > 0) last_step_ = step;
-  samples_.push_back({tenant.load(now), tenant.usual_step(), last_step_, tenant.weight()});
+  if (const double increment = tenant.usual_increment(); increment > 0) last_increment_ = increment;
+  samples_.push_back({tenant.load(now), last_increment_, tenant.weight()});
   if (samples_.size() == kLeastSamples) period_end_ = period_start_.load() + kShortestPeriod;
 }
 
@@ -45,9 +46,10 @@ double TypicalLoad::quantile(double Sample::* field, std::size_t tenths) {
 bool TypicalLoad::are_unequal() {
   if (samples_.size() < kLeastSamplesForSpread) return false;
   const double median = quantile(&Sample::load, 5);
-  const double step = quantile(&Sample::last_step, 5);
-  const double by_chance = std::max({median + 0.6 * chance_around(median, step), 1.25 * step, 1.5});
-  return quantile(&Sample::load, 9) > by_chance + (unequal_for_ > 0 ? 0 : step / 2);
+  const double increment = quantile(&Sample::increment, 5);
+  const double by_chance =
+      std::max({median + 0.6 * chance_around(median, increment), 1.25 * increment, 1.5});
+  return quantile(&Sample::load, 9) > by_chance + (unequal_for_ > 0 ? 0 : increment / 2);
 }
 
 void TypicalLoad::end_period(Time now) {
@@ -58,13 +60,12 @@ void TypicalLoad::end_period(Time now) {
   if (unequal_for_ == 0 && samples_.size() >= kLeastSamples &&
       now < period_end_.load() + kLongestPeriod) {
     const double median = quantile(&Sample::load, 5);
-    // A tenant's estimate of its step starts from zero, so most estimates may be too low.
-    const double step = quantile(&Sample::step, 7);
-    const double chance = chance_around(median, step);
+    const double increment = quantile(&Sample::increment, 5);
+    const double chance = chance_around(median, increment);
     // Tenants that work in bursts are mostly sampled at their lowest, so this looks higher up.
     const double tiny = std::min(quantile(&Sample::load, 8) / 8, median);
     band_ = {Tenant::lead_of(std::max(median - chance, tiny)), Tenant::lead_of(median),
-             Tenant::lead_of(median + chance + 4 * step), quantile(&Sample::weight, 5)};
+             Tenant::lead_of(median + chance + 4 * increment), quantile(&Sample::weight, 5)};
     light_ = std::min(band_->low, Tenant::lead_of(std::max(median / 4, tiny)));
   }
   median_ = band_.value_or(Band{}).median;
@@ -80,8 +81,8 @@ std::optional<TypicalLoad::Band> TypicalLoad::band() const {
   return band_;
 }
 
-// If the typical tenant is loud, only those ahead of the band are not. If it is not, only those
-// behind the band are.
+// If the typical tenant is loud, every tenant is, but for those whose load is below the band. If it
+// is not, only those above the band can be.
 Duration TypicalLoad::loud_lead(Duration otherwise) const {
   return median_.load() >= otherwise ? light_.load() : std::max(high_.load(), otherwise);
 }

@@ -7,14 +7,14 @@
 namespace pgbraid::pool {
 namespace {
 
-// An expiry this far ahead stands for seven times the least load that counts.
-constexpr Duration kHeavyLead = 2 * Tenant::kMemory;
+// This lead stands for a load of seven times the floor.
+constexpr Duration kHeavyLead = 2 * Tenant::kDecayTime;
 // A tenant with far less than the typical load goes ahead even of a long backlog.
 constexpr Duration kLightHeadStart = std::chrono::seconds(10);
 // A flow that is over its rate looks this often whether a reload has changed that.
 constexpr Duration kRateRecheck = std::chrono::milliseconds(250);
 
-// How far back in the queue a tenant goes for an expiry that is this far ahead. Chance alone puts
+// How far back in the queue a tenant goes for a lead of this size. Chance alone puts
 // some a little over the others, so a small lead costs next to nothing.
 Duration setback(Duration lead) {
   if (lead >= kHeavyLead) return lead;
@@ -32,7 +32,7 @@ Time WaitQueue::next_release() const { return delayed_.empty() ? kNever : delaye
 
 Time WaitQueue::rank_of(const Flow& flow) const {
   const Time since = flow.waiters.front().since_;
-  const Duration lead = std::max(flow.tenant->expiry(), since) - since;
+  const Duration lead = std::max(flow.tenant->virtual_time(), since) - since;
   if (!band_) return since + setback(lead);
   if (flow.tenant->weight() != band_->weight) return since + (lead - band_->median);
   if (lead < band_->low) return since - kLightHeadStart - (band_->low - lead);
@@ -63,7 +63,7 @@ Flow& WaitQueue::flow_for(const Waiter& waiter, const TenantRef& tenant) {
     flow->tenant = tenant;
     flow->kind = kind;
     flow->state = Flow::State::kUnused;
-    flow->booked_spacing = {};
+    flow->reserved_spacing = {};
   }
   return *flow;
 }
@@ -126,7 +126,7 @@ void WaitQueue::set_state(Flow& flow, Flow::State state, Time release) {
   }
 }
 
-// Ranks only grow, so it is enough to correct the first flow's until that stays first. An advance
+// Ranks only grow, so it is enough to correct the first flow's until that stays first. A precharge
 // given back leaves a rank a little high, for one turn.
 Flow* WaitQueue::next(Kind kind, Time now, const Tenant* with_permit) {
   FlowsByRank& ready = ready_[index(kind)];
@@ -150,7 +150,8 @@ bool WaitQueue::may_go(Flow& flow, Time now, const Tenant* with_permit) {
   }
   const Duration spacing = tenant.spacing_;
   if (spacing == Duration{}) return true;
-  if (std::exchange(flow.booked_spacing, spacing) != spacing) flow.turn = tenant.book(now);
+  if (std::exchange(flow.reserved_spacing, spacing) != spacing)
+    flow.turn = tenant.reserve_start(now);
   if (flow.turn <= now) return true;
   set_state(flow, Flow::State::kDelayed, std::min(flow.turn, now + kRateRecheck));
   return false;
@@ -164,7 +165,7 @@ bool WaitQueue::secure_permit(Flow& flow) {
 
 Waiter& WaitQueue::pop(Flow& flow, bool uses_permit) {
   Waiter& waiter = flow.waiters.front();
-  flow.booked_spacing = {};
+  flow.reserved_spacing = {};
   if (uses_permit) flow.permit = false;
   erase(waiter);
   return waiter;

@@ -130,7 +130,7 @@ void LoginService::turn_away(std::uint64_t id, std::unique_ptr<net::Stream> stre
 void LoginService::send_to_console(std::uint64_t id, std::unique_ptr<net::Stream> stream,
                                    login::Identity identity) {
   engine::Shared& shared = worker_.shared();
-  ConsoleDoor* console = process_.console;
+  ConsoleAcceptor* console = process_.console;
   if (console == nullptr) return;
   const engine::Rights rights = identity.console.value_or(engine::Rights::kStats);
   auto slot = shared.registry.admit_to_console(identity.user, rights);
@@ -157,7 +157,7 @@ void LoginService::on_cancel_request(login::ClientLogin& login, std::unique_ptr<
   }
   const auto owner = shared.cancel_keys.find(key, self > 0);
   if (!owner) {
-    if (ConsoleDoor* console = process_.console) console->cancel(std::move(key));
+    if (ConsoleAcceptor* console = process_.console) console->cancel(std::move(key));
     return;
   }
   stream->detach();

@@ -7,7 +7,7 @@
 
 #include "pgbraid/engine/client.h"
 #include "pgbraid/engine/worker.h"
-#include "pgbraid/runtime/census.h"
+#include "pgbraid/runtime/collect_stats.h"
 #include "pgbraid/runtime/login_service.h"
 #include "pgbraid/runtime/operations.h"
 
@@ -61,7 +61,7 @@ void Proxy::stop() {
   for (const auto& thread : process_->threads) thread->stop();
 }
 
-void Proxy::set_console(ConsoleDoor& console) { process_->console = &console; }
+void Proxy::set_console(ConsoleAcceptor& console) { process_->console = &console; }
 
 net::Loop& Proxy::accept_loop() { return process_->threads.front()->loop(); }
 
@@ -109,7 +109,7 @@ std::size_t Proxy::client_count() const {
 config::SnapshotPtr Proxy::config() const { return process_->shared.registry.config(); }
 
 void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) {
-  take_census(*process_, detail, std::move(done));
+  collect_stats(*process_, detail, std::move(done));
 }
 
 Result<catalog::Explanation> Proxy::explain(const std::string& database, std::string_view text) {

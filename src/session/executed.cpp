@@ -5,8 +5,9 @@ namespace pgbraid::session {
 std::vector<Executed> executed_statements(const catalog::Verdict& verdict,
                                           const ClientSession& client, Context& context) {
   std::vector<Executed> found;
-  NameTable<std::string_view> bodies;
   const auto& commands = verdict.analysis.commands;
+  if (commands.size() == 1 && commands.front().verb != sql::Verb::kExecute) return found;
+  NameTable<std::string_view> bodies;
   for (std::size_t index = 0; index < commands.size(); ++index) {
     const sql::Command& command = commands[index];
     if (command.verb == sql::Verb::kPrepare) bodies[command.name] = command.body;

@@ -19,7 +19,7 @@ namespace pgbraid::admin {
 //
 // Create, call and destroy it on that loop's thread; only adopt() and cancel() are for any thread.
 // Destroy it after the workers have stopped, and before `control` and the loop.
-class Admin final : public runtime::ConsoleDoor {
+class Admin final : public runtime::ConsoleAcceptor {
  public:
   // Fails if the metrics port cannot be opened.
   [[nodiscard]] static Result<std::unique_ptr<Admin>> start(net::Loop& loop,

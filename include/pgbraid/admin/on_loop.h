@@ -12,7 +12,7 @@ using CallbackGuard = std::shared_ptr<void>;
 [[nodiscard]] inline CallbackGuard make_callback_guard() { return std::make_shared<char>(); }
 
 // Wraps `callback` so that any thread may call it, at any time: it then runs in a later turn of
-// `loop`, unless `interest` has been dropped by then.
+// `loop`, unless `guard` has been dropped by then.
 template <typename Callback>
 [[nodiscard]] auto on_loop(const net::Loop& loop, const CallbackGuard& guard, Callback callback) {
   return [mailbox = loop.mailbox(), wanted = std::weak_ptr(guard),

@@ -26,8 +26,8 @@ class ListenerHandover {
     std::vector<notify::Notification> undelivered;
   };
 
-  // `old` and `interests` must outlive the handover. `done` runs once, never from the constructor,
-  // and may destroy it.
+  // `old` and `worker_channels` must outlive the handover. `done` runs once, never from the
+  // constructor, and may destroy it.
   ListenerHandover(const std::shared_ptr<engine::LocalPool>& pool, SideConnection& old,
                    const notify::WorkerChannels& worker_channels, io::Callback<Outcome> done);
   ListenerHandover(const ListenerHandover&) = delete;

@@ -56,7 +56,8 @@ class Account {
   int warmers_ = 0;
 };
 
-// Keeps an account's hosts watched and, if it `warms`, its pools at min_pool_size.
+// One client's hold on its account. While an account has any, the roles of its hosts are watched.
+// While it has one that `warms`, its pools are kept at min_pool_size.
 class Membership {
  public:
   Membership(std::shared_ptr<Account> account, bool warms)

@@ -21,7 +21,7 @@ struct AuthenticatedClient {
   CancelKeys::Key key;
   Time connected;
   ClientCounts::Entry counted{account->client_counts};
-  mutable std::unique_ptr<const Ends> ends = {};  // Once it has been described.
+  mutable std::unique_ptr<const SocketAddresses> addresses = {};  // Once it has been described.
 
   [[nodiscard]] std::string name() const;
   // Closes the stream, after sending `error` if there is one, and leaves the worker.

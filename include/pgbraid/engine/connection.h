@@ -38,8 +38,9 @@ class Connection {
                                    std::string_view database, std::string_view user);
 
 // A connection's two addresses, as the console shows them. Finding them costs a system call.
-struct Ends {
-  explicit Ends(const io::Stream& stream) : Ends(stream.peer(), stream.local()) {}
+struct SocketAddresses {
+  explicit SocketAddresses(const io::Stream& stream)
+      : SocketAddresses(stream.peer(), stream.local()) {}
 
   std::string addr;
   std::string local_addr;
@@ -47,13 +48,14 @@ struct Ends {
   int local_port;
 
  private:
-  Ends(const io::Address& peer, const io::Address& local)
+  SocketAddresses(const io::Address& peer, const io::Address& local)
       : addr(peer.host()), local_addr(local.host()), port(peer.port()), local_port(local.port()) {}
 };
 
-void describe_stream(io::Stream& stream, const Ends& ends, stats::ConnectionRow& row);
+void describe_stream(io::Stream& stream, const SocketAddresses& addresses,
+                     stats::ConnectionRow& row);
 inline void describe_stream(io::Stream& stream, stats::ConnectionRow& row) {
-  describe_stream(stream, Ends(stream), row);
+  describe_stream(stream, SocketAddresses(stream), row);
 }
 
 }  // namespace pgbraid::engine

@@ -44,8 +44,8 @@ class SharedPool {
   std::atomic<bool> superseded{false};  // The database has other hosts now, and another pool.
 
   // Looks up startup parameters that a server has accepted. An empty digest stands for none.
-  [[nodiscard]] std::optional<SessionStart> welcome(Digest parameters) const;
-  void remember(Digest parameters, SessionStart welcome);
+  [[nodiscard]] std::optional<SessionStart> session_start(Digest parameters) const;
+  void remember(Digest parameters, SessionStart start);
   // Takes note of a new backend, and gives the defaults that it is to use. If a login to its
   // server no longer gives what it gave the earlier backends, they are all replaced.
   [[nodiscard]] session::DefaultsRef note_backend(const session::Report& report,
@@ -56,7 +56,7 @@ class SharedPool {
 
  private:
   mutable std::mutex mutex_;
-  absl::flat_hash_map<Digest, SessionStart> welcomes_;  // Guarded by mutex_.
+  absl::flat_hash_map<Digest, SessionStart> session_starts_;  // Guarded by mutex_.
 };
 
 }  // namespace pgbraid::engine

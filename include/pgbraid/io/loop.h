@@ -36,11 +36,9 @@ class Loop {
 
   // The clock is read at the first call in a turn, and holds for that turn.
   [[nodiscard]] Time now() {
-    if (now_ == Time{}) now_ = read_clock();
+    if (now_ == Time{}) now_ = Clock::now();
     return now_;
   }
-  // The time at this very moment.
-  [[nodiscard]] virtual Time read_clock() const = 0;
   // For Timer.
   [[nodiscard]] virtual std::unique_ptr<Alarm> make_alarm(Task callback) = 0;
 

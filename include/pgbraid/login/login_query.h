@@ -18,7 +18,7 @@ namespace pgbraid::login {
 // Has servers that rejected the target's last login tried again, as the cause may be gone.
 void retry_rejected_logins(const engine::Target& target);
 
-// An PooledQuery for which a login waits, such as auth_query. It fails at a login_obstacle.
+// A PooledQuery for which a login waits, such as auth_query. It fails at a login_obstacle.
 class LoginQuery final : public io::AsyncOperation {
  public:
   LoginQuery(engine::Target target, std::vector<session::Question> questions,

@@ -43,7 +43,7 @@ class SessionStarter final : public engine::Connection, private io::StreamHandle
   [[nodiscard]] std::optional<wire::Error> timeout() const;
   [[nodiscard]] std::optional<wire::Error> obstacle() const;
   [[nodiscard]] bool may_be_down() const;
-  void finish(engine::SessionStart welcome);
+  void finish(engine::SessionStart start);
   void stop_waiting();
 
   engine::AuthenticatedClient self_;
@@ -60,7 +60,7 @@ class SessionStarter final : public engine::Connection, private io::StreamHandle
 };
 
 // Writes AuthenticationOk and all that follows it, up to ReadyForQuery.
-void write_welcome(Buffer& out, const session::Report& report, std::string_view cancel_key,
-                   std::string_view notice);
+void write_login_replies(Buffer& out, const session::Report& report, std::string_view cancel_key,
+                         std::string_view notice);
 
 }  // namespace pgbraid::login

@@ -40,7 +40,6 @@ class Loop final : public io::Loop {
   // run() returns after the tasks posted so far, and the rest of their turn.
   void stop();
 
-  [[nodiscard]] Time read_clock() const override { return Clock::now(); }
   [[nodiscard]] std::unique_ptr<io::Alarm> make_alarm(io::Task callback) override;
   void post(io::Task task) override { mailbox_->post(std::move(task)); }
   void defer(io::Task task) override { deferred_.push_back(std::move(task)); }

@@ -36,13 +36,14 @@ class Cap {
 
   [[nodiscard]] bool full() const { return limit_ > 0 && used_ >= limit_; }
 
-  std::atomic<int> services_ = 0;                  // So many ServicePermits exist.
-  std::atomic<Time> claimant_progress_{kLongAgo};  // A waiting pool last finished a request then.
+  std::atomic<int> services_ = 0;  // The number of ServicePermits.
+  std::atomic<Time> claimant_progress_{
+      kLongAgo};  // When a pool with a claim last finished a request.
 
   // The rest are written under the Budget's mutex; the atomics are read without it.
   std::atomic<int> limit_;
   std::atomic<int> used_ = 0;
-  std::atomic<int> owed_ = 0;  // So many more connections must close to satisfy the claims.
+  std::atomic<int> owed_ = 0;  // How many more connections must close to satisfy the claims.
   // These describe the smallest pool that has a claim. The size is -1 while the limit is exceeded.
   std::atomic<int> smallest_claimant_size_ = 0;
   std::atomic<Time> smallest_claimant_since_{};

@@ -35,7 +35,7 @@ class ConnectHistory {
   // Whether the last rejection is the answer to anyone who asks now.
   [[nodiscard]] bool rejection_stands(Time now) const { return now < rejects_until_.load(); }
 
-  // These two judge for a login that arrived at `arrival`, which an older failure does not condemn.
+  // These two are for a client that began to log in at `arrival`. Earlier failures do not count.
   [[nodiscard]] bool rejected_since(Time arrival) const;
   // Whether no server has answered for kOutage.
   [[nodiscard]] bool stays_unreachable(Time arrival, Time now) const;

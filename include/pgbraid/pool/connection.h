@@ -9,7 +9,8 @@
 
 namespace pgbraid::pool {
 
-// Heavy work passes a gate, which Headroom may close to keep it from a pool's last connections.
+// A gate counts the connections that one kind of heavy work holds, like a semaphore. Headroom may
+// limit that count, to keep the pool's last connections for light work.
 // There is one for the requests of loud tenants, and one for statements that run long.
 enum class Gate : std::uint8_t { kNone, kLoud, kLong };
 inline constexpr std::size_t kGates = 3;
@@ -57,7 +58,7 @@ class PooledConnection : public ListHook {
   struct TenantShare {
     TenantRef tenant;
     int requests;
-    Duration advance;  // This was charged beforehand and is not yet used.
+    Duration precharged;  // What Tenant::precharge gave, less the time that has been used.
   };
   // One use of the connection, from a grant to its release. A batch has several requests in it.
   struct LeaseRecord {

@@ -8,8 +8,10 @@
 
 namespace pgbraid::pool {
 
-// Keeps a pool's last few connections from loud tenants while quiet ones are coming, and from long
-// work while short work is. "Coming" means within the last 50 ms. Work that comes at longer
+// Keeps a pool's last few connections from heavy work while light work is coming. Heavy work is
+// that of a loud tenant (a noisy neighbour, whose load is near the highest) or a statement that is
+// expected to run long. Light work is that of any other, quiet, tenant, or a short statement.
+// "Coming" means within the last 50 ms. Work that comes at longer
 // intervals, of up to a second, counts only while the heavy work keeps finishing on the other
 // connections, so a request is never left standing beside an unused connection. A request that has
 // already given way to a steady stream of light work also sits out a brief break in that stream.
@@ -61,7 +63,7 @@ class Headroom {
   const TypicalLoad& typical_;
   std::array<std::atomic<int>, kGates> inside_{};
   std::array<std::atomic<Time>, kGates> finished_at_{};
-  std::atomic<Time> loudest_{kLongAgo};  // The highest expiry of any tenant.
+  std::atomic<Time> loudest_{kLongAgo};  // The highest virtual time of any tenant.
   Arrivals short_work_;
   std::array<QuietTenant, 2> quiet_;  // With two, one always differs from the tenant being judged.
 };

@@ -19,7 +19,7 @@ namespace pgbraid::pool {
 // What the workers read and write of a pool without a lock.
 struct PoolState {
   std::vector<WorkerStatus> workers;
-  TenantRef nobody;  // It stands for clients without a tenant, once others have one.
+  TenantRef default_tenant;  // It stands for clients without a tenant, once others have one.
   std::vector<std::shared_ptr<Cap>> caps = {};
   TypicalLoad typical_load = {};
   Headroom headroom{typical_load};
@@ -27,7 +27,7 @@ struct PoolState {
   std::atomic<bool> has_tenants = false;
   std::atomic<std::uint64_t> generation = 0;  // It rises at each reconnect.
   std::atomic<std::uint64_t> limits_version = 0;
-  std::atomic<int> wanting_workers = 0;  // So many have published a waiter.
+  std::atomic<int> wanting_workers = 0;  // The number of workers that have published a waiter.
   std::atomic<int> pinned = 0;
   std::atomic<Time> vacated_at{kLongAgo};
   std::atomic<Time> next_retirement{kLongAgo};  // No connection's lifetime ends before this.

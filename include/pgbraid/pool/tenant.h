@@ -28,14 +28,16 @@ struct TenantFigures {
 
 // One tenant or group of one database, shared by all its pools and workers. Safe on any thread.
 //
-// Fairness rests on its load: the backends it has lately held, over its weight, decaying with
-// time. The load is stored as the expiry, the time at which it will have decayed to nothing worth
-// counting. Expiries do not change as time passes, and compare with each other and with arrival
-// times on any worker: a waiter queues as if it had arrived at its tenant's expiry.
+// Fairness rests on its load: the backend time that it has lately used, divided by its weight and
+// decaying exponentially. As in fair queueing, the load is stored as a virtual time: the moment at
+// which it will have decayed to the floor, below which all tenants are equals. A virtual time does
+// not change as time passes, so it can be compared with others, and with arrival times, on any
+// worker. A waiter queues as if it had arrived at its tenant's virtual time. The distance from the
+// present to the virtual time is called the tenant's lead.
 class Tenant : public std::enable_shared_from_this<Tenant> {
  public:
   // A load falls to 1/e in this time.
-  static constexpr Duration kMemory = std::chrono::milliseconds(500);
+  static constexpr Duration kDecayTime = std::chrono::milliseconds(500);
 
   explicit Tenant(std::string name) : name_(std::move(name)) {}
 
@@ -53,14 +55,12 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] bool rate_limited() const { return spacing_.load() != Duration{}; }
   // A grant counts as one transaction. This is for each further one on the same connection.
   void count_transaction() { further_.fetch_add(1, std::memory_order_relaxed); }
-  [[nodiscard]] Time expiry() const { return expiry_.load(std::memory_order_relaxed); }
+  [[nodiscard]] Time virtual_time() const { return virtual_time_.load(std::memory_order_relaxed); }
   [[nodiscard]] double weight() const { return weight_; }
-  // Its load, and what one of its usual transactions adds, as multiples of the least that counts.
-  [[nodiscard]] double load(Time now) const { return load_at(expiry(), now); }
-  [[nodiscard]] double usual_step() const { return step_of(usual_hold_); }
-  // What its last one added. Unlike the usual step, this does not start from zero.
-  [[nodiscard]] double last_step() const { return step_of(last_hold_); }
-  // How far ahead the expiry of such a load lies; zero if it is too small to count.
+  // Its load, and what one of its transactions usually adds to that, as multiples of the floor.
+  [[nodiscard]] double load(Time now) const { return load_at(virtual_time(), now); }
+  [[nodiscard]] double usual_increment() const { return increment_of(usual_hold_); }
+  // The lead of a tenant with that load. It is zero for a load at or below the floor.
   [[nodiscard]] static Duration lead_of(double load);
 
   // The rest is for this module alone.
@@ -68,18 +68,20 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] Duration wait_timeout() const { return wait_timeout_; }
   void count_refusal() { ++refusals_; }
 
-  // Charges what a hold is likely to take, and returns that. Otherwise a tenant with slow queries
-  // would stay first in line, taking connection after connection, until their time began to count.
-  [[nodiscard]] Duration advance(Time now);
-  // The load grows only by what `advance`, which is drawn down, does not cover.
-  void charge(Duration held, Duration& advance, Time now);
-  void settle(Duration held_in_all, Duration advance_left, Time now);
-  void raise_expiry(Time expiry);
+  // Charges in advance the time for which it usually holds a connection, and returns that time.
+  // Otherwise a tenant with slow queries would stay first in line, taking connection after
+  // connection, until their time began to count.
+  [[nodiscard]] Duration precharge(Time now);
+  // Charges time for which it has held a connection, but for what `precharged` still covers.
+  void charge(Duration held, Duration& precharged, Time now);
+  // A request has ended. Refunds what is left of the precharge.
+  void settle(Duration held_in_all, Duration precharged, Time now);
+  void raise_virtual_time(Time virtual_time);
   // Only a transaction's `first` grant counts as a transaction, and in the histogram of waits.
   void count_grant(Duration waited, bool first);
 
-  // Books the next transaction under max_rate and says when it may start.
-  [[nodiscard]] Time book(Time now);
+  // Reserves the next start that max_rate allows, and gives its time.
+  [[nodiscard]] Time reserve_start(Time now);
 
   // A permit is the right to one of the tenant's max_connections. One that is given back goes to
   // the dispatcher that has waited longest for one.
@@ -100,17 +102,17 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
     Kind kind;
   };
 
-  [[nodiscard]] static double load_at(Time expiry, Time now);
-  [[nodiscard]] double step_of(Duration held) const;
+  [[nodiscard]] static double load_at(Time virtual_time, Time now);
+  [[nodiscard]] double increment_of(Duration held) const;
   void add_load(Duration held, Time now);  // A negative time gives load back.
   [[nodiscard]] bool claim_permit();
   bool wake_next(bool permit);
   void wake_all();
 
   const std::string name_;
-  std::atomic<Time> expiry_{kLongAgo};
-  std::atomic<Duration> usual_hold_{};
-  std::atomic<Duration> last_hold_{};
+  std::atomic<Time> virtual_time_{kLongAgo};
+  std::atomic<Duration>
+      usual_hold_{};  // A moving average of how long a request holds a connection.
   std::atomic<Time> sampled_at_{kLongAgo};  // TypicalLoad last counted it then.
   std::atomic<int> active_ = 0;
   std::atomic<int> guests_ = 0;
@@ -123,7 +125,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   std::atomic<double> weight_ = 1;
   std::atomic<Duration> spacing_{};  // max_rate puts this much time between transactions.
   std::atomic<Duration> wait_timeout_{};
-  std::atomic<Time> booked_until_{kLongAgo};
+  std::atomic<Time> reserved_until_{kLongAgo};
 
   std::atomic<std::uint64_t> further_ = 0;
   std::atomic<std::uint64_t> refusals_ = 0;

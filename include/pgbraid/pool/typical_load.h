@@ -17,7 +17,7 @@ class Tenant;
 // load is within chance of the median are served in order of arrival. Safe on any thread.
 class TypicalLoad {
  public:
-  // The loads that count as typical, each as the lead of a tenant's expiry over the present.
+  // The range of loads that count as typical. Each is given as a lead; see Tenant.
   struct Band {
     Duration low{};
     Duration median{};
@@ -33,15 +33,14 @@ class TypicalLoad {
   [[nodiscard]] std::uint64_t version() const { return version_; }
   // Zero while there is no band.
   [[nodiscard]] Duration median_lead() const { return median_; }
-  // The least lead at which a tenant may count as loud, where `otherwise` is that for few tenants.
+  // The least lead at which a tenant may count as loud. With few tenants that is `otherwise`.
   // A loud tenant always queues behind one that is not.
   [[nodiscard]] Duration loud_lead(Duration otherwise) const;
 
  private:
   struct Sample {
     double load;
-    double step;  // What one of its transactions adds to that.
-    double last_step;
+    double increment;  // What one of its transactions adds to that.
     double weight;
   };
 
@@ -59,7 +58,7 @@ class TypicalLoad {
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::optional<Band> band_;
-  double last_step_ = 0;
+  double last_increment_ = 0;
   int unequal_for_ = 0;  // For this many more periods, there is no band.
   std::vector<Sample> samples_;
 };

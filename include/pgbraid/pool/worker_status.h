@@ -45,8 +45,8 @@ struct alignas(64) WorkerStatus {
   std::array<Want, kGates> wants;
   std::atomic<int> idle = 0;
   std::atomic<int> working = 0;           // These are active and not pinned, so come back soon.
-  std::atomic<int> load = 0;              // So many requests wait or run.
-  std::atomic<int> incoming = 0;          // So many connections are on their way here.
+  std::atomic<int> load = 0;              // The number of requests that wait or run.
+  std::atomic<int> incoming = 0;          // The number of connections on their way here.
   std::atomic<Time> last_sent{kLongAgo};  // This is when the latest of them set out.
   std::atomic<Time> oldest_evictable{kNever};
   std::atomic<bool> evict = false;           // It is to evict its longest idle pinned client.

@@ -74,9 +74,9 @@ struct ConsoleLogin {
 };
 
 // The console, as the proxy sees it. Both methods may be called from any thread.
-class ConsoleDoor {
+class ConsoleAcceptor {
  public:
-  virtual ~ConsoleDoor() = default;
+  virtual ~ConsoleAcceptor() = default;
 
   // Takes over a detached stream, and writes AuthenticationOk and all that follows.
   virtual void adopt(std::unique_ptr<net::Stream> stream, ConsoleLogin login) = 0;

@@ -19,7 +19,7 @@ struct Process {
 
   engine::Shared shared;
   net::Resolver resolver;
-  std::atomic<ConsoleDoor*> console{nullptr};
+  std::atomic<ConsoleAcceptor*> console{nullptr};
   std::atomic<bool> refusing_unix_logins{false};
   std::optional<cluster::Services> services;
   std::vector<std::unique_ptr<WorkerThread>> threads;  // In the order of `shared.workers`.

@@ -25,7 +25,7 @@ class Proxy final : public Control {
   ~Proxy() override;
 
   // Call it before the first connection. The console must outlive stop().
-  void set_console(ConsoleDoor& console);
+  void set_console(ConsoleAcceptor& console);
   // The first worker's loop. Listeners that accept there spare its connections a change of
   // thread. They must be started and destroyed on that loop, and be gone before stop().
   [[nodiscard]] net::Loop& accept_loop();

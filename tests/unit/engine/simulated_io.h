@@ -74,7 +74,6 @@ class SimulatedLoop final : public io::Loop {
   bool run_deferred();
   [[nodiscard]] std::optional<Duration> until_next_alarm() const;
 
-  [[nodiscard]] Time read_clock() const override { return time_; }
   [[nodiscard]] std::unique_ptr<io::Alarm> make_alarm(io::Task callback) override;
   void post(io::Task task) override { posted_.push_back(std::move(task)); }
   void defer(io::Task task) override { deferred_.push_back(std::move(task)); }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "pgbraid/runtime/census.h"
+#include "pgbraid/runtime/collect_stats.h"
 
 namespace pgbraid::runtime {
 namespace {

@@ -1,4 +1,4 @@
-#include "pgbraid/runtime/census.h"
+#include "pgbraid/runtime/collect_stats.h"
 
 #include <algorithm>
 #include <map>
@@ -26,7 +26,7 @@ struct Part {
   int logins = 0;
 };
 
-struct Census {
+struct Collection {
   stats::Detail detail;
   std::function<void(stats::Snapshot)> done;
   stats::Snapshot snapshot;
@@ -130,12 +130,12 @@ void move_rows(std::vector<Row>& from, std::vector<Row>& to) {
   to.insert(to.end(), std::move_iterator(from.begin()), std::move_iterator(from.end()));
 }
 
-void sum_parts(Census& census, const config::Snapshot& config) {
-  stats::Snapshot& snapshot = census.snapshot;
+void sum_parts(Collection& collection, const config::Snapshot& config) {
+  stats::Snapshot& snapshot = collection.snapshot;
   NameTable<stats::DatabaseRow*> databases;
   for (stats::DatabaseRow& row : snapshot.databases) databases[row.name] = &row;
   std::map<std::pair<std::string, std::string>, stats::PoolRow> pools;
-  for (Part& part : census.parts) {
+  for (Part& part : collection.parts) {
     snapshot.login_clients += part.logins;
     for (const auto& [name, counters] : part.counters) {
       if (const auto row = databases.find(name); row != databases.end())
@@ -163,53 +163,53 @@ void sum_parts(Census& census, const config::Snapshot& config) {
   }
 }
 
-std::size_t count_rows(const Census& census) {
-  std::size_t rows = census.snapshot.databases.size();
-  for (const Part& part : census.parts)
+std::size_t count_rows(const Collection& collection) {
+  std::size_t rows = collection.snapshot.databases.size();
+  for (const Part& part : collection.parts)
     rows +=
         part.pools.size() + part.clients.size() + part.servers.size() + part.client_groups.size();
   return rows;
 }
 
-void describe_clients(engine::Worker& worker, const std::shared_ptr<Census>& census,
+void describe_clients(engine::Worker& worker, const std::shared_ptr<Collection>& collection,
                       std::vector<std::uint64_t> ids) {
-  Part& part = census->parts[worker.index()];
+  Part& part = collection->parts[worker.index()];
   for (std::size_t count = 0; count < kRowsPerTurn && !ids.empty(); ++count, ids.pop_back()) {
     if (const engine::Connection* connection = worker.connection(ids.back()))
       connection->describe(part.clients.emplace_back(), worker.now());
   }
   if (!ids.empty()) {
-    return worker.post([&worker, census, ids = std::move(ids)]() mutable {
-      describe_clients(worker, census, std::move(ids));
+    return worker.post([&worker, collection, ids = std::move(ids)]() mutable {
+      describe_clients(worker, collection, std::move(ids));
     });
   }
-  if (--census->left > 0) return;
-  auto finish = [census, config = worker.shared_config()] {
-    sum_parts(*census, *config);
-    census->done(std::move(census->snapshot));
+  if (--collection->left > 0) return;
+  auto finish = [collection, config = worker.shared_config()] {
+    sum_parts(*collection, *config);
+    collection->done(std::move(collection->snapshot));
   };
-  count_rows(*census) <= kRowsPerTurn ? finish()
-                                      : net::run_on(net::WorkKind::kCompute, std::move(finish));
+  count_rows(*collection) <= kRowsPerTurn ? finish()
+                                          : net::run_on(net::WorkKind::kCompute, std::move(finish));
 }
 
 }  // namespace
 
-void take_census(Process& process, stats::Detail detail,
-                 std::function<void(stats::Snapshot)>&& done) {
+void collect_stats(Process& process, stats::Detail detail,
+                   std::function<void(stats::Snapshot)>&& done) {
   engine::Shared& shared = process.shared;
-  const auto census = std::make_shared<Census>();
-  census->detail = detail;
-  census->done = std::move(done);
-  census->parts.resize(shared.workers.size());
-  census->left = shared.workers.size();
-  add_shared_rows(process, detail, census->snapshot);
-  shared.broadcast([&process, census](engine::Worker& worker) {
-    Part& part = census->parts[worker.index()];
-    count_worker(*process.threads[worker.index()], census->detail, part);
+  const auto collection = std::make_shared<Collection>();
+  collection->detail = detail;
+  collection->done = std::move(done);
+  collection->parts.resize(shared.workers.size());
+  collection->left = shared.workers.size();
+  add_shared_rows(process, detail, collection->snapshot);
+  shared.broadcast([&process, collection](engine::Worker& worker) {
+    Part& part = collection->parts[worker.index()];
+    count_worker(*process.threads[worker.index()], collection->detail, part);
     std::vector<std::uint64_t> ids;
-    if (census->detail.clients) ids = worker.connection_ids();
+    if (collection->detail.clients) ids = worker.connection_ids();
     part.clients.reserve(ids.size());
-    describe_clients(worker, census, std::move(ids));
+    describe_clients(worker, collection, std::move(ids));
   });
 }
 
