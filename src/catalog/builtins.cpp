@@ -62,7 +62,7 @@ constexpr std::string_view kPureExtensions =
     "bloom btree_gin btree_gist citext cube dict_int dict_xsyn earthdistance fuzzystrmatch hstore "
     "insert_username intarray isn ltree moddatetime pg_trgm pgcrypto postgis postgis_raster "
     "postgis_sfcgal seg unaccent uuid-ossp vector";
-constexpr std::string_view kImpureExtensionFunctions = "isn_weak set_limit";
+constexpr std::string_view kImpureExtensionFunctions = "gettransactionid isn_weak set_limit";
 
 bool is_listed(std::string_view function, std::string_view list) {
   while (!list.empty()) {

@@ -13,8 +13,8 @@ namespace {
 // How to read one source. Each field is SQL in which the source's table is called `c`.
 struct SourceQuery {
   std::string_view table;
-  std::string_view key = "oid";     // A column that has an index.
-  std::string_view scope = "true";  // The index columns ahead of the key.
+  std::string_view key = "oid";  // A column that has an index.
+  std::string scope = "true";  // Which rows are fingerprinted. It fixes the index's other columns.
   KeyRange range{0, std::numeric_limits<Oid>::max()};
   std::size_t rows = 1000;
   std::string filter = "true";  // Which rows are worth reading.
@@ -252,10 +252,9 @@ SourceQuery describe_source(Source source) {
     case Source::kOtherCallers:  // The key is the function, and the name is the caller's catalog.
       return {.table = "pg_depend",
               .key = "refobjid",
-              .scope = "refclassid = 'pg_proc'::regclass",
+              .scope = fmt::format("refclassid = 'pg_proc'::regclass AND {}", kKnownCallers),
               .range = kUserOids,
               .rows = 3000,
-              .filter = std::string(kKnownCallers),
               .owner = "objid",
               .name = "classid::regclass"};
   }
@@ -296,7 +295,7 @@ std::string scan_preamble() {
   return R"(SELECT pg_catalog.set_config(name, value, true) FROM (VALUES
     ('search_path', 'pg_catalog, pg_temp'), ('jit', 'off'), ('enable_seqscan', 'off'),
     ('enable_bitmapscan', 'off'), ('max_parallel_workers_per_gather', '0'),
-    ('lock_timeout', '20ms'), ('statement_timeout', '4s')) AS settings (name, value))";
+    ('lock_timeout', '20ms'), ('statement_timeout', '2s')) AS settings (name, value))";
 }
 
 std::string measure_query(Source source, KeyRange range) {

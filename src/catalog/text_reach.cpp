@@ -15,6 +15,16 @@ bool has_only_universal_names(const sql::References& references) {
   });
 }
 
+// Even with no names, a statement can make values of the types that its parameters are given, and
+// PREPARE reads the constants in a body that is not looked at here.
+bool may_make_values(const sql::Reading& reading) {
+  return reading.references.has_parameters ||
+         std::ranges::any_of(reading.analysis.commands, [](const sql::Command& command) {
+           return command.verb == sql::Verb::kRead || command.verb == sql::Verb::kPrepare ||
+                  command.verb == sql::Verb::kExecute;
+         });
+}
+
 }  // namespace
 
 TextReach::TextReach(std::string_view text, sql::Dialect dialect, const Snapshot* snapshot)
@@ -42,7 +52,7 @@ TextReach::TextReach(std::string_view text, sql::Dialect dialect, const Snapshot
   for_each_use(references, !own.has(trait::kChangesRows | trait::kOpaque), visit);
   if (references.opaque) visit(NameUse::kEvent, "");
   named = all;
-  if (depends_on_catalog || references.has_parameters) visit(NameUse::kAnywhere, "");
+  if (depends_on_catalog || may_make_values(reading)) visit(NameUse::kAnywhere, "");
   std::ranges::sort(nodes);
 
   for (const auto& [name, uses] : references.names) {

@@ -12,7 +12,7 @@ namespace pgbraid::engine {
 namespace {
 
 // The server's own timeout ends a step before this, unless it has fallen silent.
-constexpr Duration kStepDeadline = std::chrono::seconds(5);
+constexpr Duration kStepDeadline = std::chrono::seconds(3);
 
 // Holds a CatalogWatch's claim, and gives it back however its holder ends.
 struct ReleaseClaim {
@@ -54,6 +54,13 @@ Result<CatalogWatch::Progress> accept_answers(const Claim& claim, const session:
   return progress;
 }
 
+// A replica's catalog may be behind, so only the primary's can confirm a snapshot.
+bool is_on_primary(const LocalPool& pool) {
+  const int host = pool.shared->host;
+  return host == SharedPool::kAnyHost ||
+         pool.database->hosts().primary == static_cast<std::size_t>(host);
+}
+
 // With `first`, it goes on to the check's end, and passes what remains to that callback.
 void run_check_step(Server& server, Claim claim, io::Callback<io::Task> first) {
   LocalPool& pool = server.pool();
@@ -63,6 +70,9 @@ void run_check_step(Server& server, Claim claim, io::Callback<io::Task> first) {
   auto on_answers = [&server, &pool, claim = std::move(claim),
                      first = std::move(first)](const session::Answers& answers) mutable {
     using Progress = CatalogWatch::Progress;
+    // A first check cannot wait to learn which host is the primary. Its snapshot then only supplies
+    // names, until another check has confirmed it.
+    if (!is_on_primary(pool)) claim->note_change();
     const auto progress = accept_answers(claim, answers, Clock::now());
     io::Task rest = [] {};
     if (progress == Progress::kMoreSteps) {
@@ -81,13 +91,6 @@ void run_check_step(Server& server, Claim claim, io::Callback<io::Task> first) {
   server.run_internal_query(std::move(on_answers), kStepDeadline);
 }
 
-// A replica's catalog may be behind, so only a primary is asked.
-bool is_on_primary(const LocalPool& pool) {
-  const int host = pool.shared->host;
-  return host == SharedPool::kAnyHost ||
-         pool.database->hosts().primary == static_cast<std::size_t>(host);
-}
-
 bool start_step_if_due(Server& server) {
   LocalPool& pool = server.pool();
   const std::shared_ptr<SharedDatabase>& database = pool.shared->database;
@@ -96,6 +99,10 @@ bool start_step_if_due(Server& server) {
     database->catalog.request_check();
   if (!is_on_primary(pool)) {
     pool.database->primary_borrower().borrow_for(pool);
+    return false;
+  }
+  if (pool.database->config().endpoints.size() > 1 &&
+      !database->catalog.admits_host(server.backend().report.standby(), pool.worker.now())) {
     return false;
   }
   Claim claim = claim_check(database);

@@ -67,6 +67,12 @@ bool CatalogWatch::step_due(Time now, bool doubted) {
          ++visits_unseen_ >= kVisitsBeforeFirstCheck;
 }
 
+bool CatalogWatch::admits_host(bool standby, Time now) {
+  constexpr Duration kPrimaryRemembered = std::chrono::seconds(10);
+  if (!standby) standbys_barred_until_ = now + kPrimaryRemembered;
+  return !standby || now >= standbys_barred_until_.load();
+}
+
 bool CatalogWatch::take_defaults_check(Time now) {
   Time due = next_defaults_check_.load();
   return now >= due && (required_ || visits_unseen_.load() >= kVisitsBeforeFirstCheck) &&

@@ -7,9 +7,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A row costs the server about 0.3 microseconds. Going by rows, and not by the time that a check
+// A row costs the server about half a microsecond. Going by rows, and not by the time that a check
 // took, keeps a distant or busy server from making a small catalog's snapshot last longer.
-constexpr Duration kRoutineRestPerRow = 50us;
+constexpr Duration kRoutineRestPerRow = 80us;
 constexpr Duration kChangeRestPerRow = 4us;
 constexpr Duration kLeastRoutineInterval = 1s;
 constexpr Duration kLeastDoubtRest = 250ms;

@@ -66,9 +66,20 @@ bool read_redefinitions(Cursor cursor, Redefinitions& out) {
   return true;
 }
 
+// Commas separate the objects of a DROP and the actions of an ALTER.
+std::uint64_t count_actions(Cursor cursor) {
+  if (!cursor.at_any("create alter drop")) return Redefinitions::kNeverSkipped;
+  std::uint64_t actions = 1;
+  for (; !cursor.at_end(); cursor.advance()) {
+    if (cursor.depth() == 0 && cursor.token().is(',')) ++actions;
+  }
+  return actions;
+}
+
 }  // namespace
 
 void Redefinitions::add(const Redefinitions& other) {
+  actions += other.actions;
   names.insert(other.names.begin(), other.names.end());
   dropped.insert(other.dropped.begin(), other.dropped.end());
   everything |= other.everything || names.size() + dropped.size() > kMostRedefinitions;
@@ -85,7 +96,7 @@ Redefinitions redefinitions_of(std::string_view text, Dialect dialect) {
     cursor.skip_statement();
     const std::string_view statement = cursor.since(start.offset());
     if ((analyze(statement, dialect).effects & effect::kDdl) == 0) continue;
-    Redefinitions one;
+    Redefinitions one{.actions = count_actions(start)};
     one.everything = !read_redefinitions(start, one);
     if (start.token().is("drop")) one.dropped.swap(one.names);
     all.add(one);

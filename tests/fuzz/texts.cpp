@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "pgbraid/admin/console_protocol.h"
 #include "pgbraid/auth/secret.h"
+#include "pgbraid/catalog/contents.h"
 #include "pgbraid/config/load.h"
 #include "pgbraid/sql/lexer.h"
 #include "pgbraid/sql/parameterize.h"
@@ -63,8 +64,13 @@ void sql_text(std::string_view input) {
     offset = command.end;
   }
   (void)session::with_saved_values(input, analysis.sequence_reads, {{{0, 1}, {16384, 1}}}, {});
-  (void)sql::read_code(input, sql::Language::kSql);
-  (void)sql::read_code(input, sql::Language::kOther);
+  for (const auto language :
+       {sql::RoutineLanguage::kSql, sql::RoutineLanguage::kPlpgsql, sql::RoutineLanguage::kOther}) {
+    (void)sql::read_routine(input, language);
+  }
+  (void)sql::redefinitions_of(input, dialect);
+  std::vector<catalog::Reference> references;
+  (void)catalog::read_stored_expression(input, references);
   (void)sql::split_identifier_list(input);
   check_parameterized(input, dialect);
 

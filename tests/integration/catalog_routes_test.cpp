@@ -253,6 +253,7 @@ TEST_F(CatalogRoutes, AParameterCanReachADomainWithNoName) {
   server_.setup("CREATE DOMAIN d AS text CHECK (set_config('a.b', VALUE, true) <> '')");
   const auto snapshot = take_snapshot();
   EXPECT_EQ(verdict_on("SELECT $1", snapshot).kind, catalog::Class::kOpaque);
+  EXPECT_TRUE(verdict_on("PREPARE p AS SELECT '{a}'::d[]", snapshot).runs_code);
   EXPECT_EQ(snapshot->database_mark().at(1), "type d");
 }
 

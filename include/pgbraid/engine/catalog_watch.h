@@ -57,6 +57,9 @@ class CatalogWatch {
   // Whether a step of a check is due. `doubted` says that a statement has named something which the
   // snapshot lacks.
   [[nodiscard]] bool step_due(Time now, bool doubted);
+  // For a database with several hosts whose roles are not watched. Says whether a step may run on
+  // this backend: on a standby's only if no primary's has been offered lately.
+  [[nodiscard]] bool admits_host(bool standby, Time now);
   // Whether the defaults of a new session are to be compared with a backend's now. It is true for
   // one caller a second.
   [[nodiscard]] bool take_defaults_check(Time now);
@@ -100,6 +103,7 @@ class CatalogWatch {
   std::atomic<Time> valid_until_{};
   std::atomic<Time> confirmed_at_{};
   std::atomic<Time> next_defaults_check_{};
+  std::atomic<Time> standbys_barred_until_{};
   std::atomic<bool> claimed_{false};
   std::atomic<bool> requested_{false};
   std::atomic<bool> required_{false};

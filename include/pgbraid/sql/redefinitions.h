@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <set>
 #include <string>
 #include <string_view>
@@ -19,6 +20,11 @@ struct Redefinitions {
   std::set<std::string> dropped;
   // The settings that the code which it defines is seen to assign.
   std::set<std::string> settings;
+
+  // If the server sends this many notices that it is skipping something, as IF NOT EXISTS makes it,
+  // the DDL has done nothing. It is kNeverSkipped if notices cannot show that.
+  static constexpr std::uint64_t kNeverSkipped = UINT32_MAX;
+  std::uint64_t actions = 0;
 
   void add(const Redefinitions& other);
 };
