@@ -62,17 +62,19 @@ void add_histogram(Exposition& out, std::string_view name, std::string_view help
   out.add_histogram(name, help, group(rows, {"database"}, databases, by_database), bounds, values);
 }
 
-void add_fallbacks(Exposition& out, const std::vector<DatabaseRow>& databases, int limit) {
+void add_family(Exposition& out, const CounterFamily& family,
+                const std::vector<DatabaseRow>& databases, int limit) {
   std::vector<Member> members;
   std::vector<double> values;
   for (const auto& database : databases) {
-    for (const auto& [cause, count] : kFallbackCauses) {
+    for (const auto& [cause, count] : family.cases) {
       values.push_back(as_value(database.counters[count]));
       members.push_back({{database.name, std::string(cause)}, values.back()});
     }
   }
-  out.add("pgbraid_batch_fallbacks_total", "Batched reads that went back to the ordinary queue.",
-          kCounter, {{"database", "cause"}, members, static_cast<std::size_t>(limit)}, values);
+  out.add(std::string(family.name), family.help, kCounter,
+          {{"database", std::string(family.label)}, members, static_cast<std::size_t>(limit)},
+          values);
 }
 
 void add_databases(Exposition& out, const std::vector<DatabaseRow>& rows, int limit) {
@@ -90,7 +92,7 @@ void add_databases(Exposition& out, const std::vector<DatabaseRow>& rows, int li
   add_table(out, "pgbouncer_stats_", std::span(kStatsMetrics).first(kStatsWithOldNames), rows,
             grouping);
   add_table(out, "pgbraid_", kOwnDatabaseMetrics, rows, grouping);
-  add_fallbacks(out, rows, limit);
+  for (const CounterFamily& family : kCounterFamilies) add_family(out, family, rows, limit);
 
   add_histogram(out, "pgbraid_wait_duration_seconds", "Time from asking for a server to having it.",
                 rows, limit, &Counters::wait, 1e6);

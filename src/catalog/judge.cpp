@@ -164,7 +164,8 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snaps
   if (snapshot == nullptr) return verdict;
   list_relations(reach, *snapshot, verdict);
   // The server replans after a change of role or row_security, or of any function that it inlined.
-  verdict.plan_keeps = verdict.batchable && current && !reach.all.has(trait::kFolded);
+  verdict.plan_keeps =
+      (verdict.batchable || verdict.mergeable) && current && !reach.all.has(trait::kFolded);
   if (verdict.plan_keeps) verdict.relations = relations_among(references, snapshot->graph());
   return verdict;
 }

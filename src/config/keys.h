@@ -63,7 +63,7 @@ struct Key {
 };
 
 using SettingKey = Key<Settings, bool, int, std::size_t, Duration, std::string, Names, PoolMode,
-                       AuthType, SslMode, BatchReads, LogFormat>;
+                       AuthType, SslMode, Sharing, LogFormat>;
 using DatabaseKey =
     Key<Database, bool, Duration, std::string, Names, std::vector<int>, std::vector<Shard>,
         std::optional<int>, std::optional<Duration>, std::optional<PoolMode>, LoadBalance,

@@ -80,8 +80,11 @@ constexpr SettingKey kPoolSettings[] = {
     {"server_round_robin", &Settings::server_round_robin, "0",
      "Use idle server connections in turn, not the latest first."},
     {"batch_reads", &Settings::batch_reads, "1",
-     "Send the harmless reads of many clients to a server together: 0 never, 1 when the pool "
-     "is busy, or `always`."},
+     "Send the harmless reads of many clients to a server together, and let a transaction that has "
+     "only read hold no server: 0 never, 1 when the pool is busy, or `always`."},
+    {"merge_writes", &Settings::merge_writes, "1",
+     "Commit the small writes of many clients together: 0 never, 1 when the pool is busy, or "
+     "`always`."},
     {"autodb_idle_timeout", &Settings::autodb_idle_timeout, "3600",
      "Forget a database made by `*` after this long unused."},
     {"pool_idle_timeout", &Settings::pool_idle_timeout, "0",

@@ -17,7 +17,7 @@ constexpr std::string_view kAuthTypes[] = {"any", "trust", "plain", "md5",  "scr
                                            "hba", "pam",   "ldap",  "peer", "reject"};
 constexpr std::string_view kSslModes[] = {"disable", "allow",     "prefer",
                                           "require", "verify-ca", "verify-full"};
-constexpr std::string_view kBatchModes[] = {"0", "1", "always"};
+constexpr std::string_view kSharingModes[] = {"0", "1", "always"};
 constexpr std::string_view kLogFormats[] = {"text", "json"};
 constexpr std::string_view kBalanceModes[] = {"round-robin", "disable"};
 constexpr std::string_view kTargets[] = {"any", "primary"};
@@ -65,7 +65,7 @@ Words words_of(AuthType) {
   return Words(kAuthTypes).first(static_cast<std::size_t>(AuthType::kPeer));
 }
 Words words_of(SslMode) { return kSslModes; }
-Words words_of(BatchReads) { return kBatchModes; }
+Words words_of(Sharing) { return kSharingModes; }
 Words words_of(LogFormat) { return kLogFormats; }
 Words words_of(LoadBalance) { return kBalanceModes; }
 Words words_of(TargetSession) { return kTargets; }
@@ -176,10 +176,10 @@ Result<> read_value(std::string_view text, Bounds /*bounds*/, std::vector<Shard>
   return {};
 }
 
-Result<> read_value(std::string_view text, Bounds bounds, BatchReads& out) {
+Result<> read_value(std::string_view text, Bounds bounds, Sharing& out) {
   bool on = false;
-  if (!read_value(text, bounds, on)) return read_value<BatchReads>(text, bounds, out);
-  out = on ? BatchReads::kWhenBusy : BatchReads::kOff;
+  if (!read_value(text, bounds, on)) return read_value<Sharing>(text, bounds, out);
+  out = on ? Sharing::kWhenBusy : Sharing::kOff;
   return {};
 }
 

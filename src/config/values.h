@@ -26,7 +26,7 @@ using Words = std::span<const std::string_view>;
 Words words_of(PoolMode);
 Words words_of(AuthType);
 Words words_of(SslMode);
-Words words_of(BatchReads);
+Words words_of(Sharing);
 Words words_of(LogFormat);
 Words words_of(LoadBalance);
 Words words_of(TargetSession);
@@ -44,7 +44,7 @@ Result<> read_value(std::string_view text, Bounds bounds, std::string& out);
 Result<> read_value(std::string_view text, Bounds bounds, Names& out);
 Result<> read_value(std::string_view text, Bounds bounds, std::vector<int>& out);
 Result<> read_value(std::string_view text, Bounds bounds, std::vector<Shard>& out);
-Result<> read_value(std::string_view text, Bounds bounds, BatchReads& out);
+Result<> read_value(std::string_view text, Bounds bounds, Sharing& out);
 
 template <typename E>
   requires std::is_enum_v<E>

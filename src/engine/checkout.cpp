@@ -4,14 +4,33 @@
 #include "pgbraid/engine/client.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
+#include "pgbraid/exec/read_batch.h"
+#include "pgbraid/exec/write_group.h"
 #include "pgbraid/session/backend_fit.h"
 
 namespace pgbraid::engine {
 namespace {
 
+using stats::Count;
+
 // How long Parses alone wait for a server: while every one is kept by a client, and at most.
 constexpr Duration kParsePatience = std::chrono::milliseconds(50);
 constexpr Duration kLongestParseWait = std::chrono::seconds(1);
+
+// A request that leaves a batch through no fault of its own may join another, but not for ever.
+constexpr int kMostBatches = 3;
+
+// Null unless the client has a deferred transaction that has read.
+const session::Deferred::FirstRead* first_read(const session::ClientSession& client) {
+  const session::Deferred* transaction = client.deferred();
+  return transaction != nullptr && transaction->first_read ? &*transaction->first_read : nullptr;
+}
+
+// Directly, the connection would have broken. Applications know to retry after this error.
+wire::Error transaction_lost() {
+  return {"40001", "the server on which this transaction has read is no longer the one in use",
+          "Try the transaction again."};
+}
 
 }  // namespace
 
@@ -80,6 +99,7 @@ void Checkout::begin(std::unique_ptr<request::Request> request) {
   request_ = std::move(request);
   state_ = State::kParked;
   awaits_primary_ = false;
+  fallbacks_ = 0;
   find_server();
 }
 
@@ -101,9 +121,9 @@ void Checkout::find_server() {
   if (!route() || awaits_listener()) return;
 
   const Time now = client_.worker().now();
-  forecast(now);
+  choose_executor();
   pool::PooledConnection* member =
-      batchable ? nullptr : pool_->dispatcher().try_acquire(*this, now);
+      batchable || mergeable ? nullptr : pool_->dispatcher().try_acquire(*this, now);
   if (member == nullptr) {
     enter(State::kQueued);
     if (!request_->runs()) client_.timeouts().check_by(now + kParsePatience);
@@ -124,8 +144,18 @@ bool Checkout::route() {
     to_replica_ = false;
     if (pool_ == *chosen) return true;
   } else {
-    const Router::Choice choice =
-        router().choose(account, {*request_, client_.session(), *pool_, resent_}, tenant);
+    const auto choose = [&](bool primary_only) {
+      return router().choose(account, {*request_, client_.session(), *pool_, primary_only}, tenant);
+    };
+    Router::Choice choice = choose(resent_);
+    // The reads of a transaction stay on one host, or move on to the primary.
+    const bool has_read = first_read(client_.session()) != nullptr;
+    if (has_read && choice.replica && (!to_replica_ || *choice.pool != pool_))
+      choice = choose(true);
+    if (has_read && choice.kind == Kind::kGo && (*choice.pool)->database != pool_->database)
+      choice = {.kind = Kind::kRefuse, .error = change_of_shard_refused()};
+    if (has_read && to_replica_ && choice.kind == Kind::kGo && !choice.replica)
+      client_.session().extras->deferred.first_read->server = {};
     if (choice.kind == Kind::kRefuse) client_.fail_request(choice.error);
     if (choice.kind == Kind::kPark) {
       awaits_primary_ = std::ranges::any_of(
@@ -161,19 +191,27 @@ bool Checkout::awaits_listener() {
 }
 
 // Tells the queue how long the request is likely to run, and whether it may join a batch.
-void Checkout::forecast(Time now) {
-  const auto shape = exec::history_key(*request_, client_.session());
-  const auto expected =
-      shape ? pool_->history.forecast(*shape, now) : exec::ShapeHistory::Forecast{};
-  long_running = expected.long_running;
-  batchable = false;
-  if (resent_ || !request_->batchable()) return;
-  pool_->database->counters.add(stats::Count::kReads, request_->steps().size());
-  cost_ = expected.cost.value_or(Duration::zero());
-  const bool forced =
-      client_.worker().settings().batch_reads == config::BatchReads::kAlways && !expected.barred;
-  batchable = (expected.cost || forced) && pool_->batches(now) &&
-              exec::can_batch(*request_, client_.session(), *pool_->defaults);
+void Checkout::choose_executor() {
+  choice_ = engine::choose_executor(*request_, routed(), resent_);
+  long_running = choice_.long_running;
+  batchable = choice_.kind == ExecutorChoice::Kind::kReadBatch;
+  mergeable = choice_.kind == ExecutorChoice::Kind::kWriteGroup;
+  const auto* read = first_read(client_.session());
+  transaction_began = read != nullptr ? read->at : pool::kNever;
+}
+
+void Checkout::run_alone(Count read_reason, Count write_reason) {
+  if (choice_.reason) choice_.reason = mergeable ? write_reason : read_reason;
+  batchable = mergeable = false;
+}
+
+// A failover ends a transaction that has read, as the new server may lack what it saw. An operator
+// who changes the server during a pause has let it catch up.
+bool Checkout::has_lost_transaction(Server& server) const {
+  const auto* read = first_read(client_.session());
+  return read != nullptr && client_.session().status == wire::Status::kInTransaction &&
+         read->server != Digest{} && read->server != server.backend().server() &&
+         pool_->shared->pool->resumed_at(tenant.get()) < read->at;
 }
 
 void Checkout::on_granted(Server& server) {
@@ -181,7 +219,7 @@ void Checkout::on_granted(Server& server) {
     server.release();
     return reroute();
   }
-  if (batchable && lead_batch(server)) return;
+  if ((batchable || mergeable) && lead_batch(server)) return;
   request_->refresh(client_.input().view(), client_.session(), pool_->context);
   relay_on(server);
   client_.proceed();
@@ -190,13 +228,20 @@ void Checkout::on_granted(Server& server) {
 // Unless the server turns out to be unfit for this client. It is then disposed of, and the request
 // is read again from the input, or the client is disconnected.
 void Checkout::relay_on(Server& server) {
+  if (has_lost_transaction(server)) {
+    server.release();
+    return client_.fail_request(transaction_lost());
+  }
   const std::unique_ptr<request::Request> request = std::move(request_);
   state_ = State::kIdle;
-  const session::Backend& backend = server.backend();
+  session::Backend& backend = server.backend();
   const session::ClientSession& session = client_.session();
   const catalog::Verdict* verdict = request->verdict();
   const auto arguments =
       verdict != nullptr ? request->steps().front().arguments() : session::Arguments();
+  // A scrub, if this demands one, bears on what the backend can be given.
+  std::ignore =
+      exec::needs_handover_check(backend, session, request->first_verdict(), pool_->context);
   if (!session::can_serve(backend, session, request->input(), verdict, arguments, pool_->context)) {
     server.close("a client needs settings that only a new connection can take");
     resent_ = true;
@@ -210,20 +255,33 @@ void Checkout::relay_on(Server& server) {
     return client_.dismiss(
         {"57P01", "terminating connection because the server has become a standby"});
   }
+  if (choice_.reason) pool_->database->counters.add(*choice_.reason);
   client_.relay_on(server, *request);
 }
 
 // Fills a batch with this request and those queued behind it. Returns false if the request is
 // better off alone.
 bool Checkout::lead_batch(Server& server) {
-  if (!session::can_take_settings(server.backend(), *client_.session().settings, client_.id()))
+  session::Backend& backend = server.backend();
+  if (mergeable && !backend.tripwire.proven(pool_->context)) {
+    run_alone(Count::kReplayForQuiet, Count::kUnmergedCatalog);
+    return false;
+  }
+  const bool scrubs = !backend.tripwire.proven(pool_->context);
+  if (!session::can_take_settings(backend, *client_.session().settings, client_.id()) ||
+      (scrubs && backend.defaults->has_privileged_base()))
     return false;
   pool::Dispatcher& dispatcher = pool_->dispatcher();
+  const Time now = client_.worker().now();
   pool::Waiter* next = dispatcher.take_companion();
-  if (next == nullptr && client_.worker().settings().batch_reads != config::BatchReads::kAlways)
+  const config::Settings& settings = client_.worker().settings();
+  const config::Sharing when = mergeable ? settings.merge_writes : settings.batch_reads;
+  const bool in_transaction = client_.session().status != wire::Status::kIdle;
+  if (next == nullptr && when != config::Sharing::kAlways &&
+      !(in_transaction && pool_->sharing.spares_backends(when, now)))
     return false;
-  const bool spare = !pool_->saturated(client_.worker().now());
-  exec::ReadBatch& batch = server.begin_batch();
+  const bool spare = !pool_->sharing.saturated(now);
+  exec::Batch& batch = mergeable ? server.begin_write_group() : server.begin_read_batch();
   bool any = join(server, batch);
   while (next != nullptr) {
     any = static_cast<Checkout*>(next)->join(server, batch) || any;
@@ -235,13 +293,17 @@ bool Checkout::lead_batch(Server& server) {
 
 // Returns false, with the request queued again, if the catalog or the tenant's place has changed
 // during the wait.
-bool Checkout::join(Server& server, exec::ReadBatch& batch) {
+bool Checkout::join(Server& server, exec::Batch& batch) {
   const Time now = client_.worker().now();
-  const session::ClientSession& session = client_.session();
+  session::ClientSession& session = client_.session();
   request_->refresh(client_.input().view(), session, pool_->context);
-  if (!request_->batchable() || server.backend().report.demoted_since(*session.report) ||
+  const bool fits =
+      mergeable ? !exec::merge_obstacle(*request_, session, *pool_->defaults, pool_->context)
+                : exec::can_batch(*request_, session, *pool_->defaults);
+  if (!fits || server.backend().report.demoted_since(*session.report) ||
+      has_lost_transaction(server) ||
       (!client_.account().plain() && !router().still_fits(routed()))) {
-    batchable = false;
+    run_alone(Count::kReplayForRetry, Count::kUnmergedCatalog);
     pool_->dispatcher().requeue(*this, now);
     return false;
   }
@@ -249,7 +311,7 @@ bool Checkout::join(Server& server, exec::ReadBatch& batch) {
   counters.record_assignment(now - client_.clock().request_start());
   if (to_replica_) counters.add(stats::Count::kReplicaReads);
   batch_server_ = &server;
-  place_in_batch_ = static_cast<std::uint16_t>(batch.add(*this, session, *request_, cost_));
+  place_in_batch_ = static_cast<std::uint16_t>(batch.add(*this, session, *request_, choice_.cost));
   enter(State::kBatched);
   return true;
 }
@@ -258,6 +320,7 @@ void Checkout::on_batch_reply(std::string_view reply) {
   PGBRAID_ASSERT(state_ == State::kBatched);
   batch_server_ = nullptr;
   const std::unique_ptr<request::Request> request = std::move(request_);
+  if (mergeable && !client_.account().plain()) guard().note_merged_write(routed());
   enter(State::kIdle);
   client_.answer_from_batch(*request, reply);
 }
@@ -266,13 +329,23 @@ void Checkout::on_fall_back(stats::Count cause) {
   PGBRAID_ASSERT(state_ == State::kBatched);
   pool_->database->counters.add(cause);
   batch_server_ = nullptr;
-  batchable = false;
+  const bool blameless = cause == Count::kFallbackCatalog || cause == Count::kFallbackOtherWrite;
+  if (!blameless || ++fallbacks_ >= kMostBatches)
+    run_alone(Count::kReplayForRetry, Count::kUnmergedRetry);
   enter(State::kQueued);
   pool_->dispatcher().requeue(*this, client_.worker().now());
   if (!to_replica_ || cause != stats::Count::kFallbackLostBackend) return;
   pool_->database->counters.add(stats::Count::kReplicaRetries);
   resent_ = true;
   reroute();
+}
+
+void Checkout::on_outcome_unknown() {
+  PGBRAID_ASSERT(state_ == State::kBatched);
+  if (!client_.account().plain()) guard().note_merged_write(routed());
+  client_.dismiss({"08007",
+                   "the server connection was lost while this statement was being committed",
+                   "The statement may or may not have taken effect."});
 }
 
 void Checkout::on_refused(pool::Refusal why) {

@@ -126,11 +126,14 @@ bool Client::held_by_pause() const {
 
 exec::DeferralPolicy Client::deferral_policy() const {
   const bool by_setting = account().tenant_source() == TenantSource::kSetting;
-  return {.keeps_backend = server_ != nullptr,
-          .no_backend_free = !pool().dispatcher().has_idle(),
-          .awaits_tenant = by_setting || pool().database->config().replica_reads,
-          .must_route = by_setting && account().database->config().sharded(),
-          .has_login_settings = pool().defaults->base_from_triggers()};
+  return {
+      .keeps_backend = server_ != nullptr,
+      .no_backend_free = !pool().dispatcher().has_idle(),
+      .busy = pool().sharing.defers_transactions(worker().settings().batch_reads, worker().now()),
+      .repeats_reads = !session::is_read_committed(*session_.settings, *pool().defaults),
+      .awaits_tenant = by_setting || pool().database->config().replica_reads,
+      .must_route = by_setting && account().database->config().sharded(),
+      .has_login_settings = pool().defaults->base_from_triggers()};
 }
 
 bool Client::take_request() {
@@ -156,6 +159,9 @@ bool Client::take_request() {
   Buffer answer;
   const auto served =
       local_reply_.serve(in, answer, session_, pool().context, deferral_policy(), *request);
+  if (const catalog::Verdict* first = request->first_verdict();
+      first != nullptr && session::sole_verb(*first) == sql::Verb::kBegin)
+    pool().sharing.note_begin(now);
   if (unread != in.size()) {
     pool().database->counters.add(Count::kBytesReceived, unread - in.size());
     pool().database->counters.add(Count::kBytesSent, answer.size());
@@ -163,7 +169,7 @@ bool Client::take_request() {
   }
   switch (served.next) {
     case Next::kCompleted:
-      complete({session_.status});
+      complete({.status = session_.status, .shape = request->first_verdict()->shape});
       [[fallthrough]];
     case Next::kHandled:
       timeouts_.watch();
@@ -205,11 +211,13 @@ void Client::answer_from_batch(request::Request& request, std::string_view reply
   Buffer& out = stream().out();
   const std::size_t before = out.size();
   out.append(reply);
-  write_notifications();
-  wire::write_ready(out, wire::Status::kIdle);
+  if (request.synced() && session_.status == wire::Status::kIdle) write_notifications();
+  if (request.synced()) wire::write_ready(out, session_.status);
   pool().database->counters.add(Count::kBytesReceived, request.size());
   pool().database->counters.add(Count::kBytesSent, out.size() - before);
-  complete({});
+  complete({.status = session_.status,
+            .shape = request.shape().value_or(Digest{}),
+            .batchable = request.batchable()});
   proceed();
 }
 
@@ -220,7 +228,7 @@ void Client::fail_request(const wire::Error& error) {
 }
 
 void Client::refuse(const wire::Error& error) {
-  if (checkout_.state() == Checkout::State::kIdle) return;
+  if (checkout_.state() == Checkout::State::kIdle || checkout_.in_write_group()) return;
   fail_request(error);
   proceed();
 }
@@ -258,6 +266,11 @@ bool Client::drive_relay() {
   if (!in.empty() && !relay.running() && lease.granted() != worker().now()) {
     clock_.begin_request(worker().now());
     timeouts_.watch();
+  }
+  if (relay.phase() == Phase::kDraining) return false;
+  if (relay.phase() == Phase::kVoid) {
+    repeat_visit();
+    return true;
   }
   if (lease.defer_for_primary()) {
     abandon_server();
@@ -325,6 +338,13 @@ void Client::fail_visit() {
   abandon_server();
   local_reply_.refuse_taken(stream().out(), session_, {failure.code, failure.message}, *ended);
   complete({session_.status, true});
+}
+
+// The backend may have had another client's state, so the request starts again on a clean one.
+void Client::repeat_visit() {
+  server_->lease().relay().take_back(input());
+  checkout_.set_resent(true);
+  abandon_server();
 }
 
 void Client::abandon_server() {

@@ -41,7 +41,7 @@ void Lease::begin(Client& client, const request::Request& request) {
   pinned_since_ = {};
   statement_deadline_ = Time::max();
   shape_ = exec::history_key(request, session);
-  reply_size_ = 0;
+  reply_size_ = completed_size_ = 0;
   counted_ = may_cancel_ = true;
   on_replica_ = client.checkout().routed().replica;
   pool.database->counters.record_assignment(granted_ - clock.request_start());
@@ -75,7 +75,8 @@ void Lease::begin_visit(const request::Request& request) {
   // max_rate is charged for each grant, so each transaction needs its own.
   const pool::TenantRef& tenant = client_->checkout().queued_as();
   const bool lockstep = guarded || (tenant && tenant->rate_limited());
-  relay_.begin(client_->session(), pool.context, *this, {guarded, lockstep}, request);
+  relay_.begin(client_->session(), pool.context, *this,
+               {guarded, lockstep, client_->checkout().quick()}, request);
 }
 
 void Lease::record_visit() {
@@ -179,6 +180,15 @@ void Lease::on_completion(const request::Completion& completion) {
     checkout.guard().note_completion(completion, client.session());
   }
   client.pool().database->counters.add(stats::Count::kBytesSent, wire::kHeaderSize + 1);
+  // So a read earns its place in batches although it only ever runs inside transactions.
+  const std::size_t size =
+      reply_size_ - std::min(std::exchange(completed_size_, reply_size_), reply_size_);
+  if (completion.batchable && !completion.failed &&
+      completion.status == wire::Status::kInTransaction) {
+    const Time now = client.worker().now();
+    client.pool().history.ran_alone(
+        completion.shape, now - std::max(client.clock().request_start(), granted_), size, now);
+  }
   client.complete(completion);
   if (completion.status != wire::Status::kIdle) return;
   if (checkout.queued_as() && !std::exchange(counted_, false))

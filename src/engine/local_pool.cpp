@@ -10,10 +10,6 @@
 namespace pgbraid::engine {
 namespace {
 
-// A batch empties the queue, so the pool looks idle for a moment after each.
-constexpr Duration kBatchingLingers = std::chrono::milliseconds(20);
-// With more requests than this in flight, several tend to arrive in one turn.
-constexpr int kCrowd = 4;
 constexpr std::size_t kSqlStateSize = 5;
 constexpr Duration kFailureRemembered = std::chrono::minutes(1);
 
@@ -86,19 +82,9 @@ void LocalPool::reconfigure() {
       .max_channels = static_cast<std::size_t>(settings.max_client_channels),
       .max_query_statements = static_cast<std::size_t>(settings.max_query_statements),
       .max_statement_size = size(settings.max_statement_size),
-      .max_packet_size = size(settings.max_packet_size)};
+      .max_packet_size = size(settings.max_packet_size),
+      .longest_replica_lag = database->config().replica_max_lag};
   next_address_check_ = {};
-}
-
-bool LocalPool::batches(Time now) {
-  const config::BatchReads when = worker.settings().batch_reads;
-  if (when != config::BatchReads::kWhenBusy) return when == config::BatchReads::kAlways;
-  if (now + kBatchingLingers / 2 > saturated_until_) {
-    if (dispatcher_.busy()) saturated_until_ = now + kBatchingLingers;
-    if (saturated(now) || dispatcher_.load_exceeds(kCrowd))
-      batching_until_ = now + kBatchingLingers;
-  }
-  return now < batching_until_;
 }
 
 wire::Error LocalPool::explain(pool::Refusal why) const {

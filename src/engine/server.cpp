@@ -144,9 +144,18 @@ void Server::prepare_for_reuse() {
     return;
   }
   if (query_.disarm(pool_->context)) return run_internal_query(nullptr);
+  if (visited_ && backend_.tripwire.wants_arming(pool_->context)) return arm_tripwire();
   if (std::exchange(visited_, false) && start_catalog_check(*this)) return;
   use_ = Use::kIdle;
   pool_->dispatcher().release(*this, pool_->worker.now());
+}
+
+// A failure only leaves it unarmed.
+void Server::arm_tripwire() {
+  query_.arm_tripwire(pool_->context);
+  run_internal_query([this](const session::Answers& /*answers*/) {
+    backend_.tripwire.finish_arming(Clock::now(), pool_->context);
+  });
 }
 
 void Server::ask(const std::vector<session::Question>& questions,
@@ -206,16 +215,17 @@ void Server::on_cancelled(bool delivered) {
   if (use_ == Use::kClosing && !session_.stream) finish_closing();
 }
 
-exec::ReadBatch& Server::begin_batch() {
-  batch_.begin(pool_->context, pool_->history, pool_->worker.now());
-  return batch_;
+exec::Batch& Server::begin_batch(exec::Batch& batch) {
+  batch_ = &batch;
+  batch.begin(pool_->context, pool_->history);
+  return batch;
 }
 
 void Server::send_batch() {
   use_ = Use::kBatch;
   visited_ = true;
   batch_overdue_ = false;
-  arm(batch_.seal());
+  arm(batch_->seal());
   flush();
 }
 
@@ -241,7 +251,7 @@ void Server::on_timer() {
   batch_overdue_ = true;
   pool_->history.note_stall(pool_->worker.now());
   arm(std::min(silence_limit(pool_->worker.settings()), kBatchLimit));
-  batch_.give_up(stats::Count::kFallbackTimeout);
+  batch_->give_up(stats::Count::kFallbackTimeout);
 }
 
 void Server::on_input() {
@@ -260,7 +270,7 @@ void Server::read_replies(Buffer& in) {
   const bool relaying = use_ == Use::kLease && lease_.relay().phase() != exec::Relay::Phase::kOver;
   const Use use = use_;
   const auto read = relaying             ? lease_.relay().read_replies(in)
-                    : use == Use::kBatch ? batch_.read_replies(in, pool_->worker.now())
+                    : use == Use::kBatch ? batch_->read_replies(in, pool_->worker.now())
                                          : query_.read_replies(in);
   if (use_ == Use::kClosing) return;
   if (!read) {
@@ -270,9 +280,10 @@ void Server::read_replies(Buffer& in) {
   flush();
   if (relaying) return client()->on_replies();
   if (use == Use::kInternalQuery && query_.done()) return finish_internal_query();
-  if (use != Use::kBatch || !batch_.done()) return;
-  timer_->stop();
-  prepare_for_reuse();
+  if (use != Use::kBatch) return;
+  // As on a direct connection, a commit may wait for a synchronous standby without end.
+  if (batch_->committing() || backend_.ledger.empty()) timer_->stop();
+  if (backend_.ledger.empty()) prepare_for_reuse();
 }
 
 void Server::on_drained() {
@@ -293,7 +304,7 @@ void Server::fail(const session::BackendFailure& failure) {
                                 : wire::read_error(failure.last_words.substr(wire::kHeaderSize));
   if (state() == State::kOpening) return fail_to_open(pool::OpenFailure::kUnreachable, error);
   close(failure.why);
-  if (use == Use::kBatch) batch_.give_up(stats::Count::kFallbackLostBackend);
+  if (use == Use::kBatch) batch_->give_up(stats::Count::kFallbackLostBackend);
   if (query_done_) io::call_last(query_done_, tl::unexpected(error));
   if (client() != nullptr) client()->on_server_lost(failure);
 }

@@ -32,7 +32,17 @@ bool is_ordinary(const catalog::Verdict& verdict) {
 Writes writes_of(const catalog::Verdict& verdict) {
   if (sole_verb(verdict) != sql::Verb::kRead) return Writes::kLikely;
   if (verdict.kind == catalog::Class::kUnknown) return Writes::kUnknown;
-  return verdict.runs_code ? Writes::kLikely : Writes::kNothing;
+  return verdict.runs_code || verdict.changes_rows ? Writes::kLikely : Writes::kNothing;
+}
+
+// Whether it is inert only on the word of the catalog snapshot.
+bool rests_on_catalog(const catalog::Verdict& verdict) {
+  using sql::Verb;
+  const Verb verb = sole_verb(verdict);
+  if (verb == Verb::kRead || verb == Verb::kWrite) return true;
+  return verb != Verb::kBegin && verb != Verb::kSet && verb != Verb::kSetConfig &&
+         verb != Verb::kShow && verb != Verb::kSavepoint && verb != Verb::kRelease &&
+         !sql::may_undo_settings(verb);
 }
 
 bool commits(const catalog::Verdict& verdict) {
@@ -203,6 +213,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   const catalog::Verdict& verdict =
       now.context.classify(front_.classified, parse->text, now.dialect());
   if (const auto obstacle = place_target(verdict)) return *obstacle;
+  note_reliance(verdict);  // A Parse can run a domain's check.
   const StatementRef previous = named ? now.client.statement(parse->name) : nullptr;
   if (named && !previous && now.pooled()) {
     if (auto error = lacks_room(now.client, 1, parse->text.size(), now.context.options))
@@ -571,9 +582,16 @@ Forwarder::Step Forwarder::refuse(wire::Error error, bool simple) {
   return Step::kDropped;
 }
 
+void Forwarder::note_reliance(const catalog::Verdict& verdict) {
+  const Visit now = visit();
+  if (rests_on_catalog(verdict))
+    backend_.tripwire.note_use(now.client.id, verdict.watched, now.context);
+}
+
 // What the statement may do to the session, at its Query or Bind.
 void Forwarder::note_statement(const catalog::Verdict& verdict, Arguments& arguments) {
   group.writes = std::max(group.writes, writes_of(verdict));
+  note_reliance(verdict);
   if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
   if (!verdict.analysis.needs_unused_database.empty())
     host_->vacate_database(verdict.analysis.needs_unused_database);
@@ -584,6 +602,8 @@ void Forwarder::note_statement(const catalog::Verdict& verdict, Arguments& argum
 // What the text does to the transaction and to the protocol, at its Query or Execute.
 void Forwarder::note_commands(const catalog::Verdict& verdict) {
   using sql::Verb;
+  group.shape = request::extend_shape(group.shape, verdict.shape);
+  group.batchable = group.batchable && verdict.batchable;
   if (is_ordinary(verdict) && verdict.reached_settings.empty()) {
     ++group.statements;
     return;

@@ -8,8 +8,6 @@ namespace pgbraid::exec {
 
 using namespace session;
 
-namespace {}  // namespace
-
 void InternalQuery::ask(const std::vector<Question>& questions, const SettingsRef& settings,
                         Context& context) {
   write_prefix(backend_, {settings}, context);
@@ -93,6 +91,12 @@ void InternalQuery::reset(std::string_view reset_query, Context& context) {
 
 void InternalQuery::check(std::string_view text) {
   backend_.query(text, {.receiver = Receiver::kPooler});
+}
+
+void InternalQuery::arm_tripwire(Context& context) {
+  backend_.run(Own::kProbe, Receiver::kPrefix);
+  backend_.tripwire.arm(context);
+  backend_.sync(Receiver::kPooler);
 }
 
 bool InternalQuery::disarm(Context& context) {

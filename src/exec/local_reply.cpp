@@ -42,6 +42,15 @@ bool describe_as_known(Statement& statement, const KnownParses::Known& known, Bu
   return true;
 }
 
+// Whether a step that more messages follow, with no Sync, can be answered by itself. It must leave
+// a transaction block open, since a later error would undo whatever it did outside one.
+bool may_answer_ahead(const catalog::Verdict& verdict, const ClientSession& client) {
+  const sql::Verb verb = sole_verb(verdict);
+  if (client.status == wire::Status::kIdle) return verb == sql::Verb::kBegin;
+  return verb == sql::Verb::kSet || verb == sql::Verb::kSetConfig ||
+         verb == sql::Verb::kSavepoint || verb == sql::Verb::kRelease;
+}
+
 bool ends_transaction(const catalog::Verdict& verdict) {
   const sql::Verb verb = sole_verb(verdict);
   return verb != sql::Verb::kRead && verb != sql::Verb::kWrite && verb != sql::Verb::kSet &&
@@ -99,10 +108,14 @@ LocalReply::Served LocalReply::serve(Buffer& in, Buffer& out, ClientSession& cli
   trusts_parses_ = false;
   request.read(in.view(), client, context);
   const catalog::Verdict* verdict = request.verdict();
-  if (verdict == nullptr || policy.keeps_backend) return {Next::kNeedBackend};
+  if (policy.keeps_backend) return {Next::kNeedBackend};
+  if (verdict == nullptr)
+    return policy.busy ? serve_start(in, out, client, context, policy, request)
+                       : Served{Next::kNeedBackend};
 
   const request::Step& step = request.steps().front();
   if (request.runs() && answer_statement(step, out, client, context, policy)) {
+    wire::write_ready(out, client.status);
     request.apply_parses(client, context);
     in.consume(request.size());
     return {Next::kCompleted};
@@ -117,6 +130,23 @@ LocalReply::Served LocalReply::serve(Buffer& in, Buffer& out, ClientSession& cli
   refuse(
       in, out, client,
       {"25P02", "current transaction is aborted, commands ignored until end of transaction block"});
+  return {Next::kHandled};
+}
+
+// Deals with the start of a request of several statements, so that the rest may join a batch.
+LocalReply::Served LocalReply::serve_start(Buffer& in, Buffer& out, ClientSession& client,
+                                           Context& context, DeferralPolicy policy,
+                                           const request::Request& request) {
+  if (request.form() != request::Request::Form::kMessages || request.leading_size() == 0)
+    return {Next::kNeedBackend};
+  // A server would send nothing either before a Sync or a Flush.
+  if (request.awaits_more_reads()) return {Next::kNeedInput, in.size() + 1};
+  const request::Step& step = request.steps().front();
+  if (!may_answer_ahead(*step.verdict, client) ||
+      !answer_statement(step, out, client, context, policy))
+    return {Next::kNeedBackend};
+  request.apply_parses(client, context);
+  in.consume(request.leading_size());
   return {Next::kHandled};
 }
 

@@ -24,7 +24,34 @@ bool is_copy_message(char type) {
          type == wire::front::kCopyFail;
 }
 
+// What must become of the visit's first request if the tripwire has fired. An error is the last
+// resort, as the server logs it.
+Tripwire::Reaction reaction_for(const request::Request& first, const ClientSession& client,
+                                bool quick) {
+  const sql::Verb verb =
+      first.runs() && first.verdict() != nullptr ? sole_verb(*first.verdict()) : sql::Verb::kOther;
+  if (client.status != wire::Status::kIdle) {
+    const bool stays_open = verb == sql::Verb::kRead || verb == sql::Verb::kWrite;
+    return stays_open ? Tripwire::Reaction::kNone : Tripwire::Reaction::kFail;
+  }
+  if (verb == sql::Verb::kBegin) return Tripwire::Reaction::kNone;
+  return quick && first.runs() && first.batchable() ? Tripwire::Reaction::kForbidWrites
+                                                    : Tripwire::Reaction::kFail;
+}
+
 }  // namespace
+
+bool needs_handover_check(Backend& backend, const ClientSession& client,
+                          const catalog::Verdict* first, const Context& context) {
+  if (!backend.tripwire.hand_over_to(client.id, context)) return false;
+  // Any other visit is not worth the means to start it again.
+  if (client.mode != Mode::kSession && client.status != wire::Status::kFailed &&
+      (first == nullptr || (first->effects & sql::effect::kListen) == 0)) {
+    return true;
+  }
+  backend.reuse.require_scrub();
+  return false;
+}
 
 void Relay::begin(ClientSession& client, Context& context, RelayHost& host, RelayOptions options,
                   const request::Request& first) {
@@ -41,7 +68,8 @@ void Relay::begin(ClientSession& client, Context& context, RelayHost& host, Rela
   const bool lone = sole != nullptr && client.status == wire::Status::kIdle &&
                     sole->analysis.commands.size() == 1 && sole_verb(*sole) != sql::Verb::kBegin;
   if (lone && first.runs() && sole->standby_safe) filter_.expect_lone_read();
-  progress_.opening = Opening{first.first_verdict(), first.runs(), lone};
+  progress_.opening = Opening{first.first_verdict(), first.runs(), lone,
+                              reaction_for(first, client, options.quick)};
 }
 
 void Relay::end() {
@@ -54,6 +82,8 @@ void Relay::end() {
   phase_ = Phase::kOver;
   progress_ = {};
   gate_ = {};
+  handover_.end();
+  awaited_.clear();
   filter_.clear();
   forwarder_.clear();
   tracker_.clear();
@@ -67,6 +97,11 @@ void Relay::fail(wire::Error error) {
 std::optional<bool> Relay::interrupted() const {
   if (!gate_.prefix_pending() || failure_.code != "57014" || body_left_ > 0) return std::nullopt;
   return owes_ready();
+}
+
+void Relay::take_back(Buffer& in) {
+  PGBRAID_ASSERT(phase_ == Phase::kVoid);
+  handover_.take_back(in, visit().client);
 }
 
 void Relay::feed(Buffer& in) {
@@ -106,6 +141,7 @@ void Relay::feed(Buffer& in) {
     progress_.served = true;
     gate_.next_message();
     forwarder_.next_message();
+    handover_.keep_input(frame.bytes);
     dropping_body_ = step == Step::kDropped;
     body_left_ = frame.size - frame.bytes.size();
     rest.remove_prefix(frame.bytes.size());
@@ -148,6 +184,8 @@ Relay::Step Relay::take(const wire::Frame& frame) {
     return Step::kWait;
   }
   if (progress_.opening) write_opening(*std::exchange(progress_.opening, {}));
+  if (!handover_.has_room_for(frame.size) || (handover_.pending() && !frame.whole()))
+    return Step::kWait;
   if (gate_.must_wait(frame.type, ledger, group.extended)) return Step::kWait;
   if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
   if (frame.type == kSync) {
@@ -194,13 +232,16 @@ void Relay::write_opening(const Opening& opening) {
     forwarder_.note_channels_shown();
     now.effects.flags |= sql::effect::kListen;  // The probe then unlistens.
   }
-  const PrefixTarget target{client.settings,
-                            {client.id, ++client.visits},
-                            &client,
-                            SequenceKeeper::discards_first(now, opening.verdict, opening.lone),
-                            show_channels};
+  PrefixTarget target{client.settings,
+                      {client.id, ++client.visits},
+                      &client,
+                      SequenceKeeper::discards_first(now, opening.verdict, opening.lone),
+                      show_channels};
+  if (needs_handover_check(backend_, client, opening.verdict, now.context))
+    target.check = opening.reaction;
   const bool has_prefix = write_prefix(backend_, target, now.context);
   gate_.begin(has_prefix, backend_.ledger);
+  if (target.check && backend_.tripwire.answer() == Tripwire::Answer::kAwaited) handover_.begin();
 
   if (!now.pooled()) {  // A session must find no statement but its own.
     backend_.close_statement("", {.receiver = Receiver::kClientOnError});
@@ -213,37 +254,16 @@ void Relay::write_opening(const Opening& opening) {
   backend_.ledger.push({Kind::kClose, Receiver::kClientOnError});
 }
 
-// BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.
 void Relay::write_deferred_transaction(const catalog::Verdict* first) {
   ClientSession& client = visit().client;
   Deferred& deferred = client.ensure_extras().deferred;
-  if (client.status == wire::Status::kFailed) {
-    backend_.run(Own::kBegin, Receiver::kDiscard);
-    backend_.provoke_error({.receiver = Receiver::kDiscard});
-    backend_.sync(Receiver::kDiscard);
-    deferred.locals.clear();
-  } else if (deferred.begin.empty()) {
-    backend_.run(Own::kBegin, Receiver::kClientOnError);
-  } else {
-    backend_.run_once(deferred.begin, {.receiver = Receiver::kClientOnError});
-  }
-
-  // set_config is quicker, but takes the snapshot that a SET TRANSACTION must precede.
   const sql::Verb next = first == nullptr ? sql::Verb::kOther : sole_verb(*first);
-  const bool takes_snapshot =
-      next == sql::Verb::kRead || next == sql::Verb::kWrite || next == sql::Verb::kSetConfig;
-  for (const Setting& local : deferred.locals) {
-    const std::string& value = local.value.value_or("");
-    if (takes_snapshot) {
-      backend_.run(Own::kSetLocal, Receiver::kClientOnError, {local.name, value});
-    } else {
-      backend_.run_once(set_statement(local.name, value, true),
-                        {.receiver = Receiver::kClientOnError});
-    }
-    tracker_.note_deferred_local(local.name, value);
-  }
-  deferred.begin.clear();
-  deferred.locals.clear();
+  write_deferred(
+      backend_, deferred, client.status == wire::Status::kFailed,
+      next == sql::Verb::kRead || next == sql::Verb::kWrite || next == sql::Verb::kSetConfig);
+  for (const Setting& local : deferred.locals())
+    tracker_.note_deferred_local(local.name, local.value.value_or(""));
+  handover_.keep_transaction(deferred);
   forwarder_.group.opens = true;
 }
 
@@ -256,6 +276,7 @@ void Relay::end_group(bool followed) {
     progress_.will_commit = std::max(progress_.will_commit, group.writes);
   const bool alone = !owes_ready();
   filter_.expect_ready();
+  awaited_.push_back({.shape = group.shape, .batchable = group.batchable && group.statements > 0});
   const bool pooled = visit().pooled();
   gate_.end_group(lockstep_ ||
                   (pooled && (group.stateful || ++progress_.groups >= kMostGroupsPerVisit)));
@@ -284,19 +305,26 @@ void Relay::end_if_only_prepared() {
 
 Result<void, BackendFailure> Relay::read_replies(Buffer& in) {
   auto read = backend_.read_replies(in, *this);
-  if (read) advance();
+  if (read) phase_ == Phase::kDraining ? drain() : advance();
   return read;
 }
 
 void Relay::on_rows(const Entry& entry, std::string_view bytes) {
   if (entry.purpose == Purpose::kCommandHooks && forwarder_.hooks.in_follow_up())
     return forwarder_.hooks.on_rows(bytes);
-  if (phase_ != Phase::kFailed) filter_.pass(bytes);
+  if (phase_ != Phase::kFailed && phase_ != Phase::kDraining) filter_.pass(bytes);
 }
 
 void Relay::on_reply(const Entry* entry, const wire::Frame& reply) {
   using namespace wire::back;
-  if (phase_ == Phase::kFailed) return;
+  if (phase_ == Phase::kFailed || phase_ == Phase::kDraining || phase_ == Phase::kVoid) return;
+  const bool cancelled =
+      reply.type == kErrorResponse && wire::read_error(reply.body()).code == "57014";
+  if (entry != nullptr && entry->purpose == Purpose::kTripwire && !cancelled) {
+    if (backend_.tripwire.answer() == Tripwire::Answer::kFired) phase_ = Phase::kDraining;
+    if (backend_.tripwire.answer() == Tripwire::Answer::kQuiet) handover_.end();
+    return;
+  }
   if (reply.type == kNotificationResponse) {
     // A pooled client gets it from the shared listener.
     if (!visit().pooled()) host_->send_notification(reply.body());
@@ -360,6 +388,7 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
   const Visit now = visit();
   const bool done = outcome == Outcome::kSucceeded;
   const bool clients_query = entry.kind == Kind::kQuery && entry.receiver == Receiver::kClient;
+  if (phase_ == Phase::kDraining) return undo(entry);
   if (phase_ == Phase::kFailed && entry.purpose != Purpose::kName) {
     // After an interrupted prefix the client goes on, as if its request had begun and failed.
     if (entry.purpose == Purpose::kUnnamed || clients_query)
@@ -368,8 +397,10 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
   }
   if (ends_group(entry.kind) && entry.receiver == Receiver::kClient) {
     filter_.drop_ready();
+    const request::Completion completion = awaited_.front();
+    awaited_.pop_front();
     if (done && clients_query && now.client.unnamed) now.context.replace_unnamed(now.client, {});
-    if (done) return complete_request();
+    if (done) return complete_request(completion);
     // The server has skipped a simple query, and skips on until it gets a Sync; see simple_entry().
     if (entry.tag != 0) ++progress_.owed_syncs;
     forwarder_.group.extended |= entry.tag == 0;
@@ -385,8 +416,7 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
         now.context.replace_unnamed(now.client, done ? std::move(entry.statement) : nullptr);
       break;
     case Purpose::kName:
-      if (!done)
-        now.client.put((entry.statement ? entry.statement : entry.previous)->name, entry.previous);
+      if (!done) undo(entry);
       break;
     case Purpose::kTypesCheck:
       if (done) entry.statement->unseen.reset();
@@ -409,8 +439,22 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
   }
 }
 
+void Relay::undo(const Entry& entry) {
+  if (entry.purpose == Purpose::kName)
+    visit().client.put((entry.statement ? entry.statement : entry.previous)->name, entry.previous);
+}
+
+// Brings the server to a ReadyForQuery, after which the backend can be rolled back and scrubbed.
+void Relay::drain() {
+  if (backend_.ledger.open()) backend_.sync(Receiver::kDiscard);
+  if (!backend_.ledger.empty()) return;
+  gate_.on_prefix_committed();
+  filter_.clear();
+  phase_ = Phase::kVoid;
+}
+
 // The server has sent a ReadyForQuery that is the client's.
-void Relay::complete_request() {
+void Relay::complete_request(request::Completion completion) {
   const auto [client, backend, context, effects] = visit();
   const wire::Status status = backend_.status;
   const bool failed = filter_.end_request();
@@ -420,7 +464,16 @@ void Relay::complete_request() {
   if (backend_.at_rest()) forwarder_.portals.end_transaction();
   if (!owes_ready()) progress_.will_commit = Writes::kNothing;
   effects.literal_settings.on_ready(!owes_ready() && !forwarder_.group.extended, status);
-  host_->on_completion({status, failed, effects.flags});
+  // A role that is a superuser would be reported to the client.
+  if (!failed && !owes_ready() && !forwarder_.group.extended && !effects.unconfirmed.empty() &&
+      status == wire::Status::kInTransaction && backend_.report.value("is_superuser") != "on") {
+    for (const Digest key : effects.unconfirmed) context.accepted_settings.add(key, context.now);
+  }
+  effects.unconfirmed.clear();
+  completion.status = status;
+  completion.failed = failed;
+  completion.effects = effects.flags;
+  host_->on_completion(completion);
 
   if (!backend_.report.same_as(*client.report)) {
     for (Report::Item& item : write_news(host_->output(), *client.report, backend_.report))
@@ -439,7 +492,7 @@ void Relay::complete_request() {
 
 // Takes the next step towards the end of the visit, once the server has answered everything.
 void Relay::advance() {
-  if (!quiet() || !progress_.served || progress_.owed_syncs > 0) return;
+  if (!quiet() || !progress_.served || progress_.owed_syncs > 0 || phase_ == Phase::kVoid) return;
   if (backend_.status != wire::Status::kIdle) {
     // Questions sent behind a COMMIT that failed have met the aborted block, and learnt nothing.
     if (phase_ == Phase::kReadingBack) phase_ = Phase::kServing;

@@ -22,9 +22,20 @@ constexpr Duration kDearestGeneric = 100us;
 constexpr Duration kDearestPlanning = 300us;
 constexpr int kMostDoubt = 6;
 constexpr int kMostStrikes = 8;
+// A failure makes a whole group run again, and skip its sequence values. A write may fail once in
+// so many runs, and a few times in a row.
+constexpr int kRunsPerFailure = 200;
+constexpr int kFailuresInARow = 4;
 constexpr Duration kStrikesForgotten = 60s;
 
 }  // namespace
+
+void ShapeHistory::BatchRun::clear() {
+  shapes.clear();
+  generic.clear();
+  generic_runs = other_runs = 0;
+  forecast = on_server = {};
+}
 
 void ShapeHistory::Penalty::impose(Duration first_length, Time now) {
   if (holds(now)) return;
@@ -66,6 +77,7 @@ void ShapeHistory::ran_alone(Digest shape, Duration took, std::size_t reply_size
   record.typical = first ? own : (3 * record.typical + own) / 4;
   // On a busy machine every lone run waits for a core, and only batching would relieve that.
   record.cost = first ? own : std::min(own, record.cost + record.cost / 256);
+  record.alone = first ? own : std::min(own, record.alone + record.alone / 256);
   // One slow run may be the machine's fault, and sending every read singly would slow it further.
   const int step = own < kSlow ? 1 : -1;
   const int streak = reply_size > kLargestSmallReply ? 0 : record.streak + step;
@@ -81,16 +93,20 @@ void ShapeHistory::ran_together(const BatchRun& run, Duration took, Time now) {
   for (const Digest shape : run.shapes) {
     Record& record = record_of(shape);
     record.cost = std::max(std::chrono::duration_cast<Duration>(record.cost * factor), kLeastCost);
+    const int runs = (run.generic_runs + run.other_runs) / static_cast<int>(run.shapes.size());
+    record.owed_runs = static_cast<std::uint16_t>(std::max(record.owed_runs - runs, 0));
   }
   judge_plans(run, now);
 }
 
-// A generic plan saves the planning, which matters only for a read that then takes next to no
-// time. One that takes longer gains little, and may have missed a partial index.
+// A generic plan is there to save the planning. If it takes longer than a run that is planned, it
+// may have missed a partial index.
 void ShapeHistory::judge_plans(const BatchRun& run, Time now) {
   // Each shape is parsed too.
-  const auto planned = run.other_reads + static_cast<int>(run.shapes.size());
-  const Duration allowed = run.generic_reads * kDearestGeneric + planned * kDearestPlanning;
+  const auto planned = run.other_runs + static_cast<int>(run.shapes.size());
+  Duration each = kDearestGeneric;
+  for (const Digest shape : run.generic) each = std::max(each, record_of(shape).alone);
+  const Duration allowed = run.generic_runs * each + planned * kDearestPlanning;
   int step = run.on_server > allowed ? 1 : -1;
   if (run.on_server > 10 * allowed) step = kMostDoubt / 3;
   for (const Digest shape : run.generic) {
@@ -100,6 +116,14 @@ void ShapeHistory::judge_plans(const BatchRun& run, Time now) {
     record.doubt = 0;
     record.custom_plans.impose(kFirstCustomPlans, now);
   }
+}
+
+void ShapeHistory::note_failed_write(Digest shape, Time now) {
+  Record& record = record_of(shape);
+  record.owed_runs += kRunsPerFailure;
+  if (record.owed_runs <= kFailuresInARow * kRunsPerFailure) return;
+  record.owed_runs -= kRunsPerFailure;
+  bar(shape, now);
 }
 
 void ShapeHistory::bar(Digest shape, Time now) {

@@ -108,6 +108,8 @@ bool Dispatcher::load_exceeds(int requests) const {
   return parts_->own_load() > requests || load() > requests;
 }
 
+int Dispatcher::capacity() const { return parts_->context.capacity(); }
+
 bool Dispatcher::busy() const {
   const int capacity = parts_->context.capacity();
   return capacity > 0 && load_exceeds(capacity);

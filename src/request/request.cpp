@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pgbraid/base/assert.h"
+#include "pgbraid/request/completion.h"
 
 namespace pgbraid::request {
 namespace {
@@ -24,6 +25,16 @@ std::optional<std::string_view> take(std::string_view& rest, char type) {
 
 bool take_sync(std::string_view& rest) { return take(rest, wire::front::kSync) == ""sv; }
 
+bool take_flush(std::string_view& rest) { return take(rest, wire::front::kFlush) == ""sv; }
+
+// Whether the next message has yet to arrive, and may be small enough to be part of a step.
+bool is_cut_short(std::string_view rest) {
+  const wire::Frame frame = wire::peek_frame(rest);
+  return frame.state == wire::Frame::State::kNoHeader ||
+         (frame.state != wire::Frame::State::kBadLength && !frame.whole() &&
+          frame.size <= session::kLargestWholeData);
+}
+
 // Takes the Parse if there is one. Returns false if it is malformed.
 bool take_parse(std::string_view& rest, Step& step) {
   const auto body = take(rest, wire::front::kParse);
@@ -33,7 +44,7 @@ bool take_parse(std::string_view& rest, Step& step) {
   return step.parses || !body;
 }
 
-// Takes a Bind of the unnamed portal, any Describe of it, and an Execute with no row limit.
+// Takes a Bind of the unnamed portal, any Describe of it, and its Execute.
 bool take_execution(std::string_view& rest, Step& step) {
   const auto body = take(rest, wire::front::kBind);
   const auto bind = body ? session::read_bind(*body) : std::nullopt;
@@ -45,8 +56,11 @@ bool take_execution(std::string_view& rest, Step& step) {
   step.bound = bind->rest;
   const auto described = take(rest, wire::front::kDescribe);
   step.describes = described.has_value();
-  return (!described || described == "P\0"sv) &&
-         take(rest, wire::front::kExecute) == "\0\0\0\0\0"sv;
+  if (described && described != "P\0"sv) return false;
+  const std::string_view execute = take(rest, wire::front::kExecute).value_or("");
+  if (execute.size() != 1 + sizeof step.row_limit || execute.front() != '\0') return false;
+  step.row_limit = wire::read_int32(&execute[1]);
+  return true;
 }
 
 void classify_step(Step& step, const session::ClientSession& client, session::Context& context) {
@@ -65,7 +79,9 @@ bool is_batchable(const Step& step) { return step.verdict != nullptr && step.ver
 void Request::read(std::string_view input, const session::ClientSession& client,
                    session::Context& context) {
   input_ = input;
-  size_ = 0;
+  size_ = leading_size_ = 0;
+  synced_ = true;
+  awaits_more_reads_ = false;
   form_ = Form::kMessages;
   steps_.clear();
   if (client.mode == session::Mode::kSession) return;  // Each of its messages is simply relayed.
@@ -84,23 +100,30 @@ Request::Form Request::read_extended(const session::ClientSession& client,
     Step& step = steps_.emplace_back();
     if (!take_parse(rest, step)) break;
     const bool prepares = first && step.parses && take_sync(rest);
-    if (!prepares && !take_execution(rest, step)) break;
+    if (!prepares && !take_execution(rest, step)) {
+      awaits_more_reads_ = !first && is_cut_short(rest);
+      break;
+    }
     classify_step(step, client, context);
+    if (first && step.verdict != nullptr) leading_size_ = before - rest.size();
+    const bool flushed = !prepares && take_flush(rest);
     const bool last = prepares || take_sync(rest);
     size_ = input_.size() - rest.size();
     if (first && last) return prepares ? Form::kPrepare : Form::kExecute;
     if (!is_batchable(step) || before - rest.size() > largest ||
-        client.status != wire::Status::kIdle)
+        client.status == wire::Status::kFailed)
       break;
-    if (last) return Form::kPipeline;
+    if (last || flushed) {
+      synced_ = last;
+      return Form::kPipeline;
+    }
   }
   return Form::kMessages;
 }
 
 void Request::read_first_text(const session::ClientSession& client, session::Context& context) {
   size_ = 0;
-  const bool classified =
-      !steps_.empty() && steps_.front().parses && steps_.front().verdict != nullptr;
+  const bool classified = leading_size_ > 0;
   steps_.resize(classified ? 1 : 0);
   const wire::Frame frame = wire::peek_frame(input_);
   if (classified || !frame.whole()) return;
@@ -147,10 +170,15 @@ bool Request::batchable() const {
   return (runs() || form_ == Form::kPipeline) && std::ranges::all_of(steps_, is_batchable);
 }
 
+bool Request::watched() const {
+  return std::ranges::all_of(
+      steps_, [](const Step& step) { return step.verdict != nullptr && step.verdict->watched; });
+}
+
 std::optional<Digest> Request::shape() const {
   if (form_ == Form::kPipeline) {
     Digest shape;
-    for (const Step& step : steps_) shape = chain(shape, step.verdict->shape);
+    for (const Step& step : steps_) shape = extend_shape(shape, step.verdict->shape);
     return shape;
   }
   const catalog::Verdict* text = runs() ? first_verdict() : nullptr;

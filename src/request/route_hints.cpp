@@ -131,7 +131,7 @@ bool collect_from_messages(std::string_view input, HintCollector& collector,
 RouteHints read_route_hints(const Request& request, const ClientSession& client, Context& context,
                             SettingTracker* tracker) {
   HintCollector collector(client, tracker);
-  if (!request.shape())
+  if (!request.shape() || !request.synced())
     return collector.hints(collect_from_messages(request.input(), collector, client, context));
   for (const Step& step : request.steps()) collector.run(*step.verdict, step.arguments());
   return collector.hints(true);

@@ -31,6 +31,11 @@ bool is_status(std::string_view body) {
 
 }  // namespace
 
+Digest Backend::server() const {
+  const std::string_view fingerprint = defaults->fingerprint();
+  return chain(database, fingerprint.substr(0, fingerprint.find('/')));
+}
+
 void Backend::prepare_own(Own statement, Receiver receiver) {
   const auto index = static_cast<std::uint32_t>(statement);
   if (own_ready_[index]) return;
@@ -45,9 +50,12 @@ void Backend::run(Own statement, Receiver receiver, Values values, Purpose purpo
 }
 
 void Backend::run(Own statement, Values values, Entry execute) {
-  const std::string_view name = name_of(statement);
-  const Receiver quiet = quietly(execute.receiver);
-  prepare_own(statement, quiet);
+  prepare_own(statement, quietly(execute.receiver));
+  execute.tag = static_cast<std::uint32_t>(statement);
+  run_prepared(name_of(statement), values, std::move(execute));
+}
+
+void Backend::run_prepared(std::string_view name, Values values, Entry execute) {
   {
     constexpr std::string_view kAllBinary{"\0\1\0\1", 4};
     wire::Writer bind(outbox, wire::front::kBind);
@@ -55,10 +63,11 @@ void Backend::run(Own statement, Values values, Entry execute) {
     for (const wire::Value& value : values) bind.value(value);
     bind.bytes(kAllBinary);
   }
-  ledger.push({Kind::kBind, quiet});
+  // The tripwire's statement is analysed again at its Bind, which may then fail.
+  ledger.push({Kind::kBind, quietly(execute.receiver),
+               execute.purpose == Purpose::kTripwire ? execute.purpose : Purpose::kNone});
   wire::write_execute(outbox, "");
   execute.kind = Kind::kExecute;
-  execute.tag = static_cast<std::uint32_t>(statement);
   ledger.push(std::move(execute));
 }
 
@@ -147,6 +156,7 @@ void Backend::close_pooler_statements(Receiver receiver) {
   }
   for (std::size_t slot = 0; state.batched && slot < kBatchStatements; ++slot)
     close_statement(batch_statement_name(slot), {.receiver = receiver});
+  tripwire.close(receiver);
   while (const auto copy = copies.take_unwanted(0))
     close_statement(copy_name(*copy), {.receiver = receiver});
   forget_pooler_statements();
@@ -156,6 +166,7 @@ void Backend::forget_pooler_statements() {
   copies.forget();
   own_made_.reset();
   state.batched = false;
+  tripwire.disarm();
   doubt_own_statements();
 }
 
@@ -176,6 +187,7 @@ void Backend::forget_session() {
   state.settings = Settings::none();
   state.base_lost = true;
   reuse.note_scrubbed();
+  tripwire.note_scrubbed();
   state.plans.reset();
 }
 
@@ -242,6 +254,7 @@ Result<void, BackendFailure> Backend::take_reply(const wire::Frame& reply,
     return broken(fmt::format("the server sent an unexpected message of type {}",
                               static_cast<unsigned char>(reply.type)));
   }
+  if (ledger.head().purpose == Purpose::kTripwire) tripwire.on_reply(reply);
   if (match == Ledger::Match::kPart) {
     if (reply.type == kParameterDescription) description_.parameters = reply.body();
     consumer.on_reply(&ledger.head(), reply);

@@ -57,7 +57,7 @@ bool can_serve(const Backend& backend, const ClientSession& client, std::string_
   if (!can_take_settings(backend, *client.settings, client.id)) return false;
   if (!backend.state.fixed_temp_buffers) return true;
   if (client.extras) {
-    for (const Setting& local : client.extras->deferred.locals) {
+    for (const Setting& local : client.extras->deferred.locals()) {
       if (local.name == kTempBuffers && !backend.accepts_temp_buffers(local.value.value_or("")))
         return false;
     }

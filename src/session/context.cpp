@@ -36,7 +36,7 @@ std::shared_ptr<const KnownParses::Known> Context::known_parse(std::string_view 
                                                                const ClientSession& client) const {
   // A deferred SET LOCAL, of search_path for one, may change what the names mean.
   const auto is_built_in = [](const Setting& local) { return !is_custom(local.name); };
-  if (client.extras && std::ranges::any_of(client.extras->deferred.locals, is_built_in))
+  if (client.extras && std::ranges::any_of(client.extras->deferred.locals(), is_built_in))
     return nullptr;
   return facts->parses.find(under_snapshot(parse_key(text, types, *client.settings), *this));
 }

@@ -14,7 +14,7 @@ void MovableTransaction::begin(const ClientSession& client, const Defaults& defa
 }
 
 void MovableTransaction::note(const catalog::Verdict& verdict, Arguments& arguments) {
-  movable_ = movable_ && verdict.kind == catalog::Class::kInert;
+  movable_ = movable_ && verdict.kind == catalog::Class::kInert && !verdict.changes_rows;
   for (const sql::Command& command : verdict.analysis.commands)
     movable_ = movable_ && record(command, verdict, arguments);
 }
@@ -35,22 +35,18 @@ bool MovableTransaction::record(const sql::Command& command, const catalog::Verd
     const std::string name = lower_case(arguments.resolve(assignment.name).text);
     const auto value = arguments.resolve(assignment.value);
     if (!assignment.local || name.empty() || name.starts_with("transaction_") || !value.literal() ||
-        !std::ranges::all_of(value.text, sql::is_ascii) ||
-        record_.locals.size() >= Deferred::kMostLocals) {
+        !std::ranges::all_of(value.text, sql::is_ascii) || !record_.has_room_for(1)) {
       return false;
     }
-    record_.locals.push_back({name, std::string(value.text)});
+    record_.add_local({name, std::string(value.text)});
   }
   return true;
 }
 
 std::optional<Deferred> MovableTransaction::take() {
-  const std::size_t level = record_.begin.rfind("ISOLATION LEVEL ");
-  const bool read_committed =
-      level == std::string::npos
-          ? read_committed_by_default_
-          : std::string_view(record_.begin).substr(level).starts_with("ISOLATION LEVEL READ");
-  if (!std::exchange(movable_, false) || !open_ || !read_committed) return std::nullopt;
+  if (!std::exchange(movable_, false) || !open_ ||
+      !record_.is_read_committed(read_committed_by_default_))
+    return std::nullopt;
   return std::move(record_);
 }
 

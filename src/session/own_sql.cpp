@@ -22,10 +22,10 @@ std::string from_bytes(std::string_view parameter) {
   return fmt::format("pg_catalog.convert_from({}, pg_catalog.getdatabaseencoding())", parameter);
 }
 
-std::string set_config_sql(bool local) {
-  // The result is dropped, and must not fail for want of a conversion to the client's encoding.
-  return fmt::format("SELECT WHERE pg_catalog.set_config({}, {}, {}) IS NULL", from_bytes("$1"),
-                     from_bytes("$2"), local);
+// The result is dropped, and must not fail for want of a conversion to the client's encoding.
+std::string set_config_sql(std::string_view name, std::string_view value, bool local) {
+  return fmt::format("pg_catalog.set_config({}, {}, {}) IS NULL", from_bytes(name),
+                     from_bytes(value), local);
 }
 
 // Just enough of a value to show that it is too long to move.
@@ -60,9 +60,18 @@ std::string build_text(Own statement) {
       return "SELECT WHERE pg_catalog.set_config('lock_timeout', '1', true) IS NULL "
              "OR pg_catalog.set_config('exit_on_error', 'off', true) IS NULL";
     case Own::kSet:
-      return set_config_sql(false);
+      return "SELECT WHERE " + set_config_sql("$1", "$2", false);
     case Own::kSetLocal:
-      return set_config_sql(true);
+      return "SELECT WHERE " + set_config_sql("$1", "$2", true);
+    case Own::kSetLocalPair:
+      return "SELECT WHERE " + set_config_sql("$1", "$2", true) + " OR " +
+             set_config_sql("$3", "$4", true);
+    case Own::kTakeSnapshot:
+      return "SELECT";
+    case Own::kSavepoint:
+      return "SAVEPOINT pgbraid";
+    case Own::kRollBackToSavepoint:
+      return "ROLLBACK TO pgbraid";
     case Own::kLimitBatch:
       return "SELECT WHERE pg_catalog.set_config('lock_timeout', $1, true) IS NULL "
              "OR pg_catalog.set_config('statement_timeout', $2, true) IS NULL";

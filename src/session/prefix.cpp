@@ -37,6 +37,7 @@ class SettingsChange {
       const Setting* before = from == nullptr ? nullptr : from->find(setting.name);
       if (before == nullptr || *before != setting) change(setting.name);
     }
+    flush();
     if (!identity_dropped_ && from != nullptr) return;
     for (const auto name : {kSessionAuthorization, kRole}) {
       if (const auto value = wanted(name)) set(name, value);
@@ -74,8 +75,22 @@ class SettingsChange {
     if (has(kSessionAuthorization) || has(kRole)) set(kRole, std::nullopt);
   }
 
+  // A batch may change a tenant and a user for each of its reads, so those go two to a statement.
   void set(std::string_view name, wire::Value value) {
-    backend_.run(local_ ? Own::kSetLocal : Own::kSet, Receiver::kPrefix, {name, value});
+    if (!local_ || !is_custom(name)) {
+      flush();
+      backend_.run(local_ ? Own::kSetLocal : Own::kSet, Receiver::kPrefix, {name, value});
+    } else if (const auto first = std::exchange(unsent_, {})) {
+      backend_.run(Own::kSetLocalPair, Receiver::kPrefix,
+                   {first->first, first->second, name, value});
+    } else {
+      unsent_ = {name, value};
+    }
+  }
+
+  void flush() {
+    if (const auto last = std::exchange(unsent_, {}))
+      backend_.run(Own::kSetLocal, Receiver::kPrefix, {last->first, last->second});
   }
 
   Backend& backend_;
@@ -84,6 +99,7 @@ class SettingsChange {
   const Settings* from_ = nullptr;
   bool local_;
   bool identity_dropped_ = false;
+  std::optional<std::pair<std::string_view, wire::Value>> unsent_;
 };
 
 // Closes the statements that stand under a name which means something else to this visitor.
@@ -124,15 +140,17 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
                          before.number + 1 == target.visit.number;
   if (before.client != target.visit.client) state.unnamed = 0;
 
-  const bool scrub = backend.reuse.needs_scrub() && !continues;
-  const bool from_nothing = scrub || (state.base_lost && !backend.defaults->base().all().empty());
-  const bool replay = from_nothing || state.settings->id() != target.settings->id();
   const bool discard_plans = state.plans && !continues && target.client != nullptr &&
                              *state.plans != context.environment(*target.settings);
+  // The tripwire's plan is discarded with the others.
+  const bool scrub = (backend.reuse.needs_scrub() && !continues) || (target.check && discard_plans);
+  const bool check = target.check && !scrub;
+  const bool from_nothing = scrub || (state.base_lost && !backend.defaults->base().all().empty());
+  const bool replay = from_nothing || state.settings->id() != target.settings->id();
   const bool close_literals =
       state.named_statements.size() > (continues ? target.client->statement_count() : 0);
   if (!replay && !discard_plans && !close_literals && !target.discard_sequences &&
-      !target.show_channels) {
+      !target.show_channels && !check) {
     return false;
   }
 
@@ -142,6 +160,7 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
     backend.suspend_timeouts(Receiver::kPrefix);  // Dropping temporary tables may take long.
     write_scrub(backend);
     backend.reuse.note_scrubbed();
+    backend.tripwire.note_scrubbed();
     context.counters->add(Count::kScrubs);
   }
   if (target.discard_sequences) {
@@ -152,6 +171,7 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
     backend.run(Own::kDiscardPlans, Receiver::kPrefix);
     state.plans.reset();
     ++state.plan_discards;
+    backend.tripwire.disarm();
     // They may have been parsed under settings that are no longer their client's.
     for (auto& [name, serial] : state.named_statements) serial = 0;
     state.unnamed = 0;
@@ -168,12 +188,44 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
       backend.run_once("LISTEN " + sql::quote_identifier(channel), {.receiver = Receiver::kPrefix});
     }
   }
+  // It comes last, so that a scrub makes up for all that its failure undoes.
+  if (check && target.check) backend.tripwire.check(*target.check, *state.settings, context);
   backend.run(Own::kCommit, Receiver::kPrefix, {}, Purpose::kEndPrefix);
   return true;
 }
 
 void write_local_changes(Backend& backend, const Settings& from, const Settings& to) {
   SettingsChange(backend, to, true).write(&from);
+}
+
+// BEGIN goes with no Sync, so that if it fails the statement behind it cannot commit on its own.
+void write_deferred(Backend& backend, const Deferred& transaction, bool failed, bool selects_next) {
+  const Entry entry{.receiver = failed ? Receiver::kDiscard : Receiver::kClientOnError};
+  transaction.begin.empty() ? backend.run(Own::kBegin, entry.receiver)
+                            : backend.run_once(transaction.begin, entry);
+  if (transaction.has_snapshot && !selects_next) backend.run(Own::kTakeSnapshot, entry.receiver);
+
+  std::span<const Setting> locals = transaction.locals();
+  const auto write_locals = [&](std::size_t until) {
+    while (transaction.locals().size() - locals.size() < until) {
+      const Setting& local = locals.front();
+      locals = locals.subspan(1);
+      // set_config is quicker, but takes the snapshot that a SET TRANSACTION must precede.
+      if (selects_next || transaction.has_snapshot) {
+        backend.run(Own::kSetLocal, entry.receiver, {local.name, local.value});
+      } else {
+        backend.run_once(set_statement(local.name, local.value.value_or(""), true), entry);
+      }
+    }
+  };
+  for (const Deferred::Savepoint& savepoint : transaction.savepoints()) {
+    write_locals(savepoint.locals);
+    backend.run_once("SAVEPOINT " + sql::quote_identifier(savepoint.name), entry);
+  }
+  write_locals(transaction.locals().size());
+  if (!failed) return;
+  backend.provoke_error(entry);
+  backend.sync(Receiver::kDiscard);
 }
 
 std::string set_statement(std::string_view name, std::string_view value, bool local) {

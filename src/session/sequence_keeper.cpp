@@ -58,21 +58,39 @@ bool has_foreign_marks(const Visit& visit) {
   return !own || state.marked_by != VisitId{visit.client.id, own->sequence_visit};
 }
 
-}  // namespace
-
-bool SequenceKeeper::saves(const Visit& visit) {
-  const PoolFacts& facts = *visit.context.facts;
-  const auto& own = visit.client.extras;
+bool saves(const ClientSession& client, const Context& context) {
+  const PoolFacts& facts = *context.facts;
+  const auto& own = client.extras;
   return facts.reads_lastval.load(std::memory_order_relaxed) ||
          facts.sequence_saves.load(std::memory_order_relaxed) < kTrialSavesPerPool || !own ||
          own->sequence_saves < kTrialSavesPerClient;
+}
+
+}  // namespace
+
+bool SequenceKeeper::would_read_back(const catalog::Verdict& verdict, const ClientSession& client,
+                                     const Context& context) {
+  return may_advance(verdict) && saves(client, context);
+}
+
+void SequenceKeeper::note_shared_run(const catalog::Verdict& verdict, ClientSession& client,
+                                     Backend& backend) {
+  if (!may_advance(verdict)) return;
+  BackendState& state = backend.state;
+  state.marks = BackendState::Marks::kMixed;
+  state.known_values.reset();
+  state.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
+  // Neither its saved values nor those on its last backend are the client's latest any more.
+  SessionExtras& own = client.ensure_extras();
+  own.sequences = {};
+  own.sequence_visit = 0;
 }
 
 bool SequenceKeeper::discards_first(const Visit& visit, const catalog::Verdict* first, bool lone) {
   if (!has_foreign_marks(visit)) return false;
   const BackendState& state = visit.backend.state;
   if (first != nullptr && reads_values(visit, *first)) return true;
-  const bool will_save = first != nullptr && may_advance(*first) && saves(visit);
+  const bool will_save = first != nullptr && would_read_back(*first, visit.client, visit.context);
   if (!state.holds_cached_values) {
     return !lone || will_save || first->kind != catalog::Class::kInert;
   }
@@ -114,7 +132,7 @@ std::optional<std::string> SequenceKeeper::rewrite(const Visit& visit, std::stri
 
 // Code that cannot be seen through may have outdated the values that the client has.
 bool SequenceKeeper::wants_to_ask(const Visit& visit) const {
-  if (advanced_) return saves(visit);
+  if (advanced_) return saves(visit.client, visit.context);
   return marked_ && !visit.client.extras->sequences.values.empty() &&
          visit.context.facts->reads_lastval.load(std::memory_order_relaxed);
 }

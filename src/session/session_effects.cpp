@@ -11,6 +11,7 @@ namespace pgbraid::session {
 void SessionEffects::note(const catalog::Verdict& verdict, Arguments& arguments,
                           const ClientSession& client, const Context& context) {
   flags |= verdict.effects;
+  wrote |= verdict.changes_rows;
   ran_code |= verdict.kind != catalog::Class::kInert && verdict.runs_code;
   // After DDL the snapshot says nothing of the statements that follow in the same transaction.
   unknown |= verdict.kind == catalog::Class::kUnknown || has(sql::effect::kDdl);
@@ -37,6 +38,12 @@ void SessionEffects::note(const catalog::Verdict& verdict, Arguments& arguments,
       if (name == kTempBuffers) note_value(kTempBuffers, arguments.resolve(assignment.value));
       if (assignment.local) {
         note_local(name, client, context);
+        const bool bare = command.verb == sql::Verb::kSet || command.verb == sql::Verb::kSetConfig;
+        if (!bare || !AcceptedSettings::may_hold(name) ||
+            client.settings->value(kSessionAuthorization))
+          continue;
+        if (const auto value = arguments.resolve(assignment.value); value.literal())
+          unconfirmed.push_back(AcceptedSettings::key(name, value.text));
       } else if (arguments.resolve(assignment.value).kind == sql::Operand::Kind::kDefault) {
         watch(name).reset = true;
       } else {
@@ -88,6 +95,7 @@ void SessionEffects::clear() {
   advancers = {};
   settings.clear();
   touched.clear();
+  unconfirmed.clear();
   reported.clear();
   unlistened.clear();
   undescribed.clear();

@@ -27,7 +27,13 @@ void SettingTracker::read_state(std::string_view name, const ClientSession& clie
   settle({std::string(client.settings->value(name).value_or(""))});
   aborted_ = client.status == wire::Status::kFailed;
   if (client.status == wire::Status::kIdle || !client.extras) return;
-  for (const Setting& local : client.extras->deferred.locals) {
+  const Deferred& transaction = client.extras->deferred;
+  for (std::size_t done = 0;; ++done) {
+    for (const Deferred::Savepoint& savepoint : transaction.savepoints()) {
+      if (savepoint.locals == done) add_savepoint(savepoint.name);
+    }
+    if (done == transaction.locals().size()) break;
+    const Setting& local = transaction.locals()[done];
     if (local.name == name_) assign(local.value ? std::string_view(*local.value) : "", true);
     if (cleared_by(local.name)) assign("", true);
   }

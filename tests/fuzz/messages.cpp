@@ -22,6 +22,7 @@ std::string take_messages(std::string_view input) {
 // Takes whatever a relay or a batch passes on.
 struct Sink final : BufferingHost, exec::BatchMember {
   void on_batch_reply(std::string_view /*reply*/) override { ++outcomes; }
+  void on_outcome_unknown() override { ++outcomes; }
   void on_fall_back(stats::Count /*cause*/) override { ++outcomes; }
 
   int outcomes = 0;
@@ -82,8 +83,9 @@ void tamper_with_batch(session::Backend& backend, session::ClientSession& client
                        session::Context& context, std::string_view input) {
   context.snapshot_current = true;  // Otherwise no read may join a batch.
   exec::ShapeHistory history;
-  exec::ReadBatch batch(backend);
-  batch.begin(context, history, {});
+  exec::BatchRequests requests(backend);
+  exec::ReadBatch batch(requests);
+  batch.begin(context, history);
   const auto statement = context.make_statement("s1", "SELECT 11 FROM t", "", client);
   client.put("s1", statement);
   Sink sink;
@@ -94,7 +96,7 @@ void tamper_with_batch(session::Backend& backend, session::ClientSession& client
   }
   (void)batch.seal();
   tamper(backend, input,
-         [&batch](Buffer& in) { return batch.read_replies(in, {}) && !batch.done(); });
+         [&](Buffer& in) { return batch.read_replies(in, {}) && !backend.ledger.empty(); });
   batch.give_up(stats::Count::kFallbackLostBackend);
   check(sink.outcomes == 2, "each member hears exactly one outcome");
 }

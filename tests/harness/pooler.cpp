@@ -107,7 +107,8 @@ void Pooler::rewrite() {
                    {"admin_users", "postgres"},
                    {"pool_mode", "transaction"},
                    {"workers", environment("PGBRAID_TEST_WORKERS", "1")},
-                   {"batch_reads", environment("PGBRAID_TEST_BATCH", "1")}});
+                   {"batch_reads", environment("PGBRAID_TEST_BATCH", "1")},
+                   {"merge_writes", environment("PGBRAID_TEST_BATCH", "1")}});
   std::string ini = "[pgbouncer]\n";
   for (const auto& [name, value] : settings) ini += fmt::format("{} = {}\n", name, value);
   ini += fmt::format("[databases]\ntest = host=127.0.0.1 port={} {}\n{}\n", options_.server_port,

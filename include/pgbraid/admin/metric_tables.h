@@ -106,8 +106,17 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
     {"reads_total", "Inert reads, batched or not.", kCounter, kCounted<Count::kReads>},
     {"batched_reads_total", "Reads sent in a batch.", kCounter, kCounted<Count::kBatchedReads>},
     {"batches_total", "Batches sent.", kCounter, kEntries<&Counters::batch>},
-    {"deferred_begins_total", "BEGINs sent with the next statement.", kCounter,
+    {"merged_writes_total", "Writes committed in a group.", kCounter,
+     kCounted<Count::kMergedWrites>},
+    {"write_groups_total", "Groups of writes committed.", kCounter, kCounted<Count::kWriteGroups>},
+    {"deferred_begins_total", "BEGINs answered without a server.", kCounter,
      kCounted<Count::kDeferredBegins>},
+    {"backendless_transactions_total", "Transactions that read, and never held a server.", kCounter,
+     kCounted<Count::kBackendlessTransactions>},
+    {"tripwire_checks_total", "Checks for DDL from elsewhere.", kCounter,
+     kCounted<Count::kTripwireChecks>},
+    {"tripwire_firings_total", "Such checks that found a possible change.", kCounter,
+     kCounted<Count::kTripwireFirings>},
     {"local_parses_total", "Parses answered without a server.", kCounter,
      kCounted<Count::kLocalParses>},
     {"backend_moves_total", "Servers moved between workers.", kCounter,
@@ -128,12 +137,46 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
      kCounted<Count::kAssertionFailures>},
 };
 
-inline constexpr std::pair<std::string_view, Count> kFallbackCauses[] = {
+// A counter of each database that has one series for each value of a label.
+struct CounterFamily {
+  using Case = std::pair<std::string_view, Count>;
+
+  std::string_view name;
+  std::string_view help;
+  std::string_view label;
+  std::span<const Case> cases;
+};
+
+inline constexpr CounterFamily::Case kFallbackCauses[] = {
     {"error", Count::kFallbackError},
     {"timeout", Count::kFallbackTimeout},
     {"overflow", Count::kFallbackOverflow},
     {"lost_backend", Count::kFallbackLostBackend},
     {"changed_shape", Count::kFallbackChangedShape},
+    {"catalog", Count::kFallbackCatalog},
+    {"other_write", Count::kFallbackOtherWrite},
+};
+inline constexpr CounterFamily::Case kUnmergedReasons[] = {
+    {"quiet", Count::kUnmergedQuiet},       {"history", Count::kUnmergedHistory},
+    {"retry", Count::kUnmergedRetry},       {"catalog", Count::kUnmergedCatalog},
+    {"code", Count::kUnmergedCode},         {"statement", Count::kUnmergedStatement},
+    {"clock", Count::kUnmergedClock},       {"deferred", Count::kUnmergedDeferred},
+    {"sequence", Count::kUnmergedSequence}, {"session", Count::kUnmergedSession},
+};
+inline constexpr CounterFamily::Case kReplayReasons[] = {
+    {"quiet", Count::kReplayForQuiet},         {"history", Count::kReplayForHistory},
+    {"retry", Count::kReplayForRetry},         {"write", Count::kReplayForWrite},
+    {"statement", Count::kReplayForStatement}, {"clock", Count::kReplayForClock},
+    {"session", Count::kReplayForSession},
+};
+
+inline constexpr CounterFamily kCounterFamilies[] = {
+    {"pgbraid_batch_fallbacks_total",
+     "Reads and writes that left their batch and were queued again.", "cause", kFallbackCauses},
+    {"pgbraid_unmerged_writes_total", "Autocommit writes that ran alone.", "reason",
+     kUnmergedReasons},
+    {"pgbraid_replayed_transactions_total", "Deferred transactions that took a server.", "reason",
+     kReplayReasons},
 };
 
 inline constexpr Metric<PoolRow> kPoolMetrics[] = {

@@ -78,8 +78,8 @@ struct Verdict {
 
   // Whether it is a single inert read that gives the same result in a shared transaction.
   bool batchable = false;
-  // Whether a batchable read's plan may be kept after its batch, for the same role. It may not if a
-  // function that is wrongly declared IMMUTABLE would be folded into it.
+  // Whether the plan of a batchable or mergeable text may be kept after its batch, for the same
+  // role. It may not if a function that is wrongly declared IMMUTABLE would be folded into it.
   bool plan_keeps = false;
   // With plan_keeps, the names in the text that some relation has, as quoted identifiers.
   std::vector<std::string> relations;

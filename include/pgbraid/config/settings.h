@@ -28,7 +28,8 @@ enum class AuthType : std::uint8_t {
 };
 // Ordered from weakest to strongest.
 enum class SslMode : std::uint8_t { kDisable, kAllow, kPrefer, kRequire, kVerifyCa, kVerifyFull };
-enum class BatchReads : std::uint8_t { kOff, kWhenBusy, kAlways };
+// When the requests of several clients may share a transaction.
+enum class Sharing : std::uint8_t { kOff, kWhenBusy, kAlways };
 enum class LogFormat : std::uint8_t { kText, kJson };
 
 // The word a user writes for the value.
@@ -61,7 +62,7 @@ struct Settings {
   bool server_round_robin{};
   int max_db_connections{}, max_user_connections{}, max_server_connections{};
   int max_db_client_connections{}, max_user_client_connections{};
-  BatchReads batch_reads{};
+  Sharing batch_reads{}, merge_writes{};
 
   std::string server_reset_query, login_notify_message;
   bool server_reset_query_always{}, application_name_add_host{}, disable_pqexec{};

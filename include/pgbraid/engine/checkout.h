@@ -2,8 +2,9 @@
 
 #include <memory>
 
+#include "pgbraid/engine/executor_choice.h"
 #include "pgbraid/engine/tenancy/router.h"
-#include "pgbraid/exec/read_batch.h"
+#include "pgbraid/exec/batch.h"
 
 namespace pgbraid::engine {
 
@@ -31,6 +32,10 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] bool waits_in_place() const;
   // Whether Parses alone have waited so long that the pooler should acknowledge them itself.
   [[nodiscard]] bool parses_overdue(Time now) const;
+  // Whether the request is a write in a group, which may commit whatever its client is told.
+  [[nodiscard]] bool in_write_group() const { return state_ == State::kBatched && mergeable; }
+  // Whether the present request, or else the last one, was known to take little time.
+  [[nodiscard]] bool quick() const { return choice_.cost > Duration::zero(); }
   // Null unless the request is in a batch.
   [[nodiscard]] const Server* batch_server() const { return batch_server_; }
 
@@ -61,23 +66,27 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   void find_server();
   [[nodiscard]] bool route();
   [[nodiscard]] bool awaits_listener();
-  void forecast(Time now);
+  [[nodiscard]] bool has_lost_transaction(Server& server) const;
+  void choose_executor();
+  void run_alone(stats::Count read_reason, stats::Count write_reason);
   void relay_on(Server& server);
   [[nodiscard]] bool lead_batch(Server& server);
-  [[nodiscard]] bool join(Server& server, exec::ReadBatch& batch);
+  [[nodiscard]] bool join(Server& server, exec::Batch& batch);
 
   void on_granted(Server& server) override;
   void on_refused(pool::Refusal why) override;
   void on_long_wait() override;
   void on_batch_reply(std::string_view reply) override;
   void on_fall_back(stats::Count cause) override;
+  void on_outcome_unknown() override;
 
   Client& client_;
   std::shared_ptr<LocalPool> pool_;
   std::unique_ptr<Router> router_;             // Made at first use, as a plain account needs none.
   std::unique_ptr<request::Request> request_;  // Null exactly in State::kIdle.
   Server* batch_server_ = nullptr;
-  Duration cost_{};  // What the request would add to a batch.
+  ExecutorChoice choice_;
+  std::uint8_t fallbacks_ = 0;  // How often the request has left a batch.
   std::uint16_t place_in_batch_ = 0;
   State state_ = State::kIdle;
   bool resent_ = false;

@@ -117,6 +117,7 @@ class Client final : public Connection, private io::StreamHandler {
   [[nodiscard]] bool drive_relay();
   void end_visit();
   void fail_visit();
+  void repeat_visit();
   void abandon_server();
 
   AuthenticatedClient self_;

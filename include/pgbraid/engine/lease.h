@@ -78,7 +78,8 @@ class Lease final : private exec::RelayHost {
   Time statement_deadline_ = Time::max();
   std::optional<Digest> shape_;  // Of the first visit, until that has been recorded.
   std::size_t reply_size_ = 0;
-  bool counted_ = false;  // The grant has counted the next transaction for its tenant.
+  std::size_t completed_size_ = 0;  // How much of that belongs to requests that are over.
+  bool counted_ = false;            // The grant has counted the next transaction for its tenant.
   bool may_cancel_ = true;
   io::Pending vacating_;
 

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "pgbraid/engine/local_database.h"
+#include "pgbraid/engine/sharing_policy.h"
 #include "pgbraid/exec/shape_history.h"
 #include "pgbraid/pool/dispatcher.h"
 #include "pgbraid/wire/messages.h"
@@ -41,6 +42,7 @@ class LocalPool final : public pool::DispatcherHost {
   const std::shared_ptr<LocalDatabase> database;
   session::Context context;
   exec::ShapeHistory history;
+  SharingPolicy sharing{dispatcher_};
   // These are the defaults of the last server that this worker has seen.
   session::DefaultsRef defaults = std::make_shared<const session::Defaults>();
 
@@ -50,15 +52,15 @@ class LocalPool final : public pool::DispatcherHost {
   // Brings the context's snapshot up to date. Call it before classifying anything.
   void refresh(Time now) {
     const CatalogWatch& watch = shared->database->catalog;
+    context.now = now;
     context.snapshot_current = watch.current(now);
-    if (watch.version() != (context.snapshot ? context.snapshot->version() : 0))
+    context.snapshot_confirmed_at = watch.confirmed_at();
+    if (watch.version() != (context.snapshot ? context.snapshot->version() : 0)) {
       context.snapshot = watch.snapshot();
+      context.snapshot_since = now;
+    }
     if (!context.snapshot) context.snapshot_current = false;
   }
-  // Whether reads should wait for the end of the turn, to travel together.
-  [[nodiscard]] bool batches(Time now);
-  // Whether reads would have had to queue lately.
-  [[nodiscard]] bool saturated(Time now) const { return now < saturated_until_; }
   [[nodiscard]] wire::Error explain(pool::Refusal why) const;
 
   void dispatch(Time now);
@@ -94,8 +96,6 @@ class LocalPool final : public pool::DispatcherHost {
   std::atomic<bool> woken_{false};
   bool due_ = false;
   int warmth_ = 0;
-  Time batching_until_;
-  Time saturated_until_;
   Time last_used_;
   Time next_address_check_;
   std::vector<io::Pending> address_checks_;

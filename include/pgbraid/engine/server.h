@@ -10,6 +10,7 @@
 #include "pgbraid/engine/server_setup.h"
 #include "pgbraid/exec/internal_query.h"
 #include "pgbraid/exec/read_batch.h"
+#include "pgbraid/exec/write_group.h"
 #include "pgbraid/io/timer.h"
 
 namespace pgbraid::engine {
@@ -62,9 +63,10 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   // The server is withheld from others until the cancel has been delivered.
   void cancel(std::unique_ptr<io::Stream> requester);
 
-  [[nodiscard]] exec::ReadBatch& begin_batch();
+  [[nodiscard]] exec::Batch& begin_read_batch() { return begin_batch(reads_); }
+  [[nodiscard]] exec::Batch& begin_write_group() { return begin_batch(writes_); }
   void send_batch();
-  void leave_batch(std::size_t place) { batch_.leave(place); }
+  void leave_batch(std::size_t place) { batch_->leave(place); }
 
   // `done` runs when the answers are in, or the connection is lost; the server is then released.
   void ask(const std::vector<session::Question>& questions, const session::SettingsRef& settings,
@@ -112,7 +114,9 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   void on_cancelled(bool delivered);
   void arm(Duration delay);
   void flush();
+  [[nodiscard]] exec::Batch& begin_batch(exec::Batch& batch);
   void read_replies(Buffer& in);
+  void arm_tripwire();
   void finish_internal_query();
   void prepare_for_reuse();
   void fail(const session::BackendFailure& failure);
@@ -133,7 +137,10 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
 
   session::Backend backend_;
   Lease lease_{*this, backend_};
-  exec::ReadBatch batch_{backend_};
+  exec::BatchRequests batch_requests_{backend_};
+  exec::ReadBatch reads_{batch_requests_};
+  exec::WriteGroup writes_{batch_requests_};
+  exec::Batch* batch_ = &reads_;  // The one that was begun last.
   exec::InternalQuery query_{backend_};
   io::Callback<session::Answers> query_done_;
 

@@ -16,12 +16,13 @@ namespace pgbraid::exec {
 // The statements that batches keep on one backend, so that the server need not plan them again.
 //
 // The server mends a kept statement when its tables change, but keeps the old parameter types and
-// overlooks a new table earlier in search_path. So each batch first asks what the text means now:
-// which relations its names stand for, and how a fresh Parse describes it. Nothing is kept for
-// over a second, which bounds whatever else the server overlooks, such as a table that has grown.
+// overlooks a new table earlier in search_path. The backend's tripwire fires at both. For a text
+// that it does not watch, each batch first asks what the text means now: which relations its names
+// stand for, and how a fresh Parse describes it. Nothing is kept for more than a few seconds, which
+// bounds whatever else the server overlooks, such as a table that has grown.
 //
-// Invariant: a read's reply is passed on only if its statement was parsed in this batch, or those
-// answers are the ones given when it was.
+// Invariant: a reply is passed on only if its statement was parsed in this batch, the tripwire has
+// been quiet since it was, or those answers are the ones given then.
 class BatchStatements {
  public:
   struct Placed {
@@ -29,19 +30,29 @@ class BatchStatements {
     bool generic = false;   // The server may run it with a plan made for any values.
   };
 
+  struct Text {
+    session::Parse parse;
+    const catalog::Verdict& verdict;
+    sql::Dialect dialect;
+    bool rewritten = false;  // Its parameters stand for a simple query's literals.
+  };
+  enum class Finding : std::uint8_t {
+    kNone,
+    kOutdated,  // A kept statement no longer means what its text does.
+    kUnsound,   // A parameter does not mean what its literal did.
+  };
+
   explicit BatchStatements(session::Backend& backend) : backend_(backend) {}
 
-  // A batch starts, under this version of the catalog snapshot.
-  void begin(const ShapeHistory& history, std::uint64_t snapshot, Time now);
+  // A batch starts. With `has_tripwire`, it will end with a check of a proven one.
+  void begin(const ShapeHistory& history, bool has_tripwire, Time now);
   // Sends what is needed to run the text. Equal keys stand for equal texts, parameter types and
   // settings.
-  [[nodiscard]] Placed place(Digest key, const session::Parse& parse,
-                             const catalog::Verdict& verdict, sql::Dialect dialect);
+  [[nodiscard]] Placed place(Digest key, const Text& text);
 
   // These two take what the server says to the Receiver::kPooler entries that place() made.
   void on_reply(const wire::Frame& reply);
-  // Returns false if that shows a kept statement to be out of date.
-  [[nodiscard]] bool on_success(const session::Entry& entry);
+  [[nodiscard]] Finding on_success(const session::Entry& entry);
   // Has every statement parsed again at its next use.
   void distrust();
 
@@ -50,6 +61,8 @@ class BatchStatements {
     Digest key;
     std::uint64_t batch = 0;  // The last that used it.
     Time parsed_at;
+    std::uint64_t basis = 0;  // These two are the Verdict::basis and the tripwire's arming then.
+    Time tripwire_armed_at;
     int runs = 0;                   // Since then.
     bool computes = false;          // With its parameters.
     bool custom_plans = false;      // In that batch.
@@ -57,11 +70,11 @@ class BatchStatements {
   };
 
   [[nodiscard]] std::optional<std::size_t> slot_for(Digest key);
-  void renew(std::size_t index, const session::Parse& parse, const catalog::Verdict& verdict,
-             sql::Dialect dialect);
-  void parse_as(std::string_view name, const session::Parse& parse);
-  void ask_meaning(std::size_t slot, std::string_view name, const session::Parse& parse,
-                   const catalog::Verdict& verdict);
+  void start_using(std::size_t index, const Text& text);
+  void renew(std::size_t index, const Text& text);
+  void parse_as(std::string_view name, const Text& text);
+  void ask_meaning(std::size_t slot, std::string_view name, const Text& text);
+  void describe(std::string_view name, std::uint32_t tag);
 
   session::Backend& backend_;
   std::vector<Slot> slots_;  // The nth is the nth batch statement.
@@ -70,9 +83,10 @@ class BatchStatements {
   const ShapeHistory* history_ = nullptr;
   Time now_;
   std::uint64_t batch_ = 0;
-  std::uint64_t snapshot_ = 0;
-  std::uint64_t wipes_ = 0;  // The backend's, as of the last batch.
-  Digest answers_;           // So far, about the statement being checked.
+  bool has_tripwire_ = false;
+  bool has_interval_ = false;  // Among the parameters of the statement last described.
+  std::uint64_t wipes_ = 0;    // The backend's, as of the last batch.
+  Digest answers_;             // So far, about the statement being checked.
 };
 
 }  // namespace pgbraid::exec

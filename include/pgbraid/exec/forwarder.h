@@ -29,6 +29,8 @@ struct MessageGroup {
   bool unpredictable = false;
   bool ended = false;  // Its Sync or simple query has been sent.
   int statements = 0;
+  Digest shape;  // These two are as in request::Completion.
+  bool batchable = true;
   session::StatementRef unnamed;  // The unnamed statement, if this group has parsed it.
   bool unnamed_described = false;
 };
@@ -104,6 +106,7 @@ class Forwarder {
   [[nodiscard]] const session::StatementRef* look_up(std::string_view name);
   Step refuse(wire::Error error, bool simple);
 
+  void note_reliance(const catalog::Verdict& verdict);
   void note_statement(const catalog::Verdict& verdict, session::Arguments& arguments);
   void note_commands(const catalog::Verdict& verdict);
   void check_order(const catalog::Verdict* executed);

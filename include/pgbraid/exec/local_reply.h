@@ -8,6 +8,8 @@ namespace pgbraid::exec {
 struct DeferralPolicy {
   bool keeps_backend = false;  // The client is pinned, and its backend answers everything.
   bool no_backend_free = false;
+  bool busy = false;           // Transactions are to hold no backend for as long as they can.
+  bool repeats_reads = false;  // The client's default isolation level is above READ COMMITTED.
   bool awaits_tenant = false;  // What follows a BEGIN decides its queue or host: always defer it.
   bool must_route = false;     // No backend can be chosen before the tenant is known.
   bool has_login_settings = false;  // A login trigger has set something, which DISCARD ALL undoes.
@@ -47,6 +49,9 @@ class LocalReply {
                     bool ended);
 
  private:
+  [[nodiscard]] static Served serve_start(Buffer& in, Buffer& out, session::ClientSession& client,
+                                          session::Context& context, DeferralPolicy policy,
+                                          const request::Request& request);
   void drop(Buffer& in, const wire::Frame& frame);
   bool answer_message(const wire::Frame& frame, Buffer& out, session::ClientSession& client,
                       session::Context& context, DeferralPolicy policy);
@@ -65,7 +70,8 @@ class LocalReply {
                                  const session::Context& context);
 
 // Answers a request that runs one statement, if no server is needed for it: a BEGIN that can be
-// deferred, what may follow one, a SET that is sure to succeed, and the dropping of statements.
+// deferred, what may follow one, a SET that is sure to succeed, and the dropping of statements. The
+// caller writes any ReadyForQuery.
 [[nodiscard]] bool answer_statement(const request::Step& step, Buffer& out,
                                     session::ClientSession& client, session::Context& context,
                                     DeferralPolicy policy);

@@ -1,9 +1,19 @@
 #pragma once
 
+#include <deque>
+
 #include "pgbraid/exec/forwarder.h"
+#include "pgbraid/exec/handover.h"
 #include "pgbraid/request/request.h"
 
 namespace pgbraid::exec {
+
+// Whether a visit that starts with this text must first check the backend's tripwire. Where that
+// would not do, it demands a scrub instead.
+[[nodiscard]] bool needs_handover_check(session::Backend& backend,
+                                        const session::ClientSession& client,
+                                        const catalog::Verdict* first,
+                                        const session::Context& context);
 
 // The executor that can run any request: it relays one client's messages to one backend and the
 // replies back, for the length of a visit. The visit ends when the server is idle with nothing
@@ -17,6 +27,8 @@ class Relay final : private session::ReplyConsumer {
     kWithholding,  // The last ReadyForQuery waits for the shared listener.
     kTerminated,   // The client has sent Terminate. Replies still drain.
     kFailed,       // Both connections must close; see failure().
+    kDraining,     // The tripwire has fired. Replies are dropped, and no more is sent.
+    kVoid,         // After that: nothing of the client's has had any effect. See take_back().
   };
 
   explicit Relay(session::Backend& backend) : backend_(backend) {}
@@ -37,6 +49,8 @@ class Relay final : private session::ReplyConsumer {
   // After kFailed. If a cancel or a timeout hit the prefix, nothing of the client's has run and it
   // has had no reply; the result then says whether its request had been sent up to the end.
   [[nodiscard]] std::optional<bool> interrupted() const;
+  // After kVoid: makes the client and its input what they were before the visit.
+  void take_back(Buffer& in);
   // The cancel that is on its way stands for the client's statement_timeout.
   void blame_timeout() { filter_.blame_timeout(); }
 
@@ -66,6 +80,7 @@ class Relay final : private session::ReplyConsumer {
     const catalog::Verdict* verdict = nullptr;  // Of its first text.
     bool runs = false;                          // As Request::runs().
     bool lone = false;  // It is one statement outside a transaction, and so the whole visit.
+    session::Tripwire::Reaction reaction = session::Tripwire::Reaction::kFail;
   };
   struct Progress {
     std::optional<Opening> opening;  // Until the prefix has been written.
@@ -91,7 +106,9 @@ class Relay final : private session::ReplyConsumer {
   void on_reply(const session::Entry* entry, const wire::Frame& reply) override;
   void on_outcome(session::Entry& entry, session::Outcome outcome) override;
   void pass_on(const session::Entry& entry, const wire::Frame& reply);
-  void complete_request();
+  void undo(const session::Entry& entry);
+  void complete_request(request::Completion completion);
+  void drain();
   void advance();
 
   session::Backend& backend_;
@@ -106,6 +123,9 @@ class Relay final : private session::ReplyConsumer {
   bool dropping_body_ = false;
 
   session::VisitTracker tracker_{backend_};
+  Handover handover_;
+  // For each ReadyForQuery that the client is owed, what is known of its request so far.
+  std::deque<request::Completion> awaited_;
   SendGate gate_;
   ReplyFilter filter_;
   Forwarder forwarder_{backend_, tracker_, gate_, filter_};

@@ -47,8 +47,9 @@ class RelayHost {
 
 struct RelayOptions {
   bool guarded = false;  // Ask the host about each statement.
-  bool lockstep =
-      false;  // End the visit at the first chance, so that each request is routed afresh.
+  // End the visit at the first chance, so that each request is routed afresh.
+  bool lockstep = false;
+  bool quick = false;  // The first request is known to take little time.
 };
 
 }  // namespace pgbraid::exec

@@ -25,11 +25,14 @@ class ShapeHistory {
   // What a batch held, and how long it took.
   struct BatchRun {
     std::vector<Digest> shapes;   // Each once.
-    std::vector<Digest> generic;  // Of the reads that may have run with a generic plan.
-    int generic_reads = 0;
-    int other_reads = 0;
+    std::vector<Digest> generic;  // Of the statements that may have run with a generic plan.
+    int generic_runs = 0;
+    int other_runs = 0;
     Duration forecast{};
     Duration on_server{};  // By its own clock, so without the waits to be woken and heard.
+
+    // Keeps the vectors' storage.
+    void clear();
   };
 
   [[nodiscard]] Forecast forecast(Digest shape, Time now) const;
@@ -50,6 +53,8 @@ class ShapeHistory {
   void ran_together(const BatchRun& run, Duration took, Time now);
   // The statement broke a batch. It is kept out for a time, and then has custom plans for longer.
   void bar(Digest shape, Time now);
+  // A write has failed or waited in a group. It is barred if that happens often.
+  void note_failed_write(Digest shape, Time now);
 
  private:
   // Lasts for a time that doubles whenever it is imposed again soon after.
@@ -68,11 +73,13 @@ class ShapeHistory {
     // slowly.
     Duration cost{};
 
+    Duration alone{};  // The same for its lone runs only, each of which is planned.
     Duration typical{};
     Penalty bar;
     Penalty custom_plans;
-    std::uint8_t streak = 0;  // Rises with each quick and small run, and falls with any other.
-    std::uint8_t doubt = 0;   // Rises with each batch that was slow for its generic plans.
+    std::uint16_t owed_runs = 0;  // So many runs in groups would make up for its failures there.
+    std::uint8_t streak = 0;      // Rises with each quick and small run, and falls with any other.
+    std::uint8_t doubt = 0;       // Rises with each batch that was slow for its generic plans.
   };
 
   Record& record_of(Digest shape);

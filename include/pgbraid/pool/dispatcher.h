@@ -48,7 +48,9 @@ class Dispatcher {
   // How many requests run or wait in the whole pool, as the other workers last told.
   [[nodiscard]] int load() const;
   [[nodiscard]] bool load_exceeds(int requests) const;
-  // Whether they outnumber the connections allowed.
+  // How many connections are allowed; 0 is no limit.
+  [[nodiscard]] int capacity() const;
+  // Whether the requests outnumber those.
   [[nodiscard]] bool busy() const;
   // Whether a request would probably get a connection without waiting for one to be released.
   [[nodiscard]] bool has_idle() const;

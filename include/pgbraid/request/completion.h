@@ -5,6 +5,11 @@
 
 namespace pgbraid::request {
 
+// The shape of a request with one more statement.
+[[nodiscard]] inline Digest extend_shape(Digest shape, Digest statement) {
+  return shape == Digest{} ? statement : stable_chain(shape, statement);
+}
+
 // How a request ended. Each request has exactly one, whichever executor ran it, and it is reported
 // just before the client is sent its ReadyForQuery.
 struct Completion {
@@ -12,6 +17,9 @@ struct Completion {
   bool failed = false;  // It met an error, so some of its statements may not have run.
   // What it, or an earlier request of the same visit, may have done.
   sql::Effects effects = 0;
+  // Stands for its statements without their values; zero if it ran none.
+  Digest shape = {};
+  bool batchable = false;  // It was nothing but reads that a batch can run.
 };
 
 }  // namespace pgbraid::request

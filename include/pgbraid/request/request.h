@@ -17,7 +17,8 @@ struct Step {
   bool describes = false;  // It has a Describe of the portal.
   // A Query has only the text. A step that binds a named statement has only the name.
   session::Parse parse;
-  std::string_view bound;  // The Bind's formats and values.
+  std::string_view bound;      // The Bind's formats and values.
+  std::int32_t row_limit = 0;  // Of the Execute.
 
   session::Statement* named = nullptr;        // The client's statement of that name, if it has one.
   session::Classified classified;             // Of the step's own text.
@@ -44,7 +45,7 @@ class Request {
     kQuery,     // A simple query.
     kExecute,   // [Parse of the unnamed statement,] Bind, [Describe portal,] Execute, Sync.
     kPrepare,   // Parse, Sync.
-    kPipeline,  // Several such executions, each of a batchable read, under one Sync.
+    kPipeline,  // Such executions, each of a batchable read, up to a Sync or a Flush.
   };
   // Routing sees all of a request that has no more messages than this.
   static constexpr std::size_t kMostMessages = 129;
@@ -59,10 +60,16 @@ class Request {
   [[nodiscard]] Form form() const { return form_; }
   // Whether it runs exactly one text.
   [[nodiscard]] bool runs() const { return form_ == Form::kQuery || form_ == Form::kExecute; }
+  // False if it ends with a Flush, so that no ReadyForQuery answers it.
+  [[nodiscard]] bool synced() const { return synced_; }
+  // For kMessages: whether it is the start of a kPipeline, as far as it has arrived.
+  [[nodiscard]] bool awaits_more_reads() const { return awaits_more_reads_; }
+  // For kMessages: the size of its first step, if that is a whole execution, and otherwise 0.
+  [[nodiscard]] std::size_t leading_size() const { return leading_size_; }
   // The input that it starts, and how much of that is its own; none for kMessages.
   [[nodiscard]] std::string_view input() const { return input_; }
   [[nodiscard]] std::size_t size() const { return size_; }
-  // For kMessages this is the Parse or Query at the front, if there is one.
+  // For kMessages this is the Parse, Query or execution at the front, if there is one.
   [[nodiscard]] std::span<const Step> steps() const { return {steps_.data(), steps_.size()}; }
   [[nodiscard]] const catalog::Verdict* first_verdict() const {
     return steps_.empty() ? nullptr : steps_.front().verdict;
@@ -73,6 +80,8 @@ class Request {
   }
   // Whether it is nothing but inert reads that cannot tell that they run in a batch.
   [[nodiscard]] bool batchable() const;
+  // Whether the catalog's tripwire covers all that its verdicts rest on.
+  [[nodiscard]] bool watched() const;
   // Equal for requests that differ only in their values. Nothing if it does not show what it runs.
   [[nodiscard]] std::optional<Digest> shape() const;
 
@@ -86,7 +95,10 @@ class Request {
 
   std::string_view input_;
   std::size_t size_ = 0;
+  std::size_t leading_size_ = 0;
   Form form_ = Form::kMessages;
+  bool synced_ = true;
+  bool awaits_more_reads_ = false;
   absl::InlinedVector<Step, 1> steps_;
 };
 

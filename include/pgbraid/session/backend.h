@@ -13,6 +13,7 @@
 #include "pgbraid/session/ledger.h"
 #include "pgbraid/session/own_sql.h"
 #include "pgbraid/session/reuse.h"
+#include "pgbraid/session/tripwire.h"
 #include "pgbraid/wire/messages.h"
 #include "pgbraid/wire/reader.h"
 
@@ -78,6 +79,10 @@ class Backend {
   Digest database;  // Equal for backends on which an OID stands for the same object.
   wire::Status status = wire::Status::kIdle;  // As of the last ReadyForQuery.
   Reuse reuse;
+  Tripwire tripwire{*this};
+
+  // Equal for backends of one run of one server, as far as the server tells.
+  [[nodiscard]] Digest server() const;
 
   // Takes replies from the front of `in` and hands them to the consumer.
   [[nodiscard]] Result<void, BackendFailure> read_replies(Buffer& in, ReplyConsumer& consumer);
@@ -103,6 +108,8 @@ class Backend {
   // Runs one of the pooler's statements in the unnamed portal. Its Execute has `statement` as tag.
   void run(Own statement, Receiver receiver, Values values = {}, Purpose purpose = Purpose::kNone);
   void run(Own statement, Values values, Entry execute);
+  // The same for a statement that is already prepared under this name.
+  void run_prepared(std::string_view name, Values values, Entry execute);
   // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
   void run_once(std::string_view text, Entry execute);
   void query(std::string_view text, Entry entry);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pgbraid/base/name_table.h"
+#include "pgbraid/session/deferred.h"
 #include "pgbraid/session/report.h"
 #include "pgbraid/session/sequences.h"
 #include "pgbraid/session/settings.h"
@@ -44,15 +45,6 @@ struct VisitId {
   bool operator==(const VisitId&) const = default;
 };
 
-// A transaction that the pooler has acknowledged and no server has seen yet.
-struct Deferred {
-  static constexpr std::size_t kMostLocals = 32;
-
-  std::string begin;  // Its BEGIN, if that names any transaction mode.
-  bool read_only = false;
-  std::vector<Setting> locals;
-};
-
 // What few clients have, kept apart so that an idle client stays small.
 struct SessionExtras {
   NameTable<StatementRef> statements;  // By significant() name.
@@ -82,6 +74,13 @@ struct ClientSession {
   [[nodiscard]] SessionExtras& ensure_extras() {
     if (!extras) extras = std::make_unique<SessionExtras>();
     return *extras;
+  }
+  // These two are for a client with no backend. The first is null outside a transaction.
+  [[nodiscard]] const Deferred* deferred() const {
+    return status != wire::Status::kIdle && extras ? &extras->deferred : nullptr;
+  }
+  [[nodiscard]] const SettingsRef& settings_in_force() const {
+    return deferred() != nullptr ? deferred()->settings_over(settings) : settings;
   }
   // The statement of that name, or the unnamed one; null if there is none.
   [[nodiscard]] const StatementRef& statement(std::string_view name) const;

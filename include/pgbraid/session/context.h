@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pgbraid/catalog/classifier.h"
+#include "pgbraid/session/accepted_settings.h"
 #include "pgbraid/session/client_session.h"
 #include "pgbraid/session/known_parses.h"
 #include "pgbraid/stats/counters.h"
@@ -24,9 +25,10 @@ struct Options {
   std::size_t max_query_statements = 0;
   std::size_t max_statement_size = SIZE_MAX;
   std::size_t max_packet_size = SIZE_MAX;
+  Duration longest_replica_lag{};
 };
 
-// What a pool's workers have learnt together. Nothing here is consulted for an ordinary query.
+// What a pool's workers have learnt together.
 struct PoolFacts {
   KnownParses parses;
 
@@ -36,6 +38,9 @@ struct PoolFacts {
   std::atomic<bool> lacks_plpgsql{false};   // The server has refused to run a DO block.
   std::atomic<bool> reads_channels{false};  // A client has called pg_listening_channels().
   std::atomic<bool> uses_temp{false};       // A client may have used a temporary table.
+  // When the last check was sent that found a backend's tripwire quiet, and the last that did not.
+  std::atomic<Time> tripwire_quiet_at{};
+  std::atomic<Time> tripwire_fired_at{};
 };
 
 // The Statement::parse_key of a Parse under these settings.
@@ -57,10 +62,15 @@ struct Context {
   // The latest snapshot, and whether it may be relied on at this moment.
   std::shared_ptr<const catalog::Snapshot> snapshot;
   bool snapshot_current = false;
-  // Set when a text names something that the snapshot lacks; the owner clears it.
+  Time snapshot_since;         // When this worker first had it.
+  Time snapshot_confirmed_at;  // When the last check that found it true began.
+  Time now;                    // As of the last time that the above were brought up to date.
+  // Set when a text names something that the snapshot lacks, or a tripwire needs the catalog to be
+  // checked. The owner clears it.
   bool snapshot_doubted = false;
 
   NameTable<Custom> customs;
+  AcceptedSettings accepted_settings;
   // For the shapes that one transaction ran: the sequences that it was seen to advance.
   absl::flat_hash_map<Digest, std::vector<std::uint32_t>> sequences_of;
 

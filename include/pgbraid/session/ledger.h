@@ -44,6 +44,7 @@ enum class Purpose : std::uint8_t {
   kTypesCheck,      // It shows that the types inferred for `statement` are those of its Parse.
   kSequences,       // It reads the session's sequence values.
   kParameterTypes,  // Its rows are the types of the parameters of `statement`.
+  kTripwire,        // Its replies go to the backend's Tripwire first.
   kEndPrefix,
 };
 

@@ -21,9 +21,13 @@ enum class Own : std::uint8_t {
   kLimitLockWait,              // Likewise: waits for no lock, and survives an error.
   kSet,                        // $1 name, $2 value or NULL for the default.
   kSetLocal,                   // Likewise.
-  kLimitBatch,                 // $1 lock_timeout, $2 statement_timeout.
-  kFindRelation,               // $1 a quoted name; the OID that it stands for, or NULL.
-  kReadClock,                  // A row of the transaction's start, and the time now.
+  kSetLocalPair,               // The same for two settings.
+  kTakeSnapshot,
+  kSavepoint,  // These two are of one savepoint.
+  kRollBackToSavepoint,
+  kLimitBatch,    // $1 lock_timeout, $2 statement_timeout.
+  kFindRelation,  // $1 a quoted name; the OID that it stands for, or NULL.
+  kReadClock,     // A row of the transaction's start, and the time now.
   kCloseAll,
   kResetAuthorization,
   kResetRole,

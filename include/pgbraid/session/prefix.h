@@ -15,6 +15,8 @@ struct PrefixTarget {
   const ClientSession* client = nullptr;  // Whose statements may stay under their own names.
   bool discard_sequences = false;
   bool show_channels = false;  // Listen here too, so that pg_listening_channels() is true.
+  // Set if the tripwire must be checked for the change of client, unless there is a scrub.
+  std::optional<Tripwire::Reaction> check = {};
 };
 
 // Writes the prefix that takes a backend at rest from its state to what the visitor expects: a
@@ -26,6 +28,10 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
 // Changes settings from `from` to `to` until the open transaction ends. Settings that a read
 // cannot tell from one another are left alone.
 void write_local_changes(Backend& backend, const Settings& from, const Settings& to);
+
+// Begins the real transaction that a deferred one stands for, with no Sync unless it has `failed`.
+// `selects_next` says that the statement behind it takes a snapshot.
+void write_deferred(Backend& backend, const Deferred& transaction, bool failed, bool selects_next);
 
 // A SET statement that gives the setting exactly this value.
 [[nodiscard]] std::string set_statement(std::string_view name, std::string_view value, bool local);

@@ -29,6 +29,13 @@ class SequenceKeeper {
   // The statement is being sent.
   void note(const Visit& visit, const catalog::Verdict& verdict);
 
+  // Whether the values would be read back after the statement, which a batch cannot do.
+  [[nodiscard]] static bool would_read_back(const catalog::Verdict& verdict,
+                                            const ClientSession& client, const Context& context);
+  // The statement is being sent in a transaction that others share.
+  static void note_shared_run(const catalog::Verdict& verdict, ClientSession& client,
+                              Backend& backend);
+
   // What has been sent may end the transaction.
   void note_transaction_end() { outlived_transaction_ |= marked_; }
   [[nodiscard]] bool wants_to_ask(const Visit& visit) const;
@@ -43,7 +50,6 @@ class SequenceKeeper {
  private:
   enum class Question : std::uint8_t { kNone, kBlock, kRefused, kLastvalAlone };
 
-  [[nodiscard]] static bool saves(const Visit& visit);
   [[nodiscard]] std::string choose_block(const Visit& visit);
   void keep(const Visit& visit, const SequenceValues& values) const;
 

@@ -23,6 +23,7 @@ struct SessionEffects {
   bool reset_all = false;
   std::vector<Watch> settings;
   std::vector<Setting> touched;           // Custom names set for the transaction alone.
+  std::vector<Digest> unconfirmed;        // AcceptedSettings keys of what is being assigned.
   std::vector<Report::Item> reported;     // What the server has announced as changed.
   std::vector<std::string> unlistened;    // By marker number; an empty name is UNLISTEN *.
   std::vector<StatementRef> undescribed;  // Made by SQL PREPARE.

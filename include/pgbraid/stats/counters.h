@@ -24,12 +24,36 @@ enum class Count : std::uint8_t {
   kReplays,
   kReads,  // Inert reads, batched or not.
   kBatchedReads,
-  kFallbackError,  // The five causes for which a batched read returns to the ordinary queue.
+  kFallbackError,  // The causes for which a request leaves its batch and is queued again.
   kFallbackTimeout,
   kFallbackOverflow,
   kFallbackLostBackend,
   kFallbackChangedShape,
+  kFallbackCatalog,
+  kFallbackOtherWrite,
+  kTripwireChecks,
+  kTripwireFirings,
+  kWriteGroups,
+  kMergedWrites,
+  kUnmergedQuiet,  // The reasons for which an autocommit write runs alone.
+  kUnmergedHistory,
+  kUnmergedRetry,
+  kUnmergedCatalog,
+  kUnmergedCode,
+  kUnmergedStatement,
+  kUnmergedClock,
+  kUnmergedDeferred,
+  kUnmergedSequence,
+  kUnmergedSession,
   kDeferredBegins,
+  kBackendlessTransactions,
+  kReplayForQuiet,  // The reasons for which a deferred transaction takes a backend.
+  kReplayForHistory,
+  kReplayForRetry,
+  kReplayForWrite,
+  kReplayForStatement,
+  kReplayForClock,
+  kReplayForSession,
   kLocalParses,
   kBackendMoves,
   kCatalogScans,
@@ -44,7 +68,7 @@ enum class Count : std::uint8_t {
   kEnd,
 };
 
-// What one worker has done for one database: under a kilobyte.
+// What one worker has done for one database: about a kilobyte.
 //
 // Invariant: only that worker touches it, so nothing is atomic. Readers ask the worker for a copy.
 struct Counters {

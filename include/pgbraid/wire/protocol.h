@@ -65,4 +65,8 @@ enum class Status : char { kIdle = 'I', kInTransaction = 'T', kFailed = 'E' };
 // What Describe and Close refer to.
 enum class ObjectKind : char { kStatement = 'S', kPortal = 'P' };
 
+inline constexpr std::int32_t kTextOid = 25;
+inline constexpr std::int32_t kVarcharOid = 1043;
+inline constexpr std::int32_t kIntervalOid = 1186;
+
 }  // namespace pgbraid::wire

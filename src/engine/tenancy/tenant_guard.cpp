@@ -116,6 +116,11 @@ void TenantGuard::note_reply(const RoutedClient& routed) const {
     clock->record(known ? std::string_view(acting_->name()) : "", Clock::now());
 }
 
+void TenantGuard::note_merged_write(const RoutedClient& routed) {
+  wrote_ = Wrote::kForActing;
+  note_reply(routed);
+}
+
 void TenantGuard::note_out_of_order() {
   setting_.lose_order();
   verified_ = read_only_ = false;
@@ -219,7 +224,8 @@ std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
     // left one.
     if (!assigns || verb == Verb::kCopyIn) {
       add_check(routed, index);
-    } else if ((run != nullptr ? session::sole_verb(*run) : verb) == Verb::kWrite) {
+    } else if ((run != nullptr ? session::sole_verb(*run) : verb) == Verb::kWrite ||
+               (run != nullptr ? *run : verdict).changes_rows) {
       add_check(routed, index + 1);
     }
     if (hides) setting_.doubt();
@@ -256,7 +262,8 @@ void TenantGuard::add_check(const RoutedClient& routed, std::size_t position) {
 
 void TenantGuard::note_writes(const sql::Command& command, const catalog::Verdict& verdict) {
   constexpr sql::Effects kAdvances = sql::effect::kNextval | sql::effect::kCachedNextval;
-  const bool seen_through = !verdict.runs_code && verdict.kind != catalog::Class::kUnknown &&
+  const bool seen_through = !verdict.runs_code && !verdict.changes_rows &&
+                            verdict.kind != catalog::Class::kUnknown &&
                             (verdict.effects & kAdvances) == 0;
   // Before PostgreSQL 16, a READ ONLY transaction can write large objects.
   if (command.verb != Verb::kRead || (!seen_through && !read_only_) ||
@@ -279,10 +286,7 @@ std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, 
     return change_must_wait("its shard is being looked up");
   }
   if (!account.database->layout().shards || placement.is(account, routed.pool)) return std::nullopt;
-  return wire::Error{"0A000",
-                     "cannot change to a tenant on another shard inside a transaction or while "
-                     "the session keeps its server",
-                     fmt::format("A transaction runs on one shard. {}", kNameItFirst)};
+  return change_of_shard_refused();
 }
 
 // Why the current tenant may not use its rows here.
@@ -324,6 +328,13 @@ std::optional<wire::Error> TenantGuard::admit_guest(const RoutedClient& routed,
   if (tenant->paused()) return change_must_wait("it is paused");
   guests_.push_back(std::move(guest));
   return std::nullopt;
+}
+
+wire::Error change_of_shard_refused() {
+  return {"0A000",
+          "cannot change to a tenant on another shard inside a transaction or while the session "
+          "keeps its server",
+          fmt::format("A transaction runs on one shard. {}", kNameItFirst)};
 }
 
 }  // namespace pgbraid::engine

@@ -97,7 +97,7 @@ TEST(Request, IsKnownOnlyOnceWhole) {
                                                          {"B - -|E -|S", kMessages},
                                                          {"P s1 x|B - s1|E -|S", kMessages},
                                                          {"B p s1|E p|S", kMessages},
-                                                         {"B - s1|E - 1|S", kMessages},
+                                                         {"B - s1|E - 1|S", kExecute},
                                                          {"P - x|B - s1|E -|S", kMessages},
                                                          {"B - s1|D S s1|E -|S", kMessages}};
   for (const auto& [script, form] : cases) {

@@ -121,6 +121,7 @@ class Model {
   Values startup_;  // Every name that the session knows, and what RESET gives it.
   State now_;
   State saved_;
+  State at_savepoint_;
   Block block_ = Block::kNone;
   Values statements_;
   std::map<std::string, Portal> portals_;

@@ -239,11 +239,21 @@ std::string Model::run_utility(const std::string& text) {
 // Returns false for those that a client could send too.
 bool Model::run_own(Own statement, Portal& portal) {
   auto& rows = portal.rows;
-  portal.values.resize(2);
+  portal.values.resize(4);
   switch (statement) {
     case Own::kSet:
     case Own::kSetLocal:
       assign(portal.values[0].value_or(""), portal.values[1], statement == Own::kSetLocal);
+      return true;
+    case Own::kSetLocalPair:
+      assign(portal.values[0].value_or(""), portal.values[1], true);
+      assign(portal.values[2].value_or(""), portal.values[3], true);
+      return true;
+    case Own::kSavepoint:
+      at_savepoint_ = now_;
+      return true;
+    case Own::kRollBackToSavepoint:
+      now_ = at_savepoint_;
       return true;
     case Own::kReadSettings:
     case Own::kReadOtherSettings:

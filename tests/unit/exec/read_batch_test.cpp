@@ -26,6 +26,8 @@ struct Member final : BatchMember {
     heard += cause == stats::Count::kFallbackOverflow ? "overflow" : "back";
   }
 
+  void on_outcome_unknown() override { heard += "unknown"; }
+
   std::string heard;
 };
 
@@ -33,8 +35,9 @@ struct Member final : BatchMember {
 struct SealedBatch {
   SealedBatch() {
     backend.defaults = std::make_shared<const session::Defaults>();
-    batch.begin(context, history, kNow);
-    const session::ClientSession client{.report = std::make_shared<const session::Report>()};
+    context.now = kNow;
+    batch.begin(context, history);
+    session::ClientSession client{.report = std::make_shared<const session::Report>()};
     const std::string query = test::encode("Q TABLE t");
     request::Request request;
     request.read(query, client, context);
@@ -76,7 +79,7 @@ struct SealedBatch {
       in.append(piece);
       EXPECT_TRUE(batch.read_replies(in, kNow));
     }
-    EXPECT_TRUE(batch.done() && backend.at_rest());
+    EXPECT_TRUE(backend.at_rest());
     return members[0].heard + " " + members[1].heard + " " + members[2].heard;
   }
 
@@ -84,7 +87,8 @@ struct SealedBatch {
   Digest shape;
   session::Backend backend;
   ShapeHistory history;
-  ReadBatch batch{backend};
+  BatchRequests requests{backend};
+  ReadBatch batch{requests};
   Member members[3];
 };
 
@@ -128,7 +132,9 @@ TEST(ReadBatch, TakesOnlyClientsThatCouldNotTell) {
   EXPECT_TRUE(batchable("read committed", "0", wire::Status::kIdle));
   EXPECT_FALSE(batchable("serializable", "0", wire::Status::kIdle));
   EXPECT_FALSE(batchable("read committed", "5", wire::Status::kIdle));
-  EXPECT_FALSE(batchable("read committed", "0", wire::Status::kInTransaction));
+  EXPECT_TRUE(batchable("read committed", "0", wire::Status::kInTransaction));
+  EXPECT_FALSE(batchable("repeatable read", "0", wire::Status::kInTransaction));
+  EXPECT_FALSE(batchable("read committed", "0", wire::Status::kFailed));
 }
 
 TEST(ShapeHistory, AShapeQualifiesByARunOfQuickSmallReplies) {
@@ -175,6 +181,18 @@ TEST(ShapeHistory, SlowGenericPlansGiveWayToCustomOnes) {
   EXPECT_TRUE(history.needs_custom_plans(kShape, kNow));
   EXPECT_FALSE(history.needs_custom_plans(kPlanned, kNow));
   EXPECT_FALSE(history.needs_custom_plans(kShape, kNow + 3s));
+}
+
+TEST(ShapeHistory, AWriteIsBarredOnlyIfItFailsOften) {
+  ShapeHistory history;
+  for (int i = 0; i < 50; ++i) {
+    history.note_failed_write(kShape, kNow);
+    for (int group = 0; group < 5; ++group)
+      history.ran_together({{kShape}, {}, 0, 50, 1ms, 1ms}, 1ms, kNow);
+  }
+  EXPECT_FALSE(history.forecast(kShape, kNow).barred);
+  for (int i = 0; i < 5; ++i) history.note_failed_write(kShape, kNow);
+  EXPECT_TRUE(history.forecast(kShape, kNow).barred);
 }
 
 TEST(ShapeHistory, ABarDoublesIfItRecurs) {

@@ -34,6 +34,8 @@ class TenantGuard {
   [[nodiscard]] session::TenantChecks take_checks() { return std::exchange(checks_, {}); }
   // The statements that objection() has seen may not have run in that order.
   void note_out_of_order();
+  // A write has been committed in a group, with no Relay to tell of it.
+  void note_merged_write(const RoutedClient& routed);
   // Call it before the client gets a reply that may tell it of a commit.
   void note_reply(const RoutedClient& routed) const;
   void note_completion(const request::Completion& completion, const session::ClientSession& client);
@@ -64,5 +66,9 @@ class TenantGuard {
   bool noting_ = false;     // Writes to the database were being noted when the server was chosen.
   bool read_only_ = false;  // The server would refuse a write.
 };
+
+// The error for a transaction, or a session that keeps its server, whose tenant is on another
+// shard.
+[[nodiscard]] wire::Error change_of_shard_refused();
 
 }  // namespace pgbraid::engine

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string_view>
+
+#include "pgbraid/base/buffer.h"
+#include "pgbraid/session/client_session.h"
+
+namespace pgbraid::exec {
+
+// What a Relay needs to take back the start of a visit, while the tripwire's check for a change of
+// client is unanswered. If that fires, the visit starts again on a clean backend.
+class Handover {
+ public:
+  void begin() { pending_ = true; }
+  [[nodiscard]] bool pending() const { return pending_; }
+  // Whether so many more bytes of the client's may be sent before the answer has come.
+  [[nodiscard]] bool has_room_for(std::size_t size) const {
+    return !pending_ || input_.size() + size <= kMostKeptBytes;
+  }
+
+  void keep_input(std::string_view bytes) {
+    if (pending_) input_.append(bytes);
+  }
+  // Takes the record of a transaction that has been replayed, and leaves an empty one.
+  void keep_transaction(session::Deferred& replayed) {
+    std::swap(transaction_, replayed);
+    replayed.clear();
+  }
+
+  // Puts both back.
+  void take_back(Buffer& in, session::ClientSession& client) {
+    input_.append(in.view());
+    in.swap(input_);
+    if (client.status != wire::Status::kIdle)
+      std::swap(client.ensure_extras().deferred, transaction_);
+    end();
+  }
+  void end() {
+    pending_ = false;
+    input_.clear();
+  }
+
+ private:
+  static constexpr std::size_t kMostKeptBytes = std::size_t{64} << 10;
+
+  Buffer input_;
+  session::Deferred transaction_;
+  bool pending_ = false;
+};
+
+}  // namespace pgbraid::exec
