@@ -37,10 +37,15 @@ void Relay::arm(Fault fault) {
   struck_ = false;
 }
 
-Fault Relay::fault_within(Fault::Direction direction, std::size_t size) {
+Fault Relay::fault_within(Fault::Direction direction, std::string_view bytes) {
+  const std::size_t size = bytes.size();
   const std::lock_guard lock(mutex_);
   if (fault_.kind == Fault::Kind::kNone || fault_.direction != direction) return {.after = size};
-  if (fault_.after >= size) {
+  if (!fault_.landmark.empty()) {
+    const std::size_t found = bytes.find(fault_.landmark);
+    if (found == std::string_view::npos) return {.after = size};
+    fault_.after += found;
+  } else if (fault_.after >= size) {
     fault_.after -= size;
     return {.after = size};
   }
@@ -70,7 +75,7 @@ void Relay::serve(Socket client) {
       auto& to = ends[1 - from];
       const auto pass = [&](std::string_view bytes) { to.send_until_blocked(bytes, kPatience); };
       const std::string_view bytes(chunk.data(), size > 0 ? static_cast<std::size_t>(size) : 0);
-      const auto fault = fault_within(static_cast<Fault::Direction>(from), bytes.size());
+      const auto fault = fault_within(static_cast<Fault::Direction>(from), bytes);
       std::this_thread::sleep_for(data_delay_.load());
       pass(bytes.substr(0, fault.after));
 

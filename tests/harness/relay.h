@@ -24,6 +24,7 @@ struct Fault {
   Direction direction = Direction::kToClient;
   std::size_t after = 0;  // Counted from arm(), over all connections.
   std::string bytes = {};
+  std::string landmark = {};  // If given, `after` counts from where these bytes next come.
 };
 
 // Passes TCP connections on to a loopback port, and breaks them on request.
@@ -45,8 +46,8 @@ class Relay {
 
  private:
   void serve(Socket client);
-  // The armed fault, if it falls within the next `size` bytes; `after` is then its offset in them.
-  Fault fault_within(Fault::Direction direction, std::size_t size);
+  // The armed fault, if it falls within these bytes; `after` is then its offset in them.
+  Fault fault_within(Fault::Direction direction, std::string_view bytes);
 
   int target_port_;
   Port port_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/harness.h"
+#include "integration/sharing_support.h"
 
 namespace pgbraid::test {
 
@@ -30,13 +30,8 @@ class Batching : public testing::Test {
 
   // Queues each request from a client of its own, in order, and then frees the only backend.
   std::vector<Client> send_together(const Strings& requests) {
-    auto holder = hold_backend(pooler);
     std::vector<Client> clients;
-    for (const auto& request : requests) {
-      clients.emplace_back(pooler.port()).send(request);
-      pooler.await_pools("cl_waiting", static_cast<int>(clients.size()));
-    }
-    holder.sql("COMMIT");
+    queue_together(pooler, clients, requests);
     return clients;
   }
 
