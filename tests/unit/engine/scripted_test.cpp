@@ -1,4 +1,5 @@
 // Chosen scripts, each under several schedules.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "world.h"
@@ -72,10 +73,10 @@ TEST(Scripted, ReadsOfClientsWithDifferentSettingsShareBatches) {
   for (const std::string n : {"1", "2", "3", "4"}) {
     // The third client's reads fail, which keeps their shape out of batches for a while.
     const std::string rest = n == "3" ? " ,abs() FROM scoped|" : " FROM scoped|";
-    Part& part = plan.parts.emplace_back(Part{"P s1 SELECT " + n + "0" + rest + "S|wait|"});
+    Part& part = plan.parts.emplace_back(Part{fmt::format("P s1 SELECT {}0{}S|wait|", n, rest)});
     if (n != "2") part.startup = {{"app.a", "c" + n}, {"search_path", n == "3" ? "c3b" : "c" + n}};
     for (int i = 0; i < 8; ++i)
-      part.script.append("B - s1|E -|S|Q SELECT " + n + "1").append(rest).append("wait|");
+      part.script += fmt::format("B - s1|E -|S|Q SELECT {}1{}wait|", n, rest);
   }
   World world(plan);
   world.run();
