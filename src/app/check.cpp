@@ -11,6 +11,7 @@
 #include "check_report.h"
 #include "hash_login.h"
 #include "pgbraid/auth/secret.h"
+#include "pgbraid/session/server_support.h"
 #include "test_connection.h"
 
 namespace pgbraid::app {
@@ -41,6 +42,15 @@ bool learns_passwords(const config::Snapshot& snapshot) {
 
 bool is_missing_database(std::string_view error) {
   return error.starts_with("FATAL:  database \"") || error.starts_with("database \"");
+}
+
+session::ServerSupport try_features(TestConnection& connection) {
+  session::ServerSupport support;
+  if (connection.query(session::trial_of_everything())) return support;
+  for (const session::FeatureTrial& trial : session::feature_trials()) {
+    if (support.has(trial.feature) && !connection.query(trial.query)) support.remove(trial.feature);
+  }
+  return support;
 }
 
 // Tries every host of every database, and on each server every user whose secret is stored.
@@ -227,12 +237,14 @@ class Checker {
       return report_.problem("connect_query: " + ran.error(),
                              "correct connect_query in [databases]");
     }
-    const auto about = connection.query(
-        "SELECT 'PostgreSQL ' || current_setting('server_version') || "
-        "CASE WHEN pg_is_in_recovery() THEN ', a standby' ELSE '' END");
+    const session::ServerSupport support = try_features(connection);
+    const auto version = connection.query("SHOW server_version");
+    const auto standby = connection.query("SELECT pg_catalog.pg_is_in_recovery()");
+    report_.ok(fmt::format("logged in as {}{}{}", user, version ? "; PostgreSQL " + *version : "",
+                           standby == "t" ? ", a standby" : ""));
+    if (!support.complete()) report_.warning(session::describe_step_down(support));
     const auto slots = connection.query("SHOW max_connections");
-    if (!about || !slots) return report_.problem(about ? slots.error() : about.error());
-    report_.ok(fmt::format("logged in as {}; {}", user, *about));
+    if (!slots) return;
 
     const config::Effective rules = config::effective(snapshot_, database, database.user);
     int most = rules.pool_size + rules.reserve_pool_size;

@@ -4,6 +4,7 @@
 
 #include "pgbraid/engine/primary_borrower.h"
 #include "pgbraid/engine/server.h"
+#include "pgbraid/engine/support_trial.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/log/log.h"
 #include "pgbraid/session/login_defaults.h"
@@ -41,15 +42,19 @@ void build_catalog_snapshot(const Claim& claim) {
   }
 }
 
-Result<CatalogWatch::Progress> accept_answers(const Claim& claim, const session::Answers& answers,
-                                              Time now) {
+Result<CatalogWatch::Progress> accept_answers(Server& server, const Claim& claim,
+                                              const session::Answers& answers, Time now) {
   auto progress = answers ? claim->accept_step(*answers, now) : fail(answers.error().message);
   if (progress) return progress;
-  if (!claim->refused()) {
-    log::warning("could not read the catalog of {}: {}", claim.get_deleter().database->name,
-                 progress.error());
-  }
   const bool refused = answers || is_refusal(answers.error());
+  if (refused) {
+    session::ServerSupport support = server.backend().defaults->support();
+    support.remove(session::Feature::kCatalog);
+    note_support(server.pool(), support);
+  }
+  log::print(refused ? log::Level::kDebug : log::Level::kWarning,
+             "could not read the catalog of {}: {}", claim.get_deleter().database->name,
+             progress.error());
   claim->abandon_check(now, refused ? std::optional(progress.error()) : std::nullopt);
   return progress;
 }
@@ -73,7 +78,7 @@ void run_check_step(Server& server, Claim claim, io::Callback<io::Task> first) {
     // A first check cannot wait to learn which host is the primary. Its snapshot then only supplies
     // names, until another check has confirmed it.
     if (!is_on_primary(pool)) claim->note_change();
-    const auto progress = accept_answers(claim, answers, Clock::now());
+    const auto progress = accept_answers(server, claim, answers, Clock::now());
     io::Task rest = [] {};
     if (progress == Progress::kMoreSteps) {
       const bool wanted = pool.dispatcher().waiting() > 0 || pool.dispatcher().load_exceeds(1) ||
@@ -94,7 +99,9 @@ void run_check_step(Server& server, Claim claim, io::Callback<io::Task> first) {
 bool start_step_if_due(Server& server) {
   LocalPool& pool = server.pool();
   const std::shared_ptr<SharedDatabase>& database = pool.shared->database;
-  if (!database->catalog.step_due(pool.worker.now(), pool.context.snapshot_doubted)) return false;
+  if (!server.backend().defaults->support().has(session::Feature::kCatalog) ||
+      !database->catalog.step_due(pool.worker.now(), pool.context.snapshot_doubted))
+    return false;
   if (std::exchange(pool.context.snapshot_doubted, false) && !is_on_primary(pool))
     database->catalog.request_check();
   if (!is_on_primary(pool)) {
@@ -112,8 +119,12 @@ bool start_step_if_due(Server& server) {
 }
 
 void on_defaults_checked(Server& server, const session::Answers& answers) {
-  if (!answers) return;
   LocalPool& pool = server.pool();
+  // Its successors find out what the server has revoked.
+  if (!answers && answers.error().code == "42501" && !pool.dispatcher().close_needed(server))
+    pool.shared->reconnect();
+  if (!answers) return;
+  pool.shared->facts.parses.note_horizon(server.backend().database, answers->at(3));
   note_standby(*pool.shared, session::sole_value(answers->at(2)) == "t", server.backend().report);
   if (session::sole_value(answers->at(1)) != server.backend().defaults->fingerprint() &&
       !pool.dispatcher().close_needed(server)) {
@@ -130,13 +141,18 @@ void note_standby(const SharedPool& pool, bool standby, session::Report& report)
 
 bool start_catalog_check(Server& server) {
   LocalPool& pool = server.pool();
+  using session::Feature;
+  const session::ServerSupport support = server.backend().defaults->support();
+  if (!support.has(Feature::kOwnSql)) return false;
   if (!pool.shared->database->catalog.take_defaults_check(pool.worker.now()))
     return start_step_if_due(server);
-  static const std::vector<session::Question> kQuestions{
-      {"SELECT pg_catalog.set_config('jit', 'off', true)"},
-      {std::string(session::login_defaults_query())},
-      {"SELECT pg_catalog.pg_is_in_recovery()"}};
-  server.ask(kQuestions, session::Settings::none(),
+  const bool has_jit = server.backend().defaults->access("jit") == session::Access::kAnyone;
+  const std::vector<session::Question> questions{
+      {has_jit ? "SELECT pg_catalog.set_config('jit', 'off', true)" : ""},
+      {session::login_defaults_query(support)},
+      {support.has(Feature::kRecovery) ? "SELECT pg_catalog.pg_is_in_recovery()" : ""},
+      {session::horizon_query(support)}};
+  server.ask(questions, session::Settings::none(),
              [&server](const session::Answers& answers) { on_defaults_checked(server, answers); });
   return true;
 }

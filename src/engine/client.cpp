@@ -16,8 +16,10 @@ constexpr std::size_t kMostUnread = std::size_t{256} << 10;
 // When buffers run short, clients that hold more than this are the ones to go.
 constexpr std::size_t kModestBuffer = std::size_t{32} << 10;
 
-// How long a write may keep its place in the pool after its client has gone.
+// How long what may be a write runs, after its client has gone, before it is cancelled.
 constexpr Duration kOrphanGrace = std::chrono::seconds(1);
+// One that is sure to be a write goes on without its place, so it need not have that long.
+constexpr Duration kOrphanedWriteGrace = std::chrono::milliseconds(50);
 
 constexpr std::string_view kUnexpectedEof = "client unexpected eof";
 
@@ -249,7 +251,9 @@ void Client::relay_on(Server& server, const request::Request& request) {
 std::optional<Time> Client::orphan_deadline() const {
   const bool orphaned = hung_up_at_ && state_ == State::kRelaying &&
                         server_->lease().relay().running() && !ends_with_terminate(input().view());
-  return orphaned ? std::optional(*hung_up_at_ + kOrphanGrace) : std::nullopt;
+  if (!orphaned) return std::nullopt;
+  const bool writes = server_->lease().relay().will_commit() == exec::Writes::kLikely;
+  return *hung_up_at_ + (writes ? kOrphanedWriteGrace : kOrphanGrace);
 }
 
 void Client::drop_orphan() {
@@ -316,12 +320,10 @@ void Client::on_replies() {
 void Client::end_visit() {
   Server& server = *server_;
   server.lease().record_visit();
-  // The operator has asked for a reset after every transaction, which is to free just these.
-  constexpr session::Pins kResettable =
-      session::pin::kLocks | session::pin::kTemp | session::pin::kCursors;
+  // The operator may have asked for a reset after every transaction that is to free just these.
   const config::Settings& settings = worker().settings();
-  if (settings.server_reset_query_always && !settings.server_reset_query.empty() &&
-      (session_.pins & ~kResettable) == 0)
+  if (settings.server_reset_query_always && session_.pins != 0 &&
+      (session_.pins & ~session::pins_removed_by(settings.server_reset_query)) == 0)
     session_.pins = 0;
   if (session_.pins == 0) server_ = nullptr;
   enter(State::kBetweenVisits);

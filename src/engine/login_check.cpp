@@ -12,18 +12,6 @@ namespace {
 constexpr Duration kFindingLasts = std::chrono::milliseconds(900);
 constexpr Duration kCheckAhead = std::chrono::milliseconds(600);
 constexpr Duration kCheckPatience = std::chrono::milliseconds(500);
-constexpr std::string_view kInsufficientPrivilege = "42501";
-
-constexpr std::string_view kRoleMayConnect = R"(
-SELECT r.rolcanlogin AND r.rolconnlimit OPERATOR(pg_catalog.<>) 0
-       AND COALESCE(r.rolvaliduntil OPERATOR(pg_catalog.>) pg_catalog.now(), true)
-       AND pg_catalog.has_database_privilege(r.oid, a.datid, 'CONNECT')
-FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a
-JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid)";
-
-// A backend keeps a role that it has taken, though the membership has been revoked since.
-constexpr std::string_view kMayTakeDefaultRole =
-    "SELECT pg_catalog.pg_has_role(SESSION_USER, CURRENT_USER, 'MEMBER')";
 
 constexpr std::string_view kMayTakeStartupRoles = R"(
 SELECT COALESCE(pg_catalog.bool_and(pg_catalog.pg_has_role(SESSION_USER, oid, 'MEMBER')), true)
@@ -31,12 +19,14 @@ FROM pg_catalog.pg_roles
 WHERE pg_catalog.encode(pg_catalog.convert_to(rolname, pg_catalog.getdatabaseencoding()), 'hex')
       OPERATOR(pg_catalog.=) ANY (pg_catalog.string_to_array($1, ' ')))";
 
-constexpr std::string_view kDatabaseAllowsConnections = R"(
-SELECT datallowconn AND datconnlimit OPERATOR(pg_catalog.<>) 0 FROM pg_catalog.pg_database
-WHERE datname OPERATOR(pg_catalog.=) pg_catalog.current_database())";
-
 // The place of each answer. The conditions for a login go on to the end.
-enum CheckAnswer : std::uint8_t { kFingerprint, kDefaultRole, kStartupRoles, kFirstCondition };
+enum CheckAnswer : std::uint8_t {
+  kFingerprint,
+  kHorizon,
+  kDefaultRole,
+  kStartupRoles,
+  kFirstCondition
+};
 
 bool starts_as_it_did(const session::RowSets& answers, const session::Defaults& defaults) {
   return session::sole_value(answers[kFingerprint]) == defaults.fingerprint() &&
@@ -73,35 +63,44 @@ void LoginCheck::start(LocalPool& pool, Time now) {
       !state_.compare_exchange_strong(requested, State::kRunning)) {
     return pool.dispatcher().release(*server, now);  // Another worker was faster.
   }
+  const session::ServerSupport support = server->backend().defaults->support();
+  if (!support.has(session::Feature::kOwnSql)) {  // There is nothing that it could be asked.
+    pool.dispatcher().release(*server, now);
+    found_at_ = now;
+    state_ = State::kIdle;
+    return tell_waiting();
+  }
   server->take(now);
-  server->ask(questions(), session::Settings::none(),
+  server->ask(questions(support), session::Settings::none(),
               [this, &pool, server](const session::Answers& answers) {
                 on_answers(pool, *server, answers);
               });
 }
 
-std::vector<session::Question> LoginCheck::questions() {
+std::vector<session::Question> LoginCheck::questions(session::ServerSupport support) {
+  using session::Feature;
+  const auto condition = [](bool wanted, session::Question question) {
+    return wanted ? std::move(question) : session::Question{"SELECT true"};
+  };
+  const bool roles = support.has(Feature::kRoles);
   const std::lock_guard lock(mutex_);
-  std::vector<session::Question> all{{std::string(session::login_defaults_query())},
-                                     {std::string(kMayTakeDefaultRole)},
-                                     startup_roles_.empty()
-                                         ? session::Question{"SELECT true"}
-                                         : session::Question{std::string(kMayTakeStartupRoles),
-                                                             {absl::StrJoin(startup_roles_, " ")}},
-                                     {std::string(kRoleMayConnect)}};
-  if (may_read_pg_database_) all.push_back({std::string(kDatabaseAllowsConnections)});
-  return all;
+  return {{session::login_defaults_query(support)},
+          {session::horizon_query(support)},
+          condition(roles, {session::may_take_default_role_query()}),
+          condition(roles && !startup_roles_.empty(),
+                    {std::string(kMayTakeStartupRoles), {absl::StrJoin(startup_roles_, " ")}}),
+          condition(roles, {session::role_may_connect_query()}),
+          condition(support.has(Feature::kDatabases), {session::database_allows_logins_query()})};
 }
 
 void LoginCheck::on_answers(LocalPool& pool, Server& server, const session::Answers& answers) {
   State next = State::kIdle;
   if (answers && starts_as_it_did(*answers, *server.backend().defaults)) {
+    pool.shared->facts.parses.note_horizon(server.backend().database, (*answers)[kHorizon]);
     right_in_doubt_ = !allows_login(*answers);
     found_at_ = started_at_.load();
-  } else if (server.state() == pool::PooledConnection::State::kGone ||
-             (!answers && answers.error().code == kInsufficientPrivilege &&
-              may_read_pg_database_.exchange(false))) {
-    next = State::kRequested;  // On another backend, or with one question fewer.
+  } else if (server.state() == pool::PooledConnection::State::kGone) {
+    next = State::kRequested;  // On another backend.
   } else if (!pool.dispatcher().close_needed(server)) {
     pool.shared->reconnect();
     const std::lock_guard lock(mutex_);

@@ -17,6 +17,7 @@ constexpr Duration kBatchLimit = 30s;
 constexpr Duration kDefaultSilenceLimit = 45s;
 // How long a closing connection keeps its slot while the backend exits.
 constexpr Duration kExitPatience = 3s;
+constexpr Duration kOrphanExitPatience = 10ms;
 
 }  // namespace
 
@@ -120,11 +121,14 @@ void Server::abandon(session::Mode mode, session::Pins pins) {
   const bool clean = lease_.relay().phase() == exec::Relay::Phase::kOver && pins == 0;
   throttle(false);
   lease_.end();
-  if ((pins & (session::pin::kForever | session::pin::kUnread | session::pin::kPrepared)) != 0)
+  if (!session::scrub_removes(pins, backend_.defaults->support()))
     backend_.reuse.require_close("its client left state that cannot be undone");
   if (backend_.reuse.must_close()) {
     if (running && lease_.may_cancel()) cancel(nullptr);
-    return close(backend_.reuse.close_reason());
+    close(backend_.reuse.close_reason());
+    // A write that is left to finish may be blocked for long, and must not keep others waiting.
+    if (running && !lease_.may_cancel() && session_.stream) arm(kOrphanExitPatience);
+    return;
   }
   visited_ = visited_ && mode != session::Mode::kSession;  // Sessions need no catalog snapshot.
   if (clean) return prepare_for_reuse();

@@ -1,9 +1,13 @@
 #include "pgbraid/engine/server_setup.h"
 
+#include <absl/strings/str_join.h>
+
 #include "pgbraid/engine/catalog_check.h"
 #include "pgbraid/engine/connection.h"
 #include "pgbraid/engine/server.h"
+#include "pgbraid/engine/support_trial.h"
 #include "pgbraid/engine/worker.h"
+#include "pgbraid/sql/words.h"
 
 namespace pgbraid::engine {
 namespace {
@@ -15,6 +19,28 @@ Digest identify_database(const config::Database& entry, const session::Defaults&
   for (const config::Endpoint& endpoint : entry.endpoints)
     identity = chain(identity, fmt::format("{}:{}", endpoint.host, endpoint.port));
   return identity;
+}
+
+session::DefaultsInquiry plan_inquiry(LocalPool& pool, const session::Report& report,
+                                      session::ServerSupport support) {
+  constexpr std::size_t kMostNames = 256;
+  const std::string& connect_query = pool.database->config().connect_query;
+  session::DefaultsInquiry inquiry{support, !connect_query.empty()};
+  inquiry.may_have_login_trigger = report.value("server_version") >= "17";
+  if (connect_query.empty()) return inquiry;
+  session::Classified classified;
+  const catalog::Verdict& verdict =
+      pool.context.classify(classified, connect_query, report.dialect());
+  const auto add = [&inquiry](const std::string& name) {
+    if (session::is_custom(name)) inquiry.settings.append(name).push_back(' ');
+  };
+  for (const std::string& name : verdict.reached_settings) add(name);
+  for (const sql::Command& command : verdict.analysis.commands) {
+    for (const sql::Assignment& assignment : command.assignments) add(assignment.name.text);
+  }
+  inquiry.functions =
+      absl::StrJoin(sql::plain_names(connect_query, report.dialect(), kMostNames), " ");
+  return inquiry;
 }
 
 }  // namespace
@@ -35,22 +61,53 @@ void ServerSetup::on_login(LoginOutcome outcome) {
   LocalPool& pool = server_.pool();
   server_.adopt(std::move(*outcome));
   pool.refresh(pool.worker.now());
-  server_.internal_query().set_up(pool.database->config().connect_query, pool.context);
-  server_.run_internal_query([this](const session::Answers& answers) { on_defaults(answers); },
-                             pool.worker.settings().server_connect_timeout);
+  const auto known = pool.shared->facts.support.get();
+  server_.internal_query().write_connect_query(pool.database->config().connect_query);
+  known ? ask_defaults(*known) : try_support();
 }
 
-void ServerSetup::on_defaults(const session::Answers& answers) {
+void ServerSetup::try_support() {
+  tried_support_ = true;
+  try_server(server_, [this](const Result<session::ServerSupport, wire::Error>& support) {
+    support ? ask_defaults(*support)
+            : server_.fail_to_open(pool::OpenFailure::kRejected, support.error());
+  });
+}
+
+void ServerSetup::ask_defaults(session::ServerSupport support) {
+  const session::Report& report = server_.backend().report;
+  const session::DefaultsInquiry inquiry = plan_inquiry(server_.pool(), report, support);
+  exec::InternalQuery& query = server_.internal_query();
+  support.has(session::Feature::kOwnSql) ? query.ask_as_it_is(session::Defaults::questions(inquiry))
+                                         : query.try_each(std::array{std::string_view()});
+  server_.run_internal_query(
+      [this, inquiry](const session::Answers& answers) { on_defaults(answers, inquiry); },
+      server_.pool().worker.settings().server_connect_timeout);
+}
+
+void ServerSetup::on_defaults(const session::Answers& answers,
+                              const session::DefaultsInquiry& inquiry) {
   session::Backend& backend = server_.backend();
+  if (!answers && backend.at_rest() && session::is_refusal(answers.error().code)) {
+    // A right may have been revoked since the pool's trial, or the trial may have missed something.
+    if (!tried_support_) return try_support();
+    note_support(server_.pool(), session::ServerSupport::none());
+    return ask_defaults(session::ServerSupport::none());
+  }
   if (!answers || !backend.at_rest()) {
     return server_.fail_to_open(
         pool::OpenFailure::kRejected,
         answers ? pooler_error("connect_query left a transaction open") : answers.error());
   }
   LocalPool& pool = server_.pool();
-  auto defaults = std::make_shared<const session::Defaults>(*answers);
+  const bool asked = inquiry.support.has(session::Feature::kOwnSql);
+  auto defaults = asked ? std::make_shared<const session::Defaults>(*answers, inquiry)
+                        : std::make_shared<const session::Defaults>(backend.report);
   note_standby(*pool.shared, defaults->standby(), backend.report);
   backend.database = identify_database(pool.database->config(), *defaults);
+  if (asked)
+    pool.shared->facts.parses.note_horizon(backend.database,
+                                           session::Defaults::horizon_among(*answers));
   pool.defaults = backend.defaults = pool.shared->note_backend(backend.report, std::move(defaults));
   // An empty query shows how much of any statement's time is the network's.
   server_.internal_query().check("");
@@ -70,7 +127,8 @@ void ServerSetup::on_round_trip(Duration took) {
 void ServerSetup::await_snapshot() {
   constexpr Duration kRetryDelay = std::chrono::milliseconds(5);
   LocalPool& pool = server_.pool();
-  if (!pool.shared->database->catalog.lacks_required_snapshot())
+  if (!pool.shared->database->catalog.lacks_required_snapshot() ||
+      !server_.backend().defaults->support().has(session::Feature::kOwnSql))
     return server_.finish_opening(round_trip_);
   const bool started = start_first_catalog_check(server_, [this](io::Task build) {
     if (!server_.backend().at_rest())

@@ -7,7 +7,8 @@ constexpr std::size_t kMostSessionStarts = 20'000;
 
 // A fingerprint names its server before a slash. The hosts of one pool may differ for good.
 bool changed_on_one_server(std::string_view before, std::string_view after) {
-  return before != after && before.substr(0, before.find('/')) == after.substr(0, after.find('/'));
+  return before != after && !before.starts_with('/') &&
+         before.substr(0, before.find('/')) == after.substr(0, after.find('/'));
 }
 
 }  // namespace
@@ -54,6 +55,7 @@ session::DefaultsRef SharedPool::note_backend(const session::Report& report,
 }
 
 void SharedPool::reconnect() {
+  facts.support.forget();
   pool->reconnect();
   forget_welcomes();
 }

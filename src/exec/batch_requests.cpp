@@ -57,7 +57,8 @@ bool fits_in_batch(const request::Request& request, const session::ClientSession
                                                *client.settings_in_force(), defaults);
   const bool by_default = session::is_read_committed(*client.settings, defaults);
   const session::Deferred* transaction = client.deferred();
-  return (transaction != nullptr ? transaction->is_read_committed(by_default) : by_default) &&
+  return defaults.support().has(session::Feature::kOwnSql) &&
+         (transaction != nullptr ? transaction->is_read_committed(by_default) : by_default) &&
          (timeout == Duration::zero() || timeout >= kLeastClientTimeout);
 }
 

@@ -156,7 +156,7 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
     place_mentioned(now, *text);
   }
   const auto rewritten = tracker_.with_sequence_values(*text, verdict);
-  note_statement(verdict, arguments);
+  note_statement(verdict, *text, arguments);
   note_commands(verdict);
   send_query(rewritten ? *rewritten : *text);
   end_group();
@@ -189,7 +189,7 @@ Forwarder::Step Forwarder::take_function_call(const wire::Frame& frame) {
   if (!reader.ok()) return Step::kMalformed;
   Arguments arguments;
   if (const auto obstacle = admit(verdict, "", arguments, true)) return *obstacle;
-  note_statement(verdict, arguments);
+  note_statement(verdict, "", arguments);
   if (frame.whole() && verdict.kind == catalog::Class::kUnknown && visit().pooled()) {
     // If the function is set_config, its first argument is a setting's name.
     reader.bytes(reader.uint16() * std::size_t{2});
@@ -220,6 +220,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
       return refuse(std::move(*error), false);
   }
 
+  tracker_.note_parse(verdict, parse->text);
   StatementRef statement =
       now.context.make_statement(parse->name, parse->text, parse->types, now.client);
   statement->classified = std::move(front_.classified);
@@ -299,7 +300,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
     portals.bind(bind->portal, nullptr);
     return Step::kForwarded;
   }
-  note_statement(*verdict, arguments);
+  note_statement(*verdict, statement->text, arguments);
   now.effects.ran_code |= has_user_type(statement->types);
   portals.bind(bind->portal, statement->classified.verdict);
   return Step::kForwarded;
@@ -317,6 +318,7 @@ void Forwarder::settle_parameter_types(const StatementRef& statement, std::strin
   }
   const std::optional<UnseenParse>& unseen = statement->unseen;
   if (!unseen || unseen->horizon.database != backend_.database ||
+      !backend_.defaults->support().has(Feature::kLocks, Feature::kCatalog) ||
       !Arguments(bound, unseen->declared_types).has_untyped_binary()) {
     return;
   }
@@ -338,7 +340,9 @@ Forwarder::Step Forwarder::take_describe(const wire::Frame& frame) {
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
   if (statement) {
-    if (const auto obstacle = place_target(visit().context.classify(*statement))) return *obstacle;
+    const catalog::Verdict& verdict = visit().context.classify(*statement);
+    if (const auto obstacle = place_target(verdict)) return *obstacle;
+    tracker_.note_parse(verdict, statement->text);
   }
   std::string name;
   if (const auto obstacle = place(statement, subject->name, name)) return *obstacle;
@@ -548,7 +552,7 @@ bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
   if (gate_.listener != SendGate::Listener::kUnasked)
     return gate_.listener == SendGate::Listener::kAsked;
   const std::vector<std::string> channels = listened_channels(verdict);
-  if (channels.empty() && (visit().effects.listens == 0 || !commits(verdict))) return false;
+  if (channels.empty() && (visit().effects.listened.empty() || !commits(verdict))) return false;
   gate_.listener = SendGate::Listener::kAsked;
   host_->sync_listener(channels, !listen_committed_);
   return true;
@@ -557,7 +561,9 @@ bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
 // Whether the text must wait until the settings under which the server will read it are known.
 bool Forwarder::awaits_literal_settings(std::string_view text) {
   LiteralSettings& settings = visit().effects.literal_settings;
-  if ((!visit().pooled() && !guarded_) || !settings.hold_up(text)) return false;
+  if ((!visit().pooled() && !guarded_) || !settings.hold_up(text) ||
+      !backend_.defaults->support().has(Feature::kOwnSql))
+    return false;
   // A ReadyForQuery that is due brings the values with it.
   if (!backend_.ledger.awaits_ready()) settings.ask(backend_);
   return true;
@@ -589,14 +595,15 @@ void Forwarder::note_reliance(const catalog::Verdict& verdict) {
 }
 
 // What the statement may do to the session, at its Query or Bind.
-void Forwarder::note_statement(const catalog::Verdict& verdict, Arguments& arguments) {
+void Forwarder::note_statement(const catalog::Verdict& verdict, std::string_view text,
+                               Arguments& arguments) {
   group.writes = std::max(group.writes, writes_of(verdict));
   note_reliance(verdict);
   if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
   if (!verdict.analysis.needs_unused_database.empty())
     host_->vacate_database(verdict.analysis.needs_unused_database);
-  group.stateful |= tracker_.note_statement(verdict, arguments);
-  listen_committed_ |= visit().effects.listens > 0 && commits(verdict);
+  group.stateful |= tracker_.note_statement(verdict, text, arguments);
+  listen_committed_ |= !visit().effects.listened.empty() && commits(verdict);
 }
 
 // What the text does to the transaction and to the protocol, at its Query or Execute.

@@ -11,15 +11,17 @@ using namespace session;
 void InternalQuery::ask(const std::vector<Question>& questions, const SettingsRef& settings,
                         Context& context) {
   write_prefix(backend_, {settings}, context);
-  if (!questions.empty()) {
+  if (!questions.empty() && has_own_sql()) {
     // The role's default may be SERIALIZABLE READ ONLY DEFERRABLE, which would wait.
     backend_.run(Own::kProbe, Receiver::kPrefix);
     backend_.suspend_timeouts(Receiver::kPrefix);
   }
-  write_questions(questions);
+  // Another pooler's console would not take even a Sync.
+  questions.empty() && !has_own_sql() ? try_each(std::array{std::string_view()})
+                                      : ask_as_it_is(questions);
 }
 
-void InternalQuery::write_questions(const std::vector<Question>& questions) {
+void InternalQuery::ask_as_it_is(const std::vector<Question>& questions) {
   rows_.assign(questions.size(), {});
   for (std::uint32_t i = 0; i < questions.size(); ++i) {
     const std::vector<wire::Value> values(questions[i].parameters.begin(),
@@ -35,23 +37,15 @@ void InternalQuery::write_questions(const std::vector<Question>& questions) {
   backend_.sync(Receiver::kPooler);
 }
 
-void InternalQuery::set_up(std::string_view connect_query, Context& context) {
-  std::string names;
-  if (!connect_query.empty()) {
-    backend_.query(connect_query, {.receiver = Receiver::kDiscard});
-    Classified classified;
-    const catalog::Verdict& verdict =
-        context.classify(classified, connect_query, backend_.report.dialect());
-    const auto add = [&names](const std::string& name) {
-      if (is_custom(name)) names.append(name).push_back(' ');
-    };
-    for (const std::string& name : verdict.reached_settings) add(name);
-    for (const sql::Command& command : verdict.analysis.commands) {
-      for (const sql::Assignment& assignment : command.assignments) add(assignment.name.text);
-    }
-  }
-  write_questions(Defaults::questions(names, !connect_query.empty(),
-                                      backend_.report.value("server_version") >= "17"));
+void InternalQuery::write_connect_query(std::string_view connect_query) {
+  if (!connect_query.empty()) backend_.query(connect_query, {.receiver = Receiver::kDiscard});
+}
+
+void InternalQuery::try_each(std::span<const std::string_view> queries) {
+  rows_.assign(queries.size(), {});
+  for (std::uint32_t i = 0; i < queries.size(); ++i)
+    backend_.query(queries[i],
+                   {.receiver = Receiver::kPooler, .purpose = Purpose::kTrial, .tag = i});
 }
 
 void InternalQuery::roll_back() {
@@ -61,7 +55,6 @@ void InternalQuery::roll_back() {
 
 void InternalQuery::scrub(Context& context) {
   backend_.reuse.require_scrub();
-  backend_.state.unexamined = false;
   write_prefix(backend_, {Settings::none()}, context);
   backend_.sync(Receiver::kPooler);
 }
@@ -79,6 +72,14 @@ void InternalQuery::reset(std::string_view reset_query, Context& context) {
   if (sole_verb(verdict) == sql::Verb::kDiscardAll) {
     backend_.query(reset_query, {.receiver = Receiver::kPooler});
     backend_.forget_session();
+    return;
+  }
+  // Nothing else can clean such a server, so its query must succeed, and is taken to be enough.
+  if (!has_own_sql()) {
+    reset_query.empty() ? try_each(std::array{reset_query}) : check(reset_query);
+    backend_.close_pooler_statements(Receiver::kDiscard);
+    if (backend_.ledger.open()) backend_.sync(Receiver::kDiscard);
+    backend_.state.base_lost = true;
     return;
   }
   if (!reset_query.empty()) backend_.query(reset_query, {.receiver = Receiver::kDiscard});
@@ -115,8 +116,13 @@ bool InternalQuery::disarm(Context& context) {
 void InternalQuery::on_reply(const Entry* entry, const wire::Frame& reply) {
   if (entry == nullptr) return;
   if (reply.type == wire::back::kErrorResponse) {
+    wire::Error error = wire::read_error(reply.body());
+    if (entry->purpose == Purpose::kTrial && is_refusal(error.code))
+      return rows_.at(entry->tag).push_back({std::move(error.message)});
+    if (entry->receiver == Receiver::kPrefix && entry->kind == Kind::kQuery)
+      backend_.reuse.require_close("it has refused a setting");
     auto& slot = entry->receiver == Receiver::kDiscard ? warning_ : error_;
-    if (!slot) slot = wire::read_error(reply.body());
+    if (!slot) slot = std::move(error);
   } else if (reply.type == wire::back::kCopyInResponse) {
     wire::write_empty(backend_.outbox, wire::front::kTerminate);  // Nobody has data to send.
   } else if (reply.type == wire::back::kDataRow && entry->kind == Kind::kExecute &&

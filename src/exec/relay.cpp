@@ -243,7 +243,8 @@ void Relay::write_opening(const Opening& opening) {
   gate_.begin(has_prefix, backend_.ledger);
   if (target.check && backend_.tripwire.answer() == Tripwire::Answer::kAwaited) handover_.begin();
 
-  if (!now.pooled()) {  // A session must find no statement but its own.
+  // A session must find no statement but its own. Another pooler's console has none, and no Close.
+  if (!now.pooled() && backend_.defaults->support().has(Feature::kOwnSql)) {
     backend_.close_statement("", {.receiver = Receiver::kClientOnError});
     backend_.close_pooler_statements(Receiver::kClientOnError);
   }
@@ -458,6 +459,7 @@ void Relay::complete_request(request::Completion completion) {
   const auto [client, backend, context, effects] = visit();
   const wire::Status status = backend_.status;
   const bool failed = filter_.end_request();
+  effects.failed |= failed;
   if (status != wire::Status::kIdle && client.mode == Mode::kStatement)
     return fail({"08P01", "transaction blocks not allowed in statement pooling mode"});
   client.status = status;

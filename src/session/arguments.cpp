@@ -107,6 +107,16 @@ bool Arguments::has_exactly(int count) const {
   return reader.finished() && result_formats <= 1;
 }
 
+std::vector<std::string_view> Arguments::values() const {
+  std::vector<std::string_view> all;
+  wire::Reader reader(bound_);
+  take_formats(reader);
+  for (int left = reader.uint16(); left > 0 && reader.ok(); --left) {
+    if (const wire::Value value = reader.value()) all.push_back(*value);
+  }
+  return all;
+}
+
 bool Arguments::has_untyped_binary() const {
   wire::Reader reader(bound_);
   const std::string_view formats = take_formats(reader);

@@ -130,7 +130,9 @@ std::string Backend::prepare_copy(const StatementRef& statement, Digest environm
                                   std::size_t max_copies) {
   const Receiver quiet = quietly(parse.receiver);
   // Every probe starts with this one, and so finds out if a function has deallocated them all.
-  if (status != wire::Status::kFailed && !ledger.awaits_ready()) prepare_own(Own::kProbe, quiet);
+  if (status != wire::Status::kFailed && !ledger.awaits_ready() &&
+      defaults->support().has(Feature::kOwnSql))
+    prepare_own(Own::kProbe, quiet);
   const std::uint32_t id = copies.add_pending(*statement, environment);
   while (const auto unwanted = copies.take_unwanted(max_copies)) {
     close_statement(copy_name(*unwanted),

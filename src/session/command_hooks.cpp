@@ -109,7 +109,8 @@ std::string CommandHooks::begin_query(VerdictRef verdict, std::string_view text,
     std::vector<std::string> added = follow_ups(commands[i], visit);
     // The server has yet to report what an earlier command of the text has set.
     if (commands[i].verb == Verb::kPrepare && visit.pooled() &&
-        visit.effects.literal_settings.changed())
+        visit.effects.literal_settings.changed() &&
+        visit.backend.defaults->support().has(Feature::kOwnSql))
       added.emplace_back(LiteralSettings::query_within_text());
     for (; check != checks.items.end() && check->position <= i + 1; ++check) {
       if (check->position > 0) added.push_back(check->sql);

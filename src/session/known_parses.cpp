@@ -1,5 +1,7 @@
 #include "pgbraid/session/known_parses.h"
 
+#include <absl/strings/numbers.h>
+
 namespace pgbraid::session {
 namespace {
 
@@ -39,7 +41,9 @@ void KnownParses::forget() {
   bytes_ = 0;
 }
 
-void KnownParses::note_horizon(Horizon horizon) {
+void KnownParses::note_horizon(Digest database, const std::vector<wire::Row>& answer) {
+  Horizon horizon{database};
+  if (!absl::SimpleAtoi(sole_value(answer), &horizon.xid)) return;
   const std::lock_guard lock(mutex_);
   horizon_ = horizon;
 }

@@ -16,7 +16,8 @@ bool has_too_many_channels(const Visit& visit, const catalog::Verdict& verdict) 
   using sql::Verb;
   const std::size_t limit = visit.context.options.max_channels;
   const std::size_t held = visit.client.extras ? visit.client.extras->channels.size() : 0;
-  return would_pass(held + visit.effects.listens, count_verbs(verdict, {Verb::kListen}), limit) ||
+  return would_pass(held + visit.effects.listened.size(), count_verbs(verdict, {Verb::kListen}),
+                    limit) ||
          would_pass(visit.effects.unlistened.size(),
                     count_verbs(verdict, {Verb::kUnlisten, Verb::kUnlistenAll}), limit);
 }

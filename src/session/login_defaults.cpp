@@ -1,27 +1,74 @@
 #include "pgbraid/session/login_defaults.h"
 
+#include <fmt/format.h>
+
 #include "pgbraid/sql/qualify.h"
 
 namespace pgbraid::session {
 namespace {
 
-// What decides how a new session of this role starts. The part before the slash tells servers
-// apart. Extensions' settings are left out, as a backend lists them only once it has used them.
-constexpr std::string_view kLoginDefaults = R"(
-SELECT concat(date_part('epoch', pg_postmaster_start_time())::int8, '/',
-  (SELECT concat(count(1), ':', sum(hashtextextended(concat(setdatabase, ':', setrole, setconfig), 0)))
-   FROM pg_db_role_setting, pg_stat_get_activity(pg_backend_pid()) AS a
-   WHERE setrole = ANY (ARRAY[0::oid, a.usesysid]) AND setdatabase = ANY (ARRAY[0::oid, a.datid])), ':',
-  (SELECT sum(hashtextextended(concat(name, '=', reset_val), 0)) FROM pg_settings
-   WHERE context = ANY ('{user,superuser}') AND strpos(name, '.') = 0), ':',
-  (SELECT concat(r.oid, ':', hashname(r.rolname), r.rolsuper)
-   FROM pg_stat_get_activity(pg_backend_pid()) AS a JOIN pg_roles AS r ON r.oid = a.usesysid)))";
+std::string_view unqualified_part(Feature feature) {
+  switch (feature) {
+    case Feature::kStartTime:
+      return "date_part('epoch', pg_postmaster_start_time())::int8";
+    case Feature::kRoleSettings:
+      return R"((
+  SELECT concat(count(1), ':', sum(hashtext(concat(setdatabase, ':', setrole, setconfig))))
+  FROM pg_db_role_setting, pg_stat_get_activity(pg_backend_pid()) AS a
+  WHERE setrole = ANY (ARRAY[0::oid, a.usesysid]) AND setdatabase = ANY (ARRAY[0::oid, a.datid])))";
+    case Feature::kSettingsView:
+      // Extensions' settings are left out, as a backend lists them only once it has used them.
+      return R"((SELECT sum(hashtext(concat(name, '=', reset_val))) FROM pg_settings
+  WHERE context = ANY ('{user,superuser}') AND strpos(name, '.') = 0))";
+    case Feature::kRoles:
+      return R"((SELECT concat(r.oid, ':', hashname(r.rolname), r.rolsuper)
+  FROM pg_stat_get_activity(pg_backend_pid()) AS a JOIN pg_roles AS r ON r.oid = a.usesysid))";
+    case Feature::kEventTriggers:
+      return R"((SELECT sum(hashtext(concat(e.xmin, ':', p.xmin)))
+  FROM pg_event_trigger AS e JOIN pg_proc AS p ON p.oid = e.evtfoid WHERE e.evtevent = 'login'))";
+    default:
+      return "NULL";
+  }
+}
 
 }  // namespace
 
-std::string_view login_defaults_query() {
-  static const std::string kQuery = sql::qualified(kLoginDefaults);
-  return kQuery;
+std::string login_defaults_part(Feature feature) {
+  return sql::qualified(unqualified_part(feature));
+}
+
+std::string login_defaults_query(ServerSupport support) {
+  using enum Feature;
+  if (!support.has(kCatalog)) support.remove(kEventTriggers);
+  const auto part = [support](Feature feature) {
+    return support.has(feature) ? login_defaults_part(feature) : "NULL";
+  };
+  return fmt::format("SELECT pg_catalog.concat({}, '/', {}, ':', {}, ':', {}, ':', {})",
+                     part(kStartTime), part(kRoleSettings), part(kSettingsView), part(kRoles),
+                     part(kEventTriggers));
+}
+
+std::string role_may_connect_query() {
+  return sql::qualified(R"(
+SELECT r.rolcanlogin AND r.rolconnlimit <> 0 AND COALESCE(r.rolvaliduntil > now(), true)
+       AND has_database_privilege(r.oid, a.datid, 'CONNECT')
+FROM pg_stat_get_activity(pg_backend_pid()) AS a JOIN pg_roles AS r ON r.oid = a.usesysid)");
+}
+
+// A backend keeps a role that it has taken, though the membership has been revoked since.
+std::string may_take_default_role_query() {
+  return "SELECT pg_catalog.pg_has_role(SESSION_USER, CURRENT_USER, 'MEMBER')";
+}
+
+std::string database_allows_logins_query() {
+  return sql::qualified(
+      "SELECT datallowconn AND datconnlimit <> 0 FROM pg_database "
+      "WHERE datname = current_database()");
+}
+
+std::string horizon_query(ServerSupport support) {
+  if (!support.has(Feature::kHorizon)) return "SELECT NULL";
+  return sql::qualified("SELECT txid_snapshot_xmin(txid_current_snapshot()) % 4294967296");
 }
 
 }  // namespace pgbraid::session

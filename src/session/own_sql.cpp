@@ -6,13 +6,15 @@
 #include <array>
 #include <random>
 
-#include "pgbraid/catalog/queries.h"
+#include "pgbraid/session/code_survey.h"
 #include "pgbraid/session/settings.h"
 
 namespace pgbraid::session {
 namespace {
 
 constexpr std::size_t kOwnCount = static_cast<std::size_t>(Own::kEnd);
+
+constexpr int kObjectsSurveyed = 100;
 
 std::string to_bytes(std::string_view text) {
   return fmt::format("pg_catalog.convert_to({}, pg_catalog.getdatabaseencoding())", text);
@@ -110,8 +112,16 @@ std::string build_text(Own statement) {
           "OR pg_catalog.strpos(name, '.') OPERATOR(pg_catalog.>) 0 "
           "UNION ALL SELECT pg_catalog.concat(extname, '.'), NULL, '' FROM pg_catalog.pg_extension",
           value_sql("pg_catalog.current_setting(name)"));
-    case Own::kReadRecentSettings:
-      return read_settings_sql(fmt::format("({})", catalog::recent_settings_query()));
+    case Own::kReadSummary:
+      return fmt::format(
+          "SELECT {}, {}, {}, pg_catalog.pg_my_temp_schema() OPERATOR(pg_catalog.<>) "
+          "0::pg_catalog.oid, EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE is_holdable), "
+          "EXISTS (SELECT FROM pg_catalog.pg_listening_channels())",
+          to_bytes("pg_catalog.current_setting('role')"),
+          to_bytes("pg_catalog.current_setting('session_authorization')"),
+          value_sql("pg_catalog.current_setting('search_path')"));
+    case Own::kSurveyCode:
+      return survey_query("$1::text", kObjectsSurveyed);
     case Own::kReadLocks:
       return "SELECT FROM pg_catalog.pg_locks WHERE locktype OPERATOR(pg_catalog.=) 'advisory' "
              "AND pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid() LIMIT 1";

@@ -5,7 +5,9 @@
 #include <array>
 #include <random>
 
+#include "pgbraid/session/text_only.h"
 #include "pgbraid/sql/quote.h"
+#include "pgbraid/sql/words.h"
 
 namespace pgbraid::session {
 namespace {
@@ -117,10 +119,24 @@ void close_foreign_statements(Backend& backend, const ClientSession* client) {
 }
 
 void write_scrub(Backend& backend) {
-  for (const Own step : {Own::kCloseAll, Own::kResetAuthorization, Own::kResetRole, Own::kResetAll,
-                         Own::kUnlistenAll, Own::kDiscardTemp}) {
-    backend.run(step, Receiver::kPrefix);
+  const ServerSupport support = backend.defaults->support();
+  const auto run = [&backend](Own step) { backend.run(step, Receiver::kPrefix); };
+  const auto has_identity = [](const Settings& settings) {
+    return settings.value(kRole) || settings.value(kSessionAuthorization);
+  };
+  const bool light = backend.reuse.light_scrub_suffices();
+  if (!light) {
+    backend.suspend_timeouts(Receiver::kPrefix);  // Dropping temporary tables may take long.
+    run(Own::kCloseAll);
   }
+  if (!light || has_identity(*backend.state.settings) || has_identity(backend.defaults->base())) {
+    run(Own::kResetAuthorization);
+    run(Own::kResetRole);
+  }
+  run(Own::kResetAll);
+  if (!light && support.has(Feature::kChannels)) run(Own::kUnlistenAll);
+  if (!light) run(Own::kDiscardTemp);
+  if (!support.has(Feature::kUnlock)) return;
   // Nothing resets a seed, and with a known one the next client's random() would be known too.
   thread_local std::mt19937_64 random(std::uint64_t{std::random_device{}()} << 32 |
                                       std::random_device{}());
@@ -139,6 +155,10 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
   const bool continues = target.client != nullptr && before.client == target.visit.client &&
                          before.number + 1 == target.visit.number;
   if (before.client != target.visit.client) state.unnamed = 0;
+  if (!backend.defaults->support().has(Feature::kOwnSql)) {
+    close_foreign_statements(backend, target.client);
+    return write_plain_settings(backend, target.settings);
+  }
 
   const bool discard_plans = state.plans && !continues && target.client != nullptr &&
                              *state.plans != context.environment(*target.settings);
@@ -157,7 +177,6 @@ bool write_prefix(Backend& backend, const PrefixTarget& target, Context& context
   backend.run(Own::kBeginReadCommitted, Receiver::kPrefix);
   if (close_literals) close_foreign_statements(backend, target.client);
   if (scrub) {
-    backend.suspend_timeouts(Receiver::kPrefix);  // Dropping temporary tables may take long.
     write_scrub(backend);
     backend.reuse.note_scrubbed();
     backend.tripwire.note_scrubbed();
@@ -211,7 +230,8 @@ void write_deferred(Backend& backend, const Deferred& transaction, bool failed, 
       const Setting& local = locals.front();
       locals = locals.subspan(1);
       // set_config is quicker, but takes the snapshot that a SET TRANSACTION must precede.
-      if (selects_next || transaction.has_snapshot) {
+      if ((selects_next || transaction.has_snapshot) &&
+          backend.defaults->support().has(Feature::kOwnSql)) {
         backend.run(Own::kSetLocal, entry.receiver, {local.name, local.value});
       } else {
         backend.run_once(set_statement(local.name, local.value.value_or(""), true), entry);
@@ -228,18 +248,28 @@ void write_deferred(Backend& backend, const Deferred& transaction, bool failed, 
   backend.sync(Receiver::kDiscard);
 }
 
-std::string set_statement(std::string_view name, std::string_view value, bool local) {
-  std::string values = quote_server_bytes(value);
+std::string set_statement(std::string_view name, std::string_view value, bool local,
+                          Quoting quoting) {
+  const bool plain = quoting == Quoting::kPlain;
+  const auto quote = [plain](std::string_view bytes) {
+    const std::string quoted = quote_server_bytes(bytes);
+    return quoted.substr(plain && quoted.find('\\') == std::string::npos ? 1 : 0);
+  };
+  std::string values = quote(value);
   // SET takes each item of these lists as a value of its own, and quotes it again.
   if (name == kSearchPath || name == "temp_tablespaces" || name.ends_with("_preload_libraries")) {
     if (const auto items = sql::split_identifier_list(value); items && !items->empty()) {
       values.clear();
       for (const std::string& item : *items) {
-        values.append(values.empty() ? "" : ", ").append(quote_server_bytes(item));
+        values.append(values.empty() ? "" : ", ").append(quote(item));
       }
     }
   }
-  return fmt::format("SET {}{} TO {}", local ? "LOCAL " : "", sql::quote_identifier(name), values);
+  return fmt::format("SET {}{} TO {}", local ? "LOCAL " : "",
+                     plain && std::ranges::all_of(name, sql::is_word_byte)
+                         ? std::string(name)
+                         : sql::quote_identifier(name),
+                     values);
 }
 
 std::vector<std::string> restorations(const sql::Command& command, const Settings& baseline,

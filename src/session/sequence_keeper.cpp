@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kTrialSavesPerPool = 256;
 constexpr int kTrialSavesPerClient = 2;
+constexpr int kFruitlessSavesPerPool = 64;
 // How many of a database's sequences are searched for the ones that a new shape advances.
 constexpr int kTrialScan = 200;
 constexpr int kFullScan = 10'000;
@@ -123,7 +124,9 @@ std::optional<std::string> SequenceKeeper::rewrite(const Visit& visit, std::stri
   };
   if (std::any_of(commands.begin(), commands.end() - 1, hides)) return std::nullopt;
   // The arguments of CALL and EXECUTE cannot have subqueries.
-  if (draws != Draws::kNone && count_verbs(verdict, {Verb::kOther, Verb::kExecute}) > 0)
+  if (draws != Draws::kNone &&
+      (count_verbs(verdict, {Verb::kOther, Verb::kExecute}) > 0 ||
+       !visit.backend.defaults->support().has(Feature::kLocks, Feature::kSequences)))
     return std::nullopt;
   const auto analysis = sql::analyze(text, visit.dialect());
   return with_saved_values(text, analysis.sequence_reads, own->sequences, visit.backend.database,
@@ -132,6 +135,11 @@ std::optional<std::string> SequenceKeeper::rewrite(const Visit& visit, std::stri
 
 // Code that cannot be seen through may have outdated the values that the client has.
 bool SequenceKeeper::wants_to_ask(const Visit& visit) const {
+  const PoolFacts& facts = *visit.context.facts;
+  // A read of unknown names hardly ever draws, so the trial of those is the pool's alone.
+  const bool unlikely = !visit.effects.wrote && !visit.effects.has(sql::effect::kNextval);
+  if (advanced_ && unlikely && facts.fruitless_saves >= kFruitlessSavesPerPool)
+    return facts.reads_lastval;
   if (advanced_) return saves(visit.client, visit.context);
   return marked_ && !visit.client.extras->sequences.values.empty() &&
          visit.context.facts->reads_lastval.load(std::memory_order_relaxed);
@@ -195,8 +203,10 @@ std::string SequenceKeeper::choose_block(const Visit& visit) {
     if (context.facts->sequence_saves < kTrialSavesPerPool) scan = kTrialScan;
     if (context.facts->reads_currval) scan = sequences.empty() ? kFullScan : kTrialScan;
   }
+  const ServerSupport support = visit.backend.defaults->support();
+  if (!support.has(Feature::kSequences, Feature::kLocks)) scan = 0;
   scanned_ = sequences.empty() && scan > 0;
-  return read_sequences_sql(sequences, scan, effects.unknown);
+  return read_sequences_sql(sequences, scan, effects.unknown && support.has(Feature::kSequences));
 }
 
 void SequenceKeeper::on_reply(const Visit& visit, const wire::Frame& reply) {
@@ -268,6 +278,8 @@ void SequenceKeeper::keep(const Visit& visit, const SequenceValues& values) cons
   SequenceValues& saved = own.sequences.values;
   for (const auto& [key, value] : fresh) saved[key] = value;
   if (!drew) {
+    std::atomic<int>& fruitless = visit.context.facts->fruitless_saves;
+    if (fruitless < kFruitlessSavesPerPool) ++fruitless;
     // setval changes lastval if it is given the sequence that was last drawn from.
     if (const auto set = fresh.find(own.sequences.last_sequence); set != fresh.end())
       saved[kLastvalKey] = set->second;

@@ -54,7 +54,9 @@ std::string read_sequences_sql(std::span<const std::uint32_t> sequences, int sca
   }
   if (ask_caches) {
     body += fmt::format(
-        "IF EXISTS (SELECT FROM pg_catalog.pg_sequence WHERE seqcache OPERATOR(pg_catalog.>) 1) "
+        "IF EXISTS (SELECT FROM (SELECT seqcache FROM pg_catalog.pg_sequence LIMIT 200) "
+        "some_of_them "
+        "WHERE seqcache OPERATOR(pg_catalog.>) 1) "
         "THEN r := pg_catalog.concat(r, ' {} 1'); END IF; ",
         kCachesKey);
   }

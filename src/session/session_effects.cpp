@@ -24,6 +24,8 @@ void SessionEffects::note(const catalog::Verdict& verdict, Arguments& arguments,
 
   for (const sql::Command& command : verdict.analysis.commands) {
     wrote |= command.verb == sql::Verb::kWrite || command.verb == sql::Verb::kCopyIn;
+    commits |= command.verb == sql::Verb::kCommit || command.verb == sql::Verb::kChain;
+    if (command.verb == sql::Verb::kListen) listened.push_back(command.name);
     reset_all |= command.verb == sql::Verb::kResetAll || command.verb == sql::Verb::kDiscardAll;
     for (const sql::Assignment& assignment : command.assignments) {
       const auto named = arguments.resolve(assignment.name);
@@ -91,7 +93,9 @@ SessionEffects::Watch& SessionEffects::watch(std::string_view name) {
 void SessionEffects::clear() {
   flags = 0;
   ran_code = unknown = has_unlisted_names = reset_all = wrote = false;
-  listens = 0;
+  failed = commits = false;
+  listened.clear();
+  clues = {};
   advancers = {};
   settings.clear();
   touched.clear();

@@ -42,6 +42,16 @@ void SettingReadings::gather_readings(const Visit& visit) {
   }
 }
 
+bool SettingReadings::has_unfamiliar_name(const Visit& visit) const {
+  const Defaults& defaults = *visit.backend.defaults;
+  return std::ranges::any_of(readings_, [&](const Setting& reading) {
+    return defaults.access(reading.name) == Access::kUnlisted &&
+           !visit.context.customs.contains(reading.name) &&
+           visit.backend.state.settings->find(reading.name) == nullptr &&
+           defaults.base().find(reading.name) == nullptr;
+  });
+}
+
 Pins SettingReadings::apply(const Visit& visit) {
   ClientSession& client = visit.client;
   SettingsRef& applied = visit.backend.state.settings;
@@ -96,7 +106,10 @@ SettingReadings::Keep SettingReadings::judge(const Setting& reading, const Visit
     found_pins_ |= pin::kSetting;
   }
   if (differs) return Keep::kYes;
-  if (access != Access::kAnyone || is_identity(reading.name)) return Keep::kNo;
+  // Without pg_settings, a SET that has changed nothing may be one that the server refuses.
+  if (access != Access::kAnyone || is_identity(reading.name) ||
+      !defaults.support().has(Feature::kSettingsView))
+    return Keep::kNo;
   // A value that the client chose stays its own, even if the server's default changes later.
   const SessionEffects::Watch* watch = visit.effects.find(reading.name);
   const bool reset = visit.effects.reset_all || (watch != nullptr && watch->reset);

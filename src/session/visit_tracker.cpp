@@ -5,6 +5,16 @@
 
 namespace pgbraid::session {
 
+namespace {
+
+// Whether it may run code that cannot be seen through, compute a setting's name, or make such code.
+bool is_doubtful(const catalog::Verdict& verdict) {
+  return (verdict.kind != catalog::Class::kInert && verdict.runs_code) ||
+         (verdict.effects & (sql::effect::kAnySetting | sql::effect::kDdl)) != 0;
+}
+
+}  // namespace
+
 void VisitTracker::begin(ClientSession& client, Context& context) {
   client_ = &client;
   context_ = &context;
@@ -15,11 +25,33 @@ bool VisitTracker::note_run(const catalog::Verdict& verdict, Arguments& argument
   cached_settings_ |= verdict.caches_settings;
   effects_.note(verdict, arguments, *client_, *context_);
   environment_.note(verdict, arguments, *context_);
-  sequences_.note(visit(), verdict);
+  if (!text_only()) sequences_.note(visit(), verdict);
   return verdict.kind == catalog::Class::kStateful;
 }
 
-bool VisitTracker::note_statement(const catalog::Verdict& verdict, Arguments& arguments) {
+void VisitTracker::note_clues(const catalog::Verdict& verdict, std::string_view text,
+                              const Arguments& arguments) {
+  effects_.clues.note(verdict, text, arguments, visit().dialect(), *backend_.defaults, *context_);
+}
+
+void VisitTracker::note_parse(const catalog::Verdict& verdict, std::string_view text) {
+  namespace effect = sql::effect;
+  constexpr sql::Effects kLasting = effect::kSettings | effect::kAnySetting | effect::kLocks |
+                                    effect::kTemp | effect::kCursors | effect::kListen;
+  const sql::Effects reached = verdict.effects & ~verdict.analysis.effects & kLasting;
+  if (verdict.kind == catalog::Class::kInert || !visit().pooled() ||
+      (!verdict.runs_code && reached == 0 && verdict.reached_settings.empty()) ||
+      !depends_on_literal_settings(text)) {
+    return;
+  }
+  effects_.ran_code = true;
+  effects_.flags |= reached;
+  for (const std::string& name : verdict.reached_settings) effects_.watch(name);
+  if (verdict.runs_code) note_clues(verdict, text, {});
+}
+
+bool VisitTracker::note_statement(const catalog::Verdict& verdict, std::string_view text,
+                                  Arguments& arguments) {
   effects_.literal_settings.note(verdict, arguments);
   if (!visit().pooled()) {
     effects_.flags |= verdict.effects;
@@ -27,10 +59,16 @@ bool VisitTracker::note_statement(const catalog::Verdict& verdict, Arguments& ar
   }
   bool stateful = note_run(verdict, arguments);
 
-  effects_.listens += count_verbs(verdict, {sql::Verb::kListen});
+  // Any name may be bound to a set_config.
+  const bool computes = effects_.has(sql::effect::kAnySetting);
+  if (is_doubtful(verdict) || computes) note_clues(verdict, text, arguments);
   for (const Executed& run : executed_statements(verdict, *client_, *context_)) {
     Arguments unknown;
     stateful |= note_run(*run.verdict, unknown);
+    if (is_doubtful(*run.verdict)) {
+      if (run.statement) note_clues(*run.verdict, run.statement->text, unknown);
+      note_clues(*run.verdict, text, arguments);
+    }
     // A value of a declared type may pass through a domain's check.
     effects_.ran_code |= run.statement && !run.statement->exact_types.empty();
   }
@@ -67,44 +105,43 @@ bool VisitTracker::needs_listener() const {
 }
 
 bool VisitTracker::start_read_back() {
+  if (text_only()) {
+    if (!ShowProbe::needed(visit())) return false;
+    show_probe_.start(visit());
+    return true;
+  }
   const bool probes = Probe::needed(visit());
   const bool reads_sequences = sequences_.wants_to_ask(visit());
-  if (probes) probe_.ask(visit(), false);
+  if (probes) probe_.start(visit());
   if (reads_sequences) sequences_.ask(visit());
   return probes || reads_sequences;
 }
 
 void VisitTracker::on_reply(const Entry& entry, const wire::Frame& reply) {
-  if (entry.receiver == Receiver::kPooler) probe_.on_reply(entry, reply);
-  // The types come one to a row, and are the statement's once they have all come.
-  if (entry.purpose == Purpose::kParameterTypes) {
-    wire::Reader row(reply.body());
-    row.uint16();
-    if (reply.type == wire::back::kDataRow) return void(types_ += row.value().value_or(""));
-    if (reply.type == wire::back::kCommandComplete)
-      entry.statement->fix_types(types_, backend_.database);
-    if (reply.type != wire::back::kNoticeResponse) types_.clear();
-  }
+  text_only() ? show_probe_.on_reply(entry, reply) : probe_.on_reply(entry, reply);
   if (entry.purpose == Purpose::kSequences) sequences_.on_reply(visit(), reply);
 }
 
 bool VisitTracker::finish_read_back() {
+  if (text_only()) return show_probe_.finish(visit());
   if (sequences_.must_ask_again()) {
     sequences_.ask(visit());
     return false;
   }
-  if (!Probe::needed(visit()) || probe_.absorb(visit()) == Probe::Verdict::kSettled) return true;
-  probe_.ask(visit(), true);
-  return false;
+  return !Probe::needed(visit()) || probe_.finish(visit());
 }
 
 void VisitTracker::conclude() {
   sequences_.absorb(visit());
   if (effects_.has(sql::effect::kDdl) && !effects_.has(sql::effect::kSaysTemp))
     context_->facts->parses.forget();
-  const bool unseen =
-      effects_.ran_code || effects_.unknown || effects_.has(sql::effect::kAnySetting);
-  if (unseen) backend_.reuse.require_scrub();
+  const bool unseen = effects_.doubtful() || effects_.has(sql::effect::kAnySetting);
+  // What an earlier probe has shown does not hold after a further visit.
+  if (unseen && !text_only() && probe_.found_no_objects()) {
+    backend_.reuse.require_light_scrub();
+  } else if (unseen || backend_.reuse.needs_scrub()) {
+    backend_.reuse.require_scrub();
+  }
   if (unseen || cached_settings_) {
     // Plans cached under two environments get a key that no client has.
     constexpr Digest kMixed{1, 0};
@@ -123,7 +160,10 @@ void VisitTracker::break_off() {
   if (effects_.unknown || effects_.has(sql::effect::kTemp))
     backend_.note_temp_use(effects_.temp_buffers);
   if (effects_.has(sql::effect::kSeed | sql::effect::kImmovable) ||
-      (visit().pooled() && effects_.ran_code && effects_.has(sql::effect::kPrepared))) {
+      (visit().pooled() && effects_.ran_code && effects_.has(sql::effect::kPrepared)) ||
+      (visit().pooled() && text_only() && ShowProbe::needed(visit())) ||
+      (visit().pooled() && effects_.has(sql::effect::kLocks) &&
+       !backend_.defaults->support().has(Feature::kUnlock))) {
     backend_.reuse.require_close("its client left state that cannot be undone");
   }
 }
@@ -132,7 +172,6 @@ void VisitTracker::clear() {
   client_ = nullptr;
   effects_.clear();
   cached_settings_ = false;
-  types_.clear();
   sequences_.begin();
 }
 

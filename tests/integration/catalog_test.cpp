@@ -1,5 +1,5 @@
 #include "catalog_support.h"
-#include "pgbraid/catalog/queries.h"
+#include "pgbraid/session/code_survey.h"
 #include "pgbraid/session/login_defaults.h"
 #include "pgbraid/sql/quote.h"
 
@@ -14,11 +14,11 @@ class Catalog : public CatalogFixture {
     return !before || before->identity() != last_->identity();
   }
 
-  std::string recent_settings(const char* horizon) {
+  std::string surveyed_settings(const char* functions, int newest) {
     std::string names;
-    const std::string query(catalog::recent_settings_query());
+    const std::string query = session::survey_query("$1::text", newest);
     for (const auto& row :
-         catalog_rows(app_, "SELECT name FROM (" + query + ") AS r ORDER BY 1", {horizon})) {
+         catalog_rows(app_, "SELECT name FROM (" + query + ") AS r ORDER BY 1", {functions})) {
       names += row[0].value_or("NULL") + " ";
     }
     return names;
@@ -272,7 +272,6 @@ TEST_F(Catalog, ScanFollowsWhatMatters) {
 
 TEST_F(Catalog, FindsRecentSettingsUnderAnySearchPath) {
   server_.setup("CREATE FUNCTION old() RETURNS void LANGUAGE sql AS 'SET app.old = 1'");
-  const std::string horizon = app_.sql("SELECT txid_current() % 4294967296");
   server_.setup(R"(
     CREATE FUNCTION fresh() RETURNS void LANGUAGE plpgsql AS $$ BEGIN SET work_mem = '1MB';
       PERFORM set_config( 'App.One', '', false); EXECUTE 'set session "app".two = 2'; END $$;
@@ -283,8 +282,8 @@ TEST_F(Catalog, FindsRecentSettingsUnderAnySearchPath) {
   catalog_changed();
   app_.sql("CREATE TEMP TABLE pg_proc (); CREATE TEMP TABLE text ()");
   app_.sql("SET search_path = public, pg_catalog; SET standard_conforming_strings = off");
-  EXPECT_EQ(recent_settings(horizon.c_str()), "app.one app.three app.two ");
-  EXPECT_EQ(recent_settings(""), "app.old app.one app.three app.two ");
+  EXPECT_EQ(surveyed_settings("", 2), "app.one app.three app.two work_mem ");
+  EXPECT_EQ(surveyed_settings("old", 2), "app.old app.one app.three app.two work_mem ");
   catalog::Scan fresh;
   std::swap(scan_, fresh);
   EXPECT_FALSE(catalog_changed());

@@ -218,6 +218,27 @@ TEST(KnownParse, KeepsItsParameterTypesOverAMigration) {
   EXPECT_EQ(client.sql("TABLE t"), "42");
 }
 
+TEST(FirstParse, RefusesABinaryValueThatAMigrationMayHaveRetyped) {
+  Postgres& server = Postgres::shared();
+  server.setup("CREATE TABLE kept (amount int); CREATE TABLE retyped (amount int)");
+  Pooler pooler(pool_of(1));
+  auto client = pooler.connect();
+  auto holder = hold_backend(pooler);
+  client.exchange(msg::parse("kept", "INSERT INTO kept VALUES ($1)") +
+                  msg::parse("retyped", "INSERT INTO retyped VALUES ($1)") + msg::sync());
+  server.sql("ALTER TABLE retyped ALTER amount TYPE real");
+  holder.sql("COMMIT");
+  const auto add = [&client](const char* name) {
+    return client.exchange(msg::bind(name, {msg::int32(42)}, "", 1) + msg::execute() + msg::sync())
+        .code();
+  };
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_EQ(add("kept"), "");
+    EXPECT_EQ(add("retyped"), "0A000");
+  }
+  EXPECT_EQ(client.sql("TABLE kept; TABLE retyped"), "42,42");
+}
+
 TEST(FirstParse, IsAnsweredWhileEveryBackendIsInATransaction) {
   using namespace msg;
   Pooler pooler(pool_of(1));

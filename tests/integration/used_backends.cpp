@@ -58,6 +58,31 @@ TEST(ResetAlways, FreesWhatWouldPin) {
   EXPECT_EQ(first.sql("SHOW work_mem"), "9MB");
 }
 
+TEST(ResetAlways, LeavesALockThatItsQueryDoesNotFree) {
+  Pooler pooler(
+      pool_of(2, {{"server_reset_query", "DEALLOCATE ALL"}, {"server_reset_query_always", "1"}}));
+  auto first = pooler.connect();
+  first.sql("SELECT pg_advisory_lock(1)");
+  EXPECT_EQ(pooler.connect().sql("SELECT pg_try_advisory_xact_lock(1)"), "f");
+  EXPECT_EQ(first.sql("SELECT pg_advisory_unlock(1)"), "t");
+}
+
+TEST(DepartedClient, ABlockedWriteGivesUpItsPlaceAndStillRuns) {
+  Postgres& server = Postgres::shared();
+  server.setup("CREATE TABLE t AS SELECT 1 AS i");
+  Pooler pooler(pool_of(1, {{"query_wait_timeout", "2"}}));
+  Client locker(server.port());
+  locker.sql("BEGIN; LOCK t");
+  {
+    auto leaving = pooler.connect();
+    leaving.send(msg::query("UPDATE t SET i = 2"));
+    server.await_backends("wait_event_type = 'Lock'", 1);
+  }
+  EXPECT_EQ(pooler.connect().sql("SELECT 1"), "1");
+  locker.sql("COMMIT");
+  server.await_rows("TABLE t", "2");
+}
+
 TEST(RoleDefaults, DoNotStopThePoolersOwnQueries) {
   Postgres server;
   server.setup("CREATE TABLE t (i int)");
@@ -115,6 +140,25 @@ TEST_F(LoginTrigger, SettingsOutliveAScrubButNotAReset) {
       "AS $$BEGIN PERFORM set_config('app.region', 'eu', false); SET work_mem = '9MB';"
       "SET default_transaction_read_only = on; SET ROLE alice; END$$",
       {show, show, "SHOW statement_timeout", "RESET ROLE", show, "DISCARD ALL", show});
+}
+
+TEST_F(LoginTrigger, ItsRoleBeatsAStartupParameterAndAChangeIsNoticed) {
+  const auto define = [this](const std::string& body) {
+    server_->sql(
+        "CREATE OR REPLACE FUNCTION on_login() RETURNS event_trigger LANGUAGE plpgsql AS "
+        "$$BEGIN " +
+        body + " END$$");
+  };
+  define("SET ROLE alice;");
+  server_->sql("CREATE EVENT TRIGGER on_login ON login EXECUTE FUNCTION on_login()");
+  PoolerOptions options = pool_of(1);
+  options.server_port = server_->port();
+  Pooler pooler(options);
+  const Login as_bob{.parameters = {{"role", "bob"}}};
+  EXPECT_EQ(pooler.connect(as_bob).sql("SELECT current_user"), "alice");
+  define("");
+  await("the new trigger",
+        [&] { return pooler.connect(as_bob).sql("SELECT current_user") == "bob"; });
 }
 
 TEST_F(LoginTrigger, APrivilegedSettingIsNeverLost) {

@@ -100,6 +100,8 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
     {"pin_evictions_total", "Pinned clients disconnected to free a server.", kCounter,
      kCounted<Count::kPinsEvicted>},
     {"scrubs_total", "Servers cleaned between clients.", kCounter, kCounted<Count::kScrubs>},
+    {"step_downs_total", "Times a pool found that its server refuses SQL of the pooler's.",
+     kCounter, kCounted<Count::kStepDowns>},
     {"probes_total", "Readings of a session's state.", kCounter, kCounted<Count::kProbes>},
     {"replays_total", "Times a client's state was put on a server.", kCounter,
      kCounted<Count::kReplays>},

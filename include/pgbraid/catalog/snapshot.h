@@ -40,7 +40,6 @@ class Snapshot {
   [[nodiscard]] Ref after(const sql::Redefinitions& redefinitions) const;
   // False for DDL that only drops what the snapshot lacks, such as a temporary table.
   [[nodiscard]] bool is_changed_by(const sql::Redefinitions& redefinitions) const;
-  [[nodiscard]] std::string horizon() const { return {}; }
 
   // The version is unique in this process, and never 0.
   [[nodiscard]] std::uint64_t version() const { return version_; }

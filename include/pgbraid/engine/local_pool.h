@@ -60,6 +60,7 @@ class LocalPool final : public pool::DispatcherHost {
       context.snapshot_since = now;
     }
     if (!context.snapshot) context.snapshot_current = false;
+    if (!context.snapshot_current) context.catalog_changes = watch.changes();
   }
   [[nodiscard]] wire::Error explain(pool::Refusal why) const;
 

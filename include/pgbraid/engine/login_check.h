@@ -9,6 +9,7 @@
 #include "pgbraid/base/clock.h"
 #include "pgbraid/io/task.h"
 #include "pgbraid/session/question.h"
+#include "pgbraid/session/server_support.h"
 
 namespace pgbraid::engine {
 
@@ -54,15 +55,14 @@ class LoginCheck {
 
   void start(LocalPool& pool, Time now);
   void on_answers(LocalPool& pool, Server& server, const session::Answers& answers);
-  [[nodiscard]] std::vector<session::Question> questions();
+  [[nodiscard]] std::vector<session::Question> questions(session::ServerSupport support);
   void tell_waiting();
 
   std::atomic<State> state_ = State::kIdle;
   std::atomic<Time> started_at_{};
   std::atomic<Time> found_at_{Time::min()};
   std::atomic<bool> right_in_doubt_ = false;
-  std::atomic<bool> may_read_pg_database_ = true;  // Hosts of many tenants often revoke that.
-  std::mutex mutex_;                               // Guards the rest.
+  std::mutex mutex_;  // Guards the rest.
   std::vector<io::Task> waiting_;
   std::set<std::string> startup_roles_;  // In hexadecimal, as their encoding is the client's.
 };

@@ -4,6 +4,7 @@
 
 #include "pgbraid/engine/network.h"
 #include "pgbraid/io/timer.h"
+#include "pgbraid/session/defaults.h"
 #include "pgbraid/session/question.h"
 
 namespace pgbraid::engine {
@@ -19,11 +20,14 @@ class ServerSetup {
 
  private:
   void on_login(LoginOutcome outcome);
-  void on_defaults(const session::Answers& answers);
+  void try_support();
+  void ask_defaults(session::ServerSupport support);
+  void on_defaults(const session::Answers& answers, const session::DefaultsInquiry& inquiry);
   void on_round_trip(Duration took);
   void await_snapshot();
 
   Server& server_;
+  bool tried_support_ = false;
   io::Pending connecting_;
   io::Pending building_snapshot_;
   Duration round_trip_{};

@@ -107,7 +107,8 @@ class Forwarder {
   Step refuse(wire::Error error, bool simple);
 
   void note_reliance(const catalog::Verdict& verdict);
-  void note_statement(const catalog::Verdict& verdict, session::Arguments& arguments);
+  void note_statement(const catalog::Verdict& verdict, std::string_view text,
+                      session::Arguments& arguments);
   void note_commands(const catalog::Verdict& verdict);
   void check_order(const catalog::Verdict* executed);
 

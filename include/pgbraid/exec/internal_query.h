@@ -19,8 +19,12 @@ class InternalQuery final : public session::ReplyConsumer {
   // Runs the questions up to one Sync, under `settings` and with nothing of any client's.
   void ask(const std::vector<session::Question>& questions, const session::SettingsRef& settings,
            session::Context& context);
-  // For a new backend: runs connect_query, then asks Defaults::questions().
-  void set_up(std::string_view connect_query, session::Context& context);
+  // These three are for a new backend. The first must be followed by one of the others.
+  void write_connect_query(std::string_view connect_query);
+  // Runs each text as a simple query. The answer to one that the server refuses has a row.
+  void try_each(std::span<const std::string_view> queries);
+  // Runs the questions in the session as it is.
+  void ask_as_it_is(const std::vector<session::Question>& questions);
   // After a client that left in a transaction or with state: rolls back and scrubs.
   void clean_up(session::Context& context);
   // After a session: runs server_reset_query, and scrubs unless that was DISCARD ALL.
@@ -45,7 +49,9 @@ class InternalQuery final : public session::ReplyConsumer {
   void on_outcome(session::Entry& /*entry*/, session::Outcome /*outcome*/) override {}
 
  private:
-  void write_questions(const std::vector<session::Question>& questions);
+  [[nodiscard]] bool has_own_sql() const {
+    return backend_.defaults->support().has(session::Feature::kOwnSql);
+  }
   void roll_back();
   void scrub(session::Context& context);
 

@@ -46,7 +46,7 @@ struct BackendState {
   SettingsRef settings = Settings::none();  // Beyond the pool's base.
   bool base_lost = false;                   // The settings of Defaults::base() need putting back.
   bool batched = false;                     // It may hold the statements that batches keep.
-  bool unexamined = false;  // A thorough probe was put off while the client was pinned.
+  bool has_temp_schema = false;  // A probe has seen that; the schema outlasts its objects.
   // Once a temporary table has been used, the server refuses any other value of temp_buffers.
   // Nothing before that; empty if it is not known which value that is.
   std::optional<std::string> fixed_temp_buffers;

@@ -10,6 +10,7 @@
 #include "pgbraid/session/deferred.h"
 #include "pgbraid/session/report.h"
 #include "pgbraid/session/sequences.h"
+#include "pgbraid/session/server_support.h"
 #include "pgbraid/session/settings.h"
 #include "pgbraid/session/statement.h"
 #include "pgbraid/wire/protocol.h"
@@ -19,7 +20,7 @@ namespace pgbraid::session {
 enum class Mode : std::uint8_t { kSession, kTransaction, kStatement };
 
 // Why a client cannot leave its backend.
-using Pins = std::uint8_t;
+using Pins = std::uint16_t;
 namespace pin {
 inline constexpr Pins kLocks = 1U << 0;
 inline constexpr Pins kTemp = 1U << 1;
@@ -29,13 +30,18 @@ inline constexpr Pins kPrepared = 1U << 4;  // A statement prepared inside a fun
 inline constexpr Pins kUnread = 1U << 5;    // The probe failed, so the state is not known.
 inline constexpr Pins kForever = 1U << 6;   // setseed or LOAD, which nothing undoes.
 inline constexpr Pins kHugeSetting = 1U << 7;
+inline constexpr Pins kUnnamedSetting = 1U << 8;  // Its name was computed, and has not been found.
 }  // namespace pin
 // Such as "advisory lock, temp object".
 [[nodiscard]] std::string describe_pins(Pins pins);
 // Whether the client may be disconnected to free its backend for others.
 [[nodiscard]] inline bool evictable(Pins pins) {
-  return (pins & ~(pin::kTemp | pin::kCursors)) == 0;
+  return (pins & ~(pin::kTemp | pin::kCursors | pin::kUnnamedSetting)) == 0;
 }
+// Whether a scrub removes the causes of these pins.
+[[nodiscard]] bool scrub_removes(Pins pins, ServerSupport support);
+// The pins whose cause this server_reset_query is seen to remove.
+[[nodiscard]] Pins pins_removed_by(std::string_view reset_query);
 
 // One stay of one client on one backend.
 struct VisitId {

@@ -10,7 +10,9 @@
 #include "pgbraid/catalog/classifier.h"
 #include "pgbraid/session/accepted_settings.h"
 #include "pgbraid/session/client_session.h"
+#include "pgbraid/session/code_survey.h"
 #include "pgbraid/session/known_parses.h"
+#include "pgbraid/session/known_support.h"
 #include "pgbraid/stats/counters.h"
 
 namespace pgbraid::session {
@@ -31,10 +33,12 @@ struct Options {
 // What a pool's workers have learnt together.
 struct PoolFacts {
   KnownParses parses;
+  KnownSupport support;
 
   std::atomic<bool> reads_lastval{false};  // Or currval.
   std::atomic<bool> reads_currval{false};
   std::atomic<int> sequence_saves{0};       // Stops counting once past the trial.
+  std::atomic<int> fruitless_saves{0};      // Likewise: those after a read that had drawn nothing.
   std::atomic<bool> lacks_plpgsql{false};   // The server has refused to run a DO block.
   std::atomic<bool> reads_channels{false};  // A client has called pg_listening_channels().
   std::atomic<bool> uses_temp{false};       // A client may have used a temporary table.
@@ -62,14 +66,16 @@ struct Context {
   // The latest snapshot, and whether it may be relied on at this moment.
   std::shared_ptr<const catalog::Snapshot> snapshot;
   bool snapshot_current = false;
-  Time snapshot_since;         // When this worker first had it.
-  Time snapshot_confirmed_at;  // When the last check that found it true began.
-  Time now;                    // As of the last time that the above were brought up to date.
+  std::uint64_t catalog_changes = 0;  // While it may not: how much DDL has been seen.
+  Time snapshot_since;                // When this worker first had it.
+  Time snapshot_confirmed_at;         // When the last check that found it true began.
+  Time now;                           // As of the last time that the above were brought up to date.
   // Set when a text names something that the snapshot lacks, or a tripwire needs the catalog to be
   // checked. The owner clears it.
   bool snapshot_doubted = false;
 
   NameTable<Custom> customs;
+  CodeSurvey survey;
   AcceptedSettings accepted_settings;
   // For the shapes that one transaction ran: the sequences that it was seen to advance.
   absl::flat_hash_map<Digest, std::vector<std::uint32_t>> sequences_of;

@@ -7,6 +7,8 @@
 
 #include "pgbraid/base/name_table.h"
 #include "pgbraid/session/question.h"
+#include "pgbraid/session/report.h"
+#include "pgbraid/session/server_support.h"
 #include "pgbraid/session/settings.h"
 
 namespace pgbraid::session {
@@ -19,20 +21,34 @@ enum class Access : std::uint8_t { kNobody, kSuperuser, kAnyone, kUnlisted };
 // The pooler's light statements could run into a shorter statement_timeout.
 inline constexpr Duration kShortestSafeTimeout = std::chrono::milliseconds(500);
 
+// What decides the questions for a new backend.
+struct DefaultsInquiry {
+  ServerSupport support;
+  bool after_connect_query = false;
+  bool may_have_login_trigger = false;
+  // With blanks between them: the custom settings that connect_query is seen to set, and its names.
+  std::string settings;
+  std::string functions;
+};
+
 // What a pool's backends look like once through their login triggers and connect_query. Immutable.
 class Defaults {
  public:
-  // `names` lists the custom names that connect_query is seen to set, with blanks between them.
-  [[nodiscard]] static std::vector<Question> questions(const std::string& names,
-                                                       bool after_connect_query,
-                                                       bool may_have_login_trigger);
+  // The server must have Feature::kOwnSql.
+  [[nodiscard]] static std::vector<Question> questions(const DefaultsInquiry& inquiry);
+  // Among the answers to those, the one to horizon_query().
+  [[nodiscard]] static const std::vector<wire::Row>& horizon_among(const RowSets& answers);
   Defaults() = default;  // Of a server that has not been seen.
-  explicit Defaults(const RowSets& answers);
+  explicit Defaults(const RowSets& answers, const DefaultsInquiry& inquiry = {});
+  // Of a server that lacks that feature, and so has told only what it reports by itself.
+  explicit Defaults(const Report& report);
   [[nodiscard]] bool same_as(const Defaults& other) const {
     return values_->id() == other.values_->id() && fingerprint_ == other.fingerprint_ &&
-           superuser_ == other.superuser_ && base_->id() == other.base_->id();
+           support_ == other.support_ && superuser_ == other.superuser_ &&
+           base_->id() == other.base_->id();
   }
 
+  [[nodiscard]] ServerSupport support() const { return support_; }
   [[nodiscard]] const Settings& values() const { return *values_; }
   // What login triggers and connect_query have set. A scrub undoes it, and then puts it back.
   [[nodiscard]] const Settings& base() const { return *base_; }
@@ -63,6 +79,7 @@ class Defaults {
  private:
   [[nodiscard]] static NameTable<Access> fleeting_settings();
 
+  ServerSupport support_;
   SettingsRef values_ = Settings::none();
   SettingsRef base_ = Settings::none();
   NameTable<Access> access_ = fleeting_settings();
@@ -70,6 +87,7 @@ class Defaults {
   std::string fingerprint_;
   std::string database_oid_;
   bool base_from_triggers_ = false;
+  bool role_from_triggers_ = false;
   bool has_privileged_base_ = false;
   bool superuser_ = false;
   bool standby_ = false;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "pgbraid/session/question.h"
 #include "pgbraid/session/statement.h"
 
 namespace pgbraid::session {
@@ -27,7 +28,8 @@ class KnownParses {
   void forget();
 
   // For a text that is not known: a point in the database's history that is not later than now.
-  void note_horizon(Horizon horizon);
+  // `answer` is to horizon_query(), from a backend of that database.
+  void note_horizon(Digest database, const std::vector<wire::Row>& answer);
   [[nodiscard]] std::optional<Horizon> horizon() const;
 
  private:

@@ -43,6 +43,7 @@ enum class Purpose : std::uint8_t {
   kShowSetting,     // Its row is the value of the setting that LiteralSettings numbers `tag`.
   kTypesCheck,      // It shows that the types inferred for `statement` are those of its Parse.
   kSequences,       // It reads the session's sequence values.
+  kTrial,           // A query that the server may refuse. Its error is the answer numbered `tag`.
   kParameterTypes,  // Its rows are the types of the parameters of `statement`.
   kTripwire,        // Its replies go to the backend's Tripwire first.
   kEndPrefix,

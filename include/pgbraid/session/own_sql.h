@@ -40,7 +40,10 @@ enum class Own : std::uint8_t {
   kReadSettings,        // $1 names with blanks between them; rows of name, value.
   kReadOtherSettings,   // Likewise.
   kReadListedSettings,  // Rows of name, value (NULL unless the session set it), context.
-  kReadRecentSettings,  // $1 the snapshot's horizon; rows of name, value.
+  // A row of role, session authorization and search_path, and of whether the session has a
+  // temporary schema, a held cursor and a channel.
+  kReadSummary,
+  kSurveyCode,          // $1 names of functions; rows as survey_query() has them.
   kReadLocks,           // A row if the session holds any.
   kReadTemp,            // Likewise.
   kReadCursors,         // Likewise.

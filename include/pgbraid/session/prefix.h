@@ -33,8 +33,13 @@ void write_local_changes(Backend& backend, const Settings& from, const Settings&
 // `selects_next` says that the statement behind it takes a snapshot.
 void write_deferred(Backend& backend, const Deferred& transaction, bool failed, bool selects_next);
 
+// kPlain is for servers that may lack escape strings or quoted names. It changes only how plain
+// names and values are written.
+enum class Quoting : std::uint8_t { kStrict, kPlain };
+
 // A SET statement that gives the setting exactly this value.
-[[nodiscard]] std::string set_statement(std::string_view name, std::string_view value, bool local);
+[[nodiscard]] std::string set_statement(std::string_view name, std::string_view value, bool local,
+                                        Quoting quoting = Quoting::kStrict);
 
 // The SET statements that must follow `command` so that what it resets returns to the client's
 // startup value, or to connect_query's.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <string_view>
 
 namespace pgbraid::session {
@@ -11,22 +13,28 @@ namespace pgbraid::session {
 class Reuse {
  public:
   // Code may have left state that was not read back. write_prefix() removes it for the next client.
-  void require_scrub() { needs_scrub_ = true; }
+  void require_scrub() { scrub_ = Scrub::kEverything; }
+  // The same, where a probe has shown that it left no cursor, channel or temporary object, and has
+  // read the role.
+  void require_light_scrub() { scrub_ = std::max(scrub_, Scrub::kLight); }
   // The backend may have state that nothing removes, or disagree with us about the protocol.
   // `reason` must be a literal; the first one given is logged.
   void require_close(std::string_view reason) {
     if (close_reason_.empty()) close_reason_ = reason;
   }
   // A scrub or a DISCARD ALL has been written. If it fails, the backend is closed.
-  void note_scrubbed() { needs_scrub_ = false; }
+  void note_scrubbed() { scrub_ = Scrub::kNone; }
 
-  [[nodiscard]] bool needs_scrub() const { return needs_scrub_; }
+  [[nodiscard]] bool needs_scrub() const { return scrub_ != Scrub::kNone; }
+  [[nodiscard]] bool light_scrub_suffices() const { return scrub_ == Scrub::kLight; }
   [[nodiscard]] bool must_close() const { return !close_reason_.empty(); }
   [[nodiscard]] std::string_view close_reason() const { return close_reason_; }
 
  private:
+  enum class Scrub : std::uint8_t { kNone, kLight, kEverything };
+
   std::string_view close_reason_;
-  bool needs_scrub_ = false;
+  Scrub scrub_ = Scrub::kNone;
 };
 
 }  // namespace pgbraid::session

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "pgbraid/session/clues.h"
 #include "pgbraid/session/literal_settings.h"
 #include "pgbraid/session/messages.h"
 
@@ -30,7 +31,10 @@ struct SessionEffects {
   LiteralSettings literal_settings;
   // What a statement has assigned to temp_buffers; empty if that is not one known value.
   std::optional<std::string> temp_buffers;
-  std::size_t listens = 0;
+  std::vector<std::string> listened;  // The channels of its LISTEN statements.
+  Clues clues;
+  bool failed = false;   // Some request has met an error.
+  bool commits = false;  // It has a COMMIT.
   bool wrote = false;
   Digest advancers;  // The shapes that may have advanced a sequence.
 
@@ -44,6 +48,8 @@ struct SessionEffects {
   Watch& watch(std::string_view name);
   [[nodiscard]] const Watch* find(std::string_view name) const;
   [[nodiscard]] bool has(sql::Effects any) const { return (flags & any) != 0; }
+  // Whether something ran whose effects no text shows.
+  [[nodiscard]] bool doubtful() const { return ran_code || unknown; }
   // Keeps the vectors' storage.
   void clear();
 };

@@ -20,6 +20,8 @@ class SettingReadings {
     listed_[name] = {std::move(value), access};
   }
 
+  // Whether a custom setting has turned up that the session lacked, of a kind that is not known.
+  [[nodiscard]] bool has_unfamiliar_name(const Visit& visit) const;
   // Updates the settings of the client and of the backend. Returns the pins that they call for.
   [[nodiscard]] Pins apply(const Visit& visit);
 

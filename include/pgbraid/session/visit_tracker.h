@@ -2,6 +2,7 @@
 
 #include "pgbraid/session/probe.h"
 #include "pgbraid/session/sequence_keeper.h"
+#include "pgbraid/session/text_only.h"
 
 namespace pgbraid::session {
 
@@ -16,9 +17,12 @@ class VisitTracker {
 
   // These two take note of a statement, or of a deferred SET LOCAL, that is being sent. The first
   // returns whether the text, or a statement that it executes, is of catalog::Class::kStateful.
-  [[nodiscard]] bool note_statement(const catalog::Verdict& verdict, Arguments& arguments);
+  [[nodiscard]] bool note_statement(const catalog::Verdict& verdict, std::string_view text,
+                                    Arguments& arguments);
   void note_deferred_local(const std::string& name, const std::string& value);
 
+  // The server is about to parse the text. Reading a literal may run a domain's check.
+  void note_parse(const catalog::Verdict& verdict, std::string_view text);
   // A Sync or a simple query is being sent that may end the transaction.
   void note_transaction_end() { sequences_.note_transaction_end(); }
   // The key of the settings under which the statement would be parsed now.
@@ -54,6 +58,11 @@ class VisitTracker {
 
  private:
   bool note_run(const catalog::Verdict& verdict, Arguments& arguments);
+  void note_clues(const catalog::Verdict& verdict, std::string_view text,
+                  const Arguments& arguments);
+  [[nodiscard]] bool text_only() const {
+    return !backend_.defaults->support().has(Feature::kOwnSql);
+  }
 
   Backend& backend_;
   ClientSession* client_ = nullptr;
@@ -62,8 +71,8 @@ class VisitTracker {
   bool cached_settings_ = false;  // A statement had catalog::Verdict::caches_settings.
   Environment environment_;
   Probe probe_;
+  ShowProbe show_probe_;  // In its place if text_only().
   SequenceKeeper sequences_;
-  std::string types_;  // Of the entry with Purpose::kParameterTypes that is being answered.
 };
 
 }  // namespace pgbraid::session

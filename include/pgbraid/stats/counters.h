@@ -20,6 +20,7 @@ enum class Count : std::uint8_t {
   kPinsTaken,
   kPinsEvicted,
   kScrubs,
+  kStepDowns,
   kProbes,
   kReplays,
   kReads,  // Inert reads, batched or not.

@@ -237,7 +237,9 @@ std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
 
 // Has the server check the tenant at that position in the text, unless there is no doubt of it.
 void TenantGuard::add_check(const RoutedClient& routed, std::size_t position) {
-  if (setting_.confirmed() || !enforces_tenant(routed.account)) return;
+  if (setting_.confirmed() || !enforces_tenant(routed.account) ||
+      !routed.pool.defaults->support().has(session::Feature::kOwnSql))
+    return;
   setting_.confirm();
   const config::Database& entry = routed.account.database->config();
   const std::string_view unset =

@@ -11,7 +11,7 @@ bool Model::is_question(std::string_view text) {
 
 // Any other question gets no rows.
 std::vector<wire::Row> Model::answer(std::string_view question) const {
-  static const auto kSetUp = Defaults::questions("", false, false);
+  static const auto kSetUp = Defaults::questions({});
   if (const auto found = std::ranges::find(kSetUp, question, &Question::text);
       found != kSetUp.end())
     return set_up_answers().at(static_cast<std::size_t>(found - kSetUp.begin()));

@@ -266,6 +266,12 @@ bool Model::run_own(Own statement, Portal& portal) {
         if (defaults().contains(name) && name != "role") rows.push_back({name, value, "user"});
       }
       return true;
+    case Own::kReadSummary:
+      rows.push_back({setting("role"), setting("session_authorization"), setting("search_path"), "",
+                      "", now_.channels.empty() ? "" : "\1"});
+      return true;
+    case Own::kSurveyCode:
+      return true;
     case Own::kReadLocks:
       rows.resize(locked_ ? 1 : 0);
       return true;

@@ -122,7 +122,7 @@ TestContext::TestContext() {
 
 const RowSets& set_up_answers() {
   static const RowSets kAnswers = [] {
-    RowSets answers(6);
+    RowSets answers(7);
     answers[1].push_back({Model::defaults().at("statement_timeout")});
     for (const auto& [name, value] : Model::defaults()) {
       constexpr std::string_view kDigits = "0123456789abcdef";
