@@ -61,7 +61,9 @@ ExecutorChoice choose_executor(const request::Request& request, const RoutedClie
   const auto forecast_of = [&](std::optional<Digest> key) {
     return key ? pool.history.forecast(*key, now) : Forecast{};
   };
-  const Forecast own = forecast_of(request.shape());
+  const bool writes = exec::is_autocommit_write(request, client);
+  const Forecast own = writes ? pool.history.forecast_write(request.verdict()->shape, now)
+                              : forecast_of(request.shape());
   ExecutorChoice choice{.cost = own.cost.value_or(Duration::zero()),
                         .long_running = own.long_running};
   if (request.batchable() && !resent)
@@ -73,7 +75,7 @@ ExecutorChoice choose_executor(const request::Request& request, const RoutedClie
     choice.reason = obstacle.value_or(Count::kReplayForQuiet);
     if (!obstacle) choice.kind = Kind::kReadBatch;
     choice.long_running = obstacle && forecast_of(exec::history_key(request, client)).long_running;
-  } else if (exec::is_autocommit_write(request, client)) {
+  } else if (writes) {
     const auto obstacle = resent ? Count::kUnmergedRetry : why_not_merged(request, routed, own);
     choice.reason = obstacle.value_or(Count::kUnmergedQuiet);
     if (!obstacle) choice.kind = Kind::kWriteGroup;

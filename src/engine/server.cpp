@@ -149,6 +149,8 @@ void Server::prepare_for_reuse() {
   }
   if (query_.disarm(pool_->context)) return run_internal_query(nullptr);
   if (visited_ && backend_.tripwire.wants_arming(pool_->context)) return arm_tripwire();
+  if (std::exchange(pool_->context.tripwire_needs_check, false))
+    pool_->shared->database->catalog.request_check();
   if (std::exchange(visited_, false) && start_catalog_check(*this)) return;
   use_ = Use::kIdle;
   pool_->dispatcher().release(*this, pool_->worker.now());

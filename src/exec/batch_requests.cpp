@@ -77,6 +77,7 @@ void BatchRequests::begin(session::Context& context, ShapeHistory& history, Open
   has_tripwire_ = backend_.tripwire.proven(context);
   steps_.clear();
   run_.clear();
+  run_.writes = opening.begin != Own::kBeginReadOnly;
   statements_.begin(history, has_tripwire_, context.now);
   at_savepoint_.reset();
   described_ = answered_ = passed_ = request_begin_ = 0;

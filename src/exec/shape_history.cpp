@@ -12,6 +12,7 @@ constexpr int kRunsToQualify = 3;
 constexpr std::size_t kLargestSmallReply = std::size_t{16} << 10;
 constexpr Duration kLeastCost = 2us;
 constexpr Duration kDearest = 1ms;
+constexpr Duration kFirstWriteCost = 100us;
 constexpr Duration kSlow = 8ms;
 constexpr Duration kLong = 25ms;
 constexpr Duration kLeastPatience = 5ms;
@@ -59,6 +60,17 @@ ShapeHistory::Forecast ShapeHistory::forecast(Digest shape, Time now) const {
           record.bar.holds(now)};
 }
 
+ShapeHistory::Forecast ShapeHistory::forecast_write(Digest shape, Time now) const {
+  const auto found = records_.find(shape.low);
+  if (found == records_.end()) return {};
+  const Record& record = found->second;
+  // A write that waits behind others' commits takes long too, and only merging would relieve that.
+  const bool quick = record.small_replies >= kRunsToQualify && record.alone < kLong &&
+                     record.write_cost <= kDearest && !record.bar.holds(now);
+  return {quick ? std::optional(record.write_cost) : std::nullopt,
+          !quick && record.typical >= kLong, record.bar.holds(now)};
+}
+
 bool ShapeHistory::needs_custom_plans(Digest shape, Time now) const {
   const auto found = records_.find(shape.low);
   return found != records_.end() && found->second.custom_plans.holds(now);
@@ -78,6 +90,12 @@ void ShapeHistory::ran_alone(Digest shape, Duration took, std::size_t reply_size
   // On a busy machine every lone run waits for a core, and only batching would relieve that.
   record.cost = first ? own : std::min(own, record.cost + record.cost / 256);
   record.alone = first ? own : std::min(own, record.alone + record.alone / 256);
+  // A write that was too dear for groups gets another try in the end.
+  record.write_cost =
+      std::min(own, first ? kFirstWriteCost : record.write_cost - record.write_cost / 1024);
+  record.small_replies = reply_size > kLargestSmallReply
+                             ? 0
+                             : std::min<std::uint8_t>(record.small_replies + 1, kRunsToQualify);
   // One slow run may be the machine's fault, and sending every read singly would slow it further.
   const int step = own < kSlow ? 1 : -1;
   const int streak = reply_size > kLargestSmallReply ? 0 : record.streak + step;
@@ -89,10 +107,11 @@ void ShapeHistory::ran_together(const BatchRun& run, Duration took, Time now) {
   batch_time_ += (std::max(took - round_trip_, took / 16) - batch_time_) / 16;
   const double ratio = static_cast<double>(run.on_server.count()) /
                        static_cast<double>(std::max(run.forecast, kLeastCost).count());
-  const double factor = ratio < 1 ? (1 + ratio) / 2 : std::min(ratio, 1.03);
+  const double factor = ratio < 1 ? (1 + ratio) / 2 : std::min(ratio, run.writes ? 1.25 : 1.03);
   for (const Digest shape : run.shapes) {
     Record& record = record_of(shape);
-    record.cost = std::max(std::chrono::duration_cast<Duration>(record.cost * factor), kLeastCost);
+    Duration& cost = run.writes ? record.write_cost : record.cost;
+    cost = std::max(std::chrono::duration_cast<Duration>(cost * factor), kLeastCost);
     const int runs = (run.generic_runs + run.other_runs) / static_cast<int>(run.shapes.size());
     record.owed_runs = static_cast<std::uint16_t>(std::max(record.owed_runs - runs, 0));
   }
@@ -105,7 +124,8 @@ void ShapeHistory::judge_plans(const BatchRun& run, Time now) {
   // Each shape is parsed too.
   const auto planned = run.other_runs + static_cast<int>(run.shapes.size());
   Duration each = kDearestGeneric;
-  for (const Digest shape : run.generic) each = std::max(each, record_of(shape).alone);
+  for (const Digest shape : run.generic)
+    each = std::max(each, std::min(record_of(shape).alone, kDearest));
   const Duration allowed = run.generic_runs * each + planned * kDearestPlanning;
   int step = run.on_server > allowed ? 1 : -1;
   if (run.on_server > 10 * allowed) step = kMostDoubt / 3;

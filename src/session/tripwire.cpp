@@ -128,7 +128,7 @@ void Tripwire::finish_arming(Time now, Context& context) {
   const PoolFacts& facts = *context.facts;
   const Time quiet_at = facts.tripwire_quiet_at;
   if (quiet_at < now - kRecentCheck || quiet_at <= facts.tripwire_fired_at.load())
-    context.snapshot_doubted = true;
+    context.tripwire_needs_check = true;
 }
 
 void Tripwire::on_reply(const wire::Frame& reply) {
@@ -145,7 +145,7 @@ void Tripwire::on_reply(const wire::Frame& reply) {
     disarm();
     backend_.reuse.require_scrub();
     context_->facts->tripwire_fired_at = sent_at_;
-    context_->snapshot_doubted = true;
+    context_->tripwire_needs_check = true;
     context_->counters->add(stats::Count::kTripwireFirings);
   }
 }

@@ -102,8 +102,8 @@ SQLALCHEMY = _script([
 
 # Rails tests the connection, and sets the tenant for the session. In prepared
 # statements pgbench cannot write a value into a SET, so each has its own.
-RAILS: Mix = tuple(
-    (f"\\set tenant {tenant}\n{_PICK}SELECT 1;\n"
-     f"SET app.tenant_id = '{tenant}';\n"
-     + "".join(f"{text};\n" for text in _LOAD_ISSUE)
-     + "RESET app.tenant_id;\n", 1) for tenant in range(1, 6))
+RAILS = (
+    f"\\set tenant random(1, 5)\n{_PICK}SELECT 1;\n"
+    + "".join(f"\\if :tenant = {tenant}\nSET app.tenant_id = '{tenant}';\n"
+              "\\endif\n" for tenant in range(1, 6))
+    + "".join(f"{text};\n" for text in _LOAD_ISSUE) + "RESET app.tenant_id;\n")

@@ -89,7 +89,7 @@ GROUPS: dict[str, list[Row]] = {
         Row("sqlalchemy", "SQLAlchemy's requests that only read",
             (Load(frameworks.SQLALCHEMY, sampling=0.2),), TRACKER),
         Row("rails", "Rails requests, with a SET (the peers let it leak)",
-            (Load(mix=frameworks.RAILS, protocol="prepared", sampling=0.2),),
+            (Load(frameworks.RAILS, protocol="prepared", sampling=0.2),),
             TRACKER),
         Row("real-orm", "SQLAlchemy itself, 50 threads in one process",
             (Load(tool=Tool.ORM, clients=50),), TRACKER),

@@ -30,12 +30,15 @@ class ShapeHistory {
     int other_runs = 0;
     Duration forecast{};
     Duration on_server{};  // By its own clock, so without the waits to be woken and heard.
+    bool writes = false;
 
     // Keeps the vectors' storage.
     void clear();
   };
 
   [[nodiscard]] Forecast forecast(Digest shape, Time now) const;
+  // The same for a write. Its lone runs say little, as most of their time may be the commit's.
+  [[nodiscard]] Forecast forecast_write(Digest shape, Time now) const;
   // Whether a generic plan, the one that the server makes for any values, seems to be bad for it.
   [[nodiscard]] bool needs_custom_plans(Digest shape, Time now) const;
   // How long to wait for a batch of this forecast cost before its reads are sent singly.
@@ -73,13 +76,15 @@ class ShapeHistory {
     // slowly.
     Duration cost{};
 
-    Duration alone{};  // The same for its lone runs only, each of which is planned.
+    Duration alone{};       // The same for its lone runs only, each of which is planned.
+    Duration write_cost{};  // What it adds to a group of writes.
     Duration typical{};
     Penalty bar;
     Penalty custom_plans;
-    std::uint16_t owed_runs = 0;  // So many runs in groups would make up for its failures there.
-    std::uint8_t streak = 0;      // Rises with each quick and small run, and falls with any other.
-    std::uint8_t doubt = 0;       // Rises with each batch that was slow for its generic plans.
+    std::uint16_t owed_runs = 0;     // So many runs in groups would make up for its failures there.
+    std::uint8_t small_replies = 0;  // So many runs in a row have had one, up to a limit.
+    std::uint8_t streak = 0;  // Rises with each quick and small run, and falls with any other.
+    std::uint8_t doubt = 0;   // Rises with each batch that was slow for its generic plans.
   };
 
   Record& record_of(Digest shape);

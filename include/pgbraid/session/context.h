@@ -70,9 +70,11 @@ struct Context {
   Time snapshot_since;                // When this worker first had it.
   Time snapshot_confirmed_at;         // When the last check that found it true began.
   Time now;                           // As of the last time that the above were brought up to date.
-  // Set when a text names something that the snapshot lacks, or a tripwire needs the catalog to be
-  // checked. The owner clears it.
+  // The owner clears these two. The first is set when a text names something that the snapshot
+  // lacks.
   bool snapshot_doubted = false;
+  bool tripwire_needs_check =
+      false;  // One has fired, or can only be proven by a check of the catalog.
 
   NameTable<Custom> customs;
   CodeSurvey survey;

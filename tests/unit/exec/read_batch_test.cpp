@@ -183,6 +183,16 @@ TEST(ShapeHistory, SlowGenericPlansGiveWayToCustomOnes) {
   EXPECT_FALSE(history.needs_custom_plans(kShape, kNow + 3s));
 }
 
+TEST(ShapeHistory, AWriteQualifiesOnASlowDiskUntilGroupsShowItDear) {
+  ShapeHistory history;
+  run_alone(history, 3, 12ms);
+  const auto cost = [&] { return history.forecast_write(kShape, kNow).cost; };
+  ASSERT_TRUE(cost());
+  for (int group = 0; group < 20 && cost(); ++group)
+    history.ran_together({{kShape}, {}, 0, 4, 4 * cost().value_or(0s), 40ms, true}, 40ms, kNow);
+  EXPECT_FALSE(cost());
+}
+
 TEST(ShapeHistory, AWriteIsBarredOnlyIfItFailsOften) {
   ShapeHistory history;
   for (int i = 0; i < 50; ++i) {
