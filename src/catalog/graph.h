@@ -97,6 +97,8 @@ class DependencyGraph {
 
   // Whether any sequence has CACHE over 1.
   bool caches_sequences = false;
+  // Whether some role may not read pg_roles or pg_auth_members.
+  bool hides_roles = false;
 
  private:
   static constexpr Id kNoNode = UINT32_MAX;

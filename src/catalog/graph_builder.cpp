@@ -60,13 +60,22 @@ class GraphBuilder {
     return relation != nullptr ? std::optional(node(use, *relation)) : std::nullopt;
   }
 
+  // The server checks a schema's USAGE privilege only as it parses a name.
+  void note_schema(Id id, const Object& object) {
+    const Object* schema = index_.schema(object.owner);
+    if (schema != nullptr && !schema->definition->is("public"))
+      add_traits(id, trait::kDependsOnRoles);
+  }
+
   void add_relation(const Object& relation) {
     const Definition& definition = *relation.definition;
     const Id read = node(NameUse::kName, relation);
     graph_[read].identity += relation.identity();
     if (definition.is("composite")) return;
     graph_[read].exists = Exists::kRelation;
-    add_traits(read, trait::kMutable);
+    add_traits(read, trait::kMutable | (definition.is("secured") ? trait::kDependsOnRoles : 0));
+    note_schema(read, relation);
+    graph_.hides_roles |= definition.is("hides_roles");
     if (definition.is("foreign")) {
       graph_.add_effects(read, {0, trait::kOpaque | trait::kPrimaryOnly},
                          [] { return "it is a foreign table"; });
@@ -111,6 +120,7 @@ class GraphBuilder {
     graph_[id].identity += type.identity();
     graph_[id].exists = std::max(graph_[id].exists, Exists::kType);
     if (type.oid < kFirstUserOid) return;
+    note_schema(id, type);
     if (const Object* element = index_.type(type.target))
       graph_.connect(id, node(NameUse::kName, *element));
     if (!type.definition->is("domain") && type.references.empty()) return;
@@ -170,6 +180,9 @@ class GraphBuilder {
     graph_[call].exists = Exists::kFunction;
     if (builtin && definition.is("immutable")) return;
     add_traits(call, builtin ? 0 : trait::kUserFunction);
+    note_schema(call, function);
+    // The privilege to run a function that the planner inlines is checked only then.
+    if (definition.is("sql") && !definition.is("member")) add_traits(call, trait::kDependsOnRoles);
     if (!definition.is("support")) add_traits(call, volatility_traits(definition));
     if (builtin) {
       const ReachableEffects reach = builtin_reach(definition.name);

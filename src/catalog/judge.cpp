@@ -146,7 +146,8 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snaps
   describe_reach(reach, snapshot, verdict);
   if ((verdict.effects & sql::effect::kDdl) != 0) {
     sql::Redefinitions redefinitions = sql::redefinitions_of(text, dialect);
-    redefinitions.add({.everything = reach.reaches_ddl});
+    if (reach.reaches_ddl)
+      redefinitions.add({.everything = true, .actions = sql::Redefinitions::kNeverSkipped});
     verdict.redefinitions = std::make_shared<const sql::Redefinitions>(std::move(redefinitions));
     verdict.analysis.literal_bound = true;
   }
@@ -166,6 +167,8 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snaps
   // The server replans after a change of role or row_security, or of any function that it inlined.
   verdict.plan_keeps =
       (verdict.batchable || verdict.mergeable) && current && !reach.all.has(trait::kFolded);
+  verdict.depends_on_roles = reach.all.has(trait::kDependsOnRoles);
+  if (verdict.depends_on_roles && snapshot->graph().hides_roles) verdict.plan_keeps = false;
   if (verdict.plan_keeps) verdict.relations = relations_among(references, snapshot->graph());
   return verdict;
 }

@@ -106,7 +106,10 @@ SourceQuery describe_source(Source source) {
           .tags = R"(concat_ws(' ', CASE relkind WHEN 'f' THEN 'foreign' WHEN 'S' THEN 'sequence'
                   WHEN 'm' THEN 'materialized' WHEN 'c' THEN 'composite' END,
                 CASE WHEN relpersistence = 'u' THEN 'unlogged' END,
-                CASE WHEN relrowsecurity THEN 'secured' END))"};
+                CASE WHEN relrowsecurity THEN 'secured' END,
+                CASE WHEN oid IN ('pg_roles'::regclass, 'pg_auth_members'::regclass) THEN
+                  CASE WHEN NOT has_table_privilege('public', oid, 'SELECT') THEN 'hides_roles' END
+                END))"};
     case Source::kSequences:  // The owner is the table whose identity column it is.
       return {.table = "pg_sequence",
               .key = "seqrelid",
@@ -286,8 +289,9 @@ KeyRange whole_range(Source source) { return query_for(source).range; }
 
 std::size_t rows_per_chunk(Source source) { return query_for(source).rows; }
 
+// This also leaves out the schemas of TOAST tables. No user's schema may begin with pg_.
 std::string is_permanent_schema(std::string_view column) {
-  return fmt::format("({0} <> pg_my_temp_schema()) AND NOT pg_is_other_temp_schema({0})", column);
+  return fmt::format("NOT starts_with({}::regnamespace::text, 'pg_t')", column);
 }
 
 // The catalogs' statistics may be far out after a migration, so the planner is held to the indexes.

@@ -174,7 +174,7 @@ void Lease::on_completion(const request::Completion& completion) {
   if (const session::Report& report = server_.backend().report;
       !report.same_as(*client.session().report))
     client.show_application_name(report);
-  if ((completion.effects & sql::effect::kDdl) != 0) database.catalog.note_change();
+  if (completion.redefined != nullptr) database.catalog.note_change(*completion.redefined);
   if (!client.account().plain()) {
     checkout.guard().note_reply(checkout.routed());
     checkout.guard().note_completion(completion, client.session());

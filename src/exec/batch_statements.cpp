@@ -87,12 +87,16 @@ BatchStatements::Placed BatchStatements::place(Digest key, const Text& text) {
 void BatchStatements::start_using(std::size_t index, const Text& text) {
   Slot& slot = slots_[index];
   const catalog::Verdict& verdict = text.verdict;
+  if (verdict.depends_on_roles && verdict.plan_keeps && !too_many_roles_ &&
+      std::exchange(roles_batch_, batch_) != batch_) {
+    backend_.run(session::Own::kReadRoles, Receiver::kPooler);
+  }
   slot.custom_plans = slot.computes || verdict.reads_partitions ||
                       history_->needs_custom_plans(verdict.shape, now_);
   const bool watched =
       has_tripwire_ && verdict.watched && slot.tripwire_armed_at == backend_.tripwire.armed_at();
   // A write is always watched, so it is parsed again whenever the tripwire has been armed again.
-  if (!slot.meaning || slot.custom_plans || slot.basis != verdict.basis ||
+  if (!slot.meaning || slot.custom_plans || !verdict.plan_keeps || slot.basis != verdict.basis ||
       (is_write(text) && !watched) ||
       now_ - slot.parsed_at >= (watched ? kWatchedLifetime : kLifetime)) {
     renew(index, text);
@@ -110,8 +114,9 @@ void BatchStatements::renew(std::size_t index, const Text& text) {
   slot.meaning.reset();
   const std::string_view name = session::batch_statement_name(index);
   backend_.close_statement(name, {.receiver = Receiver::kClientOnError});
-  const bool keep =
-      text.verdict.plan_keeps && !slot.custom_plans && !settles_more(text.parse.text, text.dialect);
+  const bool keep = text.verdict.plan_keeps && !slot.custom_plans &&
+                    !(text.verdict.depends_on_roles && too_many_roles_) &&
+                    !settles_more(text.parse.text, text.dialect);
   keep ? ask_meaning(index, name, text) : parse_as(name, text);
 }
 
@@ -151,13 +156,28 @@ void BatchStatements::describe(std::string_view name, std::uint32_t tag) {
 void BatchStatements::on_reply(const wire::Frame& reply) {
   using namespace wire::back;
   if (reply.type == kParameterDescription) has_interval_ = has_interval(reply.body());
+  if (reply.type == kDataRow) {
+    wire::Reader row(reply.body());
+    row.uint16();
+    null_answer_ = !row.value();
+  }
   if (reply.type == kDataRow || reply.type == kParameterDescription ||
       reply.type == kRowDescription) {
     answers_ = chain(answers_, reply.bytes);
   }
 }
 
+BatchStatements::Finding BatchStatements::on_roles() {
+  const Digest roles = std::exchange(answers_, {});
+  too_many_roles_ = null_answer_;
+  const bool changed = std::exchange(roles_, roles).value_or(roles) != roles;
+  return changed || too_many_roles_ ? Finding::kOutdated : Finding::kNone;
+}
+
 BatchStatements::Finding BatchStatements::on_success(const session::Entry& entry) {
+  if (entry.kind == Kind::kExecute &&
+      entry.tag == static_cast<std::uint32_t>(session::Own::kReadRoles))
+    return on_roles();
   if (entry.kind != Kind::kDescribeStatement) return Finding::kNone;
   const Digest answers = std::exchange(answers_, {});
   if (entry.tag == kIntervalCheck) return has_interval_ ? Finding::kUnsound : Finding::kNone;

@@ -365,6 +365,9 @@ void Relay::pass_on(const Entry& entry, const wire::Frame& reply) {
     case wire::back::kRowDescription:
       if (entry.purpose == Purpose::kCommandHooks && forwarder_.hooks.in_follow_up()) return;
       break;
+    case wire::back::kNoticeResponse:
+      visit().effects.ddl.on_notice(reply.body());
+      break;
     case wire::back::kPortalSuspended:
       forwarder_.portals.on_suspended();
       break;
@@ -475,6 +478,9 @@ void Relay::complete_request(request::Completion completion) {
   completion.status = status;
   completion.failed = failed;
   completion.effects = effects.flags;
+  if (effects.has(sql::effect::kDdl) &&
+      (completion.status == wire::Status::kIdle || effects.commits))
+    completion.redefined = effects.ddl.redefined();
   host_->on_completion(completion);
 
   if (!backend_.report.same_as(*client.report)) {
@@ -502,6 +508,7 @@ void Relay::advance() {
   }
   if (!visit().pooled()) {
     visit().effects.flags &= ~(sql::effect::kDdl | sql::effect::kLoginDefaults);
+    visit().effects.ddl = {};
     return;
   }
   // A message that waits for the listener is the start of the client's next transaction.

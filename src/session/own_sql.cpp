@@ -8,6 +8,7 @@
 
 #include "pgbraid/session/code_survey.h"
 #include "pgbraid/session/settings.h"
+#include "pgbraid/sql/qualify.h"
 
 namespace pgbraid::session {
 namespace {
@@ -77,6 +78,14 @@ std::string build_text(Own statement) {
     case Own::kLimitBatch:
       return "SELECT WHERE pg_catalog.set_config('lock_timeout', $1, true) IS NULL "
              "OR pg_catalog.set_config('statement_timeout', $2, true) IS NULL";
+    case Own::kReadRoles:
+      return sql::qualified(R"(
+        SELECT CASE WHEN (cardinality(members) < 200) AND (cardinality(roles) < 200) THEN true END,
+          members, roles
+        FROM (SELECT ARRAY(SELECT xmin FROM pg_auth_members LIMIT 200) AS members,
+                ARRAY(SELECT CASE WHEN rolsuper OR rolbypassrls OR NOT rolinherit
+                        THEN ROW (oid, rolsuper, rolbypassrls, rolinherit) END
+                      FROM pg_roles LIMIT 200) AS roles OFFSET 0) AS lists)");
     case Own::kFindRelation:
       return "SELECT pg_catalog.to_regclass($1)";
     case Own::kReadClock:

@@ -11,6 +11,7 @@ namespace pgbraid::session {
 void SessionEffects::note(const catalog::Verdict& verdict, Arguments& arguments,
                           const ClientSession& client, const Context& context) {
   flags |= verdict.effects;
+  ddl.note(verdict);
   wrote |= verdict.changes_rows;
   ran_code |= verdict.kind != catalog::Class::kInert && verdict.runs_code;
   // After DDL the snapshot says nothing of the statements that follow in the same transaction.
@@ -97,6 +98,7 @@ void SessionEffects::clear() {
   listened.clear();
   clues = {};
   advancers = {};
+  ddl = {};
   settings.clear();
   touched.clear();
   unconfirmed.clear();

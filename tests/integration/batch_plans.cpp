@@ -60,6 +60,10 @@ TEST_F(KeptPlans, AReadOfPartitionsGetsNoGenericPlan) {
   if (server.sql("SHOW server_version_num") < "140000") GTEST_SKIP() << "plans are counted from 14";
   client.sql(R"(CREATE TABLE parts (i int) PARTITION BY LIST (i);
                 CREATE TABLE part PARTITION OF parts DEFAULT)");
+  for (int i = 1; i <= 8; ++i) {  // A generic plan would lock them all.
+    const std::string n = std::to_string(i);
+    client.sql("CREATE TABLE part" + n + " PARTITION OF parts FOR VALUES IN (" + n + ")");
+  }
   const auto read = msg::query("SELECT i FROM parts WHERE i = 1");
   settle(read);
   expect_direct_replies(Strings(8, read));
@@ -93,6 +97,16 @@ TEST_F(KeptPlans, ARenamedFieldIsNoticed) {
   expect_noticed(
       msg::query("SELECT (p).a FROM pairs"),
       "ALTER TYPE pair RENAME ATTRIBUTE a TO z; ALTER TYPE pair RENAME ATTRIBUTE b TO a");
+}
+
+TEST_F(KeptPlans, LosingTheBypassOfRowSecurityIsNoticedAmongFewRolesOrMany) {
+  on_both("SET ROLE alice");
+  for (const std::string roles : {"0", "250"}) {
+    const std::string for_each = "DO $$ BEGIN FOR n IN 1.." + roles + " LOOP EXECUTE '";
+    server.sql(for_each + "CREATE ROLE extra' || n; END LOOP; END $$; ALTER ROLE alice BYPASSRLS");
+    expect_noticed(msg::query("SELECT count(*) FROM t"), "ALTER ROLE alice NOBYPASSRLS");
+    server.sql(for_each + "DROP ROLE extra' || n; END LOOP; END $$");
+  }
 }
 
 TEST_F(KeptPlans, LosingARoleIsNoticed) {

@@ -81,6 +81,9 @@ struct Verdict {
   // Whether the plan of a batchable or mergeable text may be kept after its batch, for the same
   // role. It may not if a function that is wrongly declared IMMUTABLE would be folded into it.
   bool plan_keeps = false;
+  // Whether a kept plan would be wrong after REVOKE of a role or NOBYPASSRLS, which the server
+  // overlooks: it reaches row security, a schema that is not open to all, or a function to inline.
+  bool depends_on_roles = false;
   // With plan_keeps, the names in the text that some relation has, as quoted identifiers.
   std::vector<std::string> relations;
   // Whether it reads a table with many partitions, all of which a generic plan would lock.

@@ -21,6 +21,9 @@ namespace pgbraid::exec {
 // stand for, and how a fresh Parse describes it. Nothing is kept for more than a few seconds, which
 // bounds whatever else the server overlooks, such as a table that has grown.
 //
+// Neither shows a change of roles. So a batch reads their digest, once, ahead of the first
+// statement whose plan depends on them.
+//
 // Invariant: a reply is passed on only if its statement was parsed in this batch, the tripwire has
 // been quiet since it was, or those answers are the ones given then.
 class BatchStatements {
@@ -72,6 +75,7 @@ class BatchStatements {
   [[nodiscard]] std::optional<std::size_t> slot_for(Digest key);
   void start_using(std::size_t index, const Text& text);
   void renew(std::size_t index, const Text& text);
+  [[nodiscard]] Finding on_roles();
   void parse_as(std::string_view name, const Text& text);
   void ask_meaning(std::size_t slot, std::string_view name, const Text& text);
   void describe(std::string_view name, std::uint32_t tag);
@@ -84,9 +88,13 @@ class BatchStatements {
   Time now_;
   std::uint64_t batch_ = 0;
   bool has_tripwire_ = false;
-  bool has_interval_ = false;  // Among the parameters of the statement last described.
-  std::uint64_t wipes_ = 0;    // The backend's, as of the last batch.
-  Digest answers_;             // So far, about the statement being checked.
+  bool has_interval_ = false;      // Among the parameters of the statement last described.
+  std::uint64_t wipes_ = 0;        // The backend's, as of the last batch.
+  std::optional<Digest> roles_;    // As last read.
+  std::uint64_t roles_batch_ = 0;  // The last batch that read them.
+  bool too_many_roles_ = false;    // To read in each batch, so what depends on them is not kept.
+  bool null_answer_ = false;       // The last row that was read began with NULL.
+  Digest answers_;                 // So far, about the statement being checked.
 };
 
 }  // namespace pgbraid::exec

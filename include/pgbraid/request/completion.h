@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pgbraid/sql/analysis.h"
+#include "pgbraid/sql/redefinitions.h"
 #include "pgbraid/wire/protocol.h"
 
 namespace pgbraid::request {
@@ -20,6 +21,8 @@ struct Completion {
   // Stands for its statements without their values; zero if it ran none.
   Digest shape = {};
   bool batchable = false;  // It was nothing but reads that a batch can run.
+  // What the visit's DDL has changed, if any of that may be committed by now. It is only borrowed.
+  const sql::Redefinitions* redefined = nullptr;
 };
 
 }  // namespace pgbraid::request

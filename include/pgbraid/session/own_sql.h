@@ -25,7 +25,9 @@ enum class Own : std::uint8_t {
   kTakeSnapshot,
   kSavepoint,  // These two are of one savepoint.
   kRollBackToSavepoint,
-  kLimitBatch,    // $1 lock_timeout, $2 statement_timeout.
+  kLimitBatch,  // $1 lock_timeout, $2 statement_timeout.
+  kReadRoles,  // One row that changes with any role's memberships or powers; it begins with NULL if
+               // they are too many to read.
   kFindRelation,  // $1 a quoted name; the OID that it stands for, or NULL.
   kReadClock,     // A row of the transaction's start, and the time now.
   kCloseAll,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pgbraid/session/clues.h"
+#include "pgbraid/session/ddl_tracker.h"
 #include "pgbraid/session/literal_settings.h"
 #include "pgbraid/session/messages.h"
 
@@ -29,6 +30,7 @@ struct SessionEffects {
   std::vector<std::string> unlistened;    // By marker number; an empty name is UNLISTEN *.
   std::vector<StatementRef> undescribed;  // Made by SQL PREPARE.
   LiteralSettings literal_settings;
+  DdlTracker ddl;
   // What a statement has assigned to temp_buffers; empty if that is not one known value.
   std::optional<std::string> temp_buffers;
   std::vector<std::string> listened;  // The channels of its LISTEN statements.
