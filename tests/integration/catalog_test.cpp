@@ -196,7 +196,7 @@ TEST_F(Catalog, ReadsStandardFunctionBodies) {
   server_.setup(
       "CREATE FUNCTION f() RETURNS text BEGIN ATOMIC SELECT set_config('a.b', '', false); END");
   expect_verdicts({{"SELECT f()", "stateful settings local a.b"}});
-  EXPECT_EQ(recent_settings(nullptr), "a.b ");
+  EXPECT_EQ(surveyed_settings("", 2), "a.b ");
 }
 
 TEST_F(Catalog, SnapshotWaitsForNoLock) {
