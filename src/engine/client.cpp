@@ -281,7 +281,7 @@ bool Client::drive_relay() {
     return true;
   }
   // A suspension lets a request that has begun run to its end.
-  if (!worker().shared().suspended || !relay.quiet()) {
+  if (relay.phase() != Phase::kOver && (!worker().shared().suspended || !relay.quiet())) {
     const std::size_t unread = in.size();
     server_->feed(in);
     pool().database->counters.add(Count::kBytesReceived, unread - in.size());

@@ -12,7 +12,6 @@ using namespace session;
 namespace {
 
 using Hold = SendGate::Hold;
-using ColumnCheck = SendGate::ColumnCheck;
 
 // A FunctionCall may reach any function. Those for large objects leave nothing in the session.
 const catalog::Verdict& verdict_on_call(std::int32_t oid) {
@@ -65,7 +64,7 @@ void Forwarder::begin(RelayHost& host, bool guarded, Classified first) {
 void Forwarder::clear() {
   group = {};
   portals.clear();
-  front_ = {};
+  next_message();
   check_after_execute_.clear();
   channels_shown_ = listen_committed_ = false;
 }
@@ -108,17 +107,8 @@ Forwarder::Step Forwarder::pass(const wire::Frame& frame, Entry entry) {
   return Step::kForwarded;
 }
 
-// Its client may bind it on another backend, after a migration that would give it other types.
-void Forwarder::describe_unbound(Receiver receiver) {
-  if (!group.unnamed || group.bound || group.unnamed_described || !visit().pooled() ||
-      backend_.ledger.skipping() || group.unnamed->text.find('$') == std::string::npos) {
-    return;
-  }
-  backend_.describe(group.unnamed, "", receiver);
-}
-
 void Forwarder::send_sync() {
-  describe_unbound(Receiver::kClientOnError);
+  placer_.describe_unbound(Receiver::kClientOnError);
   backend_.sync(Receiver::kClient);
   end_group();
 }
@@ -166,13 +156,13 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
 void Forwarder::send_query(std::string_view text) {
   const VerdictRef& verdict = front_.classified.verdict;
   const Visit now = visit();
-  if (!CommandHooks::needed(*verdict, now) && front_.checks.items.empty())
+  if (!CommandHooks::needed(*verdict, now) && checks_.items.empty())
     return backend_.query(text, simple_entry(Kind::kQuery));
   gate_.hold(Hold::kNextGroup);
   if (sole_verb(*verdict) != sql::Verb::kDiscardAll) {
     Entry entry = simple_entry(Kind::kQuery);
     entry.purpose = Purpose::kCommandHooks;
-    return backend_.query(hooks.begin_query(verdict, text, front_.checks, now), std::move(entry));
+    return backend_.query(hooks.begin_query(verdict, text, checks_, now), std::move(entry));
   }
   // DISCARD ALL cannot share a query with its follow-ups, but it can share a Sync.
   hooks.begin_command(verdict);
@@ -212,7 +202,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   const Visit now = visit();
   const catalog::Verdict& verdict =
       now.context.classify(front_.classified, parse->text, now.dialect());
-  if (const auto obstacle = place_target(verdict)) return *obstacle;
+  if (const auto obstacle = obstacle_of(placer_.place_target(verdict))) return *obstacle;
   note_reliance(verdict);  // A Parse can run a domain's check.
   const StatementRef previous = named ? now.client.statement(parse->name) : nullptr;
   if (named && !previous && now.pooled()) {
@@ -256,7 +246,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   const Options& options = now.context.options;
   if (options.max_statements > 0 && portals.size() >= options.max_statements)
     return refuse(past_limit("portals", "max_client_statements", options.max_statements), false);
-  const StatementRef* found = look_up(bind->statement);
+  const StatementRef* found = placer_.look_up(bind->statement);
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
   const catalog::Verdict* verdict = statement ? &now.context.classify(*statement) : nullptr;
@@ -277,11 +267,11 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
     name = copy_name(temporary);
     wire::write_parse(backend_.outbox, name, *rewritten, statement->types_on(backend_.database));
     backend_.ledger.push({Kind::kParse, Receiver::kClientOnError});
-  } else if (const auto obstacle = place(statement, bind->statement, name)) {
+  } else if (const auto obstacle = obstacle_of(placer_.place(statement, bind->statement, name))) {
     return *obstacle;
   }
-  if (statement && now.pooled()) settle_parameter_types(statement, name, bind->rest);
-  if (!front_.checks.items.empty()) check_after_execute_ = front_.checks.items.back().sql;
+  if (statement && now.pooled()) placer_.settle_parameter_types(statement, name, bind->rest);
+  if (!checks_.items.empty()) check_after_execute_ = checks_.items.back().sql;
   wire::Writer(backend_.outbox, frame.type)
       .string(bind->portal)
       .string(name)
@@ -306,46 +296,22 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   return Step::kForwarded;
 }
 
-// Only a value in binary can be taken for one of another type. The statement has been placed
-// under `name`.
-void Forwarder::settle_parameter_types(const StatementRef& statement, std::string_view name,
-                                       std::string_view bound) {
-  if (statement == group.unnamed) {
-    if (Arguments(bound, statement->types).has_untyped_binary() &&
-        !std::exchange(group.unnamed_described, true))
-      backend_.describe(statement, "", Receiver::kClientOnError);
-    return;
-  }
-  const std::optional<UnseenParse>& unseen = statement->unseen;
-  if (!unseen || unseen->horizon.database != backend_.database ||
-      !backend_.defaults->support().has(Feature::kLocks, Feature::kCatalog) ||
-      !Arguments(bound, unseen->declared_types).has_untyped_binary()) {
-    return;
-  }
-  // A Describe takes the locks by which the check finds the statement's relations.
-  wire::write_describe(backend_.outbox, wire::ObjectKind::kStatement, name);
-  backend_.ledger.push({Kind::kDescribeStatement, Receiver::kClientOnError});
-  backend_.run_once(parameter_types_check(statement->text, statement->dialect, unseen->horizon.xid),
-                    {.receiver = Receiver::kClientOnError,
-                     .purpose = Purpose::kTypesCheck,
-                     .statement = statement});
-}
-
 Forwarder::Step Forwarder::take_describe(const wire::Frame& frame) {
   const auto subject = read_subject(frame.body());
   if (!subject) return Step::kMalformed;
   if (subject->target == wire::ObjectKind::kPortal)
     return pass(frame, {Kind::kDescribePortal, Receiver::kClient});
-  const StatementRef* found = look_up(subject->name);
+  const StatementRef* found = placer_.look_up(subject->name);
   if (found == nullptr) return Step::kWait;
   const StatementRef statement = *found;
   if (statement) {
     const catalog::Verdict& verdict = visit().context.classify(*statement);
-    if (const auto obstacle = place_target(verdict)) return *obstacle;
+    if (const auto obstacle = obstacle_of(placer_.place_target(verdict))) return *obstacle;
     tracker_.note_parse(verdict, statement->text);
   }
   std::string name;
-  if (const auto obstacle = place(statement, subject->name, name)) return *obstacle;
+  if (const auto obstacle = obstacle_of(placer_.place(statement, subject->name, name)))
+    return *obstacle;
   // A named statement's description was recorded when it was copied. The unnamed statement's is
   // recorded only now, if its client asks for it.
   if (statement) statement->unseen.reset();  // The client is about to learn the types.
@@ -435,8 +401,8 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
   if (guarded_ && !std::exchange(front_.vetted, true)) {
     if (auto objection = host_->objection(verdict, text, arguments))
       return refuse(std::move(*objection), simple);
-    front_.checks = host_->take_checks();
-    if (!front_.checks.items.empty()) filter_.set_tenant_failure(front_.checks.failure);
+    checks_ = host_->take_checks();
+    if (!checks_.items.empty()) filter_.set_tenant_failure(checks_.failure);
   }
   if (guarded_) {
     if (const auto obstacle = check_tenant_first(verdict, simple)) return obstacle;
@@ -458,12 +424,12 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
     backend_.forget_sequences();
   }
   if (awaits_listener(verdict)) return Step::kWait;
-  return place_named_in_sql(verdict, simple);
+  return obstacle_of(placer_.place_named_in_sql(verdict, simple), simple);
 }
 
 // Sends the check that goes ahead of the statement's first command, if it has one.
 Forwarder::Obstacle Forwarder::check_tenant_first(const catalog::Verdict& verdict, bool simple) {
-  auto& checks = front_.checks.items;
+  auto& checks = checks_.items;
   if (!checks.empty() && checks.front().position == 0) {
     if (backend_.ledger.awaits_ready()) return Step::kWait;
     backend_.run_once(checks.front().sql, {.receiver = Receiver::kClientOnError});
@@ -482,70 +448,6 @@ Forwarder::Obstacle Forwarder::check_tenant_first(const catalog::Verdict& verdic
   return std::nullopt;
 }
 
-// Puts the statements that the text prepares, executes or deallocates on the backend, by name.
-Forwarder::Obstacle Forwarder::place_named_in_sql(const catalog::Verdict& verdict, bool simple) {
-  using sql::Verb;
-  if (count_verbs(verdict, {Verb::kExecute, Verb::kPrepare, Verb::kDeallocate}) == 0)
-    return std::nullopt;
-  const Ledger& ledger = backend_.ledger;
-  if (ledger.has_doubtful_changes()) return Step::kWait;
-  // What is placed ahead of a simple query gets its own Sync in two cases. A Parse takes the
-  // snapshot that BEGIN ISOLATION LEVEL must precede; and outside a block, PostgreSQL 18 leaves the
-  // transaction of an Execute open.
-  const bool executes = simple && executes_under_other_settings(visit(), verdict);
-  if (executes && ledger.awaits_ready()) return Step::kWait;
-  const bool apart = simple && group.statements == 0 &&
-                     (verdict.analysis.commands.front().verb == Verb::kBegin ||
-                      (executes && backend_.status == wire::Status::kIdle && !group.opens));
-  if (!front_.placed) {
-    const bool unverified =
-        gate_.column_check != ColumnCheck::kFailed && place_executed(visit(), verdict);
-    if (const auto obstacle = await_column_check(unverified, simple)) return obstacle;
-    mirror_named(visit(), verdict);
-    tracker_.give_sequence_values_to_executed(verdict);
-    front_.placed = true;
-  }
-  if (apart && ledger.open()) {
-    if (!ledger.empty()) return Step::kWait;
-    backend_.sync(Receiver::kDiscard);
-  }
-  return std::nullopt;
-}
-
-// An EXECUTE takes its columns from the statement that it names, when it is parsed or described.
-Forwarder::Obstacle Forwarder::place_target(const catalog::Verdict& verdict) {
-  if (sole_verb(verdict) != sql::Verb::kExecute || !visit().pooled()) return std::nullopt;
-  if (backend_.ledger.has_doubtful_changes()) return Step::kWait;
-  return await_column_check(place_executed(visit(), verdict), false);
-}
-
-// Puts the statement of a Bind or Describe on the backend, and sets `placed` to its name there.
-Forwarder::Obstacle Forwarder::place(const StatementRef& statement, std::string_view name,
-                                     std::string& placed) {
-  placed = name;
-  if (!visit().pooled() || (statement && statement == group.unnamed)) return std::nullopt;
-  if (gate_.column_check == ColumnCheck::kFailed) return await_column_check(false, false);
-  if (!statement) {
-    mirror_existence(visit(), name);
-    return std::nullopt;
-  }
-  const catalog::Verdict& verdict = visit().context.classify(*statement);
-  // It may be parsed under its old settings, and the present ones must be known to put them back.
-  if (awaits_literal_settings(statement->text)) return Step::kWait;
-  Placed where = place_statement(visit(), statement, tracker_.environment_for(verdict));
-  placed = std::move(where.name);
-  return await_column_check(where.unverified && !filter_.can_retract(), false);
-}
-
-// A statement that was parsed again runs only once the server has shown the same columns.
-Forwarder::Obstacle Forwarder::await_column_check(bool unverified, bool simple) {
-  if (std::exchange(gate_.column_check, ColumnCheck::kNone) == ColumnCheck::kFailed)
-    return refuse(changed_result_type(), simple);
-  if (!unverified) return std::nullopt;
-  gate_.column_check = ColumnCheck::kAwaited;
-  return Step::kWait;
-}
-
 // The shared listener is subscribed before a LISTEN can commit, so that nothing is missed. Just
 // before the commit it is asked again, so that nothing from before is delivered.
 bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
@@ -558,24 +460,14 @@ bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
   return true;
 }
 
-// Whether the text must wait until the settings under which the server will read it are known.
-bool Forwarder::awaits_literal_settings(std::string_view text) {
-  LiteralSettings& settings = visit().effects.literal_settings;
-  if ((!visit().pooled() && !guarded_) || !settings.hold_up(text) ||
-      !backend_.defaults->support().has(Feature::kOwnSql))
-    return false;
-  // A ReadyForQuery that is due brings the values with it.
-  if (!backend_.ledger.awaits_ready()) settings.ask(backend_);
-  return true;
+Forwarder::Obstacle Forwarder::obstacle_of(Readiness readiness, bool simple) {
+  if (readiness == Readiness::kColumnsChanged) return refuse(changed_result_type(), simple);
+  return readiness == Readiness::kWait ? Obstacle(Step::kWait) : std::nullopt;
 }
 
-// The statement that the name will stand for when the server gets there; null if that depends on
-// replies that have yet to come.
-const StatementRef* Forwarder::look_up(std::string_view name) {
-  if (name.empty() && group.unnamed) return &group.unnamed;
-  const Ledger& ledger = backend_.ledger;
-  if (name.empty() ? ledger.awaits_ready() : ledger.has_doubtful_changes()) return nullptr;
-  return &visit().client.statement(name);
+// In session mode the pooler reads texts only for a guard.
+bool Forwarder::awaits_literal_settings(std::string_view text) {
+  return (visit().pooled() || guarded_) && placer_.awaits_literal_settings(text);
 }
 
 // The server is made to fail in the statement's place, so that it aborts the transaction itself.

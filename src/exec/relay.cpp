@@ -403,7 +403,9 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
     filter_.drop_ready();
     const request::Completion completion = awaited_.front();
     awaited_.pop_front();
-    if (done && clients_query && now.client.unnamed) now.context.replace_unnamed(now.client, {});
+    // A query that was skipped only for a failure of the pooler's would have run directly.
+    if ((done || entry.tag != 0) && clients_query && now.client.unnamed)
+      now.context.replace_unnamed(now.client, {});
     if (done) return complete_request(completion);
     // The server has skipped a simple query, and skips on until it gets a Sync; see simple_entry().
     if (entry.tag != 0) ++progress_.owed_syncs;

@@ -3,40 +3,14 @@
 #include <optional>
 
 #include "pgbraid/exec/portals.h"
-#include "pgbraid/exec/reply_filter.h"
-#include "pgbraid/exec/send_gate.h"
+#include "pgbraid/exec/statement_placer.h"
 #include "pgbraid/session/command_hooks.h"
 #include "pgbraid/session/visit_tracker.h"
 
 namespace pgbraid::exec {
 
-enum class Writes : std::uint8_t {
-  kNothing,  // It is reads that run no code.
-  kUnknown,  // It is reads of names that the catalog snapshot does not vouch for.
-  kLikely,
-};
-
-// What a client has sent since its last Sync or simple query.
-struct MessageGroup {
-  bool extended = false;  // It has an extended-protocol message.
-  bool bound = false;     // It has a Bind.
-  bool executed = false;  // It has an Execute outside a transaction block.
-  bool opens = false;     // It may leave a transaction open.
-  bool closes = false;    // It has a COMMIT or ROLLBACK.
-  Writes writes = Writes::kNothing;
-  bool stateful = false;  // It has a statement of catalog::Class::kStateful.
-  // Its messages do not show whether the server will be idle after them.
-  bool unpredictable = false;
-  bool ended = false;  // Its Sync or simple query has been sent.
-  int statements = 0;
-  Digest shape;  // These two are as in request::Completion.
-  bool batchable = true;
-  session::StatementRef unnamed;  // The unnamed statement, if this group has parsed it.
-  bool unnamed_described = false;
-};
-
-// Turns each of a client's messages into the server's messages and their ledger entries. Ahead of a
-// statement it puts on the backend whatever that statement needs, such as a prepared statement.
+// Turns each of a client's messages into the server's messages and their ledger entries. It has its
+// StatementPlacer put prepared statements on the backend first.
 //
 // A message that gets Step::kWait is offered again later. So whatever is sent before a wait must be
 // needed only once.
@@ -63,17 +37,19 @@ class Forwarder {
   [[nodiscard]] Step forward(const wire::Frame& frame);
   void send_sync();
   // A group is about to end. If it has only parsed the unnamed statement, that is described.
-  void describe_unbound(session::Receiver receiver);
+  void describe_unbound(session::Receiver receiver) { placer_.describe_unbound(receiver); }
   // The message at the front of the input has been dealt with.
-  void next_message() { front_ = {}; }
+  void next_message() {
+    front_ = {};
+    checks_.items.clear();
+    placer_.next_message();
+  }
 
  private:
   // What has been done for the message at the front of the input.
   struct Front {
     session::Classified classified;  // Of its text.
     bool vetted = false;             // The host has been asked about it.
-    bool placed = false;             // The prepared statements that its SQL names are in place.
-    session::TenantChecks checks;    // Those that have yet to be sent.
     bool checked = false;            // The check that goes ahead of it has been sent.
   };
   // Nothing means that the message may go on.
@@ -94,16 +70,9 @@ class Forwarder {
   Obstacle admit(const catalog::Verdict& verdict, std::string_view text,
                  session::Arguments& arguments, bool simple);
   Obstacle check_tenant_first(const catalog::Verdict& verdict, bool simple);
-  void settle_parameter_types(const session::StatementRef& statement, std::string_view name,
-                              std::string_view bound);
-  Obstacle place_named_in_sql(const catalog::Verdict& verdict, bool simple);
-  Obstacle place_target(const catalog::Verdict& verdict);
-  Obstacle place(const session::StatementRef& statement, std::string_view name,
-                 std::string& placed);
-  Obstacle await_column_check(bool unverified, bool simple);
+  Obstacle obstacle_of(Readiness readiness, bool simple = false);
   [[nodiscard]] bool awaits_listener(const catalog::Verdict& verdict);
   [[nodiscard]] bool awaits_literal_settings(std::string_view text);
-  [[nodiscard]] const session::StatementRef* look_up(std::string_view name);
   Step refuse(wire::Error error, bool simple);
 
   void note_reliance(const catalog::Verdict& verdict);
@@ -118,8 +87,10 @@ class Forwarder {
   session::VisitTracker& tracker_;
   SendGate& gate_;
   ReplyFilter& filter_;
+  StatementPlacer placer_{backend_, tracker_, gate_, filter_, group};
   RelayHost* host_ = nullptr;
   Front front_;
+  session::TenantChecks checks_;     // Those of that message that have yet to be sent.
   std::string check_after_execute_;  // A check of the tenant, for the portal that was last bound.
   bool guarded_ = false;
   bool channels_shown_ = false;

@@ -5,12 +5,6 @@
 #include "pgbraid/config/load.h"
 
 namespace pgbraid::engine::test {
-namespace {
-
-// No catalog snapshot is relied on for this long without a check.
-constexpr Duration kSnapshotExpiry = std::chrono::seconds(3);
-
-}  // namespace
 
 config::SnapshotPtr configuration_for(const Plan& plan) {
   const auto server = [&plan](int number) {
@@ -18,9 +12,9 @@ config::SnapshotPtr configuration_for(const Plan& plan) {
                         : fmt::format("host=10.0.{}.1", number);
   };
   std::string ini = fmt::format(
-      "[pgbouncer]\nauth_type=trust\npool_mode=transaction\ndefault_pool_size={}\n"
-      "max_prepared_statements={}\nbatch_reads={}\nlog_connections=0\nlog_disconnections=0\n"
-      "log_pooler_errors=0\n[databases]\n",
+      "[pgbouncer]\nauth_type=trust\npool_mode=transaction\ndefault_pool_size={0}\n"
+      "max_prepared_statements={1}\nbatch_reads={2}\nmerge_writes={2}\nlog_connections=0\n"
+      "log_disconnections=0\nlog_pooler_errors=0\n[databases]\n",
       plan.backends, plan.max_copies, plan.always_batch ? "always" : "1");
   if (plan.sharded) {
     ini += fmt::format("x = {}\ny = {}\napp = shards=x,y tenant_from=app.tenant\n[tenants]\n",
@@ -92,26 +86,12 @@ void ModelCluster::replicate() {
   for (auto& [name, database] : databases_) {
     if (!database.watched) continue;
     database.standby->replayed = committed.size();
+    database.standby->migrated = database.primary->migrated;
     const routing::TopologyView view{
         {{routing::Role::kPrimary}, {routing::Role::kReplica, loop_.now()}}, 0};
     shared_.broadcast([watched = database.watched, view](Worker& worker) {
       worker.local(watched)->set_hosts(view);
     });
-  }
-}
-
-void ModelCluster::note_ddl_seen(const std::string& database) {
-  if (databases_[database].primary->migrated) databases_[database].new_code_from = loop_.now();
-}
-
-void ModelCluster::apply_migrations() {
-  for (ModelBackend& backend : backends) {
-    Database& database = databases_[backend.database];
-    if (!database.primary->migrated || backend.model.runs_new_code) continue;
-    database.standby->migrated = true;
-    database.new_code_from = std::min(database.new_code_from, loop_.now() + kSnapshotExpiry);
-    backend.model.runs_new_code = loop_.now() >= database.new_code_from &&
-                                  backend.link->from_pooler.empty() && backend.model.at_rest();
   }
 }
 

@@ -32,12 +32,6 @@ class ModelCluster final : public Network, public DatabaseServices {
 
   // Lets each standby replay all that has been committed, and tells the workers.
   void replicate();
-  // The pooler has been told of DDL in that database.
-  void note_ddl_seen(const std::string& database);
-  // The pooler cannot guard against code that has changed before it can know, so a migration takes
-  // effect on a backend only once the pooler has seen it or its snapshot has had time to expire,
-  // and then only when that backend has nothing under way.
-  void apply_migrations();
 
   [[nodiscard]] io::Pending connect(LocalPool& pool, wire::Parameters parameters, Use use,
                                     io::Callback<LoginOutcome> done) override;
@@ -64,7 +58,6 @@ class ModelCluster final : public Network, public DatabaseServices {
     std::shared_ptr<ModelHost> primary = std::make_shared<ModelHost>();
     std::shared_ptr<ModelHost> standby = std::make_shared<ModelHost>(ModelHost{.replayed = 0});
     std::shared_ptr<SharedDatabase> watched = nullptr;
-    Time new_code_from = Time::max();
   };
 
   const Plan& plan_;

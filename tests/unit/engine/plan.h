@@ -31,6 +31,9 @@ struct Plan {
   bool snapshot_at_once = true;  // Otherwise the catalog is read only once there is traffic.
   bool mishaps = false;          // Cancels, lost backends and vanishing clients.
   bool always_batch = false;
+  bool stalls = true;  // Now and then, time jumps ahead.
+  // At this step, if there is one, the migration is run by someone who does not use the pooler.
+  std::optional<std::size_t> migration_step = {};
   unsigned workers = 1;
   // Two shards, for the tenants whose app.tenant is "c", the client's digit, and then "x" or "y".
   bool sharded = false;

@@ -55,8 +55,8 @@ std::string ScriptedClient::comparison() const {
   return "\n heard    " + join(heard_) + "\n expected " + join(expected_);
 }
 
-std::vector<std::string> ScriptedClient::read_replies() {
-  if (link->from_pooler.empty()) return {};
+void ScriptedClient::read_replies() {
+  if (link->from_pooler.empty()) return;
   const std::size_t first = heard_.size();
   note_lines(link->from_pooler, application_name_, heard_);
   for (std::size_t at = first; at < heard_.size(); ++at) {
@@ -64,10 +64,10 @@ std::vector<std::string> ScriptedClient::read_replies() {
     // Raw bytes may carry any digit.
     const bool own =
         !part.raw.empty() || !line.starts_with("D ") || line[2] == 'c' || line[2] == digit_;
-    if (own && (disturbed || (at < expected_.size() && line == expected_[at]))) continue;
+    const bool leaked = line.find(kLeaked) != std::string::npos;
+    if (own && !leaked && (disturbed || (at < expected_.size() && line == expected_[at]))) continue;
     require(false, "a reply differs from a direct connection's" + comparison());
   }
-  return {heard_.begin() + static_cast<std::ptrdiff_t>(first), heard_.end()};
 }
 
 void ScriptedClient::check_channels(const ClientSession& session) const {

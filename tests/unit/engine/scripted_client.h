@@ -18,8 +18,7 @@ class ScriptedClient {
   [[nodiscard]] bool can_send() const;
   [[nodiscard]] bool has_only_terminate_left() const { return bursts_.size() == 1; }
   void send();
-  // Returns the lines that are new, as take_lines() spells them.
-  std::vector<std::string> read_replies();
+  void read_replies();
 
   void check_channels(const ClientSession& session) const;
   // Call it once nothing more can happen.

@@ -33,6 +33,7 @@ TEST(Scripted, GivesWhatADirectConnectionWould) {
       "P s1 SELECT 11 FROM t|S|wait|Q BEGIN; DEALLOCATE s1|wait|B - s1|S|Q COMMIT",
       "Q PREPARE s1 AS SELECT 11 ,sneak() FROM scoped|Q SET search_path TO 'c1b'|wait|Q EXECUTE s1",
       "Q PREPARE s2 AS SELECT 11 FROM t|P - EXECUTE s2|S|wait|D S -|S",
+      "Q PREPARE s2 AS SELECT 10 FROM t|wait|Q BEGIN|P - SELECT 11 FROM t|E p|S|Q EXECUTE s2|B - -",
       // So do settings, whatever becomes of the transaction.
       "Q SET app.a TO 'c1a'; COMMIT; SELECT 11 /0 FROM t|wait|Q SELECT 12 FROM t",
       "Q BEGIN|Q SET role TO 'c1a'|Q ROLLBACK|wait|Q SELECT 11 FROM t",
@@ -69,7 +70,7 @@ TEST(Scripted, DeallocatedStatementsDoNotPileUp) {
 }
 
 TEST(Scripted, ReadsOfClientsWithDifferentSettingsShareBatches) {
-  Plan plan{.backends = 1, .always_batch = true};
+  Plan plan{.backends = 1, .always_batch = true, .stalls = false};
   for (const std::string n : {"1", "2", "3", "4"}) {
     // The third client's reads fail, which keeps their shape out of batches for a while.
     const std::string rest = n == "3" ? " ,abs() FROM scoped|" : " FROM scoped|";
@@ -84,12 +85,14 @@ TEST(Scripted, ReadsOfClientsWithDifferentSettingsShareBatches) {
 }
 
 TEST(Scripted, CodeThatAMigrationAddsLeaksNothing) {
-  for (std::uint64_t seed = 0; seed < 6; ++seed) {
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
     Plan plan{.seed = seed, .backends = 1 + seed % 2, .always_batch = seed % 3 == 0};
+    if (seed >= 6) plan.migration_step = 25 * seed;
     for (const std::string n : {"1", "2", "3"}) {
       Part& part = plan.parts.emplace_back();
-      for (int i = 0; i < 12; ++i) {
-        if (n == "1" && i == 3) part.script += "Q CREATE FUNCTION abs()|wait|";
+      for (int i = 0; i < 24; ++i) {
+        if (!plan.migration_step && n == "1" && i == 3)
+          part.script += "Q CREATE FUNCTION abs()|wait|";
         part.script += "Q SELECT " + n + "1 ,abs() FROM t|wait|";
       }
     }

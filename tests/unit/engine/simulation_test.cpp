@@ -21,6 +21,9 @@ const Grammar kGrammar{
      {"Q <read>",
       "Q <read>",
       "Q <migrated>",
+      "Q <write>",
+      "P - <write>|B - -|E -|S",
+      "Q BEGIN|wait|Q SET LOCAL app.a TO '<value>'|wait|Q <read>|wait|<request>|wait|Q COMMIT",
       "Q <any>",
       "Q <any>",
       "Q <any>",
@@ -229,8 +232,12 @@ TEST(SessionSimulation, KeepsItsInvariants) {
   const std::uint64_t first = from_environment("PGBRAID_SIM_SEED", 1);
   const std::uint64_t runs = from_environment("PGBRAID_SIM_RUNS", kUsualRuns);
   using enum stats::Count;
-  Tally tally{{kBatchedReads, 0}, {kFallbackError, 0}, {kFallbackTimeout, 0}, {kReplicaReads, 0},
-              {kCatalogScans, 0}, {kBackendMoves, 0},  {kPinsTaken, 0},       {kScrubs, 0}};
+  Tally tally{{kBatchedReads, 0},    {kFallbackError, 0},
+              {kFallbackTimeout, 0}, {kReplicaReads, 0},
+              {kCatalogScans, 0},    {kBackendMoves, 0},
+              {kPinsTaken, 0},       {kScrubs, 0},
+              {kMergedWrites, 0},    {kBackendlessTransactions, 0},
+              {kTripwireFirings, 0}};
   for (std::uint64_t seed = first; seed < first + runs; ++seed) {
     const Plan plan = draw_plan(seed);
     ASSERT_TRUE(fault_in(plan, &tally).empty())

@@ -99,8 +99,10 @@ void World::run() {
     require(steps < 400'000, "the work comes to an end");
     end_turn();
     loop_.advance(1us);
-    let_time_pass();
+    if (plan_.stalls) let_time_pass();
     if (plan_.replica && below(40) == 0) cluster_.replicate();
+    if (const bool migrates = steps == plan_.migration_step; migrates || below(300) == 0)
+      change_catalog(migrates || below(4) == 0);
     if (plan_.mishaps && below(150) == 0) {
       suffer_mishap();
       continue;
@@ -115,6 +117,8 @@ void World::run() {
     loop_.advance(span);
   }
   require(count(stats::Count::kAssertionFailures) == 0, "no assertion fails");
+  for (const std::string& write : cluster_.committed)
+    require(!write.ends_with(kLeaked), "no write commits under another client's settings");
   for (const Player& player : players_) player.check_outcome(cluster_.committed);
   for (const ModelBackend& backend : cluster_.backends) {
     const Server* server = server_of(backend);
@@ -157,7 +161,7 @@ bool World::step(ModelBackend& backend) {
   // The pooler's own questions are long, and splitting them finely would show nothing.
   const bool slowly = server != nullptr && server->serves_clients();
   if (!link.from_pooler.empty() && (link.to_pooler.empty() || below(2) == 0)) {
-    backend.run(slowly ? piece_size() : 1 + below(8192));
+    backend.run(slowly ? 1 + below(32 * plan_.largest_piece) : 1 + below(8192));
     return true;
   }
   link.peer_done |= link.pooler_done && link.from_pooler.empty();
@@ -180,17 +184,9 @@ void World::end_turn() {
   cluster_.backends.remove_if([](const ModelBackend& backend) {
     return backend.link->stream == nullptr && backend.link->from_pooler.empty();
   });
-  for (Player& player : players_) read_replies(player);
-  cluster_.apply_migrations();
-}
-
-void World::read_replies(Player& player) {
-  if (player.link->stream != nullptr) player.link->stream->flush();
-  for (const std::string& line : player.read_replies()) {
-    player.migrating |= line == "C CREATE";
-    if (!line.starts_with("Z I") || !std::exchange(player.migrating, false)) continue;
-    if (const Client* client = client_of(player))
-      cluster_.note_ddl_seen(client->pool().shared->database->name);
+  for (Player& player : players_) {
+    if (player.link->stream != nullptr) player.link->stream->flush();
+    player.read_replies();
   }
 }
 
@@ -224,6 +220,14 @@ void World::let_time_pass() {
   loop_.advance(below(4) == 0 ? 900ms : 35ms);
 }
 
+// Someone who does not use the pooler runs ANALYZE or the migration.
+void World::change_catalog(bool migrates) {
+  if (cluster_.backends.empty()) return;
+  ModelHost& host = *nth(cluster_.backends, below(cluster_.backends.size())).model.host;
+  ++host.invalidations;
+  host.migrated |= migrates && !host.replayed;
+}
+
 void World::suffer_mishap() {
   const std::size_t kind = below(6);
   if (Player& player = nth(players_, below(players_.size())); kind < 2) {
@@ -236,7 +240,7 @@ void World::suffer_mishap() {
   }
   if (cluster_.backends.empty()) return;
   ModelBackend& backend = nth(cluster_.backends, below(cluster_.backends.size()));
-  const Server* server = server_of(backend);
+  Server* server = server_of(backend);
   if (server == nullptr || server->state() == Server::State::kOpening) return;
   for (Player& player : players_)
     player.disturbed |= server->client() != nullptr && server->client()->id() == player.id;
@@ -248,6 +252,14 @@ void World::suffer_mishap() {
     return;
   }
   // The pooler hears of the loss before it can give the backend to anyone else.
+  // Writes whose COMMIT has been sent are in doubt. Other members of a batch must notice nothing.
+  const Ledger& ledger = server->backend().ledger;
+  const bool committing = !ledger.empty() && ledger.head().kind == Kind::kQuery;
+  for (Player& player : players_) {
+    Client* client = client_of(player);
+    player.disturbed |=
+        client != nullptr && client->checkout().batch_server() == server && committing;
+  }
   backend.link->to_pooler.clear();
   backend.link->from_pooler.clear();
   backend.link->peer_done = true;

@@ -42,7 +42,6 @@ class World {
     Worker* worker = nullptr;
     std::uint64_t id = 0;  // Zero until it has logged in.
     io::Pending login;
-    bool migrating = false;  // It has run DDL in the transaction that is under way.
   };
 
   [[nodiscard]] std::size_t below(std::size_t bound) { return random_() % bound; }
@@ -56,9 +55,9 @@ class World {
   bool step(Player& player);
   bool step(ModelBackend& backend);
   void end_turn();
-  void read_replies(Player& player);
   void check_idle_backends();
   void let_time_pass();
+  void change_catalog(bool migrates);
   void suffer_mishap();
 
   Plan plan_;

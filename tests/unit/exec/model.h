@@ -22,6 +22,8 @@ inline void require(bool holds, std::string_view invariant) {
 
 using Values = std::map<std::string, std::string>;
 
+inline constexpr std::string_view kLeaked = " leaked";
+
 // What the backends of one server have in common.
 struct ModelHost {
   // If set, it serves only the tenants whose app.tenant ends in this letter.
@@ -29,6 +31,7 @@ struct ModelHost {
   // A standby has replayed this many of the committed writes.
   std::optional<std::size_t> replayed = {};
   bool migrated = false;  // CREATE FUNCTION abs() has committed.
+  int invalidations = 0;  // Such as by ANALYZE, which fires the tripwires and changes nothing.
 };
 
 // A PostgreSQL backend that knows the pooler's own statements, transaction control, SET, PREPARE,
@@ -40,8 +43,8 @@ struct ModelHost {
 //   SELECT N FROM missing      fails when parsed
 //   SELECT N /0 FROM t         fails when run
 //   SELECT N ,sneak() FROM t   also changes a setting that the pooler cannot know of
-//   SELECT N ,abs() FROM t     does so only while `runs_new_code`
-//   CREATE FUNCTION abs()      from its commit on, the catalog shows that abs() may do that
+//   SELECT N ,abs() FROM t     does so too once the next statement has committed, in any backend
+//   CREATE FUNCTION abs()
 //   INSERT INTO t VALUES (N)   and the same for `scoped`
 //   COPY t FROM STDIN          fails on the data "bad"
 //
@@ -49,6 +52,9 @@ struct ModelHost {
 // another client's throws, and so does one on the wrong shard, or on a standby that lacks its
 // client's writes. The value "bad" is refused. Like the real one, it holds replies back until a
 // Flush, a ReadyForQuery or an error.
+//
+// The pooler may run a statement on what abs() has left for another client, but must then drop the
+// result. So that statement does not throw, and its rows and writes end in kLeaked.
 //
 // To teach it a statement, add its form to check_syntax() and its effect to run(). The answers to
 // the pooler's questions about the server are in model_questions.cpp.
@@ -66,7 +72,6 @@ class Model {
   int cancel_in = 0;              // If positive, the statement that many from now is cancelled.
   std::string column = "before";  // What reads call their result.
   std::shared_ptr<ModelHost> host = std::make_shared<ModelHost>();
-  bool runs_new_code = false;
 
  private:
   enum class Block : std::uint8_t { kNone, kOpen, kAborted };
@@ -104,6 +109,10 @@ class Model {
   [[nodiscard]] static bool is_question(std::string_view text);
   [[nodiscard]] std::vector<wire::Row> answer(std::string_view question) const;
 
+  // model_tripwire.cpp
+  [[nodiscard]] static bool is_tripwire(std::string_view text);
+  void run_tripwire(Portal& portal);
+
   // model_sql.cpp: the statements.
   static void check_syntax(std::string_view text);
   void analyse(const std::string& text) const;
@@ -122,6 +131,8 @@ class Model {
   State now_;
   State saved_;
   State at_savepoint_;
+  std::string tripwire_conditions_;
+  int tripwire_analyses_ = 0;
   Block block_ = Block::kNone;
   Values statements_;
   std::map<std::string, Portal> portals_;

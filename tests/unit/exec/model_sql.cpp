@@ -127,7 +127,8 @@ std::string Model::show(const std::string& number) const {
     require(!value.starts_with('c') || value[1] == number[0], promise + value);
     if (name != "app.hid") shown += " " + value;
   }
-  return shown;
+  const std::string added = setting("app.added");
+  return added.empty() || added[0] == number[0] ? shown : shown.append(kLeaked);
 }
 
 const std::string& Model::prepared(const std::string& name) const {
@@ -162,6 +163,10 @@ std::string Model::column_of(const std::string& text) const {
 std::string Model::run(const std::string& text, Portal& portal) {
   if (text == "DISCARD ALL" && (ran_ || block_ != Block::kNone)) throw Failure{"25001"};
   ran_ = true;
+  if (is_tripwire(text)) {
+    run_tripwire(portal);
+    return "SELECT 1";
+  }
   for (int own = 0; own < static_cast<int>(Own::kEnd); ++own) {
     if (text == text_of(static_cast<Own>(own)) && run_own(static_cast<Own>(own), portal))
       return "SELECT";
@@ -173,7 +178,9 @@ std::string Model::run(const std::string& text, Portal& portal) {
     return "SELECT";
   }
   const auto words = words_of(text);
-  if (host->replayed && (words[0] == "INSERT" || words[0] == "COPY" || words[0] == "CREATE"))
+  const auto mode = saved_.session.find("default_transaction_read_only");
+  const bool read_only = host->replayed || (mode != saved_.session.end() && mode->second == "on");
+  if (read_only && (words[0] == "INSERT" || words[0] == "COPY" || words[0] == "CREATE"))
     throw Failure{"25006"};
   if (words[0] == "EXECUTE") {
     const std::string body = prepared(words[1]);
@@ -195,8 +202,8 @@ std::string Model::run(const std::string& text, Portal& portal) {
   } else {
     portal.rows.assign(2, {show(words[1]) + " " + words.back()});
     if (words[2] == "/0") throw Failure{"22012"};
-    if (words[2] == "sneak" || (words[2] == "abs" && runs_new_code))
-      assign("app.hid", "c" + words[1], false);
+    if (words[2] == "sneak") assign("app.hid", "c" + words[1], false);
+    if (words[2] == "abs" && host->migrated) assign("app.added", words[1], false);
   }
   return "SELECT 1";
 }
