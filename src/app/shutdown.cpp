@@ -16,13 +16,24 @@ void Drain::begin(admin::Shutdown mode) {
   if (mode_ && *mode_ <= mode) return;
   mode_ = mode;
   if (mode == admin::Shutdown::kNow) return loop_.stop();
-  if (mode == admin::Shutdown::kWaitForServers) proxy_.drain_servers();
+  if (mode == admin::Shutdown::kWaitForServers) {
+    proxy_.drain_servers();
+    pause_pools();
+  }
   next_look_.repeat(kLookInterval);
+}
+
+void Drain::pause_pools() {
+  pools_ = Pools::kAsked;
+  proxy_.pause_unless_needed([this, mailbox = loop_.mailbox()](bool paused) {
+    mailbox->post([this, paused] { pools_ = paused ? Pools::kPaused : Pools::kServing; });
+  });
 }
 
 void Drain::look() {
   if (mode_ == admin::Shutdown::kWaitForServers) {
-    if (proxy_.server_count() == 0) finish("server");
+    if (pools_ == Pools::kServing) pause_pools();
+    if (pools_ == Pools::kPaused && proxy_.server_count() == 0) finish("server");
     return;
   }
   if (proxy_.client_count() > 0) return;

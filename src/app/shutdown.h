@@ -20,11 +20,14 @@ class Drain {
 
  private:
   void look();
+  void pause_pools();
   void finish(std::string_view side);
 
   net::Loop& loop_;
   runtime::Proxy& proxy_;
   std::optional<admin::Shutdown> mode_;
+  enum class Pools : std::uint8_t { kServing, kAsked, kPaused };
+  Pools pools_ = Pools::kServing;
   io::Timer next_look_;
 };
 

@@ -76,6 +76,12 @@ bool Checkout::parses_overdue(Time now) const {
   return now - client_.clock().counted_from() >= (stuck ? kParsePatience : kLongestParseWait);
 }
 
+bool Checkout::outlasts_drain() const {
+  return client_.server() == nullptr && client_.session().status == wire::Status::kInTransaction &&
+         client_.clock().transaction_start() <= client_.worker().shared().draining_since.load() &&
+         !pool_->shared->pool->paused();
+}
+
 void Checkout::enter(State state) {
   state_ = state;
   client_.on_state_change();
@@ -116,7 +122,7 @@ void Checkout::reroute() {
 }
 
 void Checkout::find_server() {
-  if (client_.worker().shared().draining)
+  if (client_.worker().shared().draining() && !outlasts_drain())
     return client_.dismiss(pooler_error("server shutting down"));
   if (!route() || awaits_listener()) return;
 
@@ -147,12 +153,14 @@ bool Checkout::route() {
     const auto choose = [&](bool primary_only) {
       return router().choose(account, {*request_, client_.session(), *pool_, primary_only}, tenant);
     };
+    const pool::Tenant* const last_tenant = tenant.get();
     Router::Choice choice = choose(resent_);
     // The reads of a transaction stay on one host, or move on to the primary.
     const bool has_read = first_read(client_.session()) != nullptr;
     if (has_read && choice.replica && (!to_replica_ || *choice.pool != pool_))
       choice = choose(true);
-    if (has_read && choice.kind == Kind::kGo && (*choice.pool)->database != pool_->database)
+    if (has_read && choice.kind == Kind::kGo && (*choice.pool)->database != pool_->database &&
+        tenant.get() != last_tenant)
       choice = {.kind = Kind::kRefuse, .error = change_of_shard_refused()};
     if (has_read && to_replica_ && choice.kind == Kind::kGo && !choice.replica)
       client_.session().extras->deferred.first_read->server = {};

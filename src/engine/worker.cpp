@@ -150,7 +150,7 @@ void Worker::dismiss_if(const std::function<bool(const Account&)>& doomed,
 
 void Worker::reroute() {
   for_each_client([this](Client& client) {
-    if (shared_.draining || !client.waits_in_place()) client.reroute();
+    if (shared_.draining() || !client.waits_in_place()) client.reroute();
   });
 }
 

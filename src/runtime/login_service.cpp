@@ -94,7 +94,7 @@ void LoginService::on_authenticated(login::ClientLogin& login, std::unique_ptr<n
 
   engine::Shared& shared = worker_.shared();
   const bool closed =
-      shared.draining || (process_.refusing_unix_logins && stream->peer().is_unix());
+      shared.draining() || (process_.refusing_unix_logins && stream->peer().is_unix());
   auto slot = closed ? fail("pooler is shutting down")
                      : shared.registry.admit(identity.database, identity.user);
   if (!slot) return turn_away(id, std::move(stream), identity, slot.error());

@@ -161,7 +161,7 @@ Operations::Started Operations::pause(const Databases& databases, bool all, cons
 
 Operations::Started Operations::resume(const Databases& databases, bool all) {
   engine::Registry& registry = shared_.registry;
-  if (shared_.draining) return fail("pooler is shutting down");
+  if (shared_.draining()) return fail("pooler is shutting down");
   if (!all) {
     if (auto resumed = registry.resume(databases.front()->name); !resumed)
       return fail(resumed.error());

@@ -87,10 +87,25 @@ Result<> Proxy::apply(const config::SnapshotPtr& config) {
 }
 
 void Proxy::drain_servers() {
-  process_->shared.draining = true;
-  process_->shared.registry.set_paused(true);
+  process_->shared.draining_since = Clock::now();
   process_->shared.broadcast([](engine::Worker& worker) { worker.reroute(); });
-  process_->shared.workers.front()->post([this] { operations_->dismiss_pinned_at_rest(); });
+}
+
+void Proxy::pause_unless_needed(std::function<void(bool paused)> done) {
+  auto needed = std::make_shared<std::atomic<bool>>(false);
+  const auto look = [needed](engine::Worker& worker) {
+    worker.for_each_client([&needed](engine::Client& client) {
+      if (client.checkout().outlasts_drain()) *needed = true;
+    });
+  };
+  process_->shared.broadcast(look, [this, needed, done = std::move(done)] {
+    if (!*needed) {
+      process_->shared.registry.set_paused(true);
+      process_->shared.broadcast([](engine::Worker& worker) { worker.reroute(); });
+      process_->shared.workers.front()->post([this] { operations_->dismiss_pinned_at_rest(); });
+    }
+    done(!*needed);
+  });
 }
 
 void Proxy::refuse_unix_logins() { process_->refusing_unix_logins = true; }

@@ -1,4 +1,6 @@
 // A READ COMMITTED transaction that has only read holds no backend, and its client cannot tell.
+#include <csignal>
+
 #include "integration/batching_support.h"
 
 namespace pgbraid::test {
@@ -169,6 +171,18 @@ TEST_F(Backendless, NotificationsWaitForItsEnd) {
   EXPECT_EQ(client.query("TABLE other").types(), "TDCZ");
   const std::string end = client.query("COMMIT").types();
   EXPECT_PRED2(contains, end + client.query("").types(), "A");
+}
+
+TEST_F(Backendless, AShutdownLetsItFinish) {
+  auto client = pooler.connect();
+  auto late = pooler.connect();
+  client.sql("BEGIN");
+  client.sql("TABLE other");
+  pooler.signal(SIGINT);
+  await("the shutdown to begin", [&] { return late.query("TABLE other").closed(); });
+  for (const auto* text : {"TABLE other", "UPDATE counter SET n = 5", "COMMIT"}) client.sql(text);
+  EXPECT_EQ(pooler.process().wait(), 0);
+  EXPECT_EQ(server.sql("TABLE counter"), "5");
 }
 
 TEST(BackendlessFailover, EndsItUnlessTheOperatorHasPaused) {

@@ -36,6 +36,8 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] bool in_write_group() const { return state_ == State::kBatched && mergeable; }
   // Whether the present request, or else the last one, was known to take little time.
   [[nodiscard]] bool quick() const { return choice_.cost > Duration::zero(); }
+  // Whether its client has a deferred transaction that a shutdown must let finish.
+  [[nodiscard]] bool outlasts_drain() const;
   // Null unless the request is in a batch.
   [[nodiscard]] const Server* batch_server() const { return batch_server_; }
 

@@ -28,7 +28,9 @@ struct Shared {
   CancelKeys cancel_keys;
   std::atomic<std::uint64_t> last_id{0};
   std::atomic<bool> suspended{false};
-  std::atomic<bool> draining{false};
+  std::atomic<Time> draining_since{Time::max()};
+
+  [[nodiscard]] bool draining() const { return draining_since.load() != Time::max(); }
 };
 
 }  // namespace pgbraid::engine

@@ -36,9 +36,12 @@ class Proxy final : public Control {
   // A worker's thread must not call it.
   [[nodiscard]] Result<> apply(const config::SnapshotPtr& config);
 
-  // For a shutdown: servers close as they are released, and a client that needs one is dropped.
-  // So are pinned clients, once all transactions have ended.
+  // For a shutdown: a client that needs a server for a new transaction is dropped.
   void drain_servers();
+  // After that, unless a transaction that holds no backend may still need one: has servers close as
+  // they are released, and drops pinned clients once all transactions have ended. `done` runs on a
+  // worker.
+  void pause_unless_needed(std::function<void(bool paused)> done);
   // From now on a unix socket serves only the console and cancel requests.
   void refuse_unix_logins();
   [[nodiscard]] std::size_t server_count() const;

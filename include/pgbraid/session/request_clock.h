@@ -21,6 +21,10 @@ class RequestClock {
   [[nodiscard]] Time counted_from() const { return std::max(request_start_, excused_until_); }
   [[nodiscard]] bool excused() const { return excused_until_ >= request_start_; }
 
+  [[nodiscard]] Time transaction_start() const {
+    return transaction_start_ != Time{} ? transaction_start_ : request_start_;
+  }
+
   void begin_request(Time now) { request_start_ = now; }
   void excuse_until(Time time) { excused_until_ = std::max(excused_until_, time); }
   void end_request(wire::Status status, Time now, stats::Counters& counters) {
@@ -32,7 +36,7 @@ class RequestClock {
   }
 
   [[nodiscard]] Activity activity(Activity::Doing doing, wire::Status status, Time now) const {
-    const Time began = transaction_start_ != Time{} ? transaction_start_ : request_start_;
+    const Time began = transaction_start();
     return {doing,       status != wire::Status::kIdle,   now - request_start_,
             now - began, counted_from() - request_start_, std::max(began, excused_until_) - began};
   }
