@@ -56,6 +56,7 @@ void Classifier::remember(Digest key, std::shared_ptr<const Verdict> verdict) {
   if (recent_bytes_ + bytes > kGenerationBytes || now - recent_since_ >= generation_) {
     recent_since_ = now;
     older_ = std::exchange(recent_, {});
+    by_shape_.clear();
     recent_bytes_ = 0;
   }
   recent_bytes_ += bytes;
@@ -78,8 +79,8 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
   Digest exact = recurs ? text_key() : Digest{};
   if (const auto* const by_text = recurs ? recall(exact) : nullptr) return *by_text;
 
-  const Digest shape = sql::shape_key(text, dialect);
-  const Digest key{shape.low + (current ? 0 : 1), shape.high};
+  const auto key_of = [current](Digest id) { return Digest{id.low + (current ? 0 : 1), id.high}; };
+  const Digest key = key_of(sql::shape_key(text, dialect));
   const auto* const by_shape = recall(key);
   if (by_shape != nullptr && *by_shape != nullptr) {
     auto verdict = *by_shape;
@@ -91,11 +92,20 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
   if (!recurs) exact = text_key();
   if (const auto* const by_text = recall(exact)) return *by_text;
 
+  // The quick key misses a text that differs from a known one in its blanks or its case.
+  const Digest shape = sql::shape_of(text, dialect);
+  const auto alike = by_shape_.find(key_of(shape));
+  if (auto verdict = alike != by_shape_.end() ? alike->second.lock() : nullptr) {
+    remember(key, verdict);
+    return verdict;
+  }
+
   auto verdict = std::make_shared<Verdict>(judge(text, dialect, snapshot, current));
-  verdict->shape = sql::shape_of(text, dialect);
+  verdict->shape = shape;
   if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
   if (!verdict->analysis.literal_bound) {
     remember(key, verdict);
+    if (recent_.contains(key)) by_shape_[key_of(shape)] = verdict;
   } else if (seen_lately(exact)) {
     remember(exact, verdict);
   }

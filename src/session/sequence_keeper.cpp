@@ -55,8 +55,7 @@ bool has_foreign_marks(const Visit& visit) {
   const BackendState& state = visit.backend.state;
   if (state.marks != BackendState::Marks::kOneClient)
     return state.marks == BackendState::Marks::kMixed;
-  const auto& own = visit.client.extras;
-  return !own || state.marked_by != VisitId{visit.client.id, own->sequence_visit};
+  return state.marked_by != VisitId{visit.client.id, visit.client.sequence_visit};
 }
 
 bool saves(const ClientSession& client, const Context& context) {
@@ -82,9 +81,8 @@ void SequenceKeeper::note_shared_run(const catalog::Verdict& verdict, ClientSess
   state.known_values.reset();
   state.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
   // Neither its saved values nor those on its last backend are the client's latest any more.
-  SessionExtras& own = client.ensure_extras();
-  own.sequences = {};
-  own.sequence_visit = 0;
+  if (client.extras) client.extras->sequences = {};
+  client.sequence_visit = 0;
 }
 
 bool SequenceKeeper::discards_first(const Visit& visit, const catalog::Verdict* first, bool lone) {
@@ -141,7 +139,7 @@ bool SequenceKeeper::wants_to_ask(const Visit& visit) const {
   if (advanced_ && unlikely && facts.fruitless_saves >= kFruitlessSavesPerPool)
     return facts.reads_lastval;
   if (advanced_) return saves(visit.client, visit.context);
-  return marked_ && !visit.client.extras->sequences.values.empty() &&
+  return marked_ && visit.client.extras && !visit.client.extras->sequences.values.empty() &&
          visit.context.facts->reads_lastval.load(std::memory_order_relaxed);
 }
 
@@ -169,7 +167,7 @@ void SequenceKeeper::note(const Visit& visit, const catalog::Verdict& verdict) {
       has_foreign_marks(visit) ? BackendState::Marks::kMixed : BackendState::Marks::kOneClient;
   state.marked_by = state.last_visit;
   state.holds_cached_values |= (verdict.effects & sql::effect::kCachedNextval) != 0;
-  visit.client.ensure_extras().sequence_visit = state.last_visit.number;
+  visit.client.sequence_visit = state.last_visit.number;
   marked_ = true;
   if (ends) note_transaction_end();
 }

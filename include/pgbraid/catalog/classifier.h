@@ -40,6 +40,9 @@ class Classifier {
   Time recent_since_;
   Verdicts recent_;
   Verdicts older_;
+  // The verdicts that this generation has made, by Verdict::shape and whether the snapshot is
+  // current.
+  absl::flat_hash_map<Digest, std::weak_ptr<const Verdict>> by_shape_;
   std::size_t recent_bytes_ = 0;
   std::uint64_t snapshot_version_ = 0;
 };

@@ -58,7 +58,6 @@ struct SessionExtras {
   std::set<std::string, std::less<>> channels;
   Deferred deferred;
   SavedSequences sequences;
-  std::uint64_t sequence_visit = 0;  // The last that may have advanced a sequence.
   std::uint8_t sequence_saves = 0;
 };
 
@@ -66,6 +65,7 @@ struct SessionExtras {
 struct ClientSession {
   std::uint64_t id = 0;
   std::uint64_t visits = 0;
+  std::uint64_t sequence_visit = 0;  // The last visit that may have advanced a sequence.
   std::uint64_t unnamed_serial = 0;
   SettingsRef baseline = Settings::none();  // From the startup packet: what RESET returns to.
   SettingsRef settings = Settings::none();
