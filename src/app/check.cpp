@@ -46,7 +46,6 @@ bool is_missing_database(std::string_view error) {
 
 session::ServerSupport try_features(TestConnection& connection) {
   session::ServerSupport support;
-  if (connection.query(session::trial_of_everything())) return support;
   for (const session::FeatureTrial& trial : session::feature_trials()) {
     if (support.has(trial.feature) && !connection.query(trial.query)) support.remove(trial.feature);
   }

@@ -9,8 +9,8 @@ namespace {
 
 using TrialDone = io::Callback<Result<session::ServerSupport, wire::Error>>;
 
-// The queries get narrower, and the first to succeed or the last ends the trial.
-enum class TrialStage : std::uint8_t { kEverything, kOwnSql, kEachFeature };
+// The short query comes first, as PgBouncer's console hangs up on a long one.
+enum class TrialStage : std::uint8_t { kOwnSql, kEverything, kEachFeature };
 
 void run_trial(Server& server, TrialStage stage, TrialDone done) {
   const auto trials = session::feature_trials();
@@ -30,9 +30,9 @@ void run_trial(Server& server, TrialStage stage, TrialDone done) {
     for (std::size_t i = 0; i < answers->size(); ++i) {
       if (!(*answers)[i].empty()) support.remove(trials[i].feature);
     }
-    if (stage == TrialStage::kEverything && !support.complete())
-      return run_trial(server, TrialStage::kOwnSql, std::move(done));
     if (stage == TrialStage::kOwnSql && support.complete())
+      return run_trial(server, TrialStage::kEverything, std::move(done));
+    if (stage == TrialStage::kEverything && !support.complete())
       return run_trial(server, TrialStage::kEachFeature, std::move(done));
     note_support(server.pool(), support);
     done(support);
@@ -44,7 +44,7 @@ void run_trial(Server& server, TrialStage stage, TrialDone done) {
 }  // namespace
 
 void try_server(Server& server, TrialDone done) {
-  run_trial(server, TrialStage::kEverything, std::move(done));
+  run_trial(server, TrialStage::kOwnSql, std::move(done));
 }
 
 void note_support(LocalPool& pool, session::ServerSupport support) {

@@ -270,7 +270,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   } else if (const auto obstacle = obstacle_of(placer_.place(statement, bind->statement, name))) {
     return *obstacle;
   }
-  if (statement && now.pooled()) placer_.settle_parameter_types(statement, name, bind->rest);
+  if (statement && now.pooled()) placer_.settle_parameter_types(statement, bind->rest);
   if (!checks_.items.empty()) check_after_execute_ = checks_.items.back().sql;
   wire::Writer(backend_.outbox, frame.type)
       .string(bind->portal)

@@ -17,7 +17,7 @@ void StatementPlacer::describe_unbound(Receiver receiver) {
   backend_.describe(group_.unnamed, "", receiver);
 }
 
-void StatementPlacer::settle_parameter_types(const StatementRef& statement, std::string_view name,
+void StatementPlacer::settle_parameter_types(const StatementRef& statement,
                                              std::string_view bound) {
   if (statement == group_.unnamed) {
     if (Arguments(bound, statement->types).has_untyped_binary() &&
@@ -31,9 +31,14 @@ void StatementPlacer::settle_parameter_types(const StatementRef& statement, std:
       !Arguments(bound, unseen->declared_types).has_untyped_binary()) {
     return;
   }
-  // A Describe takes the locks by which the check finds the statement's relations.
-  wire::write_describe(backend_.outbox, wire::ObjectKind::kStatement, name);
-  backend_.ledger.push({Kind::kDescribeStatement, Receiver::kClientOnError});
+  // A Parse takes the locks by which the check finds the statement's relations.
+  const std::uint32_t id = backend_.copies.fresh_id();
+  wire::write_parse(backend_.outbox, copy_name(id), statement->text,
+                    statement->types_on(backend_.database));
+  backend_.ledger.push({Kind::kParse, Receiver::kClientOnError});
+  backend_.close_statement(
+      copy_name(id),
+      {.receiver = Receiver::kClientOnError, .purpose = Purpose::kCloseCopy, .tag = id});
   backend_.run_once(parameter_types_check(statement->text, statement->dialect, unseen->horizon.xid),
                     {.receiver = Receiver::kClientOnError,
                      .purpose = Purpose::kTypesCheck,

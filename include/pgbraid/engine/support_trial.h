@@ -10,7 +10,7 @@ class LocalPool;
 class Server;
 
 // Finds out what a server that is being opened refuses, and tells its pool. A stock server is asked
-// one query, and one that refuses the pooler's basic SQL is asked two. `done` gets an error if a
+// two queries, and one that refuses the pooler's basic SQL is asked one. `done` gets an error if a
 // query has failed for some passing reason, and is dropped if the connection is lost.
 void try_server(Server& server, io::Callback<Result<session::ServerSupport, wire::Error>> done);
 

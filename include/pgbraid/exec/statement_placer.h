@@ -41,10 +41,9 @@ class StatementPlacer {
   // or described.
   [[nodiscard]] Readiness place_target(const catalog::Verdict& verdict);
 
-  // Call it for a Bind of a statement that has been placed under `name`. It makes sure of the
+  // Call it for a Bind of a statement that has been placed. It makes sure of the
   // parameters' types, as a value in binary could be taken for one of another type.
-  void settle_parameter_types(const session::StatementRef& statement, std::string_view name,
-                              std::string_view bound);
+  void settle_parameter_types(const session::StatementRef& statement, std::string_view bound);
   // A group is about to end. If it has only parsed the unnamed statement, that is described: its
   // client may bind it on another backend, after a migration that would give it other types.
   void describe_unbound(session::Receiver receiver);

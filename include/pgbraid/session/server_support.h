@@ -64,7 +64,7 @@ struct FeatureTrial {
 
 // One for each feature, that of Feature::kOwnSql first.
 [[nodiscard]] std::span<const FeatureTrial> feature_trials();
-// All of their queries in one, which is all that a stock server is asked.
+// All of their queries in one.
 [[nodiscard]] const std::string& trial_of_everything();
 
 // Whether the error would come again, unlike a cancel, a timeout or a shortage.

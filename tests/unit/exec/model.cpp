@@ -51,7 +51,7 @@ void Model::take_copy(const wire::Frame& frame) {
 void Model::take_query(std::string_view text) {
   statements_.erase("");
   portals_.erase("");
-  if (text == trial_of_everything()) text = {};
+  if (text == feature_trials().front().query || text == trial_of_everything()) text = {};
   if (text.empty()) wire::write_empty(unflushed_, 'I');
   std::vector<Portal> portals;
   while (!text.empty()) {
