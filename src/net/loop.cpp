@@ -3,9 +3,11 @@
 #include <csignal>
 #include <system_error>
 
+#include "lingering_close.h"
 #include "loop_core.h"
 #include "pgbraid/net/offload.h"
 #include "pgbraid/net/stream.h"
+#include "uv_alarm.h"
 
 namespace pgbraid::net {
 namespace {
@@ -83,6 +85,22 @@ void Loop::compute(io::Task work) { run_on(WorkKind::kCompute, std::move(work));
 
 io::Pending Loop::compute(io::Task work, io::Task done) {
   return offload_task(*this, WorkKind::kCompute, std::move(work), std::move(done));
+}
+
+std::unique_ptr<io::Alarm> Loop::make_alarm(io::Task callback) {
+  return std::make_unique<UvAlarm>(*this, std::move(callback));
+}
+
+void Loop::close_after_flush(std::unique_ptr<io::Stream> given) {
+  if (!given) return;
+  std::unique_ptr<Stream> stream(static_cast<Stream*>(given.release()));
+  stream->flush();
+  if (stream->state_ != Stream::State::kOpen || stream->loop_ != this) return;
+  auto& lingering = core_->lingering;
+  if (lingering.size() >= kMostLingering) return;
+  io::Pending closing = std::make_unique<LingeringClose>(lingering, std::move(stream));
+  const io::AsyncOperation* key = closing.get();
+  lingering.emplace(key, std::move(closing));
 }
 
 uv_loop_s* Loop::raw() { return &core_->loop; }

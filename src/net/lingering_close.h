@@ -1,15 +1,14 @@
+#pragma once
+
 #include "loop_core.h"
 #include "pgbraid/io/timer.h"
 #include "pgbraid/net/stream.h"
 
 namespace pgbraid::net {
-namespace {
 
-constexpr auto kLingerTime = std::chrono::seconds(3);
+inline constexpr auto kLingerTime = std::chrono::seconds(3);
 // Past this many on one loop, saving descriptors matters more than a peer's unread output.
-constexpr std::size_t kMostLingering = 512;
-
-}  // namespace
+inline constexpr std::size_t kMostLingering = 512;
 
 // Writes what is left, half-closes, and waits for the peer to close its side.
 class LingeringClose final : public io::AsyncOperation, public io::StreamHandler {
@@ -34,17 +33,5 @@ class LingeringClose final : public io::AsyncOperation, public io::StreamHandler
   std::unique_ptr<Stream> stream_;
   io::Timer deadline_;
 };
-
-void Loop::close_after_flush(std::unique_ptr<io::Stream> given) {
-  if (!given) return;
-  std::unique_ptr<Stream> stream(static_cast<Stream*>(given.release()));
-  stream->flush();
-  if (stream->state_ != Stream::State::kOpen || stream->loop_ != this) return;
-  auto& lingering = core_->lingering;
-  if (lingering.size() >= kMostLingering) return;
-  io::Pending closing = std::make_unique<LingeringClose>(lingering, std::move(stream));
-  const io::AsyncOperation* key = closing.get();
-  lingering.emplace(key, std::move(closing));
-}
 
 }  // namespace pgbraid::net

@@ -1,3 +1,5 @@
+#pragma once
+
 #include <uv.h>
 
 #include <algorithm>
@@ -5,10 +7,9 @@
 #include "pgbraid/net/loop.h"
 
 namespace pgbraid::net {
-namespace {
 
 // The result is at least 1, as libuv would rerun a timer that re-arms itself at 0 and never poll.
-std::uint64_t whole_milliseconds(Duration span) {
+inline std::uint64_t whole_milliseconds(Duration span) {
   return std::max<std::int64_t>(std::chrono::ceil<std::chrono::milliseconds>(span).count(), 1);
 }
 
@@ -35,11 +36,5 @@ class UvAlarm final : public io::Alarm {
   Handle<uv_timer_t> handle_;
   io::Task callback_;
 };
-
-}  // namespace
-
-std::unique_ptr<io::Alarm> Loop::make_alarm(io::Task callback) {
-  return std::make_unique<UvAlarm>(*this, std::move(callback));
-}
 
 }  // namespace pgbraid::net
