@@ -253,6 +253,7 @@ class GraphBuilder {
     const auto write = owner(NameUse::kWrite, trigger);
     if (!write) return;
     if (trigger.definition->is("deferred")) add_traits(*write, trait::kDeferred);
+    if (trigger.definition->is("conditional")) add_traits(*write, trait::kComparesColumns);
     linker_.link_expression({*write, "trigger", &trigger});
     linker_.link_function({*write, "trigger", &trigger}, trigger.target);
     // A trusted trigger that is written in C, such as moddatetime, may store the clock.

@@ -61,12 +61,13 @@ bool assigns_builtin_setting(const Verdict& verdict) {
          !std::ranges::all_of(verdict.analysis.commands.front().assignments, assigns_custom);
 }
 
-// Members of a group share now(). Each could tell if it compared that time, if a key made of it
-// decided what the statement did, or if it returned it as the version of an updated row.
+// Members of a group share now(). Each could tell if it compared that time, before or after storing
+// it, if a key made of it decided what the statement did, or if it returned it as the version of an
+// updated row.
 bool could_tell_shared_clock(const ReachableEffects& reach) {
   if (reach.has(trait::kObservesClock)) return true;
   return reach.has(trait::kStoresClock) &&
-         (reach.has(trait::kReturnsUpdate) ||
+         (reach.has(trait::kReturnsUpdate | trait::kComparesColumns) ||
           (reach.has(trait::kTimeKey) && reach.has(trait::kHandlesConflicts)));
 }
 
@@ -104,9 +105,8 @@ void describe_reach(const TextReach& text, const Snapshot* snapshot, Verdict& ve
   verdict.is_volatile = reach.has(trait::kVolatile);
   verdict.needs_own_transaction = reach.has(trait::kOwnTransaction);
   verdict.reads_partitions = reach.has(trait::kManyPartitions);
-  // A function's own plans keep the value of a setting that an IMMUTABLE function has read.
-  verdict.caches_settings = reach.has(trait::kFragileConstant) ||
-                            (reach.has(trait::kFolded) && reach.has(trait::kReadsSetting));
+  // A function's own plans keep the first result of one that is wrongly declared IMMUTABLE.
+  verdict.caches_settings = reach.has(trait::kFragileConstant | trait::kFolded);
 }
 
 // Gives a class to a text whose names are all in the snapshot.

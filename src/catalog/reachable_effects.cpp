@@ -27,6 +27,7 @@ Traits traits_of(const sql::TransactionUse& use) {
   if (use.uses_cursor || use.catches_timeouts) traits |= trait::kOwnTransaction;
   if (use.handles_conflicts) traits |= trait::kHandlesConflicts;
   if (use.returns_update) traits |= trait::kReturnsUpdate;
+  if (use.compares_columns) traits |= trait::kComparesColumns;
   return traits;
 }
 

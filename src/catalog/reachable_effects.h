@@ -40,6 +40,7 @@ inline constexpr Traits kDeferred = 1U << 23;
 inline constexpr Traits kUnwatched = 1U << 24;  // The tripwire would miss a change to it.
 // Its parsing or planning depends on what a role is a member of, or may bypass.
 inline constexpr Traits kDependsOnRoles = 1U << 25;
+inline constexpr Traits kComparesColumns = 1U << 26;  // As in sql::TransactionUse.
 }  // namespace trait
 
 // An upper bound on what using an object can do, including through the code that it can run.

@@ -204,7 +204,9 @@ SourceQuery describe_source(Source source) {
           .owner = "tgrelid",
           .target = "CASE WHEN tgfoid >= 16384 THEN tgfoid END",
           .name = "CASE WHEN tgfoid >= 16384 OR NOT tgisinternal THEN tgname END",
-          .tags = "CASE WHEN tginitdeferred THEN 'deferred' END",
+          .tags =
+              "concat_ws(' ', CASE WHEN tginitdeferred THEN 'deferred' END, CASE WHEN tgqual IS "
+              "NOT NULL THEN 'conditional' END)",
           .tree = "tgqual",
           .words = "concat_ws(' ', tgoldtable, tgnewtable)",
           .references = "CASE WHEN tgqual IS NOT NULL THEN " + dependencies("pg_trigger") + " END"};

@@ -248,8 +248,7 @@ void Checkout::relay_on(Server& server) {
   const auto arguments =
       verdict != nullptr ? request->steps().front().arguments() : session::Arguments();
   // A scrub, if this demands one, bears on what the backend can be given.
-  std::ignore =
-      exec::needs_handover_check(backend, session, request->first_verdict(), pool_->context);
+  std::ignore = exec::prepare_handover(backend, session, request->first_verdict(), pool_->context);
   if (!session::can_serve(backend, session, request->input(), verdict, arguments, pool_->context)) {
     server.close("a client needs settings that only a new connection can take");
     resent_ = true;

@@ -272,7 +272,7 @@ bool Client::drive_relay() {
     timeouts_.watch();
   }
   if (relay.phase() == Phase::kDraining) return false;
-  if (relay.phase() == Phase::kVoid) {
+  if (relay.phase() == Phase::kUndone) {
     repeat_visit();
     return true;
   }
@@ -344,9 +344,10 @@ void Client::fail_visit() {
 
 // The backend may have had another client's state, so the request starts again on a clean one.
 void Client::repeat_visit() {
-  server_->lease().relay().take_back(input());
+  const auto cancellation = server_->lease().relay().take_back(input());
   checkout_.set_resent(true);
   abandon_server();
+  if (cancellation) fail_request(*cancellation);
 }
 
 void Client::abandon_server() {

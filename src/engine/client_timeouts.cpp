@@ -18,7 +18,7 @@ constexpr Duration kRecheckPeriod = std::chrono::milliseconds(100);
 
 void ClientTimeouts::watch() {
   if (client_.account().timed() || client_.parked() ||
-      client_.session().settings->enforced().has_timeout ||
+      client_.session().settings_in_force()->enforced().has_timeout ||
       client_.pool().defaults->values().enforced().has_timeout) {
     check_by(client_.worker().now() + kCheckDelay);
   }
@@ -43,7 +43,8 @@ session::Timeouts ClientTimeouts::limits() const {
                                       : config::tenant_rule(account.worker.config(), tenant,
                                                             account.database->config().tenant_type);
   const auto own = [this](auto which) {
-    return session::timeout_of(which, *client_.session().settings, *client_.pool().defaults);
+    return session::timeout_of(which, *client_.session().settings_in_force(),
+                               *client_.pool().defaults);
   };
   return {
       .query = rule.query_timeout.value_or(limits.query_timeout),

@@ -50,7 +50,7 @@ void Lease::begin(Client& client, const request::Request& request) {
   if (granted_ - clock.request_start() >= kNoticeableWait) {
     clock.excuse_until(client.checkout().delayed_until(granted_));
     const Duration timeout = session::timeout_of(&session::EnforcedSettings::statement_timeout,
-                                                 *session.settings, *pool.defaults);
+                                                 *session.settings_in_force(), *pool.defaults);
     // Each statement of a longer text has a timeout of its own.
     if (timeout > Duration::zero() && verdict != nullptr &&
         verdict->analysis.commands.size() == 1) {

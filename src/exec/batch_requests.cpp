@@ -4,6 +4,7 @@
 
 #include "pgbraid/base/assert.h"
 #include "pgbraid/session/prefix.h"
+#include "pgbraid/sql/transaction_use.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::exec {
@@ -21,6 +22,11 @@ constexpr std::size_t kLargestReply = std::size_t{64} << 10;
 
 void add_once(std::vector<Digest>& shapes, Digest shape) {
   if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(shape);
+}
+
+bool is_empty_update(std::string_view message) {
+  using namespace std::string_view_literals;
+  return message.starts_with(wire::back::kCommandComplete) && message.ends_with("UPDATE 0\0"sv);
 }
 
 // From a row of Own::kReadClock.
@@ -123,9 +129,9 @@ std::size_t BatchRequests::add(BatchMember& member, const session::ClientSession
   for (const request::Step& sent : request.steps()) {
     Step& step = steps_.emplace_back(
         Step{nullptr, *shape, sent.simple, sent.parses, sent.verdict->changes_rows});
-    const bool generic = write_step(client, sent, step);
-    ++(generic ? run_.generic_runs : run_.other_runs);
-    if (generic) add_once(run_.generic, sent.verdict->shape);
+    write_step(client, sent, step);
+    ++(step.generic ? run_.generic_runs : run_.other_runs);
+    if (step.generic) add_once(run_.generic, sent.verdict->shape);
   }
   if (!watched) {
     backend_.run(Own::kRollBackToSavepoint, Receiver::kPrefix);
@@ -137,7 +143,7 @@ std::size_t BatchRequests::add(BatchMember& member, const session::ClientSession
 }
 
 // A simple query goes in the extended protocol too, or the server would flush after each.
-bool BatchRequests::write_step(const session::ClientSession& client, const request::Step& sent,
+void BatchRequests::write_step(const session::ClientSession& client, const request::Step& sent,
                                Step& step) {
   const Digest environment = context_->environment(*in_force_);
   const sql::Dialect dialect = client.report->dialect();
@@ -172,7 +178,7 @@ bool BatchRequests::write_step(const session::ClientSession& client, const reque
     step.description = describe_once(key, sent.arguments().result_formats());
   wire::Writer(backend_.outbox, wire::front::kExecute).byte('\0').int32(sent.row_limit);
   backend_.ledger.push({Kind::kExecute, Receiver::kClient});
-  return placed.generic;
+  step.generic = placed.generic;
 }
 
 std::string_view BatchRequests::find_copy(const session::ClientSession& client,
@@ -228,6 +234,9 @@ void BatchRequests::blame_current(Count cause) {
 void BatchRequests::gather(std::string_view bytes) {
   if (stopped_) return;
   const Step& step = steps_[answered_];
+  // A plan made for its values might have failed on one that no row was there to receive.
+  if (step.generic && step.writes && is_empty_update(bytes))
+    return blame_current(Count::kFallbackError);
   // A simple query's write runs, and raises its notices, before its rows are described.
   const bool comes_first =
       step.simple && step.writes && bytes.starts_with(wire::back::kNoticeResponse);

@@ -21,7 +21,7 @@ constexpr int kCustomRuns = 5;
 
 // Whether the Parse settles something that may change with no sign in the answers: the value of a
 // string such as 'now', a collation, the field in (x).f, or "= NULL" by transform_null_equals.
-bool settles_more(std::string_view text, sql::Dialect dialect) {
+bool parse_fixes_more(std::string_view text, sql::Dialect dialect) {
   sql::Lexer lexer(text, dialect);
   sql::Token before;
   for (sql::Token token = lexer.next(); token.kind != sql::Token::Kind::kEnd;
@@ -69,11 +69,13 @@ BatchStatements::Placed BatchStatements::place(Digest key, const Text& text) {
     return {""};
   }
   Slot& slot = slots_[*index];
-  // A write computes its values whatever its plan, and no literal that was replaced is computed
-  // with.
-  if (slot.batch == 0 && !text.rewritten && !is_write(text)) {
+  // No literal that was replaced is computed with. For a write that finds no row, see
+  // BatchRequests.
+  if (slot.batch == 0 && !text.rewritten) {
     const bool typed = text.parse.types.find_first_not_of('\0') != std::string_view::npos;
-    slot.computes = sql::computes_with_parameters(text.parse.text, text.dialect, typed);
+    slot.computes = is_write(text)
+                        ? sql::has_conflict_parameters(text.parse.text, text.dialect)
+                        : sql::computes_with_parameters(text.parse.text, text.dialect, typed);
   }
   if (std::exchange(slot.batch, batch_) != batch_) {
     start_using(*index, text);
@@ -116,7 +118,7 @@ void BatchStatements::renew(std::size_t index, const Text& text) {
   backend_.close_statement(name, {.receiver = Receiver::kClientOnError});
   const bool keep = text.verdict.plan_keeps && !slot.custom_plans &&
                     !(text.verdict.depends_on_roles && too_many_roles_) &&
-                    !settles_more(text.parse.text, text.dialect);
+                    !parse_fixes_more(text.parse.text, text.dialect);
   keep ? ask_meaning(index, name, text) : parse_as(name, text);
 }
 

@@ -118,13 +118,15 @@ std::optional<Assigned> assign_locally(const request::Step& step, const sql::Com
   }
 
   Assigned settings;
+  bool sure = true;
   for (const sql::Assignment& assignment : command.assignments) {
     auto setting =
         resolve(assignment, arguments, is_set && !local && !policy.has_login_settings, client);
     if (!setting || assignment.local != local) return std::nullopt;
     // An unsure one that fails does so with the next statement, and aborts the transaction alike.
-    if (!is_sure(*setting, command, local, client, context) &&
-        !(local && is_set && policy.must_route))
+    sure = sure && is_sure(*setting, command, local, client, context);
+    if (!sure &&
+        !(local && is_set && policy.must_route && !client.ensure_extras().deferred.first_read))
       return std::nullopt;
     settings.push_back(std::move(*setting));
   }
@@ -132,6 +134,7 @@ std::optional<Assigned> assign_locally(const request::Step& step, const sql::Com
               : set_for_session(settings, client, context)))
     return std::nullopt;
   if (local && !is_set) client.extras->deferred.has_snapshot = true;
+  if (!sure) client.extras->deferred.has_unchecked_setting = true;
   return settings;
 }
 

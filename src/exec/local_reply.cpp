@@ -140,7 +140,7 @@ LocalReply::Served LocalReply::serve_start(Buffer& in, Buffer& out, ClientSessio
   if (request.form() != request::Request::Form::kMessages || request.leading_size() == 0)
     return {Next::kNeedBackend};
   // A server would send nothing either before a Sync or a Flush.
-  if (request.awaits_more_reads()) return {Next::kNeedInput, in.size() + 1};
+  if (request.may_become_pipeline()) return {Next::kNeedInput, in.size() + 1};
   const request::Step& step = request.steps().front();
   if (!may_answer_ahead(*step.verdict, client) ||
       !answer_statement(step, out, client, context, policy))

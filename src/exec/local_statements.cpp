@@ -53,7 +53,7 @@ std::optional<Reply> assign(const request::Step& step, const sql::Command& comma
   if (!is_set && (step.row_limit != 0 || !one_format)) return std::nullopt;
   auto assigned = assign_locally(step, command, client, context, policy);
   if (!assigned) return std::nullopt;
-  if (is_set) return Reply{command.plain ? "RESET" : "SET"};
+  if (is_set) return Reply{command.says_reset ? "RESET" : "SET"};
   return Reply{"SELECT 1", std::move(*assigned)};
 }
 

@@ -35,7 +35,8 @@ std::optional<Count> transaction_obstacle(const request::Request& request,
     if (step.verdict->uses_clock) return Count::kReplayForClock;
   }
   if (may_name_the_present(request)) return Count::kReplayForClock;
-  if (!fits_in_batch(request, client, defaults)) return Count::kReplayForSession;
+  const bool unchecked = client.deferred() != nullptr && client.deferred()->has_unchecked_setting;
+  if (unchecked || !fits_in_batch(request, client, defaults)) return Count::kReplayForSession;
   return std::nullopt;
 }
 
@@ -58,8 +59,9 @@ std::size_t ReadBatch::add(BatchMember& member, session::ClientSession& client,
   if (client.status != wire::Status::kIdle) {
     session::Deferred& transaction = client.ensure_extras().deferred;
     transaction.has_snapshot = true;
-    if (!transaction.first_read)
-      transaction.first_read = {backend_.server(), requests_.context().now};
+    if (!transaction.first_read) transaction.first_read = {{}, requests_.context().now};
+    if (transaction.first_read->server == Digest{})
+      transaction.first_read->server = backend_.server();
   }
   return requests_.add(member, client, request, cost);
 }

@@ -31,8 +31,12 @@ Tripwire::Reaction reaction_for(const request::Request& first, const ClientSessi
   const sql::Verb verb =
       first.runs() && first.verdict() != nullptr ? sole_verb(*first.verdict()) : sql::Verb::kOther;
   if (client.status != wire::Status::kIdle) {
-    const bool stays_open = verb == sql::Verb::kRead || verb == sql::Verb::kWrite;
-    return stays_open ? Tripwire::Reaction::kNone : Tripwire::Reaction::kFail;
+    if (verb != sql::Verb::kRead && verb != sql::Verb::kWrite) return Tripwire::Reaction::kFail;
+    // A rollback must undo all that it does, but for a gap in the sequence of a column's default.
+    const catalog::Verdict& verdict = *first.verdict();
+    const bool undoable = verdict.kind == catalog::Class::kInert && verdict.analysis.effects == 0 &&
+                          (verb == sql::Verb::kWrite || verdict.effects == 0);
+    return undoable ? Tripwire::Reaction::kNone : Tripwire::Reaction::kFail;
   }
   if (verb == sql::Verb::kBegin) return Tripwire::Reaction::kNone;
   return quick && first.runs() && first.batchable() ? Tripwire::Reaction::kForbidWrites
@@ -41,8 +45,8 @@ Tripwire::Reaction reaction_for(const request::Request& first, const ClientSessi
 
 }  // namespace
 
-bool needs_handover_check(Backend& backend, const ClientSession& client,
-                          const catalog::Verdict* first, const Context& context) {
+bool prepare_handover(Backend& backend, const ClientSession& client, const catalog::Verdict* first,
+                      const Context& context) {
   if (!backend.tripwire.hand_over_to(client.id, context)) return false;
   // Any other visit is not worth the means to start it again.
   if (client.mode != Mode::kSession && client.status != wire::Status::kFailed &&
@@ -99,9 +103,10 @@ std::optional<bool> Relay::interrupted() const {
   return owes_ready();
 }
 
-void Relay::take_back(Buffer& in) {
-  PGBRAID_ASSERT(phase_ == Phase::kVoid);
+std::optional<wire::Error> Relay::take_back(Buffer& in) {
+  PGBRAID_ASSERT(phase_ == Phase::kUndone);
   handover_.take_back(in, visit().client);
+  return progress_.cancellation;
 }
 
 void Relay::feed(Buffer& in) {
@@ -237,7 +242,7 @@ void Relay::write_opening(const Opening& opening) {
                       &client,
                       SequenceKeeper::discards_first(now, opening.verdict, opening.lone),
                       show_channels};
-  if (needs_handover_check(backend_, client, opening.verdict, now.context))
+  if (prepare_handover(backend_, client, opening.verdict, now.context))
     target.check = opening.reaction;
   const bool has_prefix = write_prefix(backend_, target, now.context);
   gate_.begin(has_prefix, backend_.ledger);
@@ -318,9 +323,11 @@ void Relay::on_rows(const Entry& entry, std::string_view bytes) {
 
 void Relay::on_reply(const Entry* entry, const wire::Frame& reply) {
   using namespace wire::back;
-  if (phase_ == Phase::kFailed || phase_ == Phase::kDraining || phase_ == Phase::kVoid) return;
   const bool cancelled =
       reply.type == kErrorResponse && wire::read_error(reply.body()).code == "57014";
+  if (phase_ == Phase::kDraining && cancelled)
+    progress_.cancellation = wire::read_error(reply.body());
+  if (phase_ == Phase::kFailed || phase_ == Phase::kDraining || phase_ == Phase::kUndone) return;
   if (entry != nullptr && entry->purpose == Purpose::kTripwire && !cancelled) {
     if (backend_.tripwire.answer() == Tripwire::Answer::kFired) phase_ = Phase::kDraining;
     if (backend_.tripwire.answer() == Tripwire::Answer::kQuiet) handover_.end();
@@ -350,6 +357,7 @@ void Relay::on_reply(const Entry* entry, const wire::Frame& reply) {
         wire::Error cause = wire::read_error(reply.body());
         cause.hint = "The session's settings could not be applied to a server connection.";
         fail(std::move(cause));
+        handover_.restore_transaction(visit().client);
       }
       return;
     case Receiver::kPooler:
@@ -456,7 +464,7 @@ void Relay::drain() {
   if (!backend_.ledger.empty()) return;
   gate_.on_prefix_committed();
   filter_.clear();
-  phase_ = Phase::kVoid;
+  phase_ = Phase::kUndone;
 }
 
 // The server has sent a ReadyForQuery that is the client's.
@@ -502,7 +510,7 @@ void Relay::complete_request(request::Completion completion) {
 
 // Takes the next step towards the end of the visit, once the server has answered everything.
 void Relay::advance() {
-  if (!quiet() || !progress_.served || progress_.owed_syncs > 0 || phase_ == Phase::kVoid) return;
+  if (!quiet() || !progress_.served || progress_.owed_syncs > 0 || phase_ == Phase::kUndone) return;
   if (backend_.status != wire::Status::kIdle) {
     // Questions sent behind a COMMIT that failed have met the aborted block, and learnt nothing.
     if (phase_ == Phase::kReadingBack) phase_ = Phase::kServing;

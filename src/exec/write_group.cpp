@@ -108,12 +108,14 @@ Result<void, session::BackendFailure> WriteGroup::read_replies(Buffer& in, Time 
 }
 
 void WriteGroup::give_up(Count cause) {
-  if (phase_ == Phase::kCommitting) return requests_.report_unknown_outcome();
-  phase_ == Phase::kCommitted ? tell_members() : requests_.send_back_all(cause);
+  if (phase_ == Phase::kCommitting) phase_ = Phase::kInDoubt;
+  phase_ == Phase::kCommitted || phase_ == Phase::kInDoubt ? tell_members()
+                                                           : requests_.send_back_all(cause);
 }
 
 void WriteGroup::tell_members() {
   if (phase_ == Phase::kCommitted) return requests_.pass_answers(commit_notices_);
+  if (phase_ == Phase::kInDoubt) return requests_.report_unknown_outcome();
   if (phase_ == Phase::kCommitting || !requests_.stopped()) return;
   requests_.send_back_unanswered(Count::kFallbackOtherWrite);
   const bool fired = backend_.tripwire.answer() == session::Tripwire::Answer::kFired;
@@ -133,8 +135,8 @@ void WriteGroup::on_commit_reply(const wire::Frame& reply) {
   if (reply.type == wire::back::kNoticeResponse) {
     commit_notices_ += reply.bytes;
   } else if (reply.type == wire::back::kErrorResponse) {
-    phase_ = Phase::kRolledBack;
-    requests_.stop(Count::kFallbackError);
+    // Nothing is left to check at commit, so the error may be a proxy's, which has lost the answer.
+    phase_ = Phase::kInDoubt;
     backend_.reuse.require_close("it could not commit a group of writes");
   } else if (reply.type == wire::back::kCommandComplete) {
     PGBRAID_ASSERT(reply.body().starts_with("COMMIT"));

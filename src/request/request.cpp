@@ -81,7 +81,7 @@ void Request::read(std::string_view input, const session::ClientSession& client,
   input_ = input;
   size_ = leading_size_ = 0;
   synced_ = true;
-  awaits_more_reads_ = false;
+  may_become_pipeline_ = false;
   form_ = Form::kMessages;
   steps_.clear();
   if (client.mode == session::Mode::kSession) return;  // Each of its messages is simply relayed.
@@ -101,7 +101,7 @@ Request::Form Request::read_extended(const session::ClientSession& client,
     if (!take_parse(rest, step)) break;
     const bool prepares = first && step.parses && take_sync(rest);
     if (!prepares && !take_execution(rest, step)) {
-      awaits_more_reads_ = !first && is_cut_short(rest);
+      may_become_pipeline_ = !first && is_cut_short(rest);
       break;
     }
     classify_step(step, client, context);

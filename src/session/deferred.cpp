@@ -45,7 +45,7 @@ bool Deferred::roll_back_to(std::string_view name) {
 
 void Deferred::clear() {
   begin.clear();
-  read_only = has_snapshot = false;
+  read_only = has_snapshot = has_unchecked_setting = false;
   first_read.reset();
   locals_.clear();
   savepoints_.clear();

@@ -222,7 +222,6 @@ void write_deferred(Backend& backend, const Deferred& transaction, bool failed, 
   const Entry entry{.receiver = failed ? Receiver::kDiscard : Receiver::kClientOnError};
   transaction.begin.empty() ? backend.run(Own::kBegin, entry.receiver)
                             : backend.run_once(transaction.begin, entry);
-  if (transaction.has_snapshot && !selects_next) backend.run(Own::kTakeSnapshot, entry.receiver);
 
   std::span<const Setting> locals = transaction.locals();
   const auto write_locals = [&](std::size_t until) {
@@ -230,7 +229,7 @@ void write_deferred(Backend& backend, const Deferred& transaction, bool failed, 
       const Setting& local = locals.front();
       locals = locals.subspan(1);
       // set_config is quicker, but takes the snapshot that a SET TRANSACTION must precede.
-      if ((selects_next || transaction.has_snapshot) &&
+      if ((selects_next || transaction.has_snapshot) && !transaction.has_unchecked_setting &&
           backend.defaults->support().has(Feature::kOwnSql)) {
         backend.run(Own::kSetLocal, entry.receiver, {local.name, local.value});
       } else {
@@ -243,6 +242,7 @@ void write_deferred(Backend& backend, const Deferred& transaction, bool failed, 
     backend.run_once("SAVEPOINT " + sql::quote_identifier(savepoint.name), entry);
   }
   write_locals(transaction.locals().size());
+  if (transaction.has_snapshot && !selects_next) backend.run(Own::kTakeSnapshot, entry.receiver);
   if (!failed) return;
   backend.provoke_error(entry);
   backend.sync(Receiver::kDiscard);

@@ -88,8 +88,9 @@ class Clauses {
   [[nodiscard]] Part part_after(const Token& word, const Token& before) const {
     const bool first = before.kind == Token::Kind::kEnd;
     if (first && word.is("insert")) return Part::kInsertTarget;
-    if ((first || before.is("do")) && word.is("update")) return Part::kUpdateTarget;
-    // The server must see the predicate of a partial index as it is written.
+    if (first && word.is("update")) return Part::kUpdateTarget;
+    // The server must see the predicate of a partial index as it is written. For what follows that,
+    // see has_conflict_parameters().
     if (before.is("on") && word.is("conflict")) return Part::kConflictTarget;
     switch (part_) {
       case Part::kInsertTarget:
@@ -212,16 +213,14 @@ void parameterize(std::string_view text, Dialect dialect, Parameterized& out) {
   out.text.append(copied, text.data() + text.size());
 }
 
-bool may_name_the_present(std::string_view text) {
-  const auto is_letter = [](char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; };
-  for (const auto* at = text.begin(); at != text.end();) {
-    const auto* const start = std::find_if(at, text.end(), is_letter);
-    at = std::find_if_not(start, text.end(), is_letter);
-    const Token word{Token::Kind::kWord, {start, at}};
-    // A call of now() is the verdict's business.
-    if (word.is("now") ? at == text.end() || *at != '('
-                       : word.is("today") || word.is("tomorrow") || word.is("yesterday"))
-      return true;
+bool has_conflict_parameters(std::string_view text, Dialect dialect) {
+  Lexer lexer(text, dialect);
+  Token before;
+  bool in_update = false;
+  for (Token token = lexer.next(); token.kind != Token::Kind::kEnd;
+       before = std::exchange(token, lexer.next())) {
+    if (in_update && token.kind == Token::Kind::kParameter) return true;
+    in_update |= before.is("do") && token.is("update");
   }
   return false;
 }

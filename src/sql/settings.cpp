@@ -267,7 +267,7 @@ Effects read_reset(Cursor& cursor, Command& command) {
     return effect::kSettings;
   }
   command.verb = Verb::kSet;
-  command.plain = true;
+  command.says_reset = true;
   Cursor special = cursor;
   Operand name = take_setting_name(cursor);
   if (!cursor.at_end()) {

@@ -1,12 +1,9 @@
 #include "pgbraid/sql/transaction_use.h"
 
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "cursor.h"
-#include "pgbraid/base/text.h"
 #include "pgbraid/sql/references.h"
 
 namespace pgbraid::sql {
@@ -86,6 +83,7 @@ class StoredValues {
   }
 
   [[nodiscard]] bool inside() const { return list_ != List::kNone; }
+  [[nodiscard]] bool before_value() const { return list_ == List::kAssignments && !past_column_; }
 
  private:
   enum class List : std::uint8_t { kNone, kValues, kAssignments };
@@ -97,7 +95,21 @@ class StoredValues {
   bool only_time_ = true;
 };
 
+bool is_constant(const Token& token) {
+  return token.kind == Token::Kind::kString || token.kind == Token::Kind::kNumber ||
+         token.kind == Token::Kind::kParameter || token.is("null");
+}
+
+// Whether the cursor is at one of these operators, with no constant on either side.
+bool relates_columns(const Cursor& cursor, std::string_view operators) {
+  return cursor.token().kind == Token::Kind::kOperator &&
+         is_among(cursor.token().text, operators) && !is_constant(cursor.previous()) &&
+         !is_constant(cursor.peek());
+}
+
 void read_transaction_use(Cursor& cursor, TransactionUse& use) {
+  bool names_other_version = false;
+  bool tells_apart = false;
   StoredValues stored;
   bool updates = false;
   bool after_expression = false;
@@ -108,6 +120,11 @@ void read_transaction_use(Cursor& cursor, TransactionUse& use) {
     const std::string name = token.is_name() ? decode(token, cursor.dialect()).text : "";
     const bool clock = token.is_name() && is_at_clock(cursor, name, after_expression);
     after_expression = token.is('.') && before.is(')');
+    names_other_version |= name == "old" || name == "excluded";
+    tells_apart |= token.is("distinct") ||
+                   (!stored.before_value() && relates_columns(cursor, "= <> != - *= *<>"));
+    use.compares_columns |= relates_columns(cursor, "< <= > >=") ||
+                            (token.is("between") && !is_constant(cursor.peek()));
     if (stored.step(cursor, name, clock)) use.clock = ClockUse::kObserved;
     if (clock)
       use.clock = std::max(use.clock, stored.inside() ? ClockUse::kStored : ClockUse::kObserved);
@@ -120,6 +137,7 @@ void read_transaction_use(Cursor& cursor, TransactionUse& use) {
     use.returns_update |= updates && token.is("returning");
   }
   if (stored.end_value()) use.clock = ClockUse::kObserved;
+  use.compares_columns |= names_other_version && tells_apart;
 }
 
 }  // namespace
@@ -131,6 +149,7 @@ void TransactionUse::add(const TransactionUse& other) {
   handles_conflicts |= other.handles_conflicts;
   catches_timeouts |= other.catches_timeouts;
   returns_update |= other.returns_update;
+  compares_columns |= other.compares_columns;
   is_merge |= other.is_merge;
 }
 
@@ -150,14 +169,23 @@ bool converts_time(std::string_view function) {
   return is_among(function, "date date_trunc time timestamp timestamptz timetz timezone");
 }
 
-bool names_relative_time(std::string_view value) {
-  constexpr std::size_t kLongestTime = 48;
-  if (value.size() > kLongestTime) return false;
-  const std::string folded = lower(value);
-  for (const auto word : absl::StrSplit(folded, absl::ByAnyChar(" \t\n,{}[]()\""))) {
-    if (is_among({word.data(), word.size()}, "now today tomorrow yesterday")) return true;
+bool may_name_the_present(std::string_view text) {
+  const auto is_letter = [](char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; };
+  for (const auto* at = text.begin(); at != text.end();) {
+    const auto* const start = std::find_if(at, text.end(), is_letter);
+    at = std::find_if_not(start, text.end(), is_letter);
+    const Token word{Token::Kind::kWord, {start, at}};
+    const bool is_call = at != text.end() && *at == '(';
+    if ((word.is("now") && !is_call) || word.is("today") || word.is("tomorrow") ||
+        word.is("yesterday"))
+      return true;
   }
   return false;
+}
+
+bool names_relative_time(std::string_view value) {
+  constexpr std::size_t kLongestTime = 48;
+  return value.size() <= kLongestTime && may_name_the_present(value);
 }
 
 }  // namespace pgbraid::sql

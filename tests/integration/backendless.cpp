@@ -129,6 +129,32 @@ TEST_F(Backendless, ACancelAbortsItUntilARollback) {
   }
 }
 
+TEST_F(Backendless, ItsOwnStatementTimeoutCoversTheQueue) {
+  const Strings texts{"BEGIN", "SET LOCAL statement_timeout = 60"};
+  play(queries(texts));
+  auto client = pooler.connect();
+  const auto holder = hold_backend(pooler);
+  for (const std::string& text : texts) client.sql(text);
+  EXPECT_EQ(client.query(who).code(), "57014");
+}
+
+TEST_F(Backendless, ASettingAcknowledgedForRoutingIsLeftToTheServer) {
+  pooler.options().more = "sharded = shards=test tenant_from=app.tenant";
+  pooler.reload();
+  const auto outcome = [](Client client, const std::string& setting) {
+    client.sql("BEGIN");
+    std::string code = client.query("SET LOCAL " + setting).code();
+    client.query("SET LOCAL app.tenant = 1");
+    const std::string late_code = client.query("TABLE other").code();
+    return (code.empty() ? late_code : code) + client.parameters().at("TimeZone");
+  };
+  for (const char* setting : {"TimeZone = 'Asia/Tokyo'", "lock_timeout = 'x'",
+                              "transaction_isolation = 'serializable'"}) {
+    EXPECT_EQ(outcome(pooler.connect({"app", "sharded"}), setting),
+              outcome(Client(server.port()), setting));
+  }
+}
+
 TEST_F(Backendless, ASetAndResetAroundARequestNeedNoServer) {
   auto client = pooler.connect({.parameters = {{"app.actor", "first"}}});
   {

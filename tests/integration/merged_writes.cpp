@@ -15,6 +15,11 @@ class MergedWrites : public testing::Test {
                       at timestamptz DEFAULT now());
       CREATE TABLE late (id int REFERENCES parents DEFERRABLE INITIALLY DEFERRED);
       CREATE TABLE numbered (id serial, note text);
+      CREATE TABLE narrow (id int PRIMARY KEY, small smallint); INSERT INTO narrow VALUES (1, 0);
+      CREATE TABLE versioned (id int, at timestamptz);
+      CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+        NEW.at := now(); IF OLD.at = NEW.at THEN RETURN NULL; END IF; RETURN NEW; END$$;
+      CREATE TRIGGER stamp BEFORE UPDATE ON versioned FOR EACH ROW EXECUTE FUNCTION stamp();
       CREATE TABLE marked (id int, mark text);
       CREATE FUNCTION sign() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
         NEW.who := current_setting('app.who', true); RAISE NOTICE 'row %', NEW.id; RETURN NEW; END$$;
@@ -86,7 +91,9 @@ TEST_F(MergedWrites, WhateverCouldTellRunsAlone) {
         "UPDATE t SET parent = 1 WHERE at < now()", "UPDATE t SET parent = 1 WHERE at < 'now'",
         "UPDATE t SET at = now() RETURNING at IS NULL",
         "INSERT INTO t (id, span) VALUES (1, '2') RETURNING span",
-        "INSERT INTO t (id) SELECT 1 FROM pg_notify('a', 'b')",
+        "INSERT INTO t (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET at = excluded.at WHERE t.at "
+        "< excluded.at",
+        "UPDATE versioned SET id = 1", "INSERT INTO t (id) SELECT 1 FROM pg_notify('a', 'b')",
         "INSERT INTO t (id) SELECT 1 FROM pg_advisory_xact_lock(1)"}) {
     expect_direct_replies({msg::query(write)});
     server.sql("DELETE FROM t");
@@ -102,6 +109,17 @@ TEST_F(MergedWrites, WhateverCouldTellRunsAlone) {
   }
   EXPECT_EQ(pooler.metric("pgbraid_unmerged_writes_total", "reason=\"session\""), 4);
   EXPECT_EQ(clients[0].query("DELETE FROM t").error(), "");
+}
+
+TEST_F(MergedWrites, AGenericPlanHidesNoError) {
+  for (const char* write :
+       {"UPDATE narrow SET small = {} WHERE id = {}",
+        "INSERT INTO narrow VALUES ({1}) ON CONFLICT (id) DO UPDATE SET small = {0}"}) {
+    for (int run = 0; run < 12; ++run) clients[0].sql(fmt::format(fmt::runtime(write), run, 1));
+    EXPECT_EQ(clients[0].query(fmt::format(fmt::runtime(write), 99999, 2)).code(), "22003")
+        << write;
+  }
+  EXPECT_EQ(merged(), 24);
 }
 
 TEST_F(MergedWrites, ATriggersLocalSettingEndsWithItsWrite) {

@@ -83,6 +83,30 @@ TEST_P(OutsideDdl, MakesTheNextRequestRunExactlyOnce) {
   }
 }
 
+TEST_P(OutsideDdl, RepeatsNeitherAnEffectNorACancelledStatement) {
+  change("CREATE SEQUENCE q");
+  pooler.console("SET batch_reads = always");  // So that BEGIN is deferred.
+  auto client = pooler.connect();
+  const auto begin_and_fire = [&] {
+    await_tripwire(pooler, "TABLE one");
+    pooler.connect().sql("SELECT FROM one FOR SHARE");
+    client.sql("BEGIN");
+    server.sql("GRANT SELECT ON one TO bob");
+  };
+  begin_and_fire();
+  EXPECT_EQ(client.sql("SELECT nextval('q')"), "1");
+  client.sql("COMMIT");
+
+  begin_and_fire();
+  Client locker(server.port());
+  locker.sql("BEGIN; LOCK t");
+  client.send(msg::query("DELETE FROM t"));
+  server.await_backends("wait_event_type = 'Lock'", 1);
+  client.cancel();
+  const Reply reply = client.read_until();
+  EXPECT_EQ(reply.code() + reply.status(), "57014E");
+}
+
 TEST_P(OutsideDdl, ReachesNobodyWhereTheTripwireCannotWatch) {
   // The role may read the catalog, but has too many tables of one name for them to be watched.
   server.setup(R"(DO $$BEGIN FOR i IN 1..2100 LOOP

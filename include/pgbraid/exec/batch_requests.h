@@ -80,7 +80,8 @@ class BatchRequests {
     bool simple = false;
     bool parses = false;
     bool writes = false;
-    bool last = false;                         // It ends its request.
+    bool generic = false;  // It may run with a generic plan that its client did not ask for.
+    bool last = false;     // It ends its request.
     std::size_t description = kNoDescription;  // Into descriptions_, if the client wants one.
     std::size_t reply_begin = 0;               // These two are into replies_, for the last step.
     std::size_t reply_end = 0;
@@ -95,8 +96,7 @@ class BatchRequests {
 
   void open(const session::SettingsRef& first);
   void put_in_force(const session::SettingsRef& settings);
-  // Returns whether it may run with a generic plan that its client did not ask for.
-  bool write_step(const session::ClientSession& client, const request::Step& sent, Step& step);
+  void write_step(const session::ClientSession& client, const request::Step& sent, Step& step);
   // Gives the name to bind to, which is valid until the next call.
   std::string_view find_copy(const session::ClientSession& client,
                              const session::Statement& statement, Digest environment);

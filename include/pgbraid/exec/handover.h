@@ -27,12 +27,15 @@ class Handover {
     replayed.clear();
   }
 
+  void restore_transaction(session::ClientSession& client) {
+    if (client.status != wire::Status::kIdle)
+      std::swap(client.ensure_extras().deferred, transaction_);
+  }
   // Puts both back.
   void take_back(Buffer& in, session::ClientSession& client) {
     input_.append(in.view());
     in.swap(input_);
-    if (client.status != wire::Status::kIdle)
-      std::swap(client.ensure_extras().deferred, transaction_);
+    restore_transaction(client);
     end();
   }
   void end() {

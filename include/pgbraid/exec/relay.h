@@ -8,12 +8,10 @@
 
 namespace pgbraid::exec {
 
-// Whether a visit that starts with this text must first check the backend's tripwire. Where that
-// would not do, it demands a scrub instead.
-[[nodiscard]] bool needs_handover_check(session::Backend& backend,
-                                        const session::ClientSession& client,
-                                        const catalog::Verdict* first,
-                                        const session::Context& context);
+// Readies the backend for a visit that starts with this text. Returns whether that must first check
+// the tripwire. Where a check would not do, it demands a scrub instead.
+[[nodiscard]] bool prepare_handover(session::Backend& backend, const session::ClientSession& client,
+                                    const catalog::Verdict* first, const session::Context& context);
 
 // The executor that can run any request: it relays one client's messages to one backend and the
 // replies back, for the length of a visit. The visit ends when the server is idle with nothing
@@ -28,7 +26,7 @@ class Relay final : private session::ReplyConsumer {
     kTerminated,   // The client has sent Terminate. Replies still drain.
     kFailed,       // Both connections must close; see failure().
     kDraining,     // The tripwire has fired. Replies are dropped, and no more is sent.
-    kVoid,         // After that: nothing of the client's has had any effect. See take_back().
+    kUndone,       // After that: nothing of the client's has had any effect. See take_back().
   };
 
   explicit Relay(session::Backend& backend) : backend_(backend) {}
@@ -49,8 +47,9 @@ class Relay final : private session::ReplyConsumer {
   // After kFailed. If a cancel or a timeout hit the prefix, nothing of the client's has run and it
   // has had no reply; the result then says whether its request had been sent up to the end.
   [[nodiscard]] std::optional<bool> interrupted() const;
-  // After kVoid: makes the client and its input what they were before the visit.
-  void take_back(Buffer& in);
+  // After kUndone: makes the client and its input what they were before the visit. Gives the error
+  // with which the request is to fail, if it was cancelled meanwhile.
+  [[nodiscard]] std::optional<wire::Error> take_back(Buffer& in);
   // The cancel that is on its way stands for the client's statement_timeout.
   void blame_timeout() { filter_.blame_timeout(); }
 
@@ -83,9 +82,10 @@ class Relay final : private session::ReplyConsumer {
     session::Tripwire::Reaction reaction = session::Tripwire::Reaction::kFail;
   };
   struct Progress {
-    std::optional<Opening> opening;  // Until the prefix has been written.
-    bool served = false;             // A message of the client's has been dealt with.
-    bool withheld = false;           // The last ReadyForQuery has yet to be written.
+    std::optional<Opening> opening;           // Until the prefix has been written.
+    bool served = false;                      // A message of the client's has been dealt with.
+    bool withheld = false;                    // The last ReadyForQuery has yet to be written.
+    std::optional<wire::Error> cancellation;  // It has ended a run that is being undone.
     Writes will_commit = Writes::kNothing;
     std::size_t groups = 0;
     std::size_t owed_syncs = 0;  // Syncs that the server needs and the client will not send.

@@ -22,8 +22,8 @@ namespace pgbraid::exec {
 // COMMIT is sent only once every write has succeeded and the tripwire has been found quiet. Until
 // then the group can be given up at any moment, and its writes sent again.
 //
-// Invariants: nobody is answered before COMMIT has succeeded. Once COMMIT has been sent, a write is
-// sent again only if the server has said that it failed.
+// Invariants: nobody is answered before COMMIT has succeeded, and once that has been sent no write
+// is sent again.
 class WriteGroup final : public Batch, private session::ReplyConsumer {
  public:
   explicit WriteGroup(BatchRequests& requests)
@@ -41,7 +41,7 @@ class WriteGroup final : public Batch, private session::ReplyConsumer {
   void give_up(stats::Count cause) override;
 
  private:
-  enum class Phase : std::uint8_t { kWriting, kCommitting, kCommitted, kRolledBack };
+  enum class Phase : std::uint8_t { kWriting, kCommitting, kCommitted, kInDoubt, kRolledBack };
 
   void on_rows(const session::Entry& entry, std::string_view bytes) override;
   void on_reply(const session::Entry* entry, const wire::Frame& reply) override;

@@ -63,7 +63,7 @@ class Request {
   // False if it ends with a Flush, so that no ReadyForQuery answers it.
   [[nodiscard]] bool synced() const { return synced_; }
   // For kMessages: whether it is the start of a kPipeline, as far as it has arrived.
-  [[nodiscard]] bool awaits_more_reads() const { return awaits_more_reads_; }
+  [[nodiscard]] bool may_become_pipeline() const { return may_become_pipeline_; }
   // For kMessages: the size of its first step, if that is a whole execution, and otherwise 0.
   [[nodiscard]] std::size_t leading_size() const { return leading_size_; }
   // The input that it starts, and how much of that is its own; none for kMessages.
@@ -98,7 +98,7 @@ class Request {
   std::size_t leading_size_ = 0;
   Form form_ = Form::kMessages;
   bool synced_ = true;
-  bool awaits_more_reads_ = false;
+  bool may_become_pipeline_ = false;
   absl::InlinedVector<Step, 1> steps_;
 };
 

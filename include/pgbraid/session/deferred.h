@@ -31,6 +31,9 @@ class Deferred {
   bool read_only = false;
   // It has run a SELECT, after which the server refuses most of SET TRANSACTION.
   bool has_snapshot = false;
+  // It has a SET LOCAL that was acknowledged only so that the tenant could be named after it. The
+  // server may refuse that or report it, so the next statement gets a backend.
+  bool has_unchecked_setting = false;
   std::optional<FirstRead> first_read;
 
   [[nodiscard]] const std::vector<Setting>& locals() const { return locals_; }

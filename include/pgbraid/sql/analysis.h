@@ -110,10 +110,11 @@ struct Command {
   std::string name;
   // For kSetConfig, the name of each call's result column.
   std::vector<std::string> columns;
-  // Whether the statement has its simplest form. A kBegin gives no transaction mode, and a kSet
-  // says RESET. A kCommit, kRollback, kDeallocate or kDiscardAll has no further words, and is not
-  // PREPARE TRANSACTION. One that names a savepoint ends with a name that is surely valid.
+  // Whether the statement has its simplest form. A kBegin gives no transaction mode. A kCommit,
+  // kRollback, kDeallocate or kDiscardAll has no further words, and is not PREPARE TRANSACTION. One
+  // that names a savepoint ends with a name that is surely valid.
   bool plain = false;
+  bool says_reset = false;  // It is a kSet that is spelt RESET.
   // Whether the transaction modes of a BEGIN or SET TRANSACTION are valid syntax.
   bool well_formed = false;
   // Those modes in capitals, each after one blank.

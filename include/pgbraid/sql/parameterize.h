@@ -25,9 +25,9 @@ struct Parameterized {
 // column is read by the column's fields, such as HOUR, and a parameter is not.
 void parameterize(std::string_view text, Dialect dialect, Parameterized& out);
 
-// Whether SQL, or the values bound to it, has a word such as 'now' or 'today'. As a date or a time,
-// that stands for the start of the transaction.
-[[nodiscard]] bool may_name_the_present(std::string_view text);
+// Whether a parameter follows DO UPDATE. A plan for its value may fail, as in storing 99999 in a
+// smallint, where a generic plan meets no conflict and so no error.
+[[nodiscard]] bool has_conflict_parameters(std::string_view text, Dialect dialect);
 
 // Whether anything is computed from a parameter, as in 100 / $1 or lower($1). That may fail while a
 // plan is made for the values, yet never be reached in a generic plan. A cast counts if `typed`,

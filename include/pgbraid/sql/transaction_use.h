@@ -23,6 +23,9 @@ struct TransactionUse {
   bool handles_conflicts = false;  // It has ON CONFLICT or an EXCEPTION clause, or is MERGE.
   bool catches_timeouts = false;   // It could catch a lock timeout or a read-only error.
   bool returns_update = false;     // It has RETURNING, and updates rows.
+  // It orders two values that are not constants, or compares a row with its OLD or EXCLUDED
+  // version. Either may be a time that has been stored.
+  bool compares_columns = false;
   bool is_merge = false;
 
   void add(const TransactionUse& other);
@@ -36,7 +39,10 @@ struct TransactionUse {
 // Whether the built-in function of this name only converts or truncates a time.
 [[nodiscard]] bool converts_time(std::string_view function);
 
-// Whether a string, if it were read as a date or time, would depend on that time, as 'today' does.
+// Whether SQL, or values bound to it, has a word such as 'now' or 'today'. Read as a date or time,
+// that depends on the start of the transaction.
+[[nodiscard]] bool may_name_the_present(std::string_view text);
+// The same for one string, which must also be short enough to be a time.
 [[nodiscard]] bool names_relative_time(std::string_view value);
 
 }  // namespace pgbraid::sql

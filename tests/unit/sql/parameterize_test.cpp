@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "pgbraid/sql/transaction_use.h"
+
 namespace pgbraid::sql {
 namespace {
 
@@ -53,7 +55,7 @@ TEST(Parameterize, ReplacesListItemsAndWhatAWriteStores) {
       {"INSERT INTO t (a) VALUES (-1,'x',f(2),3+4),(1.5,12345678901) RETURNING 5,6",
        "INSERT INTO t (a) VALUES ($1 ,$2 ,f(2),3+4),($3 ,$4 ) RETURNING 5,6"},
       {"INSERT INTO t VALUES (1) ON CONFLICT (a) WHERE b=2 AND c DO UPDATE SET c=3",
-       "INSERT INTO t VALUES ($1 ) ON CONFLICT (a) WHERE b=2 AND c DO UPDATE SET c=$2 "},
+       "INSERT INTO t VALUES ($1 ) ON CONFLICT (a) WHERE b=2 AND c DO UPDATE SET c=3"},
       {"INSERT INTO t SELECT * FROM (VALUES (1)) v ORDER BY 1,2", nullptr},
       {"INSERT INTO t VALUES (2147483648,1e3,'a'::char(1),7-1)", nullptr},
       {"UPDATE t SET a=a + -5,b='x',c=1-2,d=d-3 WHERE e=4",
