@@ -9,7 +9,7 @@ namespace {
 
 using TrialDone = io::Callback<Result<session::ServerSupport, wire::Error>>;
 
-// The short query comes first, as PgBouncer's console hangs up on a long one.
+// The short query comes first, so that a server which is not PostgreSQL sees no other.
 enum class TrialStage : std::uint8_t { kOwnSql, kEverything, kEachFeature };
 
 void run_trial(Server& server, TrialStage stage, TrialDone done) {
@@ -44,7 +44,10 @@ void run_trial(Server& server, TrialStage stage, TrialDone done) {
 }  // namespace
 
 void try_server(Server& server, TrialDone done) {
-  run_trial(server, TrialStage::kOwnSql, std::move(done));
+  if (!server.backend().report.from_console())
+    return run_trial(server, TrialStage::kOwnSql, std::move(done));
+  note_support(server.pool(), session::ServerSupport::none());
+  done(session::ServerSupport::none());
 }
 
 void note_support(LocalPool& pool, session::ServerSupport support) {

@@ -204,7 +204,8 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
       now.context.classify(front_.classified, parse->text, now.dialect());
   if (const auto obstacle = obstacle_of(placer_.place_target(verdict))) return *obstacle;
   note_reliance(verdict);  // A Parse can run a domain's check.
-  const StatementRef previous = named ? now.client.statement(parse->name) : nullptr;
+  StatementRef previous = named ? now.client.statement(parse->name) : nullptr;
+  if (previous && previous->unseen && previous->unseen->rejected) previous.reset();
   if (named && !previous && now.pooled()) {
     if (auto error = lacks_room(now.client, 1, parse->text.size(), now.context.options))
       return refuse(std::move(*error), false);

@@ -37,6 +37,15 @@ void InternalQuery::ask_as_it_is(const std::vector<Question>& questions) {
   backend_.sync(Receiver::kPooler);
 }
 
+namespace {
+
+// PgBouncer's console hangs up on any command that it does not know, an empty one too.
+std::string_view as_understood(std::string_view query, const Report& report) {
+  return query.empty() && report.from_console() ? "SHOW VERSION" : query;
+}
+
+}  // namespace
+
 void InternalQuery::write_connect_query(std::string_view connect_query) {
   if (!connect_query.empty()) backend_.query(connect_query, {.receiver = Receiver::kDiscard});
 }
@@ -44,7 +53,7 @@ void InternalQuery::write_connect_query(std::string_view connect_query) {
 void InternalQuery::try_each(std::span<const std::string_view> queries) {
   rows_.assign(queries.size(), {});
   for (std::uint32_t i = 0; i < queries.size(); ++i)
-    backend_.query(queries[i],
+    backend_.query(as_understood(queries[i], backend_.report),
                    {.receiver = Receiver::kPooler, .purpose = Purpose::kTrial, .tag = i});
 }
 
@@ -91,7 +100,7 @@ void InternalQuery::reset(std::string_view reset_query, Context& context) {
 }
 
 void InternalQuery::check(std::string_view text) {
-  backend_.query(text, {.receiver = Receiver::kPooler});
+  backend_.query(as_understood(text, backend_.report), {.receiver = Receiver::kPooler});
 }
 
 void InternalQuery::arm_tripwire(Context& context) {

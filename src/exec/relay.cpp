@@ -437,6 +437,9 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
       break;
     case Purpose::kDescribe:
       if (done) entry.statement->described_in = now.context.snapshot_version();
+      if (auto& unseen = entry.statement->unseen)
+        unseen->rejected = entry.statement->shape == Statement::Shape::kUndescribed;
+      if (outcome == Outcome::kChangedShape) now.context.facts->parses.forget();
       // A later description may be of a text that was parsed with the types of the first.
       if (done && entry.statement->parse_key != Digest{} && !entry.statement->from_sql &&
           tracker_.resolves_names_as_usual()) {

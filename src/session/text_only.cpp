@@ -10,11 +10,8 @@
 namespace pgbraid::session {
 namespace {
 
-// A reported default is set by value, as another pooler's console takes SET and not RESET.
-std::string reset_statement(const std::string& name, const Defaults& defaults) {
-  const auto value = is_identity(name) ? std::nullopt : defaults.values().value(name);
-  return value ? set_statement(name, *value, false, Quoting::kPlain)
-               : "RESET " + sql::quote_identifier(name);
+std::string reset_statement(const std::string& name) {
+  return "RESET " + sql::quote_identifier(name);
 }
 
 // Session authorization clears the role, and a role may be forbidden other settings.
@@ -34,15 +31,16 @@ bool write_plain_settings(Backend& backend, const SettingsRef& settings) {
   BackendState& state = backend.state;
   const bool unsure = std::exchange(state.base_lost, false);
   const SettingsRef from = std::exchange(state.settings, settings);
-  if (!unsure && from->id() == settings->id()) return false;
+  // On a console, SET changes the pooler's own configuration.
+  if ((!unsure && from->id() == settings->id()) || backend.report.from_console()) return false;
 
   std::vector<std::string> statements;
   const bool as_other = from->value(kRole) || from->value(kSessionAuthorization);
   for (const Setting& setting : from->all()) {
     if (is_identity(setting.name))
-      statements.insert(statements.begin(), reset_statement(setting.name, *backend.defaults));
+      statements.insert(statements.begin(), reset_statement(setting.name));
     else if (setting.value && !settings->value(setting.name))
-      statements.push_back(reset_statement(setting.name, *backend.defaults));
+      statements.push_back(reset_statement(setting.name));
   }
   std::vector<Setting> wanted(settings->all().begin(), settings->all().end());
   std::ranges::stable_sort(wanted, {}, place_in_order);

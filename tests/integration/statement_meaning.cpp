@@ -256,6 +256,8 @@ TEST(FirstParse, IsAnsweredWhileEveryBackendIsInATransaction) {
   holder.sql("COMMIT");
   EXPECT_EQ(client.exchange(run("") + run("one") + run("two") + msg::sync()).rows(), "3,1,2");
   EXPECT_EQ(client.exchange(run("bad") + msg::sync()).code(), "42601");
+  client.sql("ROLLBACK");
+  EXPECT_EQ(client.exchange(parse("bad", "SELECT 4") + run("bad") + msg::sync()).rows(), "4");
 }
 }  // namespace
 }  // namespace pgbraid::test

@@ -38,7 +38,11 @@ TEST(TenantRequired, AsksTheServerWhetherCodeHasSetTheTenant) {
     CREATE TABLE users AS SELECT 1 AS id, 'a' AS tenant;
     CREATE FUNCTION become(t text) RETURNS text LANGUAGE sql AS
       $$SELECT set_config('app.t', t, true)$$;
-    CREATE FUNCTION run(q text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE q; END')");
+    CREATE FUNCTION run(q text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE q; END';
+    CREATE FUNCTION run_as(t text, q text) RETURNS void LANGUAGE plpgsql AS
+      'BEGIN PERFORM become(t); EXECUTE reverse(q); END';
+    CREATE PROCEDURE commit_as(t text) LANGUAGE plpgsql AS
+      'BEGIN PERFORM become(t); INSERT INTO t DEFAULT VALUES; COMMIT; END')");
   const std::string add = "INSERT INTO t DEFAULT VALUES";
   const auto look_up = [](const char* id) {
     return fmt::format("SELECT set_config('app.t', tenant, true) FROM users WHERE id = {}", id);
@@ -48,7 +52,13 @@ TEST(TenantRequired, AsksTheServerWhetherCodeHasSetTheTenant) {
       {{"BEGIN", "SELECT become('')", add, "COMMIT"}, false},
       {{"BEGIN", "SELECT become('a')", "COMMIT", add}, false},
       {{"BEGIN", look_up("1"), add, "COMMIT"}, true},
-      {{"BEGIN", look_up("2"), add, "COMMIT"}, false},
+      {{"BEGIN", look_up("2"), "COMMIT"}, false},
+      {{"SELECT become(''), id FROM users"}, false},
+      {{"SET app.t = b", "CALL commit_as('a')"}, true},
+      {{"SELECT run_as('b', '1 TCELES')", "SELECT run_as('', '1 TCELES')", "CALL commit_as('')"},
+       false},
+      {{"SELECT run_as('a', 'SEULAV TLUAFED t OTNI TRESNI')"}, true},
+      {{"SELECT run_as('', 'SEULAV TLUAFED t OTNI TRESNI')"}, false},
       {{"SELECT become('a'); " + add}, true},
       {{"BEGIN; SELECT become('a'); COMMIT; " + add}, false},
       {{"INSERT INTO t SELECT become('a')"}, true},
@@ -71,7 +81,7 @@ TEST(TenantRequired, AsksTheServerWhetherCodeHasSetTheTenant) {
         }
         auto client = pooler.connect();
         SCOPED_TRACE(fmt::format("{} {} {}", mode, extended, fmt::join(texts, "; ")));
-        EXPECT_EQ(tenant_outcomes(client, requests), stored ? "" : "55000");
+        EXPECT_EQ(tenant_outcomes(client, requests).substr(0, 5), stored ? "" : "55000");
         EXPECT_EQ(server.sql("DELETE FROM t RETURNING '<' || tenant"), stored ? "<a" : "");
       }
     }

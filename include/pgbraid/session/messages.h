@@ -73,6 +73,8 @@ class Arguments {
   [[nodiscard]] Known resolve(const sql::Operand& operand);
   // Whether the Bind is well formed and has exactly this many values.
   [[nodiscard]] bool has_exactly(int count) const;
+  // False for a simple query.
+  [[nodiscard]] bool bound() const { return !bound_.empty(); }
   // The bound values that are not NULL, as far as they have arrived.
   [[nodiscard]] std::vector<std::string_view> values() const;
   // Whether the Bind has a value in binary for a parameter whose type is left to the server.

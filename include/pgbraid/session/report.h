@@ -26,6 +26,8 @@ class Report {
   [[nodiscard]] std::string_view value(std::string_view name) const;
   [[nodiscard]] std::span<const Item> all() const { return items_; }
   [[nodiscard]] sql::Dialect dialect() const { return dialect_; }
+  // Whether it comes from the console of PgBouncer, or of a pooler that presents itself so.
+  [[nodiscard]] bool from_console() const { return value("server_version").ends_with("/bouncer"); }
   [[nodiscard]] bool standby() const { return standby_; }
   // Whether this found a standby after `other` found a primary. The reverse order is a promotion,
   // of which an idle backend has said nothing yet.

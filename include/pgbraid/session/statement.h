@@ -40,6 +40,8 @@ struct Horizon {
 struct UnseenParse {
   std::string declared_types;
   Horizon horizon;  // As of the Parse.
+  bool rejected =
+      false;  // A server has since refused the text, so another Parse may take its name.
 };
 
 // A setting that has changed since it fixed the meaning of a statement's text.

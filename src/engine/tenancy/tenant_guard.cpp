@@ -41,6 +41,25 @@ bool hides_assignments(const catalog::Verdict& verdict) {
          (verdict.effects & sql::effect::kAnySetting) != 0;
 }
 
+bool has_tenant(const Account& account, std::string_view value) {
+  std::string scratch;
+  return !tenant_named(account, value, scratch).empty();
+}
+
+enum class CheckTime : std::uint8_t { kNever, kBefore, kAfter };
+
+// For a statement that may name the tenant. If it uses any rows it must leave a tenant, or is
+// rolled back. Unknown code is taken to use some only if it surely starts with no tenant, as it may
+// be there to clear one. Nothing can follow a COPY, or undo what a procedure has committed; in a
+// simple query the check itself keeps a procedure from committing.
+CheckTime check_time(Verb verb, const catalog::Verdict& verdict, bool surely_none,
+                     bool may_commit) {
+  if (verb == Verb::kCopyIn || (may_commit && verdict.changes_rows)) return CheckTime::kBefore;
+  const bool uses_rows = verb == Verb::kWrite || verdict.changes_rows || !verdict.reads.empty() ||
+                         (verdict.runs_code && surely_none);
+  return uses_rows ? CheckTime::kAfter : CheckTime::kNever;
+}
+
 // A verdict does not say which command of its text reaches what. This gives one for each command,
 // or none if that could not matter to the tenant.
 std::vector<session::Classified> classify_commands(const RoutedClient& routed,
@@ -130,7 +149,7 @@ void TenantGuard::note_completion(const request::Completion& completion,
                                   const session::ClientSession& client) {
   const bool idle = completion.status == wire::Status::kIdle;
   if (idle) guests_.clear();
-  // The state of a pooled client that is idle is read afresh for its next routed.
+  // The state of a pooled client that is idle is read afresh for its next request.
   if (idle && client.mode != session::Mode::kSession) return;
   setting_.on_ready(completion.status, completion.failed);
   if (idle || completion.failed) verified_ = read_only_ = false;
@@ -185,6 +204,8 @@ std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
     const bool executes = next_run != executed.end() && next_run->command == index;
     const catalog::Verdict* run = executes ? (next_run++)->verdict.get() : nullptr;
     const Verb verb = command.verb;
+    const bool sure = setting_.confirmed();
+    const bool had_tenant = sure && has_tenant(routed.account, setting_.value());
     bool assigns = watching && setting_.apply(command, arguments);
     if (assigns) {
       verified_ = false;
@@ -220,13 +241,15 @@ std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
     assigns |= watching && setting_.apply_reached(verdict);
     verified_ = verified_ && !assigns;
     if (auto error = verify(routed)) return error;
-    // A statement that may name the tenant needs none beforehand. If it is a write, it must have
-    // left one.
-    if (!assigns || verb == Verb::kCopyIn) {
+    if (!assigns) {
       add_check(routed, index);
-    } else if ((run != nullptr ? session::sole_verb(*run) : verb) == Verb::kWrite ||
-               (run != nullptr ? *run : verdict).changes_rows) {
-      add_check(routed, index + 1);
+    } else if (!had_tenant) {
+      const bool may_commit = verb == Verb::kOther && !in_transaction &&
+                              whole.analysis.commands.size() == 1 && (arguments.bound() || !sure);
+      const CheckTime when = check_time(verb, run != nullptr ? *run : verdict, sure, may_commit);
+      if (when != CheckTime::kNever)
+        add_check(routed, when == CheckTime::kBefore ? index : index + 1);
+      if (when == CheckTime::kBefore) setting_.doubt();
     }
     if (hides) setting_.doubt();
     note_writes(command, verdict);
