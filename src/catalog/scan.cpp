@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "object_reader.h"
 #include "pgbraid/base/assert.h"
@@ -19,6 +20,13 @@ constexpr std::size_t kChunkReadWork = 15'000;
 
 // More transactions than this between the last to end and the next to begin are not followed.
 constexpr std::uint64_t kMostUnlistedTransactions = 64;
+
+// The OID counter is taken to advance by less than this between two checkpoints.
+constexpr Oid kOidsPerCheckpoint = Oid{1} << 24U;
+
+Oid highest_oid(const Horizon& horizon) {
+  return std::max({horizon.function, horizon.type, horizon.cast, horizon.constraint});
+}
 
 auto malformed() { return fail("a catalog query gave a row of an unexpected form"); }
 
@@ -66,8 +74,8 @@ std::vector<std::string> Scan::next_step() {
   PGBRAID_ASSERT(!done());
   std::vector<std::string> statements{scan_preamble()};
   asked_.clear();
-  if (phase_ == Phase::kHorizon) {
-    statements.push_back(horizon_query());
+  if (phase_ != Phase::kChunks) {
+    statements.push_back(phase_ == Phase::kHorizon ? horizon_query() : oid_counter_query());
     return statements;
   }
   std::size_t work = 0;
@@ -87,8 +95,10 @@ std::vector<std::string> Scan::next_step() {
 }
 
 Result<> Scan::accept(const std::vector<std::vector<Row>>& answers) {
-  if (phase_ == Phase::kHorizon)
-    return answers.size() == 2 ? accept_horizon(answers[1]) : malformed();
+  if (phase_ != Phase::kChunks) {
+    if (answers.size() != 2) return malformed();
+    return phase_ == Phase::kHorizon ? accept_horizon(answers[1]) : accept_oid_counter(answers[1]);
+  }
   if (answers.size() != asked_.size() + 1) return malformed();
   // From the back, because a chunk may be split in two.
   for (std::size_t i = asked_.size(); i > 0; --i) {
@@ -107,14 +117,14 @@ Result<> Scan::accept(const std::vector<std::vector<Row>>& answers) {
 }
 
 Result<> Scan::accept_horizon(const std::vector<Row>& rows) {
-  constexpr std::size_t kColumns = 7;
+  constexpr std::size_t kColumns = 8;
   if (rows.size() != 1 || rows[0].size() != kColumns || !rows[0][0]) return malformed();
   const Row& row = rows[0];
   transactions_ = *row[0];
 
   // A transaction that began after these OIDs were first seen can only hold higher ones.
   Horizon horizon{integer_in<Oid>(row[3]), integer_in<Oid>(row[4]), integer_in<Oid>(row[5]),
-                  integer_in<Oid>(row[6]), horizon_.pending};
+                  integer_in<Oid>(row[6]), horizon_.pending,        horizon_.wrapped};
   const auto running = running_transactions(transactions_, integer_in<std::uint64_t>(row[1]));
   if (horizon == horizon_) {
     std::erase_if(horizon.pending,
@@ -134,6 +144,17 @@ Result<> Scan::accept_horizon(const std::vector<Row>& rows) {
   verified_transactions_.clear();
   join_small_chunks();
   for (Chunk& chunk : chunks_) chunk.need = Chunk::Need::kMeasure;
+  // High OIDs are taken to be ahead of the counter until it shows that they are not.
+  horizon_.wrapped = highest_oid(horizon_) > kOidsPerCheckpoint;
+  phase_ = horizon_.wrapped && row[7] == "t" ? Phase::kOidCounter : Phase::kChunks;
+  return {};
+}
+
+Result<> Scan::accept_oid_counter(const std::vector<Row>& rows) {
+  if (rows.size() != 1 || rows[0].size() != 1) return malformed();
+  const auto counter = integer_in<Oid>(rows[0][0]);
+  horizon_.wrapped = counter < highest_oid(horizon_) - kOidsPerCheckpoint ||
+                     counter > std::numeric_limits<Oid>::max() - kOidsPerCheckpoint;
   phase_ = Phase::kChunks;
   return {};
 }

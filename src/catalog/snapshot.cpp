@@ -23,7 +23,7 @@ Snapshot::Ref Snapshot::build(const Contents& contents, std::span<const std::str
   const ObjectIndex index(contents);
   DependencyGraph graph = build_graph(contents, index, harmless);
   auto snapshot = std::make_shared<Snapshot>();
-  snapshot->tripwire_ = std::make_shared<const Tripwire>(lay_tripwire(contents, index, graph));
+  snapshot->tripwire_ = std::make_shared<const TripwireSql>(lay_tripwire(contents, index, graph));
   graph.close();
   snapshot->version_ = next_version();
   snapshot->assigned_settings_ = graph.assigned_settings();

@@ -49,7 +49,8 @@ constexpr std::string_view kSoleArgument =
     "CASE WHEN pronargs - pronargdefaults <= 1 THEN proargtypes[0] END";
 
 // A 'support' function takes or returns a type that SQL cannot supply, as the routines of an index
-// or of a type do. An 'alias' is another name for an IMMUTABLE built-in.
+// or of a type do. An 'alias' is another name for an IMMUTABLE built-in. A 'member' belongs to an
+// extension and to a superuser.
 std::string function_tags() {
   return fmt::format(R"(concat_ws(' ', {},
     CASE prokind WHEN 'a' THEN 'aggregate' WHEN 'f' THEN 'function' END,
@@ -60,7 +61,8 @@ std::string function_tags() {
     CASE WHEN (proargtypes::oid[] || prorettype) && '{{2275,2281}}' THEN 'support' END,
     CASE WHEN prolang = 12 AND prokind <> 'a' THEN CASE WHEN prosrc IN (
       SELECT prosrc FROM pg_proc WHERE oid < 16384 AND provolatile = 'i') THEN 'alias' END END,
-    (SELECT 'member extension=' || translate(extname, ' ', '_')
+    (SELECT CASE WHEN pg_has_role(proowner, 10::oid, 'USAGE') THEN 'member ' ELSE '' END
+       || 'extension=' || translate(extname, ' ', '_')
      FROM pg_depend JOIN pg_extension AS x ON x.oid = refobjid
      WHERE classid = 'pg_proc'::regclass AND objid = c.oid AND deptype = 'e' LIMIT 1)))",
                      kVolatility);
@@ -322,12 +324,15 @@ std::string read_query(Source source, KeyRange range) {
       fmt::join(columns, ")::text, ("), rows_in(q, range), q.filter, kFingerprint, q.key);
 }
 
+std::string oid_counter_query() { return "SELECT next_oid FROM pg_control_checkpoint()"; }
+
 std::string horizon_query() {
   return fmt::format(
       R"(SELECT now, txid_snapshot_xmax(now) + age((txid_snapshot_xmax(now) % 4294967296)::text::xid),
         pg_is_in_recovery(),
         (SELECT max(oid) FROM pg_proc WHERE {}), (SELECT max(oid) FROM pg_type WHERE {}),
-        (SELECT max(oid) FROM pg_cast), (SELECT max(oid) FROM pg_constraint WHERE {})
+        (SELECT max(oid) FROM pg_cast), (SELECT max(oid) FROM pg_constraint WHERE {}),
+        has_function_privilege(to_regproc('pg_control_checkpoint'), 'EXECUTE')
       FROM txid_current_snapshot() AS now)",
       is_permanent_schema("pronamespace"), is_permanent_schema("typnamespace"),
       is_permanent_schema("connamespace"));

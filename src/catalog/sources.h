@@ -43,9 +43,12 @@ inline constexpr std::size_t kColumnCount = static_cast<std::size_t>(Column::kRe
 // Returns a row for each object in the range. One more has no OID, and as its name the fingerprint.
 [[nodiscard]] std::string read_query(Source source, KeyRange range);
 
-// Returns one row: the server's snapshot, the next transaction id, whether it is a standby, and the
-// four OIDs of a Horizon.
+// Returns one row: the server's snapshot, the next transaction id, whether it is a standby, the
+// four OIDs of a Horizon, and whether oid_counter_query() may be run.
 [[nodiscard]] std::string horizon_query();
+
+// Returns the next OID that the server was to give out, as of its last checkpoint.
+[[nodiscard]] std::string oid_counter_query();
 
 // An SQL condition that the schema with this OID is no session's temporary one.
 [[nodiscard]] std::string is_permanent_schema(std::string_view column);

@@ -24,7 +24,7 @@ constexpr std::size_t kMostWatchedCalls = 400;
 constexpr std::size_t kMostPolled = 32;  // Of functions, and again of domains.
 
 // The objects that share a node. A node is watched only if all of them are.
-struct Namesakes {
+struct NameGroup {
   DependencyGraph::Id node = 0;
   std::vector<const Object*> objects;
 };
@@ -32,10 +32,10 @@ struct Namesakes {
 // Groups the users' objects of a source. The groups that cost least to watch come first, and among
 // those the oldest, so that a new object does not push out another.
 template <typename Wanted>
-std::vector<Namesakes> group_by_name(const Contents& contents, Source source, NameUse use,
+std::vector<NameGroup> group_by_name(const Contents& contents, Source source, NameUse use,
                                      DependencyGraph& graph, Wanted wanted) {
   absl::flat_hash_map<DependencyGraph::Id, std::size_t> places;
-  std::vector<Namesakes> groups;
+  std::vector<NameGroup> groups;
   contents.for_each(source, [&](const Object& object) {
     if (object.oid < kFirstUserOid || !wanted(*object.definition)) return;
     const DependencyGraph::Id node = graph.id(use, object.definition->name);
@@ -43,7 +43,7 @@ std::vector<Namesakes> group_by_name(const Contents& contents, Source source, Na
     if (added) groups.push_back({node});
     groups[place->second].objects.push_back(&object);
   });
-  std::ranges::sort(groups, {}, [&graph](const Namesakes& group) {
+  std::ranges::sort(groups, {}, [&graph](const NameGroup& group) {
     return std::tuple(graph[group.node].reach.dangerous(), group.objects.size(),
                       group.objects.front()->oid);
   });
@@ -51,7 +51,7 @@ std::vector<Namesakes> group_by_name(const Contents& contents, Source source, Na
 }
 
 // Moves the group's objects to `chosen` if there is room.
-bool choose(const Namesakes& group, std::size_t limit, std::vector<const Object*>& chosen) {
+bool choose(const NameGroup& group, std::size_t limit, std::vector<const Object*>& chosen) {
   if (chosen.size() + group.objects.size() > limit) return false;
   chosen.insert(chosen.end(), group.objects.begin(), group.objects.end());
   return true;
@@ -83,7 +83,7 @@ std::optional<std::string> call_of(const Object& function, const ObjectIndex& in
   return fmt::format("{}({}) IS NULL", *name, fmt::join(arguments, ","));
 }
 
-bool choose_calls(const Namesakes& group, const ObjectIndex& index,
+bool choose_calls(const NameGroup& group, const ObjectIndex& index,
                   std::vector<std::string>& calls) {
   if (calls.size() + group.objects.size() > kMostWatchedCalls) return false;
   std::vector<std::string> added;
@@ -124,8 +124,9 @@ std::string any_added(std::string_view table, Oid highest, std::string_view want
 
 }  // namespace
 
-Tripwire lay_tripwire(const Contents& contents, const ObjectIndex& index, DependencyGraph& graph) {
-  const auto leave_out = [&graph](const Namesakes& group) {
+TripwireSql lay_tripwire(const Contents& contents, const ObjectIndex& index,
+                         DependencyGraph& graph) {
+  const auto leave_out = [&graph](const NameGroup& group) {
     graph[group.node].reach.traits |= trait::kUnwatched;
   };
   std::vector<const Object*> relations;
@@ -135,15 +136,15 @@ Tripwire lay_tripwire(const Contents& contents, const ObjectIndex& index, Depend
     if (!choose(group, kMostWatchedRelations, relations)) leave_out(group);
   }
 
-  // An extension's functions change only when the extension is updated.
+  // Only a superuser can change an extension's own functions.
   std::vector<std::string> calls;
   std::vector<const Object*> polled_functions;
   const auto is_users = [](const Definition& function) { return !function.is("member"); };
   for (const auto& group :
        group_by_name(contents, Source::kFunctions, NameUse::kCall, graph, is_users)) {
     if (choose_calls(group, index, calls)) continue;
-    if (graph[group.node].reach.dangerous() || !choose(group, kMostPolled, polled_functions))
-      leave_out(group);
+    // A dangerous function matters too, because it may be renamed to overload a harmless one.
+    if (!choose(group, kMostPolled, polled_functions)) leave_out(group);
   }
 
   std::vector<const Object*> domains;
@@ -156,6 +157,7 @@ Tripwire lay_tripwire(const Contents& contents, const ObjectIndex& index, Depend
 
   // A new relation has a new row type, so pg_type shows that too.
   const Horizon& horizon = contents.horizon;
+  if (horizon.wrapped) graph[graph.id(NameUse::kAnywhere, "")].reach.traits |= trait::kUnwatched;
   std::vector<std::string> additions{
       any_added("pg_proc", horizon.function, is_permanent_schema("pronamespace")),
       any_added("pg_type", horizon.type, is_permanent_schema("typnamespace")),
@@ -173,7 +175,7 @@ Tripwire lay_tripwire(const Contents& contents, const ObjectIndex& index, Depend
 
   std::string oids = "NULL::pg_catalog.oid";
   for (const Object* relation : relations) oids += fmt::format(",'{}'", relation->oid);
-  Tripwire tripwire;
+  TripwireSql tripwire;
   // Only a subquery may call a function that returns a set.
   tripwire.watch = fmt::format(
       "CASE WHEN false THEN (SELECT ARRAY[{}] FROM (SELECT {}) AS calls)::pg_catalog.text END",

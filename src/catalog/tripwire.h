@@ -8,7 +8,7 @@ namespace pgbraid::catalog {
 
 // Chooses the objects to watch, and gives trait::kUnwatched to the nodes of the rest. The graph
 // must not have been closed yet.
-[[nodiscard]] Tripwire lay_tripwire(const Contents& contents, const ObjectIndex& index,
-                                    DependencyGraph& graph);
+[[nodiscard]] TripwireSql lay_tripwire(const Contents& contents, const ObjectIndex& index,
+                                       DependencyGraph& graph);
 
 }  // namespace pgbraid::catalog

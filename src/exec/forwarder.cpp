@@ -492,7 +492,8 @@ void Forwarder::note_statement(const catalog::Verdict& verdict, std::string_view
                                Arguments& arguments) {
   group.writes = std::max(group.writes, writes_of(verdict));
   note_reliance(verdict);
-  if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert) return;
+  if (is_ordinary(verdict) && verdict.kind == catalog::Class::kInert && !verdict.caches_settings)
+    return;
   if (!verdict.analysis.needs_unused_database.empty())
     host_->vacate_database(verdict.analysis.needs_unused_database);
   group.stateful |= tracker_.note_statement(verdict, text, arguments);

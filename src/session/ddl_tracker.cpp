@@ -23,7 +23,8 @@ void DdlTracker::on_notice(std::string_view body) {
 }
 
 const sql::Redefinitions* DdlTracker::redefined() const {
-  return redefined_ && skipped_ < redefined_->actions ? redefined_.get() : nullptr;
+  const bool all_skipped = redefined_ && !other_notices_ && skipped_ >= redefined_->actions;
+  return all_skipped ? nullptr : redefined_.get();
 }
 
 }  // namespace pgbraid::session

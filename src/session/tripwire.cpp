@@ -31,7 +31,7 @@ const std::string& statement_name() {
 // The constant 'now' is read when the statement is analysed. The first column is that time if it
 // equals $1, or $1 is NULL, and nothing has been added. Otherwise it is NULL, or the text in $3
 // fails to be read as a time.
-std::string statement_text(const catalog::Tripwire& tripwire) {
+std::string statement_text(const catalog::TripwireSql& tripwire) {
   return fmt::format(
       "SELECT CASE WHEN COALESCE($1::{0} OPERATOR(pg_catalog.=) 'now'::{0}, true) AND NOT ({1}) "
       "THEN 'now'::{0} WHEN $2::pg_catalog.bool AND "
@@ -111,7 +111,7 @@ bool Tripwire::wants_arming(const Context& context) const {
 }
 
 void Tripwire::arm(Context& context) {
-  const catalog::Tripwire& tripwire = context.snapshot->tripwire();
+  const catalog::TripwireSql& tripwire = context.snapshot->tripwire();
   disarm();
   armed_at_ = Time::max();
   next_arming_ = context.now + kArmingInterval;

@@ -40,6 +40,12 @@ std::vector<Token> tokens_of(std::string_view body, Dialect dialect) {
   Lexer lexer(body, dialect);
   for (Token token = lexer.next(); token.kind != Token::Kind::kEnd; token = lexer.next()) {
     const auto begin = static_cast<std::size_t>(token.text.data() - body.data());
+    // To the server := is one token, whatever operator follows it.
+    if (token.text.starts_with('=') && begin > 0 && body[begin - 1] == ':') {
+      tokens.push_back({token.kind, token.text.substr(0, 1)});
+      lexer = Lexer(body.substr(begin + 1), dialect);
+      continue;
+    }
     const std::size_t dots = token.kind == Token::Kind::kNumber || token.is('.')
                                  ? body.substr(begin, token.text.size() + 1).find("..")
                                  : std::string_view::npos;
@@ -172,6 +178,7 @@ class BodySplitter {
       // Any name before the value may be a type's.
       std::string names;
       for (const Token& token : declaration.first(end)) {
+        if (token.kind == Token::Kind::kOperator && !token.is('%')) return false;
         if (token.is_name())
           names += (names.empty() ? "SELECT " : ", ") + quote_identifier(decode(token, {}).text);
       }

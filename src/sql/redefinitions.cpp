@@ -95,7 +95,11 @@ Redefinitions redefinitions_of(std::string_view text, Dialect dialect) {
     const Cursor start = cursor;
     cursor.skip_statement();
     const std::string_view statement = cursor.since(start.offset());
-    if ((analyze(statement, dialect).effects & effect::kDdl) == 0) continue;
+    if ((analyze(statement, dialect).effects & effect::kDdl) == 0) {
+      // Its notices, of a temporary table for one, could pass for those of the DDL.
+      if (!start.at_any("begin start commit end set")) all.actions += Redefinitions::kNeverSkipped;
+      continue;
+    }
     Redefinitions one{.actions = count_actions(start)};
     one.everything = !read_redefinitions(start, one);
     if (start.token().is("drop")) one.dropped.swap(one.names);

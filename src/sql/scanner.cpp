@@ -187,7 +187,8 @@ void Scanner::on_clause_word(const std::string& word) {
     if (cursor_.token().is("conflict")) enter(Clause::kOther);
   } else if (word == "with") {
     if (cursor_.take("hold for")) reading_.analysis.effects |= effect::kCursors;
-    if (starts_query || !cursor_.at_any("time ordinality ties")) {
+    if (starts_query ||
+        !cursor_.at_any("time ordinality ties unique wrapper conditional unconditional array")) {
       if (!cursor_.peek().is("as")) cursor_.take("recursive");
       enter(Clause::kWith, Expect::kWithQuery);
     }
@@ -272,7 +273,9 @@ void Scanner::on_name(bool may_be_syntax) {
   // The alias of a function in FROM stands for a value of any type.
   if (expect == Expect::kRelation) reading_.references.scalar_fields = true;
   open();
-  if (!alias) on_call(name);
+  // What was taken for an alias counts as a call too, in case the grammar was misread. Only a call
+  // that would be rewritten must be certain.
+  if (!alias || effects_of_call(name.last) != effect::kLastval) on_call(name);
 }
 
 // The cursor is at the first argument.

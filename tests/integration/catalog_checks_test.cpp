@@ -50,6 +50,22 @@ TEST(CatalogChecks, AnOrdinaryTriggerCostsNoProbeAndNoScrub) {
   });
 }
 
+TEST(CatalogChecks, AFunctionsPlanDoesNotCarryOneClientsSettingToAnother) {
+  Postgres::shared().setup(R"(CREATE TABLE plain (i int);
+    CREATE FUNCTION tenant() RETURNS text IMMUTABLE LANGUAGE sql AS $$ SELECT current_setting('a.b') $$;
+    CREATE FUNCTION mine() RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN tenant(); END')");
+  Pooler pooler(pool_of(1));
+  Client a = pooler.connect();
+  Client b = pooler.connect();
+  a.sql("SET a.b = 'a'");
+  b.sql("SET a.b = 'b'");
+  await_class(pooler, a, "SELECT mine()", "inert");
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_EQ(a.sql("SELECT mine()"), "a");
+    EXPECT_EQ(b.sql("SELECT mine()"), "b");
+  }
+}
+
 TEST(CatalogChecks, ExplainShowsTheChainAndAReloadWaivesIt) {
   Postgres::shared().setup(kCheckedSchema);
   Postgres::shared().setup(kAttachDynamic);
@@ -89,6 +105,11 @@ TEST(CatalogChecks, DdlVoidsOnlyWhatDependsOnIt) {
     $$ BEGIN EXECUTE 'SELECT 1'; RETURN NEW; END $$)");
   EXPECT_EQ(explained(pooler, kCheckedUpdate), "unknown");
   EXPECT_EQ(explained(pooler, "TABLE t"), "inert");
+  client.sql("DROP TABLE IF EXISTS pg_temp.absent; CREATE POLICY p ON t USING (true)");
+  EXPECT_EQ(explained(pooler, "TABLE t"), "unknown");
+  client.sql("BEGIN; ALTER TABLE plain ADD j int");
+  client.sql("DROP TABLE IF EXISTS pg_temp.absent; COMMIT");
+  EXPECT_EQ(explained(pooler, "TABLE plain"), "unknown");
   blocker.sql("COMMIT");
   await_class(pooler, client, kCheckedUpdate, "opaque");
 }

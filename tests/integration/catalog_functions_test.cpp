@@ -105,6 +105,8 @@ TEST_F(CatalogFunctions, EveryPlpgsqlStatementIsRead) {
       {"BEGIN PERFORM 1 FROM pg_temp.t; END", "opaque"},
       {R"(BEGIN PERFORM '\', '; SELECT 1 --'; END)", "opaque"},
       {"DECLARE a int := bad(1, 1); BEGIN END", "opaque"},
+      {"DECLARE a int:=@bad(1, 1); BEGIN END", "opaque"},
+      {"DECLARE a int:=~n; BEGIN a:=@a; END", read},
       {"DECLARE c CURSOR FOR SELECT bad(1, 1); BEGIN END", "opaque"},
       {"DECLARE a int[]; BEGIN a[bad(1, 1)] := 1; END", "opaque"},
       {"BEGIN FOR j IN 1..bad(1, 1) LOOP END LOOP; END", "opaque"},
@@ -116,6 +118,14 @@ TEST_F(CatalogFunctions, EveryPlpgsqlStatementIsRead) {
        "opaque"},
       {"DECLARE c refcursor; BEGIN FETCH ABSOLUTE bad(1, 1) FROM c INTO n; END", "opaque"},
   });
+}
+
+TEST_F(CatalogFunctions, ACallIsFoundAfterAWithThatStartsNoQuery) {
+  const auto snapshot = take_snapshot();
+  for (const char* before : {"'{}' IS JSON WITH UNIQUE KEYS", "1 WITH unheard_of"}) {
+    const std::string text = fmt::format("SELECT {}, set_config('a.b', '', false)", before);
+    EXPECT_EQ(verdict_on(text, snapshot).kind, catalog::Class::kStateful) << text;
+  }
 }
 
 TEST_F(CatalogFunctions, HaveTheTraitsOfTheirBodies) {

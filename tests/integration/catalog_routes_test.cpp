@@ -208,7 +208,7 @@ class CatalogRoutes : public CatalogFixture {
   }
 
   // As a role that owns nothing, and may not use the schema `later`.
-  static void arm(Client& client, const catalog::Tripwire& tripwire) {
+  static void arm(Client& client, const catalog::TripwireSql& tripwire) {
     client.sql(fmt::format("PREPARE tripwire AS SELECT 'now'::timestamptz, {}, {}", tripwire.watch,
                            tripwire.additions));
   }
@@ -268,6 +268,22 @@ TEST_F(CatalogRoutes, TripwireIgnoresWhatCannotMatter) {
     CREATE FUNCTION pg_temp.f() RETURNS int LANGUAGE sql AS 'SELECT 1';
     CREATE DOMAIN pg_temp.e AS int CHECK (true))");
   EXPECT_EQ(read_tripwire(watcher), armed);
+}
+
+TEST_F(CatalogRoutes, TripwireSeesARenamedPrivateFunctionAndAnAddedMemberOfAnExtension) {
+  server_.setup(R"(CREATE SCHEMA closed;
+    CREATE FUNCTION closed.next() RETURNS void LANGUAGE sql AS 'SET a.b = 1';
+    CREATE FUNCTION added() RETURNS int LANGUAGE sql AS 'SELECT 1')");
+  server_.sql("CREATE EXTENSION citext; ALTER EXTENSION citext ADD FUNCTION added()");
+  for (const char* change :
+       {"ALTER FUNCTION closed.next RENAME TO lower",
+        "CREATE OR REPLACE FUNCTION added() RETURNS int LANGUAGE sql AS 'SELECT 2'"}) {
+    Client watcher(server_.port());
+    arm(watcher, take_snapshot()->tripwire());
+    const std::string armed = read_tripwire(watcher);
+    app_.sql(change);
+    EXPECT_NE(read_tripwire(watcher), armed) << change;
+  }
 }
 
 TEST_F(CatalogRoutes, TripwireSeesAnOlderObjectThatCommitsLater) {

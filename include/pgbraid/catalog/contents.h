@@ -73,6 +73,8 @@ struct Horizon {
   Oid constraint = 0;
   // The transactions that may hold lower OIDs, and had not yet ended.
   std::vector<std::uint64_t> pending;
+  // Whether new objects may get lower OIDs than those, because the counter has wrapped around.
+  bool wrapped = false;
 
   bool operator==(const Horizon&) const = default;
 };

@@ -45,7 +45,7 @@ class Scan {
   [[nodiscard]] std::size_t rows_examined() const { return rows_examined_; }
 
  private:
-  enum class Phase : std::uint8_t { kHorizon, kChunks, kDone };
+  enum class Phase : std::uint8_t { kHorizon, kOidCounter, kChunks, kDone };
 
   struct Chunk {
     enum class Need : std::uint8_t { kNothing, kMeasure, kRead };
@@ -61,6 +61,7 @@ class Scan {
   };
 
   [[nodiscard]] Result<> accept_horizon(const std::vector<Row>& rows);
+  [[nodiscard]] Result<> accept_oid_counter(const std::vector<Row>& rows);
   [[nodiscard]] Result<> accept_measure(std::size_t index, const std::vector<Row>& rows);
   [[nodiscard]] Result<> accept_objects(Chunk& chunk, const std::vector<Row>& rows);
   void join_small_chunks();

@@ -17,7 +17,7 @@ class DependencyGraph;
 
 // SQL with which a backend shows, cheaply, that a snapshot may have become stale. Both expressions
 // mean the same under any search_path, role and client encoding.
-struct Tripwire {
+struct TripwireSql {
   // An expression of type text, always NULL. A prepared statement that contains it is analysed anew
   // once a watched relation or function has changed, and that may then raise an error.
   std::string watch;
@@ -53,7 +53,7 @@ class Snapshot {
   }
   // Why no statement in this database is inert, as a chain of objects. It is usually empty.
   [[nodiscard]] std::vector<std::string> database_mark() const;
-  [[nodiscard]] const Tripwire& tripwire() const { return *tripwire_; }
+  [[nodiscard]] const TripwireSql& tripwire() const { return *tripwire_; }
   [[nodiscard]] const DependencyGraph& graph() const { return *graph_; }
 
   [[nodiscard]] bool is_void(const std::string& name) const;
@@ -64,7 +64,7 @@ class Snapshot {
  private:
   std::uint64_t version_ = 0;
   std::shared_ptr<const DependencyGraph> graph_;
-  std::shared_ptr<const Tripwire> tripwire_;
+  std::shared_ptr<const TripwireSql> tripwire_;
   std::vector<std::string> assigned_settings_;
   bool all_void_ = false;
   std::set<std::string> void_names_;  // As name_key() gives them.

@@ -14,6 +14,7 @@ class DdlTracker {
   // Adds a statement that is about to run.
   void note(const catalog::Verdict& verdict) {
     if (verdict.redefinitions) add(*verdict.redefinitions);
+    other_notices_ |= !verdict.redefinitions && verdict.runs_code;
   }
   // Takes the body of a NoticeResponse to one of those statements.
   void on_notice(std::string_view body);
@@ -25,6 +26,7 @@ class DdlTracker {
 
   std::unique_ptr<sql::Redefinitions> redefined_;  // Null until there is DDL.
   std::uint64_t skipped_ = 0;
+  bool other_notices_ = false;  // Another statement's notices could pass for those of the DDL.
 };
 
 }  // namespace pgbraid::session

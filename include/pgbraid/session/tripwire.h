@@ -82,7 +82,7 @@ class Tripwire {
 
   Backend& backend_;
   std::optional<Unchecked> unchecked_;
-  Digest prepared_;          // The catalog::Tripwire::id of the statement on the server.
+  Digest prepared_;          // The catalog::TripwireSql::id of the statement on the server.
   std::string analysed_at_;  // As the server gives it; empty unless it is armed.
   Time armed_at_ = Time::max();
   Time next_arming_;

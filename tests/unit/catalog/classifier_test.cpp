@@ -129,13 +129,37 @@ TEST(Snapshot, VoidsOnlyWhatDdlNames) {
   EXPECT_EQ(snapshot->after(defines)->assigned_settings(), std::vector<std::string>{"a.b"});
 }
 
+TEST(Scan, LeavesNothingWatchedOnceOidsHaveWrappedAround) {
+  const auto watched = [](const char* counter) {
+    Scan scan;
+    for (scan.begin(); !scan.done();) {
+      std::vector<std::vector<Row>> answers;
+      for (const std::string& query : scan.next_step()) {
+        const auto has = [&query](const char* text) { return query.find(text) != query.npos; };
+        Row row{{}, {}, {}, {}, "0:", {}, {}, {}, {}, {}};
+        if (has("WITH TIES")) row = {"0:", "0", {}};
+        if (has("next_oid")) row = {counter};
+        if (has("txid_current_snapshot"))
+          row = {"3:3:", "3", "f", "4000000000", "1", "1", "1", "t"};
+        answers.push_back({row});
+      }
+      assume(scan.accept(answers));
+    }
+    return Classifier()
+        .classify("SELECT 1 + 1", {}, Snapshot::build(scan.take_contents()).get())
+        ->watched;
+  };
+  EXPECT_TRUE(watched("3999999000"));
+  EXPECT_FALSE(watched("100000"));
+}
+
 TEST(Scan, RefusesRowsItCannotRead) {
   Scan scan;
   scan.begin();
   ASSERT_EQ(scan.next_step().size(), 2);
   EXPECT_FALSE(scan.accept({{}, {}}));
   EXPECT_FALSE(scan.accept({{}, {{"3:3:", "3"}}}));
-  ASSERT_TRUE(scan.accept({{}, {{"3:3:", "3", "f", "1", "1", "1", "1"}}}));
+  ASSERT_TRUE(scan.accept({{}, {{"3:3:", "3", "f", "1", "1", "1", "1", "t"}}}));
   EXPECT_FALSE(scan.accept(std::vector<std::vector<Row>>(scan.next_step().size())));
 }
 

@@ -86,7 +86,7 @@ std::vector<wire::Row> scan_answer(std::string_view question, bool migrated) {
   };
   const std::string mark = migrated ? "4" : "3";
   if (has("txid_current_snapshot() AS now"))
-    return {{mark + ":" + mark + ":", mark, "f", "0", "0", "0", "0"}};
+    return {{mark + ":" + mark + ":", mark, "f", "0", "0", "0", "0", "t"}};
   if (has("WITH TIES")) return {{mark, "0", std::nullopt}};
   if (!has("UNION ALL SELECT NULL")) return {};
 
