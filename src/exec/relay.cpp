@@ -24,6 +24,21 @@ bool is_copy_message(char type) {
          type == wire::front::kCopyFail;
 }
 
+// Whether the tripwire can be checked in the client's replayed transaction, which saves the two
+// statements of a prefix. It needs a fresh snapshot, the usual search path, and its plan.
+bool can_check_inside(const Visit& visit) {
+  const ClientSession& client = visit.client;
+  const Deferred* transaction = client.deferred();
+  const auto is_plain = [](const Settings& settings) {
+    return settings.environment(false) == Digest{};
+  };
+  return transaction != nullptr && !visit.backend.reuse.needs_scrub() &&
+         !visit.backend.state.plans && is_plain(*client.settings) &&
+         is_plain(*client.settings_in_force()) &&
+         transaction->is_read_committed(
+             is_read_committed(*client.settings, *visit.backend.defaults));
+}
+
 // What must become of the visit's first request if the tripwire has fired. An error is the last
 // resort, as the server logs it.
 Tripwire::Reaction reaction_for(const request::Request& first, const ClientSession& client,
@@ -189,7 +204,8 @@ Relay::Step Relay::take(const wire::Frame& frame) {
     return Step::kWait;
   }
   if (progress_.opening) write_opening(*std::exchange(progress_.opening, {}));
-  if (!handover_.has_room_for(frame.size) || (handover_.pending() && !frame.whole()))
+  if (!handover_.has_room_for(frame.size) ||
+      (handover_.pending() && (!frame.whole() || ledger.awaits_ready())))
     return Step::kWait;
   if (gate_.must_wait(frame.type, ledger, group.extended)) return Step::kWait;
   if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
@@ -242,11 +258,15 @@ void Relay::write_opening(const Opening& opening) {
                       &client,
                       SequenceKeeper::discards_first(now, opening.verdict, opening.lone),
                       show_channels};
-  if (prepare_handover(backend_, client, opening.verdict, now.context))
-    target.check = opening.reaction;
+  const bool checks = prepare_handover(backend_, client, opening.verdict, now.context);
+  const bool checks_inside =
+      checks && opening.reaction == Tripwire::Reaction::kNone && can_check_inside(now);
+  progress_.checks_inside = checks_inside;
+  if (checks && !checks_inside) target.check = opening.reaction;
   const bool has_prefix = write_prefix(backend_, target, now.context);
-  gate_.begin(has_prefix, backend_.ledger);
-  if (target.check && backend_.tripwire.answer() == Tripwire::Answer::kAwaited) handover_.begin();
+  gate_.begin(has_prefix || checks_inside, backend_.ledger);
+  if (checks_inside || (target.check && backend_.tripwire.answer() == Tripwire::Answer::kAwaited))
+    handover_.begin();
 
   // A session must find no statement but its own. Another pooler's console has none, and no Close.
   if (!now.pooled() && backend_.defaults->support().has(Feature::kOwnSql)) {
@@ -255,6 +275,7 @@ void Relay::write_opening(const Opening& opening) {
   }
   if (client.status == wire::Status::kIdle) return;
   write_deferred_transaction(opening.verdict);
+  if (checks_inside) backend_.tripwire.check(opening.reaction, *client.settings, now.context);
   if (opening.runs) return;  // Otherwise the client could find the unnamed portal that this used.
   wire::write_close(backend_.outbox, wire::ObjectKind::kPortal, "");
   backend_.ledger.push({Kind::kClose, Receiver::kClientOnError});
@@ -330,7 +351,10 @@ void Relay::on_reply(const Entry* entry, const wire::Frame& reply) {
   if (phase_ == Phase::kFailed || phase_ == Phase::kDraining || phase_ == Phase::kUndone) return;
   if (entry != nullptr && entry->purpose == Purpose::kTripwire && !cancelled) {
     if (backend_.tripwire.answer() == Tripwire::Answer::kFired) phase_ = Phase::kDraining;
-    if (backend_.tripwire.answer() == Tripwire::Answer::kQuiet) handover_.end();
+    if (backend_.tripwire.answer() == Tripwire::Answer::kQuiet) {
+      handover_.end();
+      if (progress_.checks_inside) gate_.on_prefix_committed();
+    }
     return;
   }
   if (reply.type == kNotificationResponse) {

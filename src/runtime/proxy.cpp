@@ -91,14 +91,14 @@ void Proxy::drain_servers() {
   process_->shared.broadcast([](engine::Worker& worker) { worker.reroute(); });
 }
 
-void Proxy::pause_unless_needed(std::function<void(bool paused)> done) {
+void Proxy::pause_unless_needed(const std::function<void(bool paused)>& done) {
   auto needed = std::make_shared<std::atomic<bool>>(false);
   const auto look = [needed](engine::Worker& worker) {
     worker.for_each_client([&needed](engine::Client& client) {
       if (client.checkout().outlasts_drain()) *needed = true;
     });
   };
-  process_->shared.broadcast(look, [this, needed, done = std::move(done)] {
+  process_->shared.broadcast(look, [this, needed, done] {
     if (!*needed) {
       process_->shared.registry.set_paused(true);
       process_->shared.broadcast([](engine::Worker& worker) { worker.reroute(); });

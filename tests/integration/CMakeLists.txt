@@ -20,10 +20,10 @@ set_target_properties(integration PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SI
 set(plain PGBRAID_TEST_WORKERS=1)
 set(threaded PGBRAID_TEST_WORKERS=4 PGBRAID_TEST_BATCH=always)
 foreach(variant plain threaded)
-  foreach(shard 0 1)
+  foreach(shard 0 1 2 3)
     add_test(NAME integration_${variant}_${shard} COMMAND integration --gtest_brief=1)
     set_tests_properties(integration_${variant}_${shard} PROPERTIES
       LABELS "integration;${variant}" TIMEOUT 900
-      ENVIRONMENT "${${variant}};GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+      ENVIRONMENT "${${variant}};GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
   endforeach()
 endforeach()

@@ -91,8 +91,7 @@ TEST_F(MergedWrites, WhateverCouldTellRunsAlone) {
         "UPDATE t SET parent = 1 WHERE at < now()", "UPDATE t SET parent = 1 WHERE at < 'now'",
         "UPDATE t SET at = now() RETURNING at IS NULL",
         "INSERT INTO t (id, span) VALUES (1, '2') RETURNING span",
-        "INSERT INTO t (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET at = excluded.at WHERE t.at "
-        "< excluded.at",
+        "INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 1 WHERE t.at < excluded.at",
         "UPDATE versioned SET id = 1", "INSERT INTO t (id) SELECT 1 FROM pg_notify('a', 'b')",
         "INSERT INTO t (id) SELECT 1 FROM pg_advisory_xact_lock(1)"}) {
     expect_direct_replies({msg::query(write)});

@@ -86,6 +86,8 @@ class Relay final : private session::ReplyConsumer {
     bool served = false;                      // A message of the client's has been dealt with.
     bool withheld = false;                    // The last ReadyForQuery has yet to be written.
     std::optional<wire::Error> cancellation;  // It has ended a run that is being undone.
+    bool checks_inside =
+        false;  // The tripwire's check ends what is sent ahead, with no COMMIT after it.
     Writes will_commit = Writes::kNothing;
     std::size_t groups = 0;
     std::size_t owed_syncs = 0;  // Syncs that the server needs and the client will not send.

@@ -41,7 +41,7 @@ class Proxy final : public Control {
   // After that, unless a transaction that holds no backend may still need one: has servers close as
   // they are released, and drops pinned clients once all transactions have ended. `done` runs on a
   // worker.
-  void pause_unless_needed(std::function<void(bool paused)> done);
+  void pause_unless_needed(const std::function<void(bool paused)>& done);
   // From now on a unix socket serves only the console and cancel requests.
   void refuse_unix_logins();
   [[nodiscard]] std::size_t server_count() const;
