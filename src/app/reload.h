@@ -7,7 +7,7 @@
 #include "pgbraid/log/log.h"
 #include "pgbraid/net/socket.h"
 
-namespace pgbraid::proxy {
+namespace pgbraid::runtime {
 class Proxy;
 }
 

@@ -63,8 +63,8 @@ bool CatalogWatch::step_due(Time now, bool doubted) {
                           : doubted ? Urgency::kDoubt
                                     : Urgency::kRoutine;
   if (!schedule_.due(now, urgency) || claimed_.load()) return false;
-  return required_ || visits_unseen_.load() >= kVisitsBeforeFirstCheck ||
-         ++visits_unseen_ >= kVisitsBeforeFirstCheck;
+  if (visits_unseen_.load() < kVisitsBeforeFirstCheck) ++visits_unseen_;
+  return required_ || visits_unseen_.load() >= kVisitsBeforeFirstCheck;
 }
 
 bool CatalogWatch::admits_host(bool standby, Time now) {

@@ -1,6 +1,7 @@
 // Batches keep statements on their backend. A kept one must answer as a fresh one would, even right
 // after a change that did not pass through the pooler.
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "integration/batching_support.h"
 
@@ -61,8 +62,7 @@ TEST_F(KeptPlans, AReadOfPartitionsGetsNoGenericPlan) {
   client.sql(R"(CREATE TABLE parts (i int) PARTITION BY LIST (i);
                 CREATE TABLE part PARTITION OF parts DEFAULT)");
   for (int i = 1; i <= 8; ++i) {  // A generic plan would lock them all.
-    const std::string n = std::to_string(i);
-    client.sql("CREATE TABLE part" + n + " PARTITION OF parts FOR VALUES IN (" + n + ")");
+    client.sql(fmt::format("CREATE TABLE part{0} PARTITION OF parts FOR VALUES IN ({0})", i));
   }
   const auto read = msg::query("SELECT i FROM parts WHERE i = 1");
   settle(read);

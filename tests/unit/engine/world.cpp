@@ -113,7 +113,8 @@ void World::run() {
     }
     // Only a timer can make anything happen now.
     const Duration span = loop_.until_next_alarm().value_or(1h);
-    if (std::ranges::all_of(players_, done) || (waited += span) > 3s) break;
+    waited += span;
+    if (std::ranges::all_of(players_, done) || waited > 3s) break;
     loop_.advance(span);
   }
   require(count(stats::Count::kAssertionFailures) == 0, "no assertion fails");

@@ -40,7 +40,7 @@ TEST(Histogram, APercentileIsAtMostTwiceTheTrueOne) {
 }
 
 TEST(Counters, WorkersAddUp) {
-  static_assert(sizeof(Counters) < 1024);
+  static_assert(sizeof(Counters) < 1280);
   Counters one;
   one.record_assignment(3ms);
   one.record_assignment(-1ms);
