@@ -95,7 +95,8 @@ Result<CatalogWatch::Progress> CatalogWatch::accept_step(
     const std::vector<std::vector<catalog::Row>>& answers, Time now) {
   if (const Result<> accepted = scan_.accept(answers); !accepted) return fail(accepted.error());
   if (!scan_.done()) {
-    schedule_.note_step(check_->step_began, now);
+    // Until there is a snapshot to rely on, clients lose more by waiting for one than by its steps.
+    schedule_.note_step(current(now) ? check_->step_began : now, now);
     return Progress::kMoreSteps;
   }
   {

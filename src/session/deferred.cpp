@@ -10,9 +10,8 @@ bool Deferred::is_read_committed(bool by_default) const {
   return std::string_view(begin).substr(level).starts_with("ISOLATION LEVEL READ");
 }
 
-const SettingsRef& Deferred::settings_over(const SettingsRef& session) const {
-  if (locals_.empty()) return session;
-  if (!in_force_) in_force_ = session->with(locals_);
+const SettingsRef& Deferred::settings_over(const Settings& session) const {
+  if (!in_force_) in_force_ = session.with(locals_);
   return in_force_;
 }
 

@@ -86,7 +86,10 @@ struct ClientSession {
     return status != wire::Status::kIdle && extras ? &extras->deferred : nullptr;
   }
   [[nodiscard]] const SettingsRef& settings_in_force() const {
-    return deferred() != nullptr ? deferred()->settings_over(settings) : settings;
+    const Deferred* transaction = deferred();
+    return transaction == nullptr || transaction->locals().empty()
+               ? settings
+               : transaction->settings_over(*settings);
   }
   // The statement of that name, or the unnamed one; null if there is none.
   [[nodiscard]] const StatementRef& statement(std::string_view name) const;

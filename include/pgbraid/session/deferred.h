@@ -40,7 +40,7 @@ class Deferred {
   [[nodiscard]] const std::vector<Savepoint>& savepoints() const { return savepoints_; }
   [[nodiscard]] bool is_read_committed(bool by_default) const;
   // The settings in force, given the session's. Those must keep their values until clear().
-  [[nodiscard]] const SettingsRef& settings_over(const SettingsRef& session) const;
+  [[nodiscard]] const SettingsRef& settings_over(const Settings& session) const;
 
   // Whether it can take so many more local settings or savepoints.
   [[nodiscard]] bool has_room_for(std::size_t count) const {
