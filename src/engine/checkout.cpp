@@ -150,15 +150,10 @@ bool Checkout::route() {
     to_replica_ = false;
     if (pool_ == *chosen) return true;
   } else {
-    const auto choose = [&](bool primary_only) {
-      return router().choose(account, {*request_, client_.session(), *pool_, primary_only}, tenant);
-    };
     const pool::Tenant* const last_tenant = tenant.get();
-    Router::Choice choice = choose(resent_);
-    // The reads of a transaction stay on one host, or move on to the primary.
+    Router::Choice choice =
+        router().choose(account, {*request_, client_.session(), *pool_, resent_}, tenant);
     const bool has_read = first_read(client_.session()) != nullptr;
-    if (has_read && choice.replica && (!to_replica_ || *choice.pool != pool_))
-      choice = choose(true);
     if (has_read && choice.kind == Kind::kGo && (*choice.pool)->database != pool_->database &&
         tenant.get() != last_tenant)
       choice = {.kind = Kind::kRefuse, .error = change_of_shard_refused()};

@@ -8,7 +8,8 @@ namespace {
 
 class Backendless : public Batching {
  protected:
-  Backendless() {
+  // Each worker learns for itself which settings a server accepts.
+  Backendless() : Batching({{"batch_reads", "always"}, {"workers", "1"}}) {
     pooler.connect().sql("SET app.tenant = 1; SET app.actor = 1");  // The pooler learns the names.
     await_tripwire(pooler, "TABLE other");
   }

@@ -7,7 +7,8 @@ namespace pgbraid::test {
 // A pool of one backend that batches every read it may.
 class Batching : public testing::Test {
  protected:
-  Batching() {
+  explicit Batching(Parameters settings = {{"batch_reads", "always"}})
+      : pooler(pool_of(1, std::move(settings))) {
     server.setup(R"(
       CREATE TABLE t AS SELECT i, i % 3 AS tenant, 'v' || i AS v FROM generate_series(1, 30) i;
       ALTER TABLE t ENABLE ROW LEVEL SECURITY; GRANT SELECT ON t TO alice;
@@ -43,7 +44,7 @@ class Batching : public testing::Test {
   }
 
   Postgres& server = Postgres::shared();
-  Pooler pooler{pool_of(1, {{"batch_reads", "always"}})};
+  Pooler pooler;
 };
 
 }  // namespace pgbraid::test

@@ -78,7 +78,7 @@ SCENARIO(DynamicState, WhatABareParseSetsStaysWithItsClient) {
 TEST(DynamicState, MostDoubtfulStatementsCostNoCatalogQuery) {
   Postgres server({.settings = "log_statement = 'all'"});
   server.setup(kDynamicFunctions);
-  PoolerOptions options = pool_of(1);
+  PoolerOptions options = pool_of(1, {{"batch_reads", "0"}});
   options.server_port = server.port();
   Pooler pooler(options);
   auto client = pooler.connect();

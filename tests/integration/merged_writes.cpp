@@ -56,7 +56,8 @@ class MergedWrites : public testing::Test {
   }
 
   Postgres& server = Postgres::shared();
-  Pooler pooler{pool_of(1, {{"merge_writes", "always"}})};
+  Pooler pooler{
+      pool_of(1, {{"merge_writes", "always"}, {"workers", "1"}})};  // A group is one worker's.
   std::vector<Client> clients;
 };
 
@@ -156,7 +157,7 @@ TEST_F(MergedWrites, ABlockedWriteDoesNotHoldTheOthers) {
 TEST(MergedCommit, IsAcknowledgedOnlyOnceDurableAndCannotBeCancelled) {
   Postgres server({.settings = "synchronous_commit = on"});
   server.setup("CREATE TABLE t (i int)");
-  auto options = pool_of(1, {{"merge_writes", "always"}});
+  auto options = pool_of(1, {{"merge_writes", "always"}, {"workers", "1"}});
   options.server_port = server.port();
   Pooler pooler(options);
   const auto require_standby = [&](const std::string& name) {

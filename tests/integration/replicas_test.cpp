@@ -129,6 +129,7 @@ TEST_F(Replicas, AReadSeesEveryAcknowledgedWriteOfItsTenant) {
 TEST_F(Replicas, ATransactionCannotChangeToATenantThatItsReplicaLacks) {
   PoolerOptions options = reading();
   options.more += "[tenants]\nb = group=g\nc = group=g";
+  options.settings["batch_reads"] = "0";  // With no backend, it would move to the primary.
   Pooler pooler(options);
   Client client = join(pooler, "a");
   await_replica(pooler, client);

@@ -17,7 +17,9 @@ Client queue_read(Pooler& pooler, const std::string& tenant, const std::string& 
 
 TEST(Tenants, AreKnownHoweverADriverNamesThem) {
   Postgres::shared().setup("CREATE TABLE t AS SELECT 1");
-  Pooler pooler(with_tenants("", "tenant_required=1"));
+  auto options = with_tenants("", "tenant_required=1");
+  options.settings["batch_reads"] = "0";  // So that each transaction holds its tenant's backend.
+  Pooler pooler(options);
   for (std::size_t way = 0; way < tenant_openings("").size(); ++way) {
     const std::string tenant = fmt::format("t{}", way);
     const Opening opening = tenant_openings(tenant)[way];

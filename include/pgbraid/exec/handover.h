@@ -3,9 +3,25 @@
 #include <string_view>
 
 #include "pgbraid/base/buffer.h"
-#include "pgbraid/session/client_session.h"
+#include "pgbraid/request/request.h"
+#include "pgbraid/session/visit.h"
 
 namespace pgbraid::exec {
+
+// Readies the backend for a visit that starts with this text. Returns whether that must first check
+// the tripwire. Where a check would not do, it demands a scrub instead.
+[[nodiscard]] bool prepare_handover(session::Backend& backend, const session::ClientSession& client,
+                                    const catalog::Verdict* first, const session::Context& context);
+
+// What must become of the visit's first request if the tripwire has fired. An error is the last
+// resort, as the server logs it. `quick` says that the request is known to take little time.
+[[nodiscard]] session::Tripwire::Reaction reaction_for(const request::Request& first,
+                                                       const session::ClientSession& client,
+                                                       bool quick);
+
+// Whether the tripwire can be checked in the client's replayed transaction, which saves the two
+// statements of a prefix. It needs a fresh snapshot, the usual search path, and its plan.
+[[nodiscard]] bool can_check_inside(const session::Visit& visit);
 
 // What a Relay needs to take back the start of a visit, while the tripwire's check for a change of
 // client is unanswered. If that fires, the visit starts again on a clean backend.

@@ -8,11 +8,6 @@
 
 namespace pgbraid::exec {
 
-// Readies the backend for a visit that starts with this text. Returns whether that must first check
-// the tripwire. Where a check would not do, it demands a scrub instead.
-[[nodiscard]] bool prepare_handover(session::Backend& backend, const session::ClientSession& client,
-                                    const catalog::Verdict* first, const session::Context& context);
-
 // The executor that can run any request: it relays one client's messages to one backend and the
 // replies back, for the length of a visit. The visit ends when the server is idle with nothing
 // outstanding and the session's state has been read back. In session mode it never ends.

@@ -59,10 +59,23 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
     hints = request::read_route_hints(request, client, judge.context);
   }
   const catalog::Verdict* verdict = request.verdict();
-  if (!hints.standby_safe || starts_serializable(client, input.last_pool)) return choice;
+  const session::Deferred* transaction = client.deferred();
+  const bool has_read = transaction != nullptr && transaction->first_read;
+  const bool suits =
+      has_read ? !hints.primary_only && !hints.computes_settings : hints.standby_safe;
+  if (!suits || starts_serializable(client, input.last_pool)) return choice;
 
   const Time last_write = layout.writes->last_write(tenant ? std::string_view(tenant->name()) : "",
                                                     layout.config->replica_consistency);
+  // The reads of a transaction stay on one host, or move on to the primary.
+  if (has_read) {
+    const auto same =
+        std::ranges::find(target.pools(), &input.last_pool, &std::shared_ptr<LocalPool>::get);
+    const bool stays = same != target.pools().end() && &*same != primary &&
+                       target.database().hosts().can_read(
+                           static_cast<std::size_t>((*same)->shared->host), last_write, now);
+    return stays ? Router::Choice{Kind::kGo, &*same, true} : choice;
+  }
   const auto* replica =
       target.replica(last_write, verdict == nullptr ? nullptr : &verdict->shape, now);
   return replica == nullptr ? choice : Router::Choice{Kind::kGo, replica, true};
