@@ -63,7 +63,8 @@ void sql_text(std::string_view input) {
     check(command.end >= offset && command.end <= input.size(), "commands end in order");
     offset = command.end;
   }
-  (void)session::with_saved_values(input, analysis.sequence_reads, {{{0, 1}, {16384, 1}}}, {});
+  (void)session::with_saved_values(input, analysis.sequence_reads, {{{0, 1}, {16384, 1}}}, {},
+                                   session::Draws::kNone);
   for (const auto language :
        {sql::RoutineLanguage::kSql, sql::RoutineLanguage::kPlpgsql, sql::RoutineLanguage::kOther}) {
     (void)sql::read_routine(input, language);
