@@ -71,8 +71,9 @@ bool Checkout::parses_overdue(Time now) const {
     return server.first->state() == Server::State::kOpening;
   };
   if (std::ranges::any_of(pool_->servers(), opening)) return false;
-  const bool stuck = std::ranges::all_of(
-      pool_->servers(), [](const auto& server) { return server.first->kept_by_client(); });
+  // A worker that has no server knows nothing of what the others' are doing.
+  const auto kept = [](const auto& server) { return server.first->kept_by_client(); };
+  const bool stuck = !pool_->servers().empty() && std::ranges::all_of(pool_->servers(), kept);
   return now - client_.clock().counted_from() >= (stuck ? kParsePatience : kLongestParseWait);
 }
 
