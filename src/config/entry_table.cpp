@@ -15,6 +15,9 @@ constexpr DatabaseKey kDatabaseKeys[] = {
      Trait::kServer},
     {"password", &Database::password, "", "That user's password. Empty: from the userlist.",
      Trait::kServer},
+    {"replication_user", &Database::replication_user, "",
+     "A role with `REPLICATION`, whose password is in the userlist. It follows the cache's change "
+     "feed and moves tenants. Empty: `user`."},
     {"load_balance_hosts", &Database::load_balance_hosts, "round-robin",
      "`round-robin` over the hosts, or `disable` to keep one until it fails.", Trait::kServer},
     {"target_session_attrs", &Database::target_session_attrs, "any",

@@ -46,6 +46,7 @@ struct Database {
   std::vector<Endpoint> endpoints;
   std::string dbname, user, password;
   std::string connect_query, client_encoding, datestyle, timezone, application_name;
+  std::string replication_user;  // Read it through replication_role().
   LoadBalance load_balance_hosts{};
   TargetSession target_session_attrs{};
 
@@ -73,6 +74,15 @@ struct Database {
   [[nodiscard]] bool sharded() const { return !shards.empty(); }
   bool operator==(const Database&) const = default;
 };
+
+// The role that replicates from `server`: its line's replication_user, else that of the sharded
+// line `parent`, if there is one, else its line's user. Empty if there is none of these.
+[[nodiscard]] inline const std::string& replication_role(const Database& server,
+                                                         const Database* parent = nullptr) {
+  if (!server.replication_user.empty()) return server.replication_user;
+  return parent != nullptr && !parent->replication_user.empty() ? parent->replication_user
+                                                                : server.user;
+}
 
 // Whether a server connection made for one is as good as one made for the other.
 // Sizes and timeouts may differ.
