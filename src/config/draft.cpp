@@ -41,7 +41,9 @@ Result<> check_key_applies(const Database& database, std::string_view name) {
   if (database.sharded() && (key == nullptr || key->trait == Trait::kServer)) {
     return fail(fmt::format("{} belongs on each shard's line, not beside shards=", name));
   }
-  if (name == "shard_by" && !database.sharded()) return needs("shards=");
+  if ((name == "shard_by" || name.starts_with("home_")) && !database.sharded())
+    return needs("shards=");
+  if (name == "home_tables" && database.tenant_column.empty()) return needs("tenant_column=");
   if (name == "shard_bounds" && database.shard_by != ShardBy::kRange)
     return needs("shard_by=range");
   if (name.starts_with("directory_") && database.shard_by != ShardBy::kDirectory)

@@ -51,6 +51,9 @@ constexpr DatabaseKey kDatabaseKeys[] = {
     {"tenant_required", &Database::tenant_required, "0", "Refuse a statement that has no tenant."},
     {"tenant_type", &Database::tenant_type, "text",
      "`text`, `bigint` or `uuid`. Equal values are one tenant however they are spelt."},
+    {"tenant_column", &Database::tenant_column, "",
+     "The column that holds each row's tenant, spelt as in the catalog. Beside `shards`, a "
+     "statement with no tenant may use the tables that lack it, on the home shard."},
     {"replica_reads", &Database::replica_reads, "0",
      "Send safe reads to the replicas among the hosts. Implies `target_session_attrs=primary`.",
      Trait::kServer},
@@ -68,6 +71,11 @@ constexpr DatabaseKey kDatabaseKeys[] = {
      "order of `shards`), `range` or `directory`."},
     {"shard_bounds", &Database::shard_bounds, "",
      "For `range`: the lowest key of each shard but the first, ascending. Text compares by bytes."},
+    {"home_shard", &Database::home_shard, "",
+     "The shard that runs work with no tenant. Empty: the first of `shards`."},
+    {"home_tables", &Database::home_tables, "",
+     "Tables that stay on the home shard although they have `tenant_column`, each as `table` or "
+     "`schema.table`."},
     {"directory_db", &Database::directory_db, "",
      "For `directory`: the database in which the query runs."},
     {"directory_query", &Database::directory_query, "",

@@ -81,6 +81,11 @@ Result<> check_shards(const Draft& draft, Database& database) {
       return fail("has weights, which need shard_by=ring");
     weight += shard.weight;
   }
+  if (!database.home_shard.empty() && !seen.contains(database.home_shard)) {
+    return fail(fmt::format(
+        "has home_shard {}, which is not among its shards{}", shown(database.home_shard),
+        suggestion(database.home_shard, std::vector(seen.begin(), seen.end()))));
+  }
   if (weight == 0) return fail("needs a shard whose weight is not 0");
   if (database.shard_by == ShardBy::kRing && weight > kMaxRingWeight) {
     return fail(fmt::format("has weights that add up to more than {}", kMaxRingWeight));

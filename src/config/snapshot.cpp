@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "draft.h"
+#include "pgbraid/base/text.h"
 
 namespace pgbraid::config {
 namespace {
@@ -38,6 +39,20 @@ const Tenant* tenant_line(const Snapshot& snapshot, std::string_view key, Tenant
 }
 
 }  // namespace
+
+std::size_t Database::home() const {
+  const auto named = std::ranges::find(shards, home_shard, &Shard::name);
+  return named == shards.end() ? 0 : static_cast<std::size_t>(named - shards.begin());
+}
+
+bool Database::is_home_table(std::string_view schema, std::string_view table) const {
+  const std::string bare = lower(table);
+  const std::string qualified = lower(schema) + '.' + bare;
+  return std::ranges::any_of(home_tables, [&](const std::string& listed) {
+    const std::string name = lower(listed);
+    return name == bare || name == qualified;
+  });
+}
 
 bool same_target(const Database& a, const Database& b) {
   const auto target = [](const Database& d) {
@@ -93,7 +108,7 @@ Effective effective(const Snapshot& snapshot, const Database& database, std::str
   e.auth_user = unless_empty(d.auth_user, s.auth_user);
   e.auth_query = unless_empty(d.auth_query, s.auth_query);
   e.auth_dbname = unless_empty(
-      d.auth_dbname, unless_empty(s.auth_dbname, d.sharded() ? d.shards.front().name : d.name));
+      d.auth_dbname, unless_empty(s.auth_dbname, d.sharded() ? d.shards[d.home()].name : d.name));
   e.tenant = u.tenant;
   return e;
 }

@@ -60,6 +60,7 @@ struct Database {
   std::string tenant_from;  // In lower case: "", "user", "database" or a setting's name.
   bool tenant_required = false;
   TenantType tenant_type{};
+  std::string tenant_column;  // As the catalog spells it, with no quotes.
 
   bool replica_reads = false;
   ReplicaConsistency replica_consistency{};
@@ -70,8 +71,18 @@ struct Database {
   Names shard_bounds;  // Normalised and ascending.
   std::string directory_db, directory_query, directory_channel;
   Duration directory_ttl{};
+  std::string home_shard;  // As written; read it through home().
+  Names home_tables;       // As written; ask is_home_table().
 
   [[nodiscard]] bool sharded() const { return !shards.empty(); }
+  // The index in `shards` of the home shard, which is the first unless one is named.
+  [[nodiscard]] std::size_t home() const;
+  // Whether statements with no tenant may use tables, on the home shard.
+  [[nodiscard]] bool shares_tables() const {
+    return sharded() && !tenant_required && (!tenant_column.empty() || !home_shard.empty());
+  }
+  // Whether home_tables lists it, as `table` or `schema.table`, in any letter case.
+  [[nodiscard]] bool is_home_table(std::string_view schema, std::string_view table) const;
   bool operator==(const Database&) const = default;
 };
 
