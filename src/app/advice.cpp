@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "pgbraid/app/process.h"
+#include "pgbraid/auth/challenger.h"
 #include "pgbraid/net/descriptors.h"
 
 namespace pgbraid::app {
@@ -43,6 +44,15 @@ std::string directory_of(const std::string& file) {
 
 std::vector<std::string> advice_on(const config::Snapshot& snapshot) {
   std::vector<std::string> advice = snapshot.notes;
+  for (const auto& [user, second] : snapshot.second_secrets) {
+    if (snapshot.settings.auth_type == config::AuthType::kPlain ||
+        auth::checks_both(snapshot.userlist.at(user), second))
+      continue;
+    advice.push_back(fmt::format(
+        "an MD5 or SCRAM login can check only one of the two secrets of user {}: give two SCRAM "
+        "secrets the same salt and iterations, or store one of the passwords plain",
+        user));
+  }
   if (snapshot.databases.empty() && !snapshot.fallback)
     advice.emplace_back("[databases] is empty, so only the console can be reached");
   for (const auto& sentence : {closed_databases(snapshot),

@@ -11,6 +11,7 @@
 #include "check_report.h"
 #include "hash_login.h"
 #include "pgbraid/auth/secret.h"
+#include "pgbraid/login/password_command.h"
 #include "pgbraid/session/server_support.h"
 #include "test_connection.h"
 
@@ -112,7 +113,11 @@ class Checker {
   };
 
   void check_host(const config::Database& database, const config::Endpoint& endpoint) {
-    const std::vector<StoredLogin> logins = logins_for(database);
+    std::vector<StoredLogin> logins = logins_for(database);
+    for (StoredLogin& login : logins) {
+      if (const Result<> ran = use_password_command(database, endpoint, login); !ran)
+        return report_.problem(ran.error(), "run it by hand, with PGHOST, PGPORT and PGUSER set");
+    }
     const auto [known, is_new] = servers_.try_emplace({endpoint.host, endpoint.port});
     const Location location{database, endpoint, known->second};
     if (is_new) {
@@ -133,7 +138,7 @@ class Checker {
       const Result<> connected = log_in(location, connection, login.user);
       if (connected) {
         inspect(connection, database, login.user);
-        if (database.user.empty()) check_other_users(location, connection);
+        if (database.user.empty() && database.password_command.empty()) check_other_users(location, connection);
         return;
       }
       if (is_missing_database(connected.error())) return report_.problem(connected.error());
@@ -153,9 +158,10 @@ class Checker {
   // error means that nobody can use the database.
   Result<bool> check_hashed_users(const Location& location) {
     const auto try_hash = [&](const StoredLogin& login) {
-      return log_in_with_hash(snapshot_, location.endpoint, location.database.dbname, login)
+      return log_in_with_hash(snapshot_, location.database, location.endpoint, login)
           .map([&](const std::string& found) { report_.ok(found); });
     };
+    if (!location.database.password_command.empty()) return false;
     if (!location.database.user.empty()) {
       const StoredLogin forced = login_at(location.database, location.database.user);
       if (!is_hash(forced.password) || learns_passwords(snapshot_)) return false;
@@ -178,7 +184,8 @@ class Checker {
 
   // A wrong password is sent only once to a server, whose log would otherwise look like an attack.
   Result<> log_in(const Location& location, TestConnection& connection, const std::string& user) {
-    if (!location.database.user.empty()) return connection.connect();
+    if (!location.database.user.empty() || !location.database.password_command.empty())
+ return connection.connect();
     auto& bad_passwords = location.server.bad_passwords;
     if (const auto bad = bad_passwords.find(user); bad != bad_passwords.end())
       return fail(bad->second);
@@ -271,8 +278,10 @@ class Checker {
     const config::Database& placement = rules.auth_dbname == database.name ? database : *named;
     const config::Endpoint& endpoint = placement.endpoints.front();
     const auto server = servers_.find({endpoint.host, endpoint.port});
-    const StoredLogin login = login_at(placement, rules.auth_user);
+    StoredLogin login = login_at(placement, rules.auth_user);
     if (server != servers_.end() && !server->second.reached) return;
+    if (const Result<> ran = use_password_command(placement, endpoint, login); !ran)
+      return report_.problem("auth_user: " + ran.error());
     if (auth::kind_of(login.password) == auth::SecretKind::kScram) {
       report_.warning(
           "auth_user has only a SCRAM secret, which cannot answer a server that asks for a "
@@ -280,13 +289,22 @@ class Checker {
     }
     if (is_hash(login.password)) return;
 
-    TestConnection connection(snapshot_.settings, endpoint, placement.dbname, login);
+    TestConnection connection(snapshot_.settings, placement, endpoint, login);
     if (const Result<> connected = connection.connect(); !connected)
       return report_.problem("auth_user: " + connected.error());
     (void)connection.query(
         placement.connect_query);  // It may set search_path; its errors have their own line.
     if (const auto ran = connection.query(rules.auth_query, login.user.c_str()); !ran)
       report_.problem("auth_query: " + ran.error(), "correct auth_query, or let auth_user run it");
+  }
+
+  // Replaces the stored password with the command's, if the database has one for that user.
+  Result<> use_password_command(const config::Database& database, const config::Endpoint& endpoint,
+                                StoredLogin& stored) const {
+    const auto request = login::password_request(database, endpoint, stored.user);
+    if (!request) return {};
+    return login::run_password_command(*request, snapshot_.settings.password_command_timeout)
+        .map([&stored](std::string password) { stored.password = std::move(password); });
   }
 
   // How the pooler logs in to `database` on behalf of `user`.
@@ -301,6 +319,16 @@ class Checker {
 
   // Returns the logins to try for a database, with the one most likely to work first.
   [[nodiscard]] std::vector<StoredLogin> logins_for(const config::Database& database) const {
+    if (!database.password_command.empty()) {
+      // The command serves every user alike, so one of them is enough to try it.
+      if (!database.user.empty()) return {{database.user, ""}};
+      std::set<std::string> users;
+      for (const auto& [user, secret] : snapshot_.userlist) {
+        if (!uses_console(user)) users.insert(user);
+      }
+      if (users.empty()) return {};
+      return {{*users.begin(), ""}};
+    }
     if (!database.user.empty()) {
       const StoredLogin forced = login_at(database, database.user);
       return is_hash(forced.password) ? std::vector<StoredLogin>() : std::vector{forced};
@@ -313,7 +341,7 @@ class Checker {
 
   [[nodiscard]] TestConnection connection_to(const Location& location,
                                              const StoredLogin& login) const {
-    return {snapshot_.settings, location.endpoint, location.database.dbname, login};
+    return {snapshot_.settings, location.database, location.endpoint, login};
   }
 
   [[nodiscard]] bool uses_console(const std::string& user) const {

@@ -8,10 +8,11 @@
 namespace pgbraid::app {
 
 Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
-                                     const config::Endpoint& endpoint, const std::string& dbname,
+                                     const config::Database& database, const config::Endpoint& endpoint,
                                      const StoredLogin& login) {
   const auto setup = login::prepare_logins(snapshot);
   if (!setup) return fail(setup.error());
+  const auto& tls = setup->server_tls->of(database.name);
   auto credentials = auth::Credentials::from_secret(login.password);
   if (auto verifier = auth::read_verifier(login.password))
     credentials.scram = auth::ScramKeys{std::move(*verifier), ""};
@@ -33,12 +34,12 @@ Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
   };
   const login::ServerLogin server_login(loop,
                                         {.endpoint = endpoint,
-                                         .dbname = dbname,
+                                         .dbname = database.dbname,
                                          .user = login.user,
                                          .credentials = std::move(credentials),
                                          .parameters = {{"application_name", "pgbraid check"}},
-                                         .ssl_mode = snapshot.settings.server_tls_sslmode,
-                                         .tls = setup->server_tls,
+                                         .ssl_mode = tls.mode,
+                                         .tls = tls.context,
                                          .resolver = &resolver,
                                          .timeout = std::chrono::seconds(5)},
                                         on_outcome);

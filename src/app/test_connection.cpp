@@ -2,29 +2,30 @@
 
 #include <algorithm>
 
+#include "pgbraid/config/server_tls.h"
 #include "pgbraid/config/text.h"
 
 namespace pgbraid::app {
 
-TestConnection::TestConnection(const config::Settings& settings, const config::Endpoint& endpoint,
-                               const std::string& dbname, const StoredLogin& login) {
+TestConnection::TestConnection(const config::Settings& settings, const config::Database& database, const config::Endpoint& endpoint, const StoredLogin& login) {
+  const config::ServerTls tls = config::server_tls(settings, database);
   // Left unset, these would be looked for under the placement of whoever runs the check.
   const auto file = [](const std::string& path) { return path.empty() ? "/nonexistent" : path; };
-  const bool verifies = settings.server_tls_sslmode >= config::SslMode::kVerifyCa;
+  const bool verifies = tls.sslmode >= config::SslMode::kVerifyCa;
   const std::string system_roots = "/etc/ssl/certs/ca-certificates.crt";
   const std::string& roots =
-      settings.server_tls_ca_file.empty() ? system_roots : settings.server_tls_ca_file;
+      tls.ca_file.empty() ? system_roots : tls.ca_file;
   const std::pair<const char*, std::string> parameters[] = {
       {"host", endpoint.host},
       {"port", std::to_string(endpoint.port)},
-      {"dbname", dbname},
+      {"dbname", database.dbname},
       {"user", login.user},
       {"password", login.password},
       {"passfile", file("")},
-      {"sslmode", std::string(config::name_of(settings.server_tls_sslmode))},
+      {"sslmode", std::string(config::name_of(tls.sslmode))},
       {"sslrootcert", file(verifies ? roots : "")},
-      {"sslcert", file(settings.server_tls_cert_file)},
-      {"sslkey", file(settings.server_tls_key_file)},
+      {"sslcert", file(tls.cert_file)},
+      {"sslkey", file(tls.key_file)},
       {"gssencmode", "disable"},
       {"connect_timeout", "5"},
       {"application_name", "pgbraid check"}};

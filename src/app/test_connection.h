@@ -19,8 +19,7 @@ struct StoredLogin {
 // A libpq connection made as the pooler would make it. Errors are libpq's, on one line.
 class TestConnection {
  public:
-  TestConnection(const config::Settings& settings, const config::Endpoint& endpoint,
-                 const std::string& dbname, const StoredLogin& login);
+  TestConnection(const config::Settings& settings, const config::Database& database, const config::Endpoint& endpoint, const StoredLogin& login);
 
   // Whether a server is accepting connections. It needs no valid account.
   [[nodiscard]] bool answers() const;

@@ -12,9 +12,21 @@ namespace {
 constexpr std::size_t kMaxSecret = 65535;
 
 struct UserlistLine {
-  std::string user, secret;
+  std::string user, secret, second_secret;
   bool has_glued_text = false;  // Text follows the secret's closing quote with no blank between.
 };
+
+// Reads `or "secret"`, if that is what follows the first secret. PgBouncer ignores the rest of a
+// line, and old files have a date there, so a third field alone must not become a password.
+Result<std::string> read_second_secret(std::string_view rest) {
+  rest = trim(rest);
+  if (lower(rest.substr(0, rest.find_first_of(" \t\""))) != "or") return "";
+  rest = trim(rest.substr(2));
+  auto secret = rest.starts_with('"') ? take_quoted(rest) : std::nullopt;
+  if (!secret) return fail("expected a second secret in straight double quotes after or");
+  if (lower(trim(rest)).starts_with("or ")) return fail("a user has at most two secrets");
+  return std::move(*secret);
+}
 
 // Errors never quote the line, which holds a secret.
 Result<UserlistLine> read_userlist_line(std::string_view line) {
@@ -30,7 +42,10 @@ Result<UserlistLine> read_userlist_line(std::string_view line) {
   read.has_glued_text = !line.empty() && line.find_first_of(" \t;#") != 0;
   if (read.user.empty() || read.user.size() > kMaxUserName)
     return fail(fmt::format("a user has 1 to {} bytes", kMaxUserName));
-  if (read.secret.size() > kMaxSecret)
+  auto second = read_second_secret(line);
+  if (!second) return fail(second.error());
+  read.second_secret = std::move(*second);
+  if (std::max(read.secret.size(), read.second_secret.size()) > kMaxSecret)
     return fail(fmt::format("a secret has at most {} bytes", kMaxSecret));
   return read;
 }
@@ -60,6 +75,7 @@ Result<> load_userlist(Snapshot& snapshot, const Sources& sources) {
   const auto lines = lines_of(path, *text);
   if (!lines) return fail(lines.error());
   snapshot.userlist.clear();
+  snapshot.second_secrets.clear();
   for (const Line& line : *lines) {
     if (line.text[0] == ';' || line.text[0] == '#') continue;
     auto read = read_userlist_line(line.text);
@@ -72,6 +88,9 @@ Result<> load_userlist(Snapshot& snapshot, const Sources& sources) {
           fmt::format(R"({}: the secret ends at its second quote; write a quote inside it as "")",
                       place(path, line.number)));
     }
+    snapshot.second_secrets.erase(read->user);
+    if (!read->second_secret.empty())
+      snapshot.second_secrets[read->user] = std::move(read->second_secret);
     snapshot.userlist[std::move(read->user)] = std::move(read->secret);
   }
   return {};

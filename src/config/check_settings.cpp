@@ -37,6 +37,12 @@ Result<> check_settings(Draft& draft) {
     return Draft::blame(draft.setting_origins, "syslog_facility",
                         "syslog_facility: " + facility.error());
   }
+  for (const std::string& text : s.proxy_protocol_from) {
+    if (const auto network = read_network(text); !network) {
+      return Draft::blame(draft.setting_origins, "proxy_protocol_from",
+                          "proxy_protocol_from: " + network.error());
+    }
+  }
 
   // These are mistakes too, but PgBouncer serves with them.
   const Rule warnings[] = {

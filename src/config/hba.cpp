@@ -77,6 +77,14 @@ const HbaRule* match_hba(const std::vector<HbaRule>& rules, const ConnectionFact
   return nullptr;
 }
 
+bool lists_address(const Names& networks, std::string_view address) {
+  const ClientAddress client = client_address(address);
+  return std::any_of(networks.begin(), networks.end(), [&client](const std::string& text) {
+    const auto network = read_network(text);
+    return network && in_network(*network, client);
+  });
+}
+
 bool ident_allows(const std::vector<IdentLine>& lines, std::string_view map,
                   std::string_view system_user, std::string_view database_user) {
   if (system_user.empty()) return false;

@@ -173,28 +173,13 @@ Result<> take_network(HbaFields& fields, HbaRule::Network& network) {
   const auto text = take_single(fields, "address");
   if (!text) return fail(text.error());
   if (lower(*text) == "all") return {};
-  const auto slash = text->find('/');
-  network.size = read_ip(text->substr(0, slash), network.address);
-  if (network.size == 0) {
-    return fail(
-        fmt::format("expected all or a numeric address such as 10.0.0.0/8, not {}", shown(*text)));
-  }
-  if (slash == std::string::npos) {
-    const auto mask = take_single(fields, "mask");
-    if (mask && read_ip(*mask, network.mask) == network.size) return {};
-    return fail(fmt::format("{} needs a /length, or a mask of its own family", shown(*text)));
-  }
-  int bits = 0;
-  if (auto read =
-          read_value(text->substr(slash + 1), {0, static_cast<int>(network.size) * 8}, bits);
-      !read) {
-    return fail("the length after /: " + read.error());
-  }
-  for (std::uint8_t& byte : network.mask) {
-    byte = static_cast<std::uint8_t>(0xFF00 >> std::clamp(bits, 0, 8));
-    bits -= 8;
-  }
-  return {};
+  const auto read = read_network(*text);
+  if (!read) return fail(read.error());
+  network = *read;
+  if (text->find('/') != std::string::npos) return {};
+  const auto mask = take_single(fields, "mask");
+  if (mask && read_ip(*mask, network.mask) == network.size) return {};
+  return fail(fmt::format("{} needs a /length, or a mask of its own family", shown(*text)));
 }
 
 Result<> read_hba_options(HbaFields fields, HbaRule& rule) {
@@ -261,6 +246,24 @@ Result<IdentLine> read_ident_line(HbaFields fields) {
 }
 
 }  // namespace
+
+Result<HbaRule::Network> read_network(const std::string& text) {
+  HbaRule::Network network;
+  const auto slash = text.find('/');
+  network.size = read_ip(text.substr(0, slash), network.address);
+  if (network.size == 0)
+    return fail(fmt::format("expected a numeric address such as 10.0.0.0/8, not {}", shown(text)));
+  int bits = static_cast<int>(network.size) * 8;
+  if (slash != std::string::npos) {
+    if (auto read = read_value(text.substr(slash + 1), {0, bits}, bits); !read)
+      return fail("the length after /: " + read.error());
+  }
+  for (std::uint8_t& byte : network.mask) {
+    byte = static_cast<std::uint8_t>(0xFF00 >> std::clamp(bits, 0, 8));
+    bits -= 8;
+  }
+  return network;
+}
 
 Result<std::vector<HbaRule>> read_hba(const std::string& path, std::string_view text,
                                       const Sources& sources, Names& notes) {

@@ -66,7 +66,8 @@ using SettingKey = Key<Settings, bool, int, std::size_t, Duration, std::string, 
                        AuthType, SslMode, Sharing, LogFormat>;
 using DatabaseKey =
     Key<Database, bool, Duration, std::string, Names, std::vector<int>, std::vector<Shard>,
-        std::optional<int>, std::optional<Duration>, std::optional<PoolMode>, LoadBalance,
+        std::optional<int>, std::optional<Duration>, std::optional<PoolMode>,
+ std::optional<SslMode>, std::optional<std::string>, LoadBalance,
         TargetSession, TenantType, ReplicaConsistency, ShardBy>;
 using UserKey =
     Key<User, std::string, std::optional<int>, std::optional<Duration>, std::optional<PoolMode>>;

@@ -39,7 +39,8 @@ constexpr std::string_view kOtherFiles = R"(
 
 Each line of `auth_file` is `"user" "secret"`, with `""` for a quote. The secret is a plain password,
 an `md5...` hash or a `SCRAM-SHA-256$...` secret; an empty one matches nothing. A user has at most 127
-bytes and a secret 65535. A missing file is logged and holds no users.
+bytes and a secret 65535. `"user" "secret" or "other"` gives a user
+[two secrets](authentication.md#changing-a-password). A missing file is logged and holds no users.
 
 ## HBA and ident files
 

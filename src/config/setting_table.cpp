@@ -48,6 +48,9 @@ constexpr SettingKey kListeningSettings[] = {
      Trait::kRestart},
     {"so_reuseport", &Settings::so_reuseport, "0",
      "Let several processes listen on one port, as in a rolling restart.", Trait::kRestart},
+    {"proxy_protocol_from", &Settings::proxy_protocol_from, "",
+     "Addresses or networks, such as `10.0.0.0/24`, of the load balancers whose PROXY protocol "
+     "headers are believed."},
 };
 
 constexpr SettingKey kPoolSettings[] = {
@@ -152,6 +155,11 @@ constexpr SettingKey kServerSettings[] = {
     {"server_login_retry", &Settings::server_login_retry, "15",
      "Pause after a server rejects a login. A client that logs in meanwhile has the server tried "
      "again at once."},
+    {"password_command_timeout", &Settings::password_command_timeout, "10",
+     "Time allowed for one run of a database's `password_command`."},
+    {"password_command_ttl", &Settings::password_command_ttl, "300",
+     "How long a password from that command is used. It is renewed after half of this. 0: run the "
+     "command for each server login."},
     {"server_check_query", &Settings::server_check_query, "<empty>",
      "Tests a server connection that has been idle. `<empty>` sends an empty query; no value skips "
      "the test.",

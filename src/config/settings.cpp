@@ -46,7 +46,8 @@ Names words_in(const std::string& text) {
 std::string usual_spelling(const SettingKey& key, std::string value) {
   if (key.name == "ignore_startup_parameters" || key.name == "syslog_facility")
     value = lower(value);
-  if (key.name == "ignore_startup_parameters" || key.name == "listen_addr")
+  if (key.name == "ignore_startup_parameters" || key.name == "listen_addr" ||
+      key.name == "proxy_protocol_from")
     return print_value(words_in(value));
   // PgBouncer's sample file and manual write these placeholders.
   if (key.name.ends_with("_ca_file") && value == "<system default>") return "";

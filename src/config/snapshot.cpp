@@ -56,7 +56,7 @@ bool Database::is_home_table(std::string_view schema, std::string_view table) co
 
 bool same_target(const Database& a, const Database& b) {
   const auto target = [](const Database& d) {
-    return std::tie(d.endpoints, d.dbname, d.user, d.password, d.connect_query, d.client_encoding,
+    return std::tie(d.endpoints, d.dbname, d.user, d.password, d.password_command, d.connect_query, d.client_encoding,
                     d.datestyle, d.timezone, d.application_name, d.target_session_attrs);
   };
   return target(a) == target(b);
@@ -77,6 +77,13 @@ const User* Snapshot::user(std::string_view name) const { return value_in(users,
 
 const std::string* Snapshot::secret(std::string_view user) const {
   return value_in(userlist, user);
+}
+
+std::array<std::string, 2> Snapshot::secrets(std::string_view user) const {
+  const std::string* first = secret(user);
+  if (first == nullptr) return {};
+  const std::string* second = value_in(second_secrets, user);
+  return {*first, second == nullptr ? "" : *second};
 }
 
 Effective effective(const Snapshot& snapshot, const Database& database, std::string_view user) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pgbraid/config/server_tls.h"
 #include "pgbraid/routing/same_server.h"
 
 namespace pgbraid::engine {
@@ -83,12 +84,6 @@ config::SnapshotPtr Registry::config() const {
 void Registry::apply(config::SnapshotPtr config) {
   const std::lock_guard lock(mutex_);
   const config::SnapshotPtr before = std::exchange(config_, std::move(config));
-  const auto tls = [](const config::Settings& s) {
-    return std::tie(s.server_tls_sslmode, s.server_tls_ca_file, s.server_tls_cert_file,
-                    s.server_tls_key_file, s.server_tls_protocols, s.server_tls_ciphers,
-                    s.server_tls13_ciphers);
-  };
-  const bool tls_changed = before && tls(before->settings) != tls(config_->settings);
   readers_.clear();
   for (const auto& [name, entry] : config_->databases) {
     if (entry->replica_reads) readers_.emplace(entry->dbname, entry);
@@ -107,6 +102,8 @@ void Registry::apply(config::SnapshotPtr config) {
     lay_out(*database, entry);
     database->forget_credentials(*before, *config_);
     const bool moved = !config::same_target(*was, *entry);
+    const bool tls_changed =
+        config::server_tls(before->settings, *was) != config::server_tls(config_->settings, *entry);
     if (moved) database->catalog.note_change();
     for (const PoolRef& pool : live_pools(database.get())) {
       configure(*pool);

@@ -49,25 +49,29 @@ void SharedDatabase::set_hosts(routing::TopologyView view) {
   hosts_ = std::move(view);
 }
 
-auth::Credentials SharedDatabase::credentials(const config::Snapshot& config,
-                                              const std::string& user) const {
+std::array<auth::Credentials, 2> SharedDatabase::all_credentials(const config::Snapshot& config,
+                                                                 const std::string& user) const {
   const std::lock_guard lock(mutex_);
   const config::Database& entry = *layout_.config;
   // A SCRAM secret in password= answers nothing, but a client of that name may have shown its key.
   if (user == entry.user) {
     auto forced = auth::Credentials::from_secret(entry.password);
-    if (!forced.empty()) return forced;
+    if (!forced.empty()) return {std::move(forced), auth::Credentials{}};
   }
-  if (const auto learnt = learnt_.find(user); learnt != learnt_.end()) return learnt->second;
-  const std::string* secret = config.secret(user);
-  return secret == nullptr ? auth::Credentials{} : auth::Credentials::from_secret(*secret);
+  std::array<auth::Credentials, 2> known;
+  if (const auto learnt = learnt_.find(user); learnt != learnt_.end()) known = learnt->second;
+  const auto secrets = config.secrets(user);
+  for (std::size_t i = 0; i < known.size(); ++i) {
+    if (known[i].empty()) known[i] = auth::Credentials::from_secret(secrets[i]);
+  }
+  return known;
 }
 
 bool SharedDatabase::learn_credentials(const std::string& user,
                                        const auth::Credentials& credentials) {
   if (credentials.empty()) return false;
   const std::lock_guard lock(mutex_);
-  auth::Credentials& known = learnt_[user];
+  auth::Credentials& known = learnt_[user][credentials.of_second_secret ? 1 : 0];
   if (known == credentials) return false;
   known = credentials;
   return true;
@@ -76,11 +80,20 @@ bool SharedDatabase::learn_credentials(const std::string& user,
 void SharedDatabase::forget_credentials(const config::Snapshot& before,
                                         const config::Snapshot& after) {
   const std::lock_guard lock(mutex_);
-  absl::erase_if(learnt_, [&](const auto& learnt) {
-    const std::string* was = before.secret(learnt.first);
-    const std::string* is = after.secret(learnt.first);
-    return was != nullptr && (is == nullptr || *is != *was);
-  });
+  for (auto& [user, learnt] : learnt_) {
+    if (before.secret(user) == nullptr) continue;
+    const auto were = before.secrets(user);
+    const auto are = after.secrets(user);
+    const auto old = std::exchange(learnt, {});
+    if (after.secret(user) == nullptr) continue;
+    // A secret keeps what was learnt by it when it changes its place on the line.
+    for (std::size_t place = 0; place < are.size(); ++place) {
+      const auto was = std::find(were.begin(), were.end(), are[place]);
+      if (was == were.end() || (place == 1 && are[place].empty())) continue;
+      learnt[place] = old[static_cast<std::size_t>(was - were.begin())];
+      learnt[place].of_second_secret = place == 1;
+    }
+  }
 }
 
 void SharedDatabase::forget_credentials(const std::string& user) {

@@ -199,6 +199,14 @@ void Authenticator::accept() {
     if (!now) return refuse(std::move(now.error()));
     if (now->query) now->secret = plan_.secret;
     plan_.rights = now->rights;
+    // A rotation adds a secret beside the one that was proved, or takes the other one away.
+    const std::string proved =
+        credentials_.of_second_secret ? plan_.second_secret : plan_.secret.value_or("");
+    if (!proved.empty() && (proved == now->secret || proved == now->second_secret)) {
+      credentials_.of_second_secret = proved != now->secret;
+      plan_.secret = now->secret;
+      plan_.second_secret = now->second_secret;
+    }
     if (*now != plan_) return refuse({"login rejected", "a reload changed the user's rules"});
   }
   if (attempt_.startup.database == config::kConsoleDatabase && !plan_.rights) {

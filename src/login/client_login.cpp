@@ -6,6 +6,7 @@
 #include "pgbraid/log/log.h"
 #include "pgbraid/login/authenticator.h"
 #include "pgbraid/net/descriptors.h"
+#include "pgbraid/wire/proxy_header.h"
 #include "pgbraid/wire/reader.h"
 
 namespace pgbraid::login {
@@ -55,6 +56,7 @@ void ClientLogin::on_timeout() {
 }
 
 void ClientLogin::advance() {
+  if (state_ == State::kAccepted) read_proxy_header();
   while ((state_ == State::kOpening && read_first_packet()) ||
          (state_ == State::kAuthenticating && authenticate())) {
   }
@@ -71,6 +73,20 @@ void ClientLogin::advance() {
   }
   stream_->set_input_limit(net::Stream::kReadSize);
   host_.on_authenticated(*this, std::move(stream_), std::move(identity));
+}
+
+void ClientLogin::read_proxy_header() {
+  using Kind = wire::ProxyHeader::Kind;
+  const wire::ProxyHeader header = wire::peek_proxy_header(stream_->in().view());
+  if (header.kind == Kind::kNeedMore) return;
+  state_ = State::kOpening;
+  if (header.kind == Kind::kAbsent) return;
+  if (!config::lists_address(host_.config()->settings.proxy_protocol_from, stream_->peer().host()))
+    return refuse({"a PROXY protocol header came from an address not in proxy_protocol_from"});
+  if (header.kind == Kind::kMalformed)
+    return refuse({fmt::format("invalid PROXY protocol header: {}", header.fault)});
+  stream_->in().consume(header.size);
+  if (const auto client = io::Address::parse(header.host, header.port)) stream_->set_peer(*client);
 }
 
 bool ClientLogin::read_first_packet() {

@@ -7,6 +7,12 @@ namespace {
 
 constexpr std::string_view kTooManyConnections = "53300";
 
+// Either the server has refused the login, or the credentials could not answer its method.
+bool may_be_wrong_password(const engine::LoginFailure& failure) {
+  return failure.kind == engine::LoginFailure::Kind::kRejected &&
+         (failure.error.code.starts_with("28") || failure.error.code == "08P01");
+}
+
 wire::Parameters startup_parameters(const config::Database& database, wire::Parameters own) {
   wire::Parameters all;
   const auto add = [&all](const char* name, const std::string& value) {
@@ -37,23 +43,69 @@ Connector::Connector(const SocketNetwork& network, engine::LocalPool& pool,
 }
 
 void Connector::try_host() {
-  engine::Worker& worker = pool_.worker;
-  const config::Settings& settings = worker.settings();
   const auto& endpoints = database_->endpoints;
   const int fixed = pool_.shared->host;
-  ServerTarget target;
   // A database that has just become sharded has no endpoints, and the login then fails.
   if (!endpoints.empty()) {
-    target.endpoint = endpoints[(fixed >= 0 ? static_cast<std::size_t>(fixed) : turn_ + tried_) %
-                                endpoints.size()];
-    target.first_address = fixed >= 0 ? turn_ : turn_ / endpoints.size();
+    endpoint_ = endpoints[(fixed >= 0 ? static_cast<std::size_t>(fixed) : turn_ + tried_) %
+                          endpoints.size()];
   }
+  request_ = password_request(*database_, endpoint_, pool_.shared->user);
+  password_switched_ = false;
+  uses_second_secret_ = pool_.shared->uses_second_secret;
+  find_credentials();
+}
+
+void Connector::find_credentials() {
+  if (request_) {
+    password_wait_ = network_.passwords.get(
+        network_.loop, *request_,
+        [this](Result<PasswordCache::Password> password) { on_password(std::move(password)); });
+    return;
+  }
+  auto known = pool_.shared->database->all_credentials(pool_.worker.config(), pool_.shared->user);
+  if (known[0].empty() || known[1].empty()) uses_second_secret_ = !known[1].empty();
+  log_in(std::move(known[uses_second_secret_ ? 1 : 0]));
+}
+
+void Connector::on_password(Result<PasswordCache::Password> password) {
+  cached_password_.reset();
+  if (!password) {
+    return on_outcome(tl::unexpected(engine::LoginFailure{
+        engine::LoginFailure::Kind::kRejected,
+        engine::pooler_error("server login failed: " + password.error())}));
+  }
+  if (password->cached) cached_password_ = password->text;
+  log_in({.password = std::move(password->text)});
+}
+
+// Returns whether there is another password to try on this host.
+bool Connector::switch_password() {
+  if (std::exchange(password_switched_, true)) return false;
+  if (request_) {
+    if (cached_password_) network_.passwords.discard(*request_, *cached_password_);
+    return cached_password_.has_value();
+  }
+  const auto known =
+      pool_.shared->database->all_credentials(pool_.worker.config(), pool_.shared->user);
+  uses_second_secret_ = !uses_second_secret_;
+  return !known[0].empty() && !known[1].empty();
+}
+
+void Connector::log_in(auth::Credentials credentials) {
+  const config::Settings& settings = pool_.worker.settings();
+  const auto& endpoints = database_->endpoints;
+  const int fixed = pool_.shared->host;
+  const ServerTlsTable::Entry& tls = network_.setup.server_tls->of(database_->name);
+  ServerTarget target;
+  target.endpoint = endpoint_;
+  if (!endpoints.empty()) target.first_address = fixed >= 0 ? turn_ : turn_ / endpoints.size();
   target.dbname = database_->dbname;
   target.user = pool_.shared->user;
-  target.credentials = pool_.shared->database->credentials(worker.config(), target.user);
+  target.credentials = std::move(credentials);
   target.parameters = parameters_;
-  target.ssl_mode = settings.server_tls_sslmode;
-  target.tls = network_.setup.server_tls;
+  target.ssl_mode = tls.mode;
+  target.tls = tls.context;
   target.socket_options = socket_options(settings);
   target.resolver = &network_.resolver;
   target.timeout = settings.server_connect_timeout;
@@ -71,6 +123,9 @@ void Connector::try_host() {
 
 void Connector::on_outcome(engine::LoginOutcome outcome) {
   engine::SharedPool& shared = *pool_.shared;
+  if (outcome) shared.uses_second_secret = uses_second_secret_;
+  if (!outcome && may_be_wrong_password(outcome.error()) && switch_password())
+    return find_credentials();
   if (!outcome && shared.host == engine::SharedPool::kAnyHost) {
     if (database_->load_balance_hosts == config::LoadBalance::kDisable)
       shared.next_host = turn_ + tried_ + 1;

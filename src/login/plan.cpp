@@ -98,6 +98,7 @@ Result<LoginPlan, LoginRefusal> plan_login(const config::Snapshot& snapshot,
     }
   } else if (const std::string* secret = snapshot.secret(startup.user)) {
     plan.secret = *secret;
+    plan.second_secret = snapshot.secrets(startup.user)[1];
   } else if (plan.method != AuthType::kPam && plan.method != AuthType::kLdap) {
     plan.query = secret_query(snapshot, startup);
   }
@@ -110,9 +111,10 @@ auth::Challenger::Terms challenge_terms(const config::Snapshot& snapshot,
   auth::Challenger::Terms terms{Method::kScram, attempt.startup.user, plan.secret.value_or(""),
                                 snapshot.settings.scram_iterations,
                                 attempt.tls ? attempt.tls->server_end_point : ""};
+  terms.second_secret = plan.second_secret;
   if (plan.method == config::AuthType::kPlain) terms.method = Method::kPlain;
   if (plan.method == config::AuthType::kMd5) terms.method = Method::kMd5;
-  if (!terms.secret.empty() || terms.method == Method::kPlain) return terms;
+  if (!terms.secret.empty() || !terms.second_secret.empty() || terms.method == Method::kPlain) return terms;
 
   // The method and the iteration count follow the secret, so a user who has none borrows them.
   // PostgreSQL, where lookups go, stores SCRAM secrets by default.

@@ -1,8 +1,10 @@
 #include "pgbraid/login/setup.h"
 
 #include <algorithm>
+#include <map>
 
 #include "pgbraid/auth/external.h"
+#include "pgbraid/config/server_tls.h"
 
 namespace pgbraid::login {
 namespace {
@@ -55,17 +57,40 @@ net::TlsOptions toward_clients(const config::Snapshot& snapshot) {
           .ecdh_curve = settings.client_tls_ecdhcurve};
 }
 
-net::TlsOptions toward_servers(const config::Settings& settings) {
-  const bool has_pair =
-      !settings.server_tls_cert_file.empty() && !settings.server_tls_key_file.empty();
+net::TlsOptions toward_servers(const config::ServerTls& tls) {
+  const bool has_pair = !tls.cert_file.empty() && !tls.key_file.empty();
   return {.role = net::TlsRole::kConnect,
-          .verify = verification(settings.server_tls_sslmode, net::TlsVerify::kNone),
-          .ca_file = settings.server_tls_ca_file,
-          .cert_file = has_pair ? settings.server_tls_cert_file : "",
-          .key_file = has_pair ? settings.server_tls_key_file : "",
-          .protocols = settings.server_tls_protocols,
-          .ciphers = settings.server_tls_ciphers,
-          .tls13_ciphers = settings.server_tls13_ciphers};
+          .verify = verification(tls.sslmode, net::TlsVerify::kNone),
+          .ca_file = tls.ca_file,
+          .cert_file = has_pair ? tls.cert_file : "",
+          .key_file = has_pair ? tls.key_file : "",
+          .protocols = tls.protocols,
+          .ciphers = tls.ciphers,
+          .tls13_ciphers = tls.tls13_ciphers};
+}
+
+Result<ServerTlsTable> prepare_server_tls(const config::Snapshot& snapshot) {
+  std::map<config::ServerTls, ServerTlsTable::Entry> made;
+  const auto fill = [&](ServerTlsTable::Entry& entry, const config::Database& line) -> Result<> {
+    const config::ServerTls tls = config::server_tls(snapshot.settings, line);
+    const auto [known, is_new] = made.try_emplace(tls, ServerTlsTable::Entry{tls.sslmode, nullptr});
+    if (is_new && tls.sslmode != config::SslMode::kDisable) {
+      auto context = net::TlsContext::create(toward_servers(tls));
+      const std::string whose = line.name.empty() ? "" : " of database " + line.name;
+      if (!context) return fail("server TLS" + whose + ": " + context.error());
+      known->second.context = std::move(*context);
+    }
+    entry = known->second;
+    return {};
+  };
+  ServerTlsTable table;
+  Result<> filled = fill(table.others, {});  // The settings must be usable on their own.
+  if (filled && snapshot.fallback) filled = fill(table.others, *snapshot.fallback);
+  for (const auto& [name, line] : snapshot.databases) {
+    if (filled) filled = fill(table.listed[name], *line);
+  }
+  if (!filled) return fail(filled.error());
+  return table;
 }
 
 }  // namespace
@@ -78,11 +103,9 @@ Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot) {
     if (!context) return fail("client TLS: " + context.error());
     setup.client_tls = std::move(*context);
   }
-  if (snapshot.settings.server_tls_sslmode != config::SslMode::kDisable) {
-    auto context = net::TlsContext::create(toward_servers(snapshot.settings));
-    if (!context) return fail("server TLS: " + context.error());
-    setup.server_tls = std::move(*context);
-  }
+  auto server_tls = prepare_server_tls(snapshot);
+  if (!server_tls) return fail(server_tls.error());
+  setup.server_tls = std::make_shared<const ServerTlsTable>(std::move(*server_tls));
   return setup;
 }
 

@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "cross_thread_callback.h"
+#include "pgbraid/net/cross_thread_callback.h"
 #include "open_poll.h"
 
 namespace pgbraid::net {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "cross_thread_callback.h"
+#include "pgbraid/net/cross_thread_callback.h"
 #include "pgbraid/io/timer.h"
 #include "pgbraid/net/offload.h"
 

@@ -24,6 +24,7 @@ unsigned worker_count(const config::Settings& settings) {
 
 void put_in_force(Process& process, const config::SnapshotPtr& config) {
   process.resolver.set_ttl(config->settings.dns_max_ttl, config->settings.dns_nxdomain_ttl);
+  process.passwords.configure(*config);
   process.shared.registry.apply(config);
 }
 
@@ -77,6 +78,10 @@ Result<> Proxy::apply(const config::SnapshotPtr& config) {
   if (auto allowed = check_rehoming(process_->shared.registry, config); !allowed) return allowed;
   const auto logins = login::prepare_logins(*config);
   if (!logins) return fail(logins.error());
+  // This comes first, so that no worker reaches a database's new host under its old TLS settings.
+  run_everywhere(process_->shared, [&](engine::Worker& worker) {
+    process_->threads[worker.index()]->set_server_tls(*logins);
+  });
   put_in_force(*process_, config);
   process_->resolver.expire_all();
   run_everywhere(process_->shared, [&](engine::Worker& worker) {

@@ -9,7 +9,7 @@ namespace pgbraid::runtime {
 
 WorkerThread::WorkerThread(Process& process, unsigned index, config::SnapshotPtr config,
                            login::LoginSetup logins)
-    : network_(loop_, process.resolver, std::move(logins)),
+    : network_(loop_, process.resolver, process.passwords, std::move(logins)),
       worker_(process.shared, index, std::move(config), loop_, network_),
       login_service_(std::in_place, process, worker_, network_) {}
 

@@ -4,6 +4,8 @@
 #include "pgbraid/auth/challenger.h"
 #include "pgbraid/auth/crypto.h"
 #include "pgbraid/auth/responder.h"
+#include "pgbraid/io/address.h"
+#include "pgbraid/wire/proxy_header.h"
 #include "pgbraid/wire/reader.h"
 #include "pgbraid/wire/startup.h"
 
@@ -62,6 +64,24 @@ void startup(std::string_view input) {
   Buffer out;
   wire::write_negotiation(out, *read);
   check(wire::peek_frame(out.view()).size == out.size(), "the negotiation is one message");
+}
+
+void proxy_header(std::string_view input) {
+  using Kind = wire::ProxyHeader::Kind;
+  const wire::ProxyHeader header = wire::peek_proxy_header(input);
+  check(header.kind != Kind::kNeedMore || input.size() < wire::kMaxProxyHeaderSize,
+        "the wait for a header is bounded");
+  if (header.kind != Kind::kWhole) return;
+  check(header.size > 0 && header.size <= input.size(), "a header lies within the input");
+  check(header.host.empty() || io::Address::parse(header.host, header.port).has_value(),
+        "the client's address is numeric");
+  const wire::ProxyHeader alone = wire::peek_proxy_header(input.substr(0, header.size));
+  check(alone.kind == Kind::kWhole && alone.host == header.host && alone.port == header.port,
+        "what follows a header does not change it");
+  for (std::size_t size = 0; size < header.size; ++size) {
+    check(wire::peek_proxy_header(input.substr(0, size)).kind == Kind::kNeedMore,
+          "a header may arrive in pieces");
+  }
 }
 
 void scram_server(std::string_view input) {

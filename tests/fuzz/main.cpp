@@ -16,7 +16,8 @@ Target chosen_target() {
       {"scram_client", scram_client}, {"client", client_messages},
       {"server", server_messages},    {"sql", sql_text},
       {"console", console},           {"ini", ini},
-      {"userlist", userlist},         {"hba", hba}};
+      {"userlist", userlist},         {"hba", hba},
+ {"proxy", proxy_header}};
   const char* wanted = std::getenv("PGBRAID_FUZZ_TARGET");
   for (const auto& [name, target] : kTargets) {
     if (wanted != nullptr && name == wanted) return target;

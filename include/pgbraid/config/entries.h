@@ -45,10 +45,16 @@ struct Database {
   // One for each host; with no host, unix_socket_dir. Empty only if the database is sharded.
   std::vector<Endpoint> endpoints;
   std::string dbname, user, password;
+  std::string password_command;
   std::string connect_query, client_encoding, datestyle, timezone, application_name;
   std::string replication_user;  // Read it through replication_role().
   LoadBalance load_balance_hosts{};
   TargetSession target_session_attrs{};
+
+  // Read these through server_tls().
+  std::optional<SslMode> server_tls_sslmode;
+  std::optional<std::string> server_tls_ca_file, server_tls_cert_file, server_tls_key_file;
+  std::optional<std::string> server_tls_protocols, server_tls_ciphers, server_tls13_ciphers;
 
   // Read these through effective().
   std::string auth_user, auth_query, auth_dbname;

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "pgbraid/base/result.h"
 #include "pgbraid/config/settings.h"
 
 namespace pgbraid::config {
@@ -45,6 +46,11 @@ struct ConnectionFacts {
 // The first rule that matches, or null: refuse the login.
 [[nodiscard]] const HbaRule* match_hba(const std::vector<HbaRule>& rules,
                                        const ConnectionFacts& facts);
+
+// Reads `address/length`, or a lone address.
+[[nodiscard]] Result<HbaRule::Network> read_network(const std::string& text);
+// Whether a numeric address is in one of the networks, which read_network() must accept.
+[[nodiscard]] bool lists_address(const Names& networks, std::string_view address);
 
 struct IdentLine {
   std::string map, system_user, database_user;

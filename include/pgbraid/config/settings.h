@@ -54,6 +54,7 @@ struct Settings {
   std::string unix_socket_dir, unix_socket_group;
   int unix_socket_mode{};
   bool so_reuseport{};
+  Names proxy_protocol_from;
   int peer_id{};
 
   PoolMode pool_mode{};
@@ -89,6 +90,7 @@ struct Settings {
   std::string server_check_query;  // "<empty>" sends an empty query; "" skips the check.
   Duration server_check_delay{}, server_lifetime{}, server_idle_timeout{};
   Duration server_connect_timeout{}, server_login_retry{};
+  Duration password_command_timeout{}, password_command_ttl{};
   bool server_fast_close{};
   Duration autodb_idle_timeout{}, pool_idle_timeout{}, dns_max_ttl{}, dns_nxdomain_ttl{};
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -39,6 +40,7 @@ struct Snapshot {
   NameMap<std::string> bigint_spellings, uuid_spellings;
 
   NameMap<std::string> userlist;  // User to secret. A secret may be empty: it matches nothing.
+  NameMap<std::string> second_secrets;  // For the users of `userlist` who have two. None is empty.
   std::vector<HbaRule> hba;
   std::vector<IdentLine> ident;
 
@@ -51,6 +53,8 @@ struct Snapshot {
   // Null if there is no such line.
   [[nodiscard]] const User* user(std::string_view name) const;
   [[nodiscard]] const std::string* secret(std::string_view user) const;
+  // The user's first and second secret. One that is not there is empty.
+  [[nodiscard]] std::array<std::string, 2> secrets(std::string_view user) const;
 };
 using SnapshotPtr = std::shared_ptr<const Snapshot>;
 

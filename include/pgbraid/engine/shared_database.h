@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -58,12 +59,13 @@ class SharedDatabase {
   [[nodiscard]] routing::TopologyView hosts() const;
   void set_hosts(routing::TopologyView view);
 
-  // Returns the credentials for logging in to a server as this user.
-  [[nodiscard]] auth::Credentials credentials(const config::Snapshot& config,
-                                              const std::string& user) const;
+  // Returns the credentials for logging in to a server as this user, by its first secret and by its
+  // second. Either may be empty.
+  [[nodiscard]] std::array<auth::Credentials, 2> all_credentials(const config::Snapshot& config,
+                                                                 const std::string& user) const;
   // Keeps the credentials that a client's login has yielded. Returns whether they have changed.
   bool learn_credentials(const std::string& user, const auth::Credentials& credentials);
-  // Drops what was learnt of users whose line in the userlist has changed.
+  // Drops what was learnt by a secret that the userlist no longer has.
   void forget_credentials(const config::Snapshot& before, const config::Snapshot& after);
   // Drops what was learnt of a user who has no client and no pool left.
   void forget_credentials(const std::string& user);
@@ -72,7 +74,7 @@ class SharedDatabase {
   mutable std::mutex mutex_;  // Guards the rest.
   DatabaseLayout layout_;
   routing::TopologyView hosts_;
-  NameTable<auth::Credentials> learnt_;
+  NameTable<std::array<auth::Credentials, 2>> learnt_;
 };
 
 // Builds the layout of `database`, without its write clocks, and reuses what is still valid in

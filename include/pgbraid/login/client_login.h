@@ -30,6 +30,7 @@ class ClientLogin final : private io::StreamHandler {
 
  private:
   enum class State : std::uint8_t {
+    kAccepted,  // A PROXY header may come now, and never later.
     kOpening,
     kHandshake,
     kAuthenticating,
@@ -47,6 +48,7 @@ class ClientLogin final : private io::StreamHandler {
   // Uses up the input, then tells the host if the login is over. Only this function calls the
   // host's endings, so its callers must touch nothing afterwards.
   void advance();
+  void read_proxy_header();
   // Both are true if there may be more to do.
   bool read_first_packet();
   bool authenticate();
@@ -62,7 +64,7 @@ class ClientLogin final : private io::StreamHandler {
   std::uint64_t id_;
   std::unique_ptr<net::Stream> stream_;
   io::Timer timeout_;
-  State state_ = State::kOpening;
+  State state_ = State::kAccepted;
   // Each may be asked for once, and neither inside TLS.
   bool ssl_asked_ = false;
   bool gss_asked_ = false;

@@ -6,8 +6,9 @@
 
 namespace pgbraid::login {
 
-// Logs in to a pool's server, trying each host of a list in turn. `done` runs once, never from the
-// constructor, and may destroy the connector.
+// Logs in to a pool's server, trying each host of a list in turn. A host that refuses the password
+// gets one more try, if there is another to be had: a new one from password_command, or the user's
+// other secret. `done` runs once, never from the constructor, and may destroy the connector.
 class Connector final : public io::AsyncOperation {
  public:
   Connector(const SocketNetwork& network, engine::LocalPool& pool, wire::Parameters parameters,
@@ -15,6 +16,10 @@ class Connector final : public io::AsyncOperation {
 
  private:
   void try_host();
+  void find_credentials();
+  void on_password(Result<PasswordCache::Password> password);
+  void log_in(auth::Credentials credentials);
+  [[nodiscard]] bool switch_password();
   void on_outcome(engine::LoginOutcome outcome);
 
   const SocketNetwork& network_;
@@ -25,6 +30,14 @@ class Connector final : public io::AsyncOperation {
   engine::Network::Use use_;
   std::size_t turn_ = 0;
   std::size_t tried_ = 0;
+  bool uses_second_secret_ = false;
+
+  // For one host.
+  config::Endpoint endpoint_;
+  std::optional<PasswordRequest> request_;
+  std::optional<std::string> cached_password_;  // The one in use, if it came from the cache.
+  bool password_switched_ = false;
+  io::Pending password_wait_;
   std::unique_ptr<ServerLogin> login_;
 };
 

@@ -22,6 +22,7 @@ struct LoginPlan {
   std::string ident_map;
   std::string ldap_options;
   std::optional<std::string> secret;  // From auth_file.
+  std::string second_secret = {};
   std::optional<SecretQuery> query;   // Set if the secret must be looked up.
   // On the console, once authenticated. Nothing: the client is then refused.
   std::optional<engine::Rights> rights;

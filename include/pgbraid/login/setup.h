@@ -9,10 +9,27 @@
 
 namespace pgbraid::login {
 
+// How each database's servers are to be reached. Databases whose server_tls_* values are equal
+// share a context.
+struct ServerTlsTable {
+  struct Entry {
+    config::SslMode mode = config::SslMode::kDisable;
+    std::shared_ptr<const net::TlsContext> context;
+  };
+
+  config::NameMap<Entry> listed;
+  Entry others;  // For the databases that `*` makes.
+
+  [[nodiscard]] const Entry& of(std::string_view database) const {
+    const auto found = listed.find(database);
+    return found == listed.end() ? others : found->second;
+  }
+};
+
 // What logins need beyond a snapshot. A side whose sslmode is `disable` has no context.
 struct LoginSetup {
   std::shared_ptr<const net::TlsContext> client_tls;
-  std::shared_ptr<const net::TlsContext> server_tls;
+  std::shared_ptr<const ServerTlsTable> server_tls;
 };
 
 // Reads the certificates and checks the LDAP options. Call it for each new snapshot, and refuse

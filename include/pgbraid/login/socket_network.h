@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pgbraid/engine/network.h"
+#include "pgbraid/login/password_cache.h"
 #include "pgbraid/login/setup.h"
 #include "pgbraid/net/resolver.h"
 
@@ -9,11 +10,12 @@ namespace pgbraid::login {
 // Reaches servers for one worker through real sockets.
 class SocketNetwork final : public engine::Network {
  public:
-  SocketNetwork(net::Loop& own_loop, net::Resolver& shared_resolver, LoginSetup first_setup)
-      : loop(own_loop), resolver(shared_resolver), setup(std::move(first_setup)) {}
+  SocketNetwork(net::Loop& own_loop, net::Resolver& shared_resolver, PasswordCache& shared_passwords, LoginSetup first_setup)
+      : loop(own_loop), resolver(shared_resolver), passwords(shared_passwords), setup(std::move(first_setup)) {}
 
   net::Loop& loop;
   net::Resolver& resolver;
+  PasswordCache& passwords;
   LoginSetup setup;  // A reload replaces it.
 
   [[nodiscard]] io::Pending connect(engine::LocalPool& pool, wire::Parameters parameters, Use use,

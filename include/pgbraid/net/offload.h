@@ -14,6 +14,7 @@ enum class WorkKind : std::uint8_t {
   kBlocking,   // PAM, LDAP, files.
   kHandshake,  // TLS handshakes.
   kDns,
+  kCommand,  // Waiting for another program.
 };
 
 // Runs `work` on a thread of that pool, with no callback.

@@ -48,6 +48,8 @@ class Socket {
 
   [[nodiscard]] int fd() const { return fd_; }
   [[nodiscard]] const io::Address& peer() const { return peer_; }
+  // For a connection through a load balancer, which has named the real peer.
+  void set_peer(io::Address peer) { peer_ = std::move(peer); }
   // Asks the kernel at each call.
   [[nodiscard]] io::Address local() const;
   // Only a unix socket has them.

@@ -62,6 +62,7 @@ class Stream final : public io::Stream {
   void attach(io::Loop& loop) override;
 
   [[nodiscard]] const io::Address& peer() const override { return socket_.peer(); }
+  void set_peer(io::Address peer) { socket_.set_peer(std::move(peer)); }
   [[nodiscard]] io::Address local() const override { return socket_.local(); }
   [[nodiscard]] int descriptor() const override { return socket_.fd(); }
   [[nodiscard]] std::string tls_description() const override { return tls_info().description; }

@@ -19,6 +19,7 @@ struct Process {
 
   engine::Shared shared;
   net::Resolver resolver;
+  login::PasswordCache passwords;
   std::atomic<ConsoleAcceptor*> console{nullptr};
   std::atomic<bool> refusing_unix_logins{false};
   std::optional<cluster::Services> services;

@@ -26,6 +26,9 @@ class WorkerThread {
   [[nodiscard]] engine::Worker& worker() { return worker_; }
   [[nodiscard]] LoginService& login_service() { return *login_service_; }
   void reconfigure(config::SnapshotPtr config, login::LoginSetup logins);
+  void set_server_tls(const login::LoginSetup& logins) {
+    network_.setup.server_tls = logins.server_tls;
+  }
 
  private:
   void run();
