@@ -53,3 +53,28 @@ groups:
           severity: critical
         annotations:
           summary: "pgbraid at {{ $labels.instance }} does not answer"
+
+      - alert: PgbraidReloadFailed
+        expr: pgbraid_last_reload_successful == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "pgbraid at {{ $labels.instance }} refuses the files on disk"
+          description: Older files are in force, and a restart may fail. Look for "reload failed" in the log.
+
+      - alert: PgbraidCertificateExpiring
+        expr: pgbraid_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: "The certificate from {{ $labels.file }} has less than a week left"
+          description: Replace the file. The pooler reloads it by itself.
+
+      - alert: PgbraidPasswordCommandFailing
+        expr: increase(pgbraid_password_command_failures_total[5m]) > 2
+        labels:
+          severity: warning
+        annotations:
+          summary: "password_command fails at {{ $labels.instance }}"
+          description: New server connections fail once the last password is too old. The log has the cause.

@@ -97,3 +97,45 @@ tests:
           - exp_labels: { severity: critical, job: pgbraid, instance: "a:9127" }
             exp_annotations:
               summary: pgbraid at a:9127 does not answer
+
+  - name: a reload stays failed for two minutes
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_last_reload_successful{instance="stuck"}', values: 1 0 0 0 }
+      - { series: 'pgbraid_last_reload_successful{instance="mended"}', values: 1 0 0 1 }
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: PgbraidReloadFailed
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: stuck }
+            exp_annotations:
+              summary: pgbraid at stuck refuses the files on disk
+              description: Older files are in force, and a restart may fail. Look for "reload failed" in the log.
+
+  - name: a certificate has six days left, and another eight
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_certificate_expiry_timestamp_seconds{file="six.crt"}', values: 518400+0x2 }
+      - { series: 'pgbraid_certificate_expiry_timestamp_seconds{file="eight.crt"}', values: 691200+0x2 }
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: PgbraidCertificateExpiring
+        exp_alerts:
+          - exp_labels: { severity: warning, file: six.crt }
+            exp_annotations:
+              summary: The certificate from six.crt has less than a week left
+              description: Replace the file. The pooler reloads it by itself.
+
+  - name: password_command fails more than once
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_password_command_failures_total{instance="broken"}', values: 0+4x5 }
+      - { series: 'pgbraid_password_command_failures_total{instance="hiccup"}', values: 0 0 1 1 1 1 }
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: PgbraidPasswordCommandFailing
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: broken }
+            exp_annotations:
+              summary: password_command fails at broken
+              description: New server connections fail once the last password is too old. The log has the cause.

@@ -145,6 +145,24 @@ void add_tenants_and_shards(Exposition& out, const stats::Snapshot& snapshot,
             }));
 }
 
+void add_login_health(Exposition& out, const stats::Snapshot& snapshot, int limit) {
+  out.add("pgbraid_reload_failures_total", "Reloads that were refused.", kCounter,
+          as_value(snapshot.reloads.failures));
+  out.add("pgbraid_last_reload_successful", "0 while the files on disk are refused.", kGauge,
+          as_value(!snapshot.reloads.failing));
+  out.add("pgbraid_password_command_failures_total", "Runs of password_command that failed.",
+          kCounter, as_value(snapshot.password_command_failures));
+  std::vector<Member> files;
+  std::vector<double> expiries;
+  for (const auto& [path, expiry] : snapshot.certificate_expiries) {
+    expiries.push_back(static_cast<double>(expiry));
+    files.push_back({{path}, -expiries.back()});  // Past the limit, the soonest keep their names.
+  }
+  out.add("pgbraid_certificate_expiry_timestamp_seconds",
+          "When the certificate in force from this file expires.", MetricKind::kPeak,
+          {{"file"}, files, static_cast<std::size_t>(std::max(limit, 1))}, expiries);
+}
+
 void add_whole_process(Exposition& out, const stats::Snapshot& snapshot,
                        const config::Settings& settings) {
   out.add("pgbouncer_up", "1 whenever the pooler answers.", kGauge, 1);
@@ -177,6 +195,7 @@ std::string render_metrics(const stats::Snapshot& snapshot, const config::Settin
                            Remainders& remainders) {
   Exposition out(remainders);
   add_whole_process(out, snapshot, settings);
+  add_login_health(out, snapshot, settings.metrics_max_series);
   add_databases(out, snapshot.databases, settings.metrics_max_series);
   add_pools(out, snapshot, settings.metrics_max_series);
   add_clients(out, snapshot.client_groups, settings.metrics_max_series);

@@ -89,7 +89,7 @@ Result<> Service::reload() {
   const auto microseconds = Clock::now().time_since_epoch() / std::chrono::microseconds(1);
   sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", microseconds).c_str());
   const config::SnapshotPtr running = proxy_->config();
-  Result<> replaced = replace(config::reload(*running));
+  Result<> replaced = files_.reload_everything([&] { return replace(config::reload(*running)); });
   if (replaced) {
     changer_.forget();
     log::info("configuration reloaded");
@@ -105,6 +105,7 @@ Result<> Service::reload() {
 
 Result<> Service::replace(Result<config::SnapshotPtr> loaded) {
   Result<> replaced = replace_configuration(*proxy_, invocation_, std::move(loaded));
+  files_.follow_configuration();
   const net::SocketOptions options = login::socket_options(proxy_->config()->settings);
   on_accept_loop([&] {
     for (const auto& listener : listeners_) listener->set_socket_options(options);

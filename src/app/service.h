@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "file_reloader.h"
 #include "pgbraid/admin/admin.h"
 #include "pgbraid/app/listeners.h"
 #include "pgbraid/net/signal_watcher.h"
@@ -43,6 +44,7 @@ class Service {
   net::Loop loop_;
   std::unique_ptr<runtime::Proxy> proxy_;
   Drain drain_{loop_, *proxy_};
+  FileReloader files_{loop_, *proxy_};
   SettingChanger changer_{[this](auto loaded) { return replace(std::move(loaded)); }};
   std::list<net::SignalWatcher> signals_;
   std::unique_ptr<admin::Admin> admin_;

@@ -36,7 +36,7 @@ Result<Step> Responder::on_message(std::string_view body, Buffer& out) {
 }
 
 Result<Step> Responder::answer(AuthRequest request, std::string_view data, Buffer& out) {
-  const auto& [password, md5, scram] = credentials_;
+  const auto& [password, md5, scram, of_second_secret] = credentials_;
   switch (request) {
     case AuthRequest::kPassword:
       return send_password(password, out);

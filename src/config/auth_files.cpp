@@ -10,6 +10,7 @@ namespace pgbraid::config {
 namespace {
 
 constexpr std::size_t kMaxSecret = 65535;
+constexpr std::string_view kSkipped = ": the line is skipped: ";
 
 struct UserlistLine {
   std::string user, secret, second_secret;
@@ -153,13 +154,7 @@ Result<> load_hba(Snapshot& snapshot, const Sources& sources) {
   return check_hba_rules(snapshot);
 }
 
-}  // namespace
-
-std::string skipped_line(std::string_view path, int line, std::string_view cause) {
-  return fmt::format("{}: the line is skipped: {}", place(path, line), cause);
-}
-
-Result<> read_auth_files(Snapshot& snapshot, const Sources& sources) {
+Result<> load_auth_files(Snapshot& snapshot, const Sources& sources) {
   if (auto loaded = load_userlist(snapshot, sources); !loaded) return loaded;
   if (snapshot.settings.auth_type == AuthType::kHba) return load_hba(snapshot, sources);
   snapshot.hba.clear();
@@ -168,6 +163,48 @@ Result<> read_auth_files(Snapshot& snapshot, const Sources& sources) {
     snapshot.notes.emplace_back("auth_hba_file has no effect unless auth_type is hba");
   }
   return {};
+}
+
+}  // namespace
+
+std::string skipped_line(std::string_view path, int line, std::string_view cause) {
+  return fmt::format("{}{}{}", place(path, line), kSkipped, cause);
+}
+
+Result<> read_auth_files(Snapshot& snapshot, const Sources& sources) {
+  snapshot.auth_files.clear();
+  const auto read_and_record = [&](const std::string& path) {
+    auto text = sources.read(path);
+    snapshot.auth_files[path] = text && !trim(text->value_or("")).empty();
+    return text;
+  };
+  Result<> loaded = load_auth_files(snapshot, {read_and_record, sources.environment});
+  snapshot.skipped_auth_lines.clear();
+  for (const std::string& note : snapshot.notes) {
+    if (note.find(kSkipped) != std::string::npos) snapshot.skipped_auth_lines.push_back(note);
+  }
+  return loaded;
+}
+
+Result<SnapshotPtr> reread_auth_files(const Snapshot& running, const Sources& sources) {
+  Snapshot next = running;
+  next.notes.clear();
+  next.restart_needed.clear();
+  if (auto read = read_auth_files(next, sources); !read) return fail(read.error());
+  constexpr std::string_view kAdvice = "; if that is meant, run RELOAD";
+  for (const auto& [path, has_text] : next.auth_files) {
+    const auto before = running.auth_files.find(path);
+    if (!has_text && before != running.auth_files.end() && before->second)
+      return fail(fmt::format("{} is missing or empty{}", shown(path), kAdvice));
+  }
+  if (next.skipped_auth_lines.size() > running.skipped_auth_lines.size()) {
+    std::string note = next.skipped_auth_lines.back();
+    for (const std::string& other : next.skipped_auth_lines) {
+      if (!contains(running.skipped_auth_lines, other)) note = other;
+    }
+    return fail(note.replace(note.find(kSkipped), kSkipped.size(), ": ").append(kAdvice));
+  }
+  return std::make_shared<const Snapshot>(std::move(next));
 }
 
 }  // namespace pgbraid::config

@@ -44,6 +44,12 @@ Result<> check_key_applies(const Database& database, std::string_view name) {
   if ((name == "shard_by" || name.starts_with("home_")) && !database.sharded())
     return needs("shards=");
   if (name == "home_tables" && database.tenant_column.empty()) return needs("tenant_column=");
+  if (name == "password_command" && !database.password.empty())
+    return fail("give password= or password_command=, not both");
+  if (name == "server_tls_cert_file" && !database.server_tls_key_file)
+    return needs("server_tls_key_file= on the same line");
+  if (name == "server_tls_key_file" && !database.server_tls_cert_file)
+    return needs("server_tls_cert_file= on the same line");
   if (name == "shard_bounds" && database.shard_by != ShardBy::kRange)
     return needs("shard_by=range");
   if (name.starts_with("directory_") && database.shard_by != ShardBy::kDirectory)

@@ -17,6 +17,8 @@ constexpr SettingKey kProcessSettings[] = {
      Trait::kRestart},
     {"conffile", &Settings::conffile, "",
      "File that the next reload reads. Empty: the one given at the start."},
+    {"reload_on_change", &Settings::reload_on_change, "1",
+     "Read certificates, the userlist and the HBA and ident files again when they change on disk."},
     {"peer_id",
      &Settings::peer_id,
      "0",

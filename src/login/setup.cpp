@@ -69,7 +69,7 @@ net::TlsOptions toward_servers(const config::ServerTls& tls) {
           .tls13_ciphers = tls.tls13_ciphers};
 }
 
-Result<ServerTlsTable> prepare_server_tls(const config::Snapshot& snapshot) {
+Result<ServerTlsTable> prepare_server_tls(const config::Snapshot& snapshot, std::vector<net::TlsFile>& files) {
   std::map<config::ServerTls, ServerTlsTable::Entry> made;
   const auto fill = [&](ServerTlsTable::Entry& entry, const config::Database& line) -> Result<> {
     const config::ServerTls tls = config::server_tls(snapshot.settings, line);
@@ -78,6 +78,7 @@ Result<ServerTlsTable> prepare_server_tls(const config::Snapshot& snapshot) {
       auto context = net::TlsContext::create(toward_servers(tls));
       const std::string whose = line.name.empty() ? "" : " of database " + line.name;
       if (!context) return fail("server TLS" + whose + ": " + context.error());
+      for (net::TlsFile& file : (*context)->files()) files.push_back(std::move(file));
       known->second.context = std::move(*context);
     }
     entry = known->second;
@@ -101,9 +102,10 @@ Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot) {
   if (snapshot.settings.client_tls_sslmode != config::SslMode::kDisable) {
     auto context = net::TlsContext::create(toward_clients(snapshot));
     if (!context) return fail("client TLS: " + context.error());
+    setup.tls_files = (*context)->files();
     setup.client_tls = std::move(*context);
   }
-  auto server_tls = prepare_server_tls(snapshot);
+  auto server_tls = prepare_server_tls(snapshot, setup.tls_files);
   if (!server_tls) return fail(server_tls.error());
   setup.server_tls = std::make_shared<const ServerTlsTable>(std::move(*server_tls));
   return setup;

@@ -103,10 +103,14 @@ Result<> use_identity(SSL_CTX* context, const TlsOptions& options) {
   return {};
 }
 
+// Generated configurations name a CA file whatever the mode, and often it does not exist.
+bool ignores_ca_file(const TlsOptions& options) {
+  return options.role == TlsRole::kConnect && options.verify == TlsVerify::kNone;
+}
+
 Result<> use_trust(SSL_CTX* context, const TlsOptions& options) {
   const bool accepting = options.role == TlsRole::kAccept;
-  // Generated configurations name a CA file whatever the mode, and often it does not exist.
-  if (!accepting && options.verify == TlsVerify::kNone) return {};
+  if (ignores_ca_file(options)) return {};
   if (!options.ca_file.empty()) {
     if (SSL_CTX_load_verify_file(context, options.ca_file.c_str()) != 1) {
       return rejected("CA file", options.ca_file);
@@ -155,12 +159,47 @@ Result<> use_alpn(SSL_CTX* context, const TlsOptions& options) {
   return {};
 }
 
+std::time_t expiry_of(const X509* certificate) {
+  std::tm time{};
+  ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &time);
+  return timegm(&time);
+}
+
+std::time_t first_expiry_in_chain(SSL_CTX* context) {
+  std::time_t first = expiry_of(SSL_CTX_get0_certificate(context));
+  STACK_OF(X509)* issuers = nullptr;
+  SSL_CTX_get0_chain_certs(context, static_cast<void*>(&issuers));
+  for (int i = 0; i < sk_X509_num(issuers); ++i)
+    first = std::min(first, expiry_of(sk_X509_value(issuers, i)));
+  return first;
+}
+
+std::optional<std::time_t> last_expiry_of_authorities(SSL_CTX* context) {
+  std::optional<std::time_t> last;
+  STACK_OF(X509)* authorities = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(context));
+  for (int i = 0; i < sk_X509_num(authorities); ++i)
+    last = std::max(last.value_or(0), expiry_of(sk_X509_value(authorities, i)));
+  sk_X509_pop_free(authorities, X509_free);
+  return last;
+}
+
 }  // namespace
 
 TlsContext::TlsContext(TlsOptions options)
     : options_(std::move(options)), context_(SSL_CTX_new(TLS_method())) {}
 
 TlsContext::~TlsContext() { SSL_CTX_free(context_); }
+
+std::vector<TlsFile> TlsContext::files() const {
+  std::vector<TlsFile> read;
+  if (!options_.cert_file.empty()) {
+    read.push_back({options_.cert_file, first_expiry_in_chain(context_)});
+    read.push_back({options_.key_file, std::nullopt});
+  }
+  if (!options_.ca_file.empty() && !ignores_ca_file(options_))
+    read.push_back({options_.ca_file, last_expiry_of_authorities(context_)});
+  return read;
+}
 
 Result<std::shared_ptr<const TlsContext>> TlsContext::create(const TlsOptions& options) {
   ERR_clear_error();

@@ -113,9 +113,19 @@ void add_users(const config::Snapshot& config, const engine::Registry& registry,
   }
 }
 
+void add_login_health(const Process& process, stats::Snapshot& snapshot) {
+  snapshot.password_command_failures = process.passwords.failures();
+  const std::lock_guard lock(process.files_mutex);
+  snapshot.reloads = process.reloads;
+  for (const net::TlsFile& file : process.tls_files) {
+    if (file.expiry) snapshot.certificate_expiries.try_emplace(file.path, *file.expiry);
+  }
+}
+
 }  // namespace
 
 void add_shared_rows(const Process& process, stats::Detail detail, stats::Snapshot& snapshot) {
+  add_login_health(process, snapshot);
   const engine::Shared& shared = process.shared;
   const config::SnapshotPtr config = shared.registry.config();
   if (shared.registry.paused()) snapshot.state = stats::State::kPaused;

@@ -22,10 +22,12 @@ unsigned worker_count(const config::Settings& settings) {
   return static_cast<unsigned>(std::clamp(cores / 2, 1, 8));
 }
 
-void put_in_force(Process& process, const config::SnapshotPtr& config) {
+void put_in_force(Process& process, const config::SnapshotPtr& config, const login::LoginSetup& logins) {
   process.resolver.set_ttl(config->settings.dns_max_ttl, config->settings.dns_nxdomain_ttl);
   process.passwords.configure(*config);
   process.shared.registry.apply(config);
+  const std::lock_guard lock(process.files_mutex);
+  process.tls_files = logins.tls_files;
 }
 
 void run_everywhere(engine::Shared& shared, const std::function<void(engine::Worker&)>& task) {
@@ -42,7 +44,7 @@ Result<std::unique_ptr<Proxy>> Proxy::start(const config::SnapshotPtr& config) {
   if (!logins) return fail(logins.error());
   const unsigned count = worker_count(config->settings);
   auto process = std::make_unique<Process>(count);
-  put_in_force(*process, config);
+  put_in_force(*process, config, *logins);
   for (unsigned index = 0; index < count; ++index) {
     process->threads.push_back(std::make_unique<WorkerThread>(*process, index, config, *logins));
     process->shared.workers.push_back(&process->threads.back()->worker());
@@ -82,13 +84,23 @@ Result<> Proxy::apply(const config::SnapshotPtr& config) {
   run_everywhere(process_->shared, [&](engine::Worker& worker) {
     process_->threads[worker.index()]->set_server_tls(*logins);
   });
-  put_in_force(*process_, config);
+  put_in_force(*process_, config, *logins);
   process_->resolver.expire_all();
   run_everywhere(process_->shared, [&](engine::Worker& worker) {
     process_->threads[worker.index()]->reconfigure(config, *logins);
   });
   process_->shared.registry.assume_writes();  // Until now, some were noted as the old files had it.
   return {};
+}
+
+std::vector<net::TlsFile> Proxy::tls_files() const {
+  const std::lock_guard lock(process_->files_mutex);
+  return process_->tls_files;
+}
+
+void Proxy::set_reload_status(stats::ReloadStatus status) {
+  const std::lock_guard lock(process_->files_mutex);
+  process_->reloads = status;
 }
 
 void Proxy::drain_servers() {

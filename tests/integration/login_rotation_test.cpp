@@ -1,9 +1,7 @@
 // Server passwords that come from a command, TLS settings of one database, and a user with two
 // secrets.
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <csignal>
+#include <cstdio>
 
 #include "login_support.h"
 #include "manual_pages.h"
@@ -96,10 +94,8 @@ TEST_F(PasswordCommand, AFailedRenewalLeavesTheLastPasswordInUse) {
   EXPECT_EQ(try_login(pooler, ""), "ok:bob");
   set_script("exit 3");
   // The renewal is due at half of the time to live.
-  const auto started = std::chrono::steady_clock::now();
   pooler.console("SET password_command_ttl = 0.001");
   pooler.await_log("password_command failed: it exited with status 3");
-  (void)started;
   pooler.console("SET password_command_ttl = 300");
   EXPECT_EQ(after_reconnect(pooler), "ok:bob");
   EXPECT_GE(pooler.metric("pgbraid_password_command_failures_total"), 1);

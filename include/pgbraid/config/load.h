@@ -41,6 +41,12 @@ struct Sources {
 [[nodiscard]] Result<SnapshotPtr> reload(const Snapshot& running,
                                          const Sources& sources = system_sources());
 
+// A copy with the userlist and the HBA and ident files read again, and only their notes. As nobody
+// has said that the files are ready, it refuses what may be half a file: one that has vanished or
+// become empty, or more unreadable lines than before.
+[[nodiscard]] Result<SnapshotPtr> reread_auth_files(const Snapshot& running,
+                                                    const Sources& sources = system_sources());
+
 // The console's SET: a copy with one setting changed, and only that change's notes.
 // Setting auth_file, auth_hba_file, auth_ident_file or auth_type reads those files again.
 [[nodiscard]] Result<SnapshotPtr> with_setting(const Snapshot& running, std::string_view key,

@@ -48,6 +48,7 @@ using Names = std::vector<std::string>;
 struct Settings {
   std::string logfile, pidfile, user, conffile;
   int workers{};  // 0: the process picks.
+  bool reload_on_change{};
 
   Names listen_addr;
   int listen_port{}, listen_backlog{};

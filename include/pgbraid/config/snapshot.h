@@ -43,6 +43,9 @@ struct Snapshot {
   NameMap<std::string> second_secrets;  // For the users of `userlist` who have two. None is empty.
   std::vector<HbaRule> hba;
   std::vector<IdentLine> ident;
+  // The files that those were read from, and whether each was there and held more than blanks.
+  std::map<std::string, bool> auth_files;
+  Names skipped_auth_lines;  // The notes about their lines that could not be read.
 
   std::vector<std::string> notes;  // Log each one as a warning.
   Names restart_needed;  // After reload(): keys whose new value was not taken. Also in notes.

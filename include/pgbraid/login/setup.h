@@ -30,6 +30,7 @@ struct ServerTlsTable {
 struct LoginSetup {
   std::shared_ptr<const net::TlsContext> client_tls;
   std::shared_ptr<const ServerTlsTable> server_tls;
+  std::vector<net::TlsFile> tls_files;  // A file that several contexts use is listed for each.
 };
 
 // Reads the certificates and checks the LDAP options. Call it for each new snapshot, and refuse

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "pgbraid/base/result.h"
 
@@ -34,6 +36,14 @@ struct TlsOptions {
   std::string alpn = "postgresql";
 };
 
+// A file that a context was made from.
+struct TlsFile {
+  std::string path;
+  // A chain is of use until its first certificate expires, and a CA file until its last one does.
+  // A key has no expiry.
+  std::optional<std::time_t> expiry;
+};
+
 // Certificates and settings, read once. Immutable, so every thread may share one; a connection
 // keeps its own context alive, so a reload simply makes another.
 class TlsContext {
@@ -46,6 +56,7 @@ class TlsContext {
   ~TlsContext();
 
   [[nodiscard]] const TlsOptions& options() const { return options_; }
+  [[nodiscard]] std::vector<TlsFile> files() const;
   [[nodiscard]] ssl_ctx_st* raw() const { return context_; }
 
  private:

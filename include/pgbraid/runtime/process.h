@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct Process {
   engine::Shared shared;
   net::Resolver resolver;
   login::PasswordCache passwords;
+  mutable std::mutex files_mutex;  // Guards the next two.
+  std::vector<net::TlsFile> tls_files;
+  stats::ReloadStatus reloads;
   std::atomic<ConsoleAcceptor*> console{nullptr};
   std::atomic<bool> refusing_unix_logins{false};
   std::optional<cluster::Services> services;

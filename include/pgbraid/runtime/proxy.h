@@ -7,6 +7,7 @@
 #include "pgbraid/config/snapshot.h"
 #include "pgbraid/net/loop.h"
 #include "pgbraid/net/socket.h"
+#include "pgbraid/net/tls.h"
 #include "pgbraid/runtime/control.h"
 
 namespace pgbraid::runtime {
@@ -35,6 +36,9 @@ class Proxy final : public Control {
   // Puts a snapshot in force on every worker before returning, or changes nothing and says why.
   // A worker's thread must not call it.
   [[nodiscard]] Result<> apply(const config::SnapshotPtr& config);
+  // The certificates and keys that are in force.
+  [[nodiscard]] std::vector<net::TlsFile> tls_files() const;
+  void set_reload_status(stats::ReloadStatus status);
 
   // For a shutdown: a client that needs a server for a new transaction is dropped.
   void drain_servers();

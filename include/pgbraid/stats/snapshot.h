@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -166,6 +167,11 @@ struct DnsRow {
   std::string addrs;  // Comma-separated address:port.
 };
 
+struct ReloadStatus {
+  std::uint64_t failures = 0;
+  bool failing = false;  // What is on disk was refused, so older files are in force.
+};
+
 enum class State : std::uint8_t { kActive, kPaused, kSuspended };
 
 struct Snapshot {
@@ -176,6 +182,9 @@ struct Snapshot {
   int workers = 0;
   int login_clients = 0;  // Connected and not yet in a pool.
   int dns_queries = 0;    // In flight.
+  ReloadStatus reloads;
+  std::uint64_t password_command_failures = 0;
+  std::map<std::string, std::int64_t> certificate_expiries;  // By file, in seconds since 1970.
 
   std::vector<DatabaseRow> databases;
   std::vector<PoolRow> pools;

@@ -47,6 +47,36 @@ Result<Credentials> log_in(Method method, const std::string& secret, const Crede
   return converse({method, "ann", secret, 8}, Responder("ann", with));
 }
 
+TEST(TwoSecrets, EachMethodChecksWhatTheManualSays) {
+  const auto md5 = [](const char* password) { return md5_of(password, "ann"); };
+  // For plain, md5 and SCRAM in turn: whether the first password works, and the second.
+  const std::tuple<std::string, std::string, std::string_view> cases[] = {
+      {"one", "two", "++ ++ ++ "},
+      {"one", scram_secret("two"), "++ ++ ++ "},
+      {scram_secret("one"), "two", "++ ++ ++ "},
+      {md5("one"), md5("two"), "++ ++ -- "},
+      {md5("one"), "two", "++ ++ -+ "},
+      {scram_secret("one"), scram_secret("two"), "++ ++ ++ "},
+      {scram_secret("one"), scram_secret("two", "other"), "++ +- +- "},
+      {md5("one"), scram_secret("two"), "++ +- -+ "},
+      {scram_secret("one"), md5("two"), "++ +- +- "}};
+  for (const auto& [first, second, expected] : cases) {
+    std::string admitted;
+    for (const Method method : {Method::kPlain, Method::kMd5, Method::kScram}) {
+      const Challenger::Terms terms{method, "ann", first, 8, "", second};
+      for (const std::string password : {"one", "two"}) {
+        const auto proven = converse(terms, Responder("ann", {password}));
+        admitted += proven ? '+' : '-';
+        EXPECT_TRUE(!proven || proven->of_second_secret == (password == "two"));
+      }
+      admitted += ' ';
+      EXPECT_FALSE(converse(terms, Responder("ann", {"three"})));
+    }
+    EXPECT_EQ(admitted, expected) << first << " or " << second;
+    EXPECT_EQ(checks_both(first, second), expected.starts_with("++ ++"));
+  }
+}
+
 TEST(Secret, KindIsToldByItsWholeForm) {
   using enum SecretKind;
   const std::string scram = scram_secret("pw");
