@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "login_support.h"
-#include "manual_pages.h"
+#include "manual_support.h"
 
 namespace pgbraid::test::rotation {
 namespace {
@@ -30,8 +30,8 @@ struct GuardedServer {
 class PasswordCommand : public testing::Test {
  protected:
   PasswordCommand() {
-    set_script(fmt::format("echo \"$PGUSER@$PGHOST:$PGPORT\" >>{0}/runs; cat {0}/token",
-                           files_.path()));
+    set_script(
+        fmt::format("echo \"$PGUSER@$PGHOST:$PGPORT\" >>{0}/runs; cat {0}/token", files_.path()));
     issue_token("hush-1");
   }
 
@@ -78,7 +78,8 @@ TEST_F(PasswordCommand, RunsOnceForManyLoginsAndAgainWhenTheServerRefusesItsPass
   EXPECT_EQ(after_reconnect(pooler), "ok:bob");
   EXPECT_EQ(runs(), 2);
   EXPECT_FALSE(contains(pooler.log(), "hush"));
-  EXPECT_PRED2(contains, run({{Pooler::program(), "check", pooler.directory() / "pgbraid.ini"}}).output,
+  EXPECT_PRED2(contains,
+               run({{Pooler::program(), "check", pooler.directory() / "pgbraid.ini"}}).output,
                "logged in as bob");
 }
 
@@ -142,13 +143,12 @@ TEST_F(PasswordCommand, ServesEachClientsUserOnTheManualsLine) {
   set_password(server_, "alice", "for alice");
   set_password(server_, "bob", "for bob");
   set_script("echo \"for $PGUSER\"");
-  std::string line = manual::manual_block("authentication", "password_command");
+  std::string line = manual_block("authentication", "password_command");
   line = line.substr(line.find("rds ="));
-  line = manual::replaced(line, "/usr/local/bin/db-token", "sh " + files_ / "script");
-  line = manual::replaced(line, "/etc/pgbraid/rds.pem",
-                          GuardedServer::shared().authority.certificate());
-  line = manual::replaced(line, "db.example.com",
-                          fmt::format("127.0.0.1 port={} dbname=test", server_.port()));
+  line = replaced(line, "/usr/local/bin/db-token", "sh " + files_ / "script");
+  line = replaced(line, "/etc/pgbraid/rds.pem", GuardedServer::shared().authority.certificate());
+  line = replaced(line, "db.example.com",
+                  fmt::format("127.0.0.1 port={} dbname=test", server_.port()));
   expect_logins(Pooler({.more = line}),
                 {{"dbname=rds user=alice", "ok:alice"}, {"dbname=rds user=bob", "ok:bob"}});
 }
@@ -157,8 +157,8 @@ TEST(DatabaseTls, ALineOverridesTheSettingsForItsDatabaseAlone) {
   GuardedServer& server = GuardedServer::shared();
   const Authority stranger;
   const auto line = [&](const std::string& name, const std::string& keys) {
-    return fmt::format("{} = host=127.0.0.1 port={} dbname=test {}\n", name,
-                       server.postgres.port(), keys);
+    return fmt::format("{} = host=127.0.0.1 port={} dbname=test {}\n", name, server.postgres.port(),
+                       keys);
   };
   const std::string verified = "server_tls_sslmode=verify-full server_tls_ca_file=";
   Pooler pooler({.settings = {{"server_tls_sslmode", "require"}},
@@ -220,9 +220,10 @@ TEST(TwoSecrets, AScramSecretKeepsItsKeyWhenAnotherJoinsIt) {
                  .userlist = userlist_of({{"postgres", "postgres"}, {"alice", old}}),
                  .server_port = server.port()});
   Libpq connected(conninfo(pooler.port(), "user=alice password=old"));
-  pooler.options().userlist = manual::replaced(
-      manual::replaced(manual::manual_block("authentication", "old secret"), "old secret", old),
-      "new secret", "new") + "\"postgres\" \"postgres\"\n";
+  pooler.options().userlist =
+      replaced(replaced(manual_block("authentication", "old secret"), "old secret", old),
+               "new secret", "new") +
+      "\"postgres\" \"postgres\"\n";
   pooler.reload();
   pooler.console("RECONNECT");
   EXPECT_EQ(connected.sql("SELECT current_user"), "alice");

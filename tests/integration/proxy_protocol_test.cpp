@@ -33,8 +33,9 @@ TEST(ProxyProtocol, BehindHaproxyRulesLogsAndTheConsoleSeeTheRealClient) {
   Pooler pooler(options);
 
   // set-src stands in for a client on another machine.
-  const std::pair<const char*, const char*> routes[] = {
-      {"send-proxy", "192.0.2.7"}, {"send-proxy-v2", "192.0.2.8"}, {"send-proxy-v2", "2001:db8::9"}};
+  const std::pair<const char*, const char*> routes[] = {{"send-proxy", "192.0.2.7"},
+                                                        {"send-proxy-v2", "192.0.2.8"},
+                                                        {"send-proxy-v2", "2001:db8::9"}};
   const Port ports[std::size(routes)];
   std::string configuration =
       "global\n maxconn 50\n nbthread 1\ndefaults\n mode tcp\n timeout connect 15s\n"
@@ -59,7 +60,8 @@ TEST(ProxyProtocol, BehindHaproxyRulesLogsAndTheConsoleSeeTheRealClient) {
 
     Client client(port, {.user = "alice"});
     EXPECT_FALSE(pooler.console("SHOW CLIENTS").where("addr", address).empty()) << address;
-    pooler.await_log(contains(address, ":") ? "alice@[" + address + "]:" : "alice@" + address + ":");
+    pooler.await_log(contains(address, ":") ? "alice@[" + address + "]:"
+                                            : "alice@" + address + ":");
     client.send(msg::query("SELECT pg_sleep(60)"));
     Postgres::shared().await_backends("wait_event = 'PgSleep'", 1);
     client.cancel();
@@ -69,7 +71,7 @@ TEST(ProxyProtocol, BehindHaproxyRulesLogsAndTheConsoleSeeTheRealClient) {
 }
 
 TEST(ProxyProtocol, IsBelievedOnlyFromListedAddressesAndOnlyOnce) {
-  const std::string example = manual::manual_block("authentication", "proxy_protocol_from");
+  const std::string example = manual_block("authentication", "proxy_protocol_from");
   Pooler pooler(believing(manual::required(example, "= (.*)").front()));
   EXPECT_PRED2(contains, log_in_after(pooler, kHeader, "alice").error(),
                "not in proxy_protocol_from");
@@ -79,7 +81,8 @@ TEST(ProxyProtocol, IsBelievedOnlyFromListedAddressesAndOnlyOnce) {
   EXPECT_EQ(log_in_after(pooler, kHeader, "alice").error(), "");
   EXPECT_EQ(log_in_after(pooler, "", "app").error(), "");
   EXPECT_EQ(log_in_after(pooler, "PROXY UNKNOWN\r\n", "app").error(), "");
-  EXPECT_PRED2(contains, log_in_after(pooler, "PROXY UNKNOWN\r\n" + std::string(kHeader), "alice").error(),
+  EXPECT_PRED2(contains,
+               log_in_after(pooler, "PROXY UNKNOWN\r\n" + std::string(kHeader), "alice").error(),
                "invalid length of startup packet");
   EXPECT_PRED2(contains, log_in_after(pooler, "PROXY TCP4 db1 db2 1 2\r\n", "app").error(),
                "invalid PROXY protocol header: an address");
