@@ -109,8 +109,9 @@ bool parse_optional_name(Tokens rest, ConsoleCommand& command) {
 
 bool parse_database_or_tenant(Tokens rest, ConsoleCommand& command) {
   if (rest.size() != 2 || !rest[0].is("TENANT")) return parse_optional_name(rest, command);
-  const bool pause = command.operation == Operation::kPause;
-  command.operation = pause ? Operation::kPauseTenant : Operation::kResumeTenant;
+  if (command.operation == Operation::kPause) command.operation = Operation::kPauseTenant;
+  if (command.operation == Operation::kResume) command.operation = Operation::kResumeTenant;
+  if (command.operation == Operation::kKill) command.operation = Operation::kKillTenant;
   return parse_name(rest.subspan(1), command);
 }
 
@@ -196,7 +197,8 @@ constexpr Verb kVerbs[] = {
     {"ENABLE", Kind::kOperate, parse_optional_name, "ENABLE <db>", Operation::kEnable},
     {"RECONNECT", Kind::kOperate, parse_optional_name, "RECONNECT [<db>]", Operation::kReconnect},
     {"WAIT_CLOSE", Kind::kOperate, parse_optional_name, "WAIT_CLOSE [<db>]", Operation::kWaitClose},
-    {"KILL", Kind::kOperate, parse_optional_name, "KILL [<db>]", Operation::kKill},
+    {"KILL", Kind::kOperate, parse_database_or_tenant, "KILL [<db>|TENANT <tenant>]",
+     Operation::kKill},
     {"KILL_CLIENT", Kind::kOperate, parse_name, "KILL_CLIENT <id>", Operation::kKillClient},
     {"SUSPEND", Kind::kOperate, parse_nothing, "SUSPEND", Operation::kSuspend},
     {"SHUTDOWN", Kind::kShutdown, parse_shutdown, "SHUTDOWN [WAIT_FOR_SERVERS|WAIT_FOR_CLIENTS]"},

@@ -76,6 +76,19 @@ void shared_columns(Table& table, Timestamps& times, const ConnectionRow& row,
       .int4("id", static_cast<std::int64_t>(row.id));
 }
 
+// What a server is doing, and for whom. These come last, as some exporters go by position.
+void work_columns(Table& table, const ConnectionRow& row) {
+  table.text("activity", row.activity);
+  row.transaction_age > Duration::zero()
+      ? table.numeric("xact_age", stats::micros(row.transaction_age))
+      : table.null("xact_age", Type::kNumeric);
+  table.text_or_null("query_id", stats::query_id_text(row.query_id))
+      .text_or_null("query", row.query);
+  row.link != 0 ? table.int4("client_id", static_cast<std::int64_t>(row.link))
+                : table.null("client_id", Type::kInt4);
+  table.text_or_null("client_addr", row.client_addr);
+}
+
 void list_connections(Table& table, const stats::Snapshot& snapshot, const Side& side) {
   Timestamps times(snapshot);
   table.list(snapshot.*side.rows, [&](const ConnectionRow& row) {
@@ -84,6 +97,7 @@ void list_connections(Table& table, const stats::Snapshot& snapshot, const Side&
     table.text_or_null("pin_reason", row.pin_reason)
         .text_or_null("pinned_since", pinned ? times.of(row.pinned_since) : "")
         .text_or_null("tenant", row.tenant);
+    if (&side == &kServerSide) work_columns(table, row);
   });
 }
 

@@ -11,8 +11,7 @@
 namespace pgbraid::admin {
 namespace {
 
-// Shorter transactions are everyday traffic, even when caught between two statements.
-constexpr auto kLongTransaction = std::chrono::seconds(1);
+using stats::kLongTransaction;
 
 std::string counted(int count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);

@@ -259,6 +259,33 @@ void show_shards(Table& table, const ReportInput& input) {
   });
 }
 
+void show_queries(Table& table, const ReportInput& input) {
+  using stats::micros;
+  using stats::Way;
+  table.list(input.snapshot.queries, [&](const stats::QueryRow& row) {
+    table.text_or_null("database", row.database)
+        .text_or_null("query_id", stats::query_id_text(row.id))
+        .text("query", row.text)
+        .numeric("calls", row.calls)
+        .numeric("backend_time", micros(row.backend_time))
+        .numeric("wait_time", micros(row.wait_time))
+        .numeric("p50", micros(row.latencies.percentile(50)))
+        .numeric("p99", micros(row.latencies.percentile(99)))
+        .numeric("rows", row.rows)
+        .numeric("errors", row.errors)
+        .text_or_null("top_tenant", row.tenant.get())
+        .text_or_null("top_application", row.application.get())
+        .numeric("local", row.ran(Way::kLocal))
+        .numeric("batched", row.ran(Way::kBatched))
+        .numeric("merged", row.ran(Way::kMerged))
+        .numeric("cached", row.ran(Way::kCached))
+        .numeric("alone", row.ran(Way::kAlone))
+        .numeric("scrubbed", row.scrubbed)
+        .numeric("pinned", row.pinned)
+        .text_or_null("reason", row.reason());
+  });
+}
+
 constexpr stats::Detail kBothSides = {.clients = true, .servers = true};
 
 constexpr ConsoleReport kReports[] = {
@@ -285,6 +312,7 @@ constexpr ConsoleReport kReports[] = {
     {"VERSION", show_version},
     {"TENANTS", show_tenants, {.tenants = true}},
     {"SHARDS", show_shards, {.tenants = true}},
+    {"QUERIES", show_queries, {.queries = SIZE_MAX}},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "judge.h"
+#include "pgbraid/sql/shape_text.h"
 
 namespace pgbraid::catalog {
 namespace {
@@ -25,6 +26,7 @@ std::size_t weight_of(const Verdict& verdict) {
       (verdict.reached_settings.size() + verdict.relations.size() + verdict.reads.size() +
        verdict.writes.size() + (verdict.redefinitions ? verdict.redefinitions->names.size() : 0)) *
       2 * sizeof(std::string);
+  bytes += verdict.shape_text.size();
   for (const sql::Command& command : verdict.analysis.commands) {
     bytes += sizeof command + command.body.size() + command.modes.size();
     for (const std::string& type : command.parameter_types)
@@ -102,6 +104,7 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
 
   auto verdict = std::make_shared<Verdict>(judge(text, dialect, snapshot, current));
   verdict->shape = shape;
+  verdict->shape_text = sql::shape_text(text, dialect);
   if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
   if (!verdict->analysis.literal_bound) {
     remember(key, verdict);

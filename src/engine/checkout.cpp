@@ -2,6 +2,7 @@
 
 #include "pgbraid/base/assert.h"
 #include "pgbraid/engine/client.h"
+#include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/exec/read_batch.h"
@@ -45,6 +46,14 @@ RoutedClient Checkout::routed() const {
 
 std::string Checkout::tenant_key() const {
   return router_ ? router_->tenant(client_.account()) : client_.account().fixed_tenant();
+}
+
+std::string Checkout::current_tenant() const {
+  const Account& account = client_.account();
+  if (account.plain() || state_ != State::kIdle || client_.relaying()) return tenant_key();
+  Router fresh;
+  fresh.guard.begin(account, client_.session());
+  return fresh.tenant(account);
 }
 
 Time Checkout::delayed_until(Time now) const {
@@ -99,6 +108,11 @@ void Checkout::withdraw() {
   leave_queue();
   request_.reset();
   enter(State::kIdle);
+}
+
+void Checkout::fail() {
+  if (request_) record_unserved(client_, *request_);
+  withdraw();
 }
 
 void Checkout::begin(std::unique_ptr<request::Request> request) {
@@ -321,8 +335,10 @@ bool Checkout::join(Server& server, exec::Batch& batch) {
 
 void Checkout::on_batch_reply(std::string_view reply) {
   PGBRAID_ASSERT(state_ == State::kBatched);
-  batch_server_ = nullptr;
+  const Server& server = *std::exchange(batch_server_, nullptr);
   const std::unique_ptr<request::Request> request = std::move(request_);
+  record_answered(client_, *request, mergeable ? stats::Way::kMerged : stats::Way::kBatched, reply,
+                  server.last_taken(), server.batch_size());
   if (mergeable && !client_.account().plain()) guard().note_merged_write(routed());
   enter(State::kIdle);
   client_.answer_from_batch(*request, reply);

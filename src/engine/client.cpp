@@ -1,6 +1,7 @@
 #include "pgbraid/engine/client.h"
 
 #include "pgbraid/base/assert.h"
+#include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/log/log.h"
@@ -93,12 +94,14 @@ void Client::close(std::string_view why, const wire::Error* error) {
   const bool can_tell =
       error != nullptr && (state_ != State::kRelaying || !server_->lease().ends_mid_row());
   const std::optional<wire::Error> last_words = can_tell ? std::optional(*error) : std::nullopt;
+  const std::string tenant = error != nullptr ? checkout_.current_tenant() : "";
+  if (state_ == State::kRelaying) server_->lease().record_unfinished();
   state_ = State::kGone;
-  checkout_.withdraw();
+  checkout_.fail();
   timeouts_.stop();
   if (server_ != nullptr) std::exchange(server_, nullptr)->abandon(session_.mode, session_.pins);
   subscriptions_.reset();
-  self_.end(reason, last_words ? &*last_words : nullptr);
+  self_.end(reason, last_words ? &*last_words : nullptr, tenant);
 }
 
 void Client::proceed() {
@@ -169,6 +172,8 @@ bool Client::take_request() {
     pool().database->counters.add(Count::kBytesSent, answer.size());
     stream().send(answer.view());
   }
+  if (served.next == Next::kCompleted || served.ran_first_step)
+    record_answered(*this, *request, stats::Way::kLocal);
   switch (served.next) {
     case Next::kCompleted:
       complete({.status = session_.status, .shape = request->first_verdict()->shape});
@@ -224,7 +229,12 @@ void Client::answer_from_batch(request::Request& request, std::string_view reply
 }
 
 void Client::fail_request(const wire::Error& error) {
-  checkout_.withdraw();
+  const std::string tenant = checkout_.tenant_key();
+  const stats::IncidentCause* cause = self_.note_incident(error, tenant);
+  if (cause != nullptr && cause->kind == stats::IncidentCause::Kind::kTimeout &&
+      worker().settings().log_pooler_errors)
+    log::warning("{} pooler error: {}{}", self_.name(), error.message, log_tenant(tenant));
+  checkout_.fail();
   local_reply_.refuse(input(), stream().out(), session_, error);
   complete({session_.status, true});
 }
@@ -309,6 +319,7 @@ void Client::on_replies() {
   if (!account().plain() && !lease.relay().quiet())
     checkout_.guard().note_reply(checkout_.routed());
   lease.settle_held_read();
+  lease.record_answered();
   // Directly, the server would by now have found that nobody is reading.
   if (hung_up_at_ && lease.reply_size() > kMostUnread) return close(kUnexpectedEof, nullptr);
   if (over_budget(stream().pending_output())) return;
@@ -359,6 +370,7 @@ void Client::on_server_lost(const session::BackendFailure& failure) {
   Lease& lease = std::exchange(server_, nullptr)->lease();
   const bool can_tell = lease.relay().phase() != Phase::kFailed && !lease.ends_mid_row();
   const bool retried = lease.take_back_held_read();
+  if (!retried) lease.record_unfinished();
   lease.end();
   enter(State::kBetweenVisits);
   if (retried) return proceed();

@@ -12,6 +12,10 @@ std::string log_name(char side, std::uint64_t id, const io::Stream* stream,
                      stream == nullptr ? "(unconnected)" : stream->peer().text());
 }
 
+std::string log_tenant(std::string_view tenant) {
+  return tenant.empty() ? "" : fmt::format(" (tenant={})", tenant);
+}
+
 void describe_stream(io::Stream& stream, const SocketAddresses& addresses,
                      stats::ConnectionRow& row) {
   row.addr = addresses.addr;
@@ -28,15 +32,31 @@ std::string AuthenticatedClient::name() const {
   return log_name('C', id, stream.get(), account->database->shared->name, account->user);
 }
 
-void AuthenticatedClient::end(std::string_view why, const wire::Error* error) {
+const stats::IncidentCause* AuthenticatedClient::note_incident(const wire::Error& error,
+                                                               const std::string& tenant) const {
+  const stats::IncidentCause* cause = stats::cause_of_error(error.message);
+  if (cause == nullptr) return nullptr;
+  stats::ConnectionRow row;
+  counted.describe(row);
+  stats::incidents().note(*cause,
+                          {account->database->shared->name, account->user, stream->peer().text(),
+                           row.application_name, tenant},
+                          account->worker.now());
+  return cause;
+}
+
+void AuthenticatedClient::end(std::string_view why, const wire::Error* error,
+                              const std::string& tenant) {
   Worker& worker = account->worker;
   if (worker.settings().log_disconnections) {
-    log::info("{} closing because: {} (age={}s)", name(), why,
-              std::chrono::duration_cast<std::chrono::seconds>(worker.now() - connected).count());
+    log::info("{} closing because: {} (age={}s){}", name(), why,
+              std::chrono::duration_cast<std::chrono::seconds>(worker.now() - connected).count(),
+              log_tenant(tenant));
   }
   if (error != nullptr) {
+    note_incident(*error, tenant);
     if (worker.settings().log_pooler_errors)
-      log::warning("{} pooler error: {}", name(), error->message);
+      log::warning("{} pooler error: {}{}", name(), error->message, log_tenant(tenant));
     wire::write_error(stream->out(), wire::Severity::kFatal, *error);
   }
   slot.leave();

@@ -2,6 +2,7 @@
 
 #include "pgbraid/base/assert.h"
 #include "pgbraid/engine/client.h"
+#include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/vacate.h"
 #include "pgbraid/engine/worker.h"
@@ -38,7 +39,7 @@ void Lease::begin(Client& client, const request::Request& request) {
   session::RequestClock& clock = client.clock();
   LocalPool& pool = client.pool();
   granted_ = client.worker().now();
-  pinned_since_ = {};
+  pinned_since_ = counted_until_ = {};
   statement_deadline_ = Time::max();
   shape_ = exec::history_key(request, session);
   reply_size_ = completed_size_ = 0;
@@ -90,13 +91,44 @@ void Lease::keep_pinned() {
   if (pinned_since_ == Time{}) {
     pinned_since_ = now;
     client_->pool().database->counters.add(stats::Count::kPinsTaken);
+    if (may_pin_) record_pin(*client_, *may_pin_);
   }
   relay_.end();
   server_.throttle(false);
   client_->pool().dispatcher().pin(server_, session::evictable(client_->session().pins), now);
 }
 
+void Lease::record(const exec::SentStatements::Finished& finished) {
+  const Time arrived = client_->clock().request_start();
+  const Duration wait = has_counted() ? Duration::zero() : granted_ - arrived;
+  record_relayed(*client_, finished, std::max({arrived, granted_, counted_until_}),
+                 std::max(wait, Duration::zero()));
+  counted_until_ = client_->worker().now();
+  for (const exec::SentStatements::Statement& statement : finished.statements) {
+    const catalog::Verdict* verdict = statement.verdict.get();
+    if (verdict == nullptr || verdict->kind == catalog::Class::kInert) continue;
+    namespace effect = sql::effect;
+    constexpr sql::Effects kPins =
+        effect::kLocks | effect::kTemp | effect::kCursors | effect::kSeed | effect::kImmovable;
+    if (!may_pin_ || (verdict->effects & kPins) != 0) may_pin_ = statement.verdict;
+  }
+}
+
+void Lease::record_unfinished() {
+  if (relay_.running()) record(relay_.sent().take_begun());
+}
+
+Duration Lease::last_long_use(Time now) const {
+  return now - long_use_ended_ < 2 * stats::kLongTransaction ? long_use_ : Duration::zero();
+}
+
 void Lease::end() {
+  if (client_ != nullptr && client_->worker().now() - granted_ >= stats::kLongTransaction &&
+      pinned_since_ == Time{}) {
+    long_use_ended_ = client_->worker().now();
+    long_use_ = long_use_ended_ - granted_;
+  }
+  may_pin_.reset();
   client_ = nullptr;
   relay_.end();
   held_.drop();
@@ -189,6 +221,9 @@ void Lease::on_completion(const request::Completion& completion) {
     client.pool().history.ran_alone(
         completion.shape, now - std::max(client.clock().request_start(), granted_), size, now);
   }
+  const auto finished = relay_.sent().take_request(completion.failed);
+  // A read that has failed on a replica is about to run again.
+  if (!completion.failed || !held_.active()) record(finished);
   client.complete(completion);
   if (completion.status != wire::Status::kIdle) return;
   if (checkout.queued_as() && !std::exchange(counted_, false))

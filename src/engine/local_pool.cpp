@@ -87,6 +87,13 @@ void LocalPool::reconfigure() {
   next_address_check_ = {};
 }
 
+std::string LocalPool::host_name() const {
+  const auto& endpoints = database->config().endpoints;
+  if (shared->host == SharedPool::kAnyHost || shared->host >= std::ssize(endpoints)) return {};
+  const config::Endpoint& endpoint = endpoints[static_cast<std::size_t>(shared->host)];
+  return fmt::format("{}:{}", endpoint.host, endpoint.port);
+}
+
 wire::Error LocalPool::explain(pool::Refusal why) const {
   switch (why) {
     case pool::Refusal::kWaitTimeout:

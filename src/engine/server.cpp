@@ -358,6 +358,19 @@ void Server::arrive(LocalPool& pool) {
   pool.dispatcher().arrived(*this, pool.worker.now());
 }
 
+const char* Server::activity() const {
+  if (state() == State::kOpening) return "connecting";
+  if (use_ == Use::kBatch) return batch_ == &writes_ ? "merged writes" : "batched reads";
+  if (use_ == Use::kInternalQuery) return "pooler query";
+  if (use_ == Use::kAwaitingCancel) return "canceling";
+  if (use_ != Use::kLease) return "idle";
+  if (lease_.relay().running()) return "running";
+  if (backend_.status == wire::Status::kFailed) return "idle in transaction (aborted)";
+  if (backend_.status == wire::Status::kInTransaction) return "idle in transaction";
+  if (!lease_.relay().quiet()) return "running";
+  return client()->session().pins != 0 ? "pinned" : "idle in session";
+}
+
 void Server::describe(stats::ConnectionRow& row, Time now) const {
   row.id = id_;
   row.database = pool_->shared->database->name;
@@ -374,10 +387,21 @@ void Server::describe(stats::ConnectionRow& row, Time now) const {
   if (use_ == Use::kInternalQuery) row.state = "tested";
   if (use_ == Use::kAwaitingCancel) row.state = "being_canceled";
   if (state() == State::kOpening) row.state = "new";
+  row.activity = activity();
+  row.host = pool_->host_name();
+  row.last_long_use = lease_.last_long_use(now);
   if (client() == nullptr) return;
   client()->describe_visit(row);
   row.link = client()->id();
-  row.transaction_age = now - last_taken_;
+  row.client_addr = client()->stream().peer().text();
+  // The backend reports a new name only when its first request ends.
+  row.application_name = client()->session().report->value(session::kApplicationName);
+  if (const catalog::Verdict* statement = lease_.relay().sent().current()) {
+    row.query_id = statement->shape.low;
+    row.query = statement->shape_text;
+  }
+  if (backend_.status != wire::Status::kIdle || lease_.relay().running())
+    row.transaction_age = now - std::max(last_taken_, client()->clock().transaction_start());
   row.idle_in_transaction = backend_.status != wire::Status::kIdle && !lease_.relay().running();
 }
 

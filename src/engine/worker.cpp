@@ -174,6 +174,7 @@ void Worker::tick() {
 }
 
 void Worker::sweep() {
+  queries.age(now());
   if (index_ == 0) {
     shared_.registry.sweep(now());
     shared_.services->prune();

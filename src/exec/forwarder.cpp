@@ -58,6 +58,7 @@ bool has_bound_assignment(const catalog::Verdict& verdict) {
 void Forwarder::begin(RelayHost& host, bool guarded, Classified first) {
   host_ = &host;
   guarded_ = guarded;
+  sent.clear();
   front_.classified = std::move(first);
 }
 
@@ -148,6 +149,7 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
   const auto rewritten = tracker_.with_sequence_values(*text, verdict);
   note_statement(verdict, *text, arguments);
   note_commands(verdict);
+  sent.on_query(front_.classified.verdict);
   send_query(rewritten ? *rewritten : *text);
   end_group();
   return Step::kForwarded;
@@ -294,6 +296,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   note_statement(*verdict, statement->text, arguments);
   now.effects.ran_code |= has_user_type(statement->types);
   portals.bind(bind->portal, statement->classified.verdict);
+  sent.on_bind(bind->portal, statement->classified.verdict);
   return Step::kForwarded;
 }
 
@@ -333,6 +336,7 @@ Forwarder::Step Forwarder::take_execute(const wire::Frame& frame) {
   const VerdictRef verdict = portals.find(execute->portal);
   portals.on_execute(execute->portal);
   check_order(verdict.get());
+  sent.on_execute(execute->portal, execute->row_limit);
   if (verdict) {
     note_commands(*verdict);
   } else {

@@ -26,7 +26,7 @@ void InternalQuery::ask_as_it_is(const std::vector<Question>& questions) {
   for (std::uint32_t i = 0; i < questions.size(); ++i) {
     const std::vector<wire::Value> values(questions[i].parameters.begin(),
                                           questions[i].parameters.end());
-    wire::write_parse(backend_.outbox, "", questions[i].text);
+    wire::write_parse(backend_.outbox, "", marked(questions[i].text));
     backend_.ledger.push({Kind::kParse, Receiver::kPooler});
     wire::write_bind(backend_.outbox, "", "", values);
     backend_.ledger.push({Kind::kBind, Receiver::kPooler});

@@ -147,7 +147,7 @@ LocalReply::Served LocalReply::serve_start(Buffer& in, Buffer& out, ClientSessio
     return {Next::kNeedBackend};
   request.apply_parses(client, context);
   in.consume(request.leading_size());
-  return {Next::kHandled};
+  return {.next = Next::kHandled, .ran_first_step = true};
 }
 
 void LocalReply::drop(Buffer& in, const wire::Frame& frame) {

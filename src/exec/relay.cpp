@@ -257,6 +257,7 @@ void Relay::end_group(bool followed) {
     progress_.will_commit = std::max(progress_.will_commit, group.writes);
   const bool alone = !owes_ready();
   filter_.expect_ready();
+  forwarder_.sent.on_request_sent();
   awaited_.push_back({.shape = group.shape, .batchable = group.batchable && group.statements > 0});
   const bool pooled = visit().pooled();
   gate_.end_group(lockstep_ ||
@@ -356,10 +357,15 @@ void Relay::pass_on(const Entry& entry, const wire::Frame& reply) {
       break;
     case wire::back::kPortalSuspended:
       forwarder_.portals.on_suspended();
+      forwarder_.sent.on_result(0, true);
+      break;
+    case wire::back::kEmptyQueryResponse:
+      forwarder_.sent.on_result(0, false);
       break;
     case wire::back::kCommandComplete:
       gate_.copy.on_command_complete();
       if (entry.purpose == Purpose::kCommandHooks && !forwarder_.hooks.on_complete(visit())) return;
+      forwarder_.sent.on_result(rows_in_tag(reply.bytes), false);
       break;
     case wire::back::kCopyInResponse:
       // Anything that was sent behind it has been read as COPY data.
@@ -387,6 +393,7 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
   }
   if (ends_group(entry.kind) && entry.receiver == Receiver::kClient) {
     filter_.drop_ready();
+    forwarder_.sent.on_request_over();
     const request::Completion completion = awaited_.front();
     awaited_.pop_front();
     // A query that was skipped only for a failure of the pooler's would have run directly.

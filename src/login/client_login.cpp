@@ -212,6 +212,11 @@ bool ClientLogin::authenticate() {
 }
 
 void ClientLogin::refuse(const LoginRefusal& refusal) {
+  // What never named a user is more likely a health check than a client.
+  if (!user_.empty()) {
+    stats::incidents().note(stats::cause_of_login_refusal(refusal.message),
+                            {database_, user_, stream_->peer().text()}, Clock::now());
+  }
   if (host_.config()->settings.log_disconnections)
     log::info("{} closing because: {}", log_name(), refusal.message);
   if (host_.config()->settings.log_pooler_errors) {

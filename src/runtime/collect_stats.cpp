@@ -22,6 +22,7 @@ struct Part {
   std::vector<stats::ConnectionRow> clients;
   std::vector<stats::ConnectionRow> servers;
   std::vector<stats::ClientGroupRow> client_groups;
+  std::vector<stats::QueryRow> queries;
   std::map<int, int> forwarding;
   int logins = 0;
 };
@@ -109,6 +110,7 @@ void count_worker(WorkerThread& thread, stats::Detail detail, Part& part) {
     }
   }
   count_accounts(worker, detail, part);
+  if (detail.queries > 0) worker.queries.add_rows(part.queries, detail.queries, now);
 }
 
 void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
@@ -150,7 +152,9 @@ void sum_parts(Collection& collection, const config::Snapshot& config) {
     move_rows(part.clients, snapshot.clients);
     move_rows(part.servers, snapshot.servers);
     move_rows(part.client_groups, snapshot.client_groups);
+    move_rows(part.queries, snapshot.queries);
   }
+  stats::merge_query_rows(snapshot.queries);
   for (auto& [key, row] : pools) {
     const config::DatabasePtr entry = config.database(row.database);
     if (!entry) continue;
@@ -166,8 +170,8 @@ void sum_parts(Collection& collection, const config::Snapshot& config) {
 std::size_t count_rows(const Collection& collection) {
   std::size_t rows = collection.snapshot.databases.size();
   for (const Part& part : collection.parts)
-    rows +=
-        part.pools.size() + part.clients.size() + part.servers.size() + part.client_groups.size();
+    rows += part.pools.size() + part.clients.size() + part.servers.size() +
+            part.client_groups.size() + part.queries.size();
   return rows;
 }
 

@@ -121,6 +121,8 @@ void LoginService::turn_away(std::uint64_t id, std::unique_ptr<net::Stream> stre
                              const login::Identity& identity, const std::string& why) {
   const std::string name =
       engine::log_name('C', id, stream.get(), identity.database, identity.user);
+  stats::incidents().note(stats::cause_of_login_refusal(why),
+                          {identity.database, identity.user, stream->peer().text()}, worker_.now());
   if (worker_.settings().log_disconnections) log::info("{} closing because: {}", name, why);
   if (worker_.settings().log_pooler_errors) log::warning("{} pooler error: {}", name, why);
   wire::write_error(stream->out(), wire::Severity::kFatal, engine::pooler_error(why));

@@ -44,6 +44,16 @@ int servers_in_use(engine::Registry& registry, const engine::Registry::DatabaseR
   return sum;
 }
 
+// `name` may be the tenant's key in any spelling, or the name of its group.
+bool is_of_tenant(engine::Client& client, const std::string& name) {
+  const std::string tenant = client.checkout().current_tenant();
+  if (tenant.empty()) return false;
+  const config::TenantType type = client.account().database->config().tenant_type;
+  const auto key = config::TenantKey::parse(type, name);
+  return tenant == (key ? key->text() : name) ||
+         config::tenant_rule(client.worker().config(), tenant, type).name == name;
+}
+
 }  // namespace
 
 Operations::Operations(engine::Shared& shared)
@@ -88,6 +98,7 @@ void Operations::poll() {
 Operations::Started Operations::start(Operation operation, const std::string& target,
                                       const Ticket& ticket) {
   if (operation == Operation::kKillClient) return kill_client(target);
+  if (operation == Operation::kKillTenant) return kill_tenant(target, ticket);
   if (operation == Operation::kSuspend) return suspend();
   if (operation == Operation::kPauseTenant) return pause_tenant(target, ticket);
   if (operation == Operation::kResumeTenant) return resume_tenant(target);
@@ -214,6 +225,30 @@ Operations::Started Operations::kill_client(const std::string& id) {
                  })]() -> Progress {
     if (!asked()) return std::nullopt;
     return *found ? Result<>() : fail("client not found");
+  };
+}
+
+Operations::Started Operations::kill_tenant(const std::string& name, const Ticket& ticket) {
+  const auto has_tenants = [](const auto& database) {
+    return database->layout().tenants != nullptr;
+  };
+  const config::SnapshotPtr config = shared_.registry.config();
+  if (std::ranges::none_of(shared_.registry.databases(), has_tenants) &&
+      !(config->fallback && !config->fallback->tenant_from.empty()))
+    return fail("no database has tenants: see tenant_from");
+  const auto dropped = std::make_shared<std::atomic<int>>(0);
+  const auto drop = [dropped, name](engine::Worker& worker) {
+    worker.for_each_client([&](engine::Client& client) {
+      if (!is_of_tenant(client, name)) return;
+      ++*dropped;
+      client.dismiss(engine::pooler_error("admin forced disconnect"));
+    });
+  };
+  return [dropped, name, ticket, asked = everywhere(drop)]() -> Progress {
+    if (!asked()) return std::nullopt;
+    if (const auto notices = ticket.lock())
+      notices->push_back(fmt::format("clients of tenant {} dropped: {}", name, dropped->load()));
+    return Result<>();
   };
 }
 

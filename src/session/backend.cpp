@@ -41,7 +41,7 @@ void Backend::prepare_own(Own statement, Receiver receiver) {
   if (own_ready_[index]) return;
   own_ready_[index] = own_made_[index] = true;
   close_statement(name_of(statement), {.receiver = receiver});
-  wire::write_parse(outbox, name_of(statement), text_of(statement));
+  wire::write_parse(outbox, name_of(statement), marked(text_of(statement)));
   ledger.push({Kind::kParse, receiver, Purpose::kOwnParse, index});
 }
 
@@ -90,7 +90,7 @@ void Backend::run_once(std::string_view text, Entry execute) {
   const Receiver quiet = quietly(execute.receiver);
   const std::uint32_t id = copies.fresh_id();
   const std::string name = copy_name(id);
-  wire::write_parse(outbox, name, text);
+  wire::write_parse(outbox, name, execute.receiver == Receiver::kClient ? text : marked(text));
   ledger.push({Kind::kParse, quiet});
   wire::write_bind(outbox, name, name);
   ledger.push({Kind::kBind, quiet});
@@ -103,7 +103,10 @@ void Backend::run_once(std::string_view text, Entry execute) {
 }
 
 void Backend::query(std::string_view text, Entry entry) {
-  wire::write_query(outbox, text);
+  // PgBouncer's console takes no comment, and an empty query is not logged as a statement.
+  const bool as_it_is =
+      entry.receiver == Receiver::kClient || text.empty() || report.from_console();
+  as_it_is ? wire::write_query(outbox, text) : wire::write_query(outbox, marked(text));
   entry.kind = Kind::kQuery;
   ledger.push(std::move(entry));
   state.unnamed = 0;  // A simple query destroys the unnamed statement.

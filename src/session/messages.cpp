@@ -74,8 +74,7 @@ std::optional<Subject> read_subject(std::string_view body) {
 
 std::optional<Execute> read_execute(std::string_view body) {
   wire::Reader reader(body);
-  const Execute execute{reader.string()};
-  (void)reader.int32();  // The row limit.
+  const Execute execute{reader.string(), reader.int32()};
   return if_finished(reader, execute);
 }
 

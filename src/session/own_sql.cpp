@@ -172,6 +172,8 @@ const OwnTable& own_table() {
 
 }  // namespace
 
+std::string marked(std::string_view text) { return std::string(kOwnComment).append(text); }
+
 std::string_view text_of(Own statement) {
   return own_table().texts[static_cast<std::size_t>(statement)];
 }

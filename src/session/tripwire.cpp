@@ -118,7 +118,7 @@ void Tripwire::arm(Context& context) {
   if (unchecked_) unchecked_->snapshot = 0;
   prepared_ = tripwire.id;
   backend_.close_statement(statement_name(), {.receiver = Receiver::kPrefix});
-  wire::write_parse(backend_.outbox, statement_name(), statement_text(tripwire));
+  wire::write_parse(backend_.outbox, statement_name(), marked(statement_text(tripwire)));
   backend_.ledger.push({Kind::kParse, Receiver::kPrefix, Purpose::kTripwire});
   run(Reaction::kNone, *backend_.state.settings, context);
 }

@@ -7,6 +7,7 @@
 
 #include "pgbraid/admin/exposition.h"
 #include "pgbraid/admin/shards.h"
+#include "pgbraid/stats/count_names.h"
 #include "pgbraid/stats/snapshot.h"
 
 // Every metric that has a series for each row of a list. A new one is a new line here; its prefix
@@ -141,7 +142,7 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
 
 // A counter of each database that has one series for each value of a label.
 struct CounterFamily {
-  using Case = std::pair<std::string_view, Count>;
+  using Case = stats::NamedCount;
 
   std::string_view name;
   std::string_view help;
@@ -158,27 +159,14 @@ inline constexpr CounterFamily::Case kFallbackCauses[] = {
     {"catalog", Count::kFallbackCatalog},
     {"other_write", Count::kFallbackOtherWrite},
 };
-inline constexpr CounterFamily::Case kUnmergedReasons[] = {
-    {"quiet", Count::kUnmergedQuiet},       {"history", Count::kUnmergedHistory},
-    {"retry", Count::kUnmergedRetry},       {"catalog", Count::kUnmergedCatalog},
-    {"code", Count::kUnmergedCode},         {"statement", Count::kUnmergedStatement},
-    {"clock", Count::kUnmergedClock},       {"deferred", Count::kUnmergedDeferred},
-    {"sequence", Count::kUnmergedSequence}, {"session", Count::kUnmergedSession},
-};
-inline constexpr CounterFamily::Case kReplayReasons[] = {
-    {"quiet", Count::kReplayForQuiet},         {"history", Count::kReplayForHistory},
-    {"retry", Count::kReplayForRetry},         {"write", Count::kReplayForWrite},
-    {"statement", Count::kReplayForStatement}, {"clock", Count::kReplayForClock},
-    {"session", Count::kReplayForSession},
-};
 
 inline constexpr CounterFamily kCounterFamilies[] = {
     {"pgbraid_batch_fallbacks_total",
      "Reads and writes that left their batch and were queued again.", "cause", kFallbackCauses},
     {"pgbraid_unmerged_writes_total", "Autocommit writes that ran alone.", "reason",
-     kUnmergedReasons},
+     stats::kUnmergedReasons},
     {"pgbraid_replayed_transactions_total", "Deferred transactions that took a server.", "reason",
-     kReplayReasons},
+     stats::kReplayReasons},
 };
 
 inline constexpr Metric<PoolRow> kPoolMetrics[] = {

@@ -25,7 +25,12 @@ struct AuthenticatedClient {
 
   [[nodiscard]] std::string name() const;
   // Closes the stream, after sending `error` if there is one, and leaves the worker.
-  void end(std::string_view why, const wire::Error* error);
+  // The log names `tenant`, if there is one, beside the error.
+  void end(std::string_view why, const wire::Error* error, const std::string& tenant = {});
+  // Counts the error that it is being sent, if that is a refusal or a timeout. Gives the cause
+  // then.
+  const stats::IncidentCause* note_incident(const wire::Error& error,
+                                            const std::string& tenant) const;
   void describe(stats::ConnectionRow& row) const;
 };
 

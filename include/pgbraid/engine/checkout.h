@@ -36,6 +36,7 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] bool in_write_group() const { return state_ == State::kBatched && mergeable; }
   // Whether the present request, or else the last one, was known to take little time.
   [[nodiscard]] bool quick() const { return choice_.cost > Duration::zero(); }
+  [[nodiscard]] std::optional<stats::Count> reason_to_relay() const { return choice_.reason; }
   // Whether its client has a deferred transaction that a shutdown must let finish.
   [[nodiscard]] bool outlasts_drain() const;
   // Null unless the request is in a batch.
@@ -46,6 +47,9 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] const pool::TenantRef& queued_as() const { return tenant; }
   [[nodiscard]] RoutedClient routed() const;
   [[nodiscard]] std::string tenant_key() const;
+  // The same while a request or a visit is under way, and otherwise the tenant that the session
+  // names. So a tenant that was set for one transaction ends with it.
+  [[nodiscard]] std::string current_tenant() const;
   [[nodiscard]] TenantGuard& guard() { return router().guard; }
   // The end of the last pause or failover that has held requests back here; `now` if it goes on.
   [[nodiscard]] Time delayed_until(Time now) const;
@@ -53,6 +57,8 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   void begin(std::unique_ptr<request::Request> request);
   // Gives the request up, wherever it waits.
   void withdraw();
+  // The same, for a request that is about to get an error.
+  void fail();
   // Routes a request that is waiting afresh.
   void reroute();
 

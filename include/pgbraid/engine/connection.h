@@ -37,6 +37,9 @@ class Connection {
 [[nodiscard]] std::string log_name(char side, std::uint64_t id, const io::Stream* stream,
                                    std::string_view database, std::string_view user);
 
+// What the log adds to a line about a tenant's client; empty if there is no tenant.
+[[nodiscard]] std::string log_tenant(std::string_view tenant);
+
 // A connection's two addresses, as the console shows them. Finding them costs a system call.
 struct SocketAddresses {
   explicit SocketAddresses(const io::Stream& stream)

@@ -37,6 +37,13 @@ class Lease final : private exec::RelayHost {
   void forbid_cancel() { may_cancel_ = false; }
   [[nodiscard]] bool may_cancel() const { return may_cancel_; }
 
+  // Counts the statements of a visit that is being broken off, the last one as an error.
+  void record_unfinished();
+  // Whether a request of this lease has been counted already.
+  [[nodiscard]] bool has_counted() const { return counted_until_ != Time{}; }
+  // How long the server's last long lease took, if that has only just ended; otherwise zero.
+  [[nodiscard]] Duration last_long_use(Time now) const;
+
   // Whether the bytes sent to the client so far end inside a row.
   [[nodiscard]] bool ends_mid_row() const;
   // How many bytes the client has been sent, since the lease began or the count was reset.
@@ -45,6 +52,11 @@ class Lease final : private exec::RelayHost {
   // Cancels the first statement once it has used up what the queue left of its statement_timeout.
   // Returns when to call this again; Time::max() for never.
   [[nodiscard]] Time enforce_statement_timeout(Time now);
+
+  // Call it after each run of replies, so that a long pipeline's statements do not pile up.
+  void record_answered() {
+    if (relay_.sent().many_answered()) record(relay_.sent().take_answered());
+  }
 
   // The rest concerns a replica.
 
@@ -68,6 +80,7 @@ class Lease final : private exec::RelayHost {
                                                      session::Arguments& arguments) override;
   [[nodiscard]] session::TenantChecks take_checks() override;
   void on_out_of_order() override;
+  void record(const exec::SentStatements::Finished& finished);
 
   Server& server_;
   Client* client_ = nullptr;
@@ -75,6 +88,10 @@ class Lease final : private exec::RelayHost {
 
   Time granted_;
   Time pinned_since_;
+  Time counted_until_;  // SHOW QUERIES has the server's time up to here; zero if it has none.
+  session::VerdictRef may_pin_;  // The visit's statement that is most likely to have made a pin.
+  Time long_use_ended_;
+  Duration long_use_{};
   Time statement_deadline_ = Time::max();
   std::optional<Digest> shape_;  // Of the first visit, until that has been recorded.
   std::size_t reply_size_ = 0;

@@ -26,6 +26,7 @@ class LocalDatabase {
   ~LocalDatabase();
 
   const std::shared_ptr<SharedDatabase> shared;
+  const std::uint64_t name_key = digest(shared->name).low;
   stats::Counters counters;
   catalog::Classifier classifier;
   notify::SubscriberTable subscriber_table;

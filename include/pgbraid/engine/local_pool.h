@@ -62,6 +62,8 @@ class LocalPool final : public pool::DispatcherHost {
     if (!context.snapshot) context.snapshot_current = false;
     if (!context.snapshot_current) context.catalog_changes = watch.changes();
   }
+  // "host:port" if it is the pool of one watched host, and otherwise empty.
+  [[nodiscard]] std::string host_name() const;
   [[nodiscard]] wire::Error explain(pool::Refusal why) const;
 
   void dispatch(Time now);

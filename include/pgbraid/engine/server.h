@@ -49,6 +49,7 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
 
   // The pool has handed it to a borrower, who goes on with a lease, a batch or a query.
   void take(Time now);
+  [[nodiscard]] Time last_taken() const { return last_taken_; }
   // The borrower is done, and has left no transaction and no pin.
   void release();
 
@@ -66,6 +67,7 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   [[nodiscard]] exec::Batch& begin_read_batch() { return begin_batch(reads_); }
   [[nodiscard]] exec::Batch& begin_write_group() { return begin_batch(writes_); }
   void send_batch();
+  [[nodiscard]] std::size_t batch_size() const { return batch_requests_.size(); }
   void leave_batch(std::size_t place) { batch_->leave(place); }
 
   // `done` runs when the answers are in, or the connection is lost; the server is then released.
@@ -122,6 +124,7 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   void fail(const session::BackendFailure& failure);
   void finish_closing();
   [[nodiscard]] std::string name() const;
+  [[nodiscard]] const char* activity() const;
 
   LocalPool* pool_;
   const std::uint64_t id_;

@@ -13,6 +13,7 @@
 #include "pgbraid/engine/network.h"
 #include "pgbraid/engine/shared.h"
 #include "pgbraid/io/timer.h"
+#include "pgbraid/stats/query_table.h"
 
 namespace pgbraid::engine {
 
@@ -28,6 +29,8 @@ class Worker {
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
+
+  stats::QueryTable queries{Clock::now()};
 
   void start();
   // Closes everything, by the end of the turn. Tasks posted afterwards are dropped.

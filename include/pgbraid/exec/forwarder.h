@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "pgbraid/exec/portals.h"
+#include "pgbraid/exec/sent_statements.h"
 #include "pgbraid/exec/statement_placer.h"
 #include "pgbraid/session/command_hooks.h"
 #include "pgbraid/session/visit_tracker.h"
@@ -25,6 +26,7 @@ class Forwarder {
 
   MessageGroup group;
   Portals portals;
+  SentStatements sent;
   session::CommandHooks hooks;
 
   // `first` is the verdict on the text of the first message, if that is known.

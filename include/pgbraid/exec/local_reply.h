@@ -30,6 +30,7 @@ class LocalReply {
   struct Served {
     Next next = Next::kNeedInput;
     std::size_t wanted = 0;
+    bool ran_first_step = false;  // With kHandled: it has answered the start of `request`.
   };
 
   // Deals with one request or message from the front of `in`. With kNeedBackend, `request` is the

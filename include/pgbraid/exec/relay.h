@@ -65,6 +65,8 @@ class Relay final : private session::ReplyConsumer {
     return whole ? progress_.will_commit : Writes::kNothing;
   }
   [[nodiscard]] bool may_have_portal() const { return forwarder_.portals.may_be_open(); }
+  [[nodiscard]] SentStatements& sent() { return forwarder_.sent; }
+  [[nodiscard]] const SentStatements& sent() const { return forwarder_.sent; }
 
  private:
   using Step = Forwarder::Step;

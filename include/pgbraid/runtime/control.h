@@ -34,9 +34,11 @@ enum class Operation : std::uint8_t {
   kSuspend,       // No target. Done once buffers are flushed and I/O has stopped.
   kPauseTenant,   // `target` is the tenant. Done as for kPause.
   kResumeTenant,  // `target` is the tenant.
+  kKillTenant,    // `target` is the tenant. Drops its clients, and pauses nothing.
 };
 [[nodiscard]] inline bool targets_tenant(Operation operation) {
-  return operation == Operation::kPauseTenant || operation == Operation::kResumeTenant;
+  return operation == Operation::kPauseTenant || operation == Operation::kResumeTenant ||
+         operation == Operation::kKillTenant;
 }
 
 // Every method may be called from any thread and returns at once. A callback runs at most once, on

@@ -44,6 +44,7 @@ class Operations {
   Started resume(const Databases& databases, bool all);
   Started kill(const Databases& databases, bool all);
   Started kill_client(const std::string& id);
+  Started kill_tenant(const std::string& name, const Ticket& ticket);
   Started suspend();
   Started pause_tenant(const std::string& name, const Ticket& ticket);
   Started resume_tenant(const std::string& name);

@@ -29,6 +29,7 @@ struct Subject {  // Of Describe and Close.
 };
 struct Execute {
   std::string_view portal;
+  std::int32_t row_limit = 0;
 };
 
 // Each gives nothing for a malformed body.

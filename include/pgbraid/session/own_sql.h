@@ -55,6 +55,10 @@ enum class Own : std::uint8_t {
   kEnd,
 };
 
+// Begins each statement of the pooler's, so that the server's log tells them from clients'.
+inline constexpr std::string_view kOwnComment = "/* pgbraid */ ";
+[[nodiscard]] std::string marked(std::string_view text);
+
 [[nodiscard]] std::string_view text_of(Own statement);
 [[nodiscard]] std::string_view name_of(Own statement);
 // Batches keep their texts under these names.

@@ -8,6 +8,8 @@
 
 #include "pgbraid/base/clock.h"
 #include "pgbraid/stats/counters.h"
+#include "pgbraid/stats/incidents.h"
+#include "pgbraid/stats/query_row.h"
 
 // The state of the whole process as plain data. The proxy fills it, and the console, the metrics
 // and the status page are all rendered from it. Empty text means "not set". Rows come in any order.
@@ -19,6 +21,8 @@ struct Detail {
   bool servers = false;
   bool tenants = false;
   bool client_groups = false;
+  std::size_t queries = 0;     // So many of each worker's statement shapes, the busiest first.
+  bool check_servers = false;  // First find out whether the servers are there.
 };
 
 // An entry of [databases], or one made by `*`. Sizes and limits are the effective ones.
@@ -40,8 +44,10 @@ struct DatabaseRow {
   int current_client_connections = 0;
   bool paused = false;
   bool disabled = false;
-  Counters counters;  // Summed over the workers.
-  Figures averages;   // Filled by Averager.
+  Counters counters;               // Summed over the workers.
+  Figures averages;                // Filled by Averager.
+  double recent_transactions = 0;  // A second; filled by RecentLoad.
+  bool no_primary = false;         // Its hosts are watched, and none or several are the primary.
 };
 
 struct PoolRow {
@@ -65,6 +71,8 @@ struct PoolRow {
   Duration max_wait = {};
   bool server_down = false;  // The latest login failed, or no_primary is set.
   bool no_primary = false;   // Clients wait for one of its hosts to be the primary.
+  std::string host = {};     // "host:port" in Snapshot::host_pools, and otherwise empty.
+  std::string error = {};    // Why the latest login failed, in the server's words if it gave any.
 };
 
 struct UserRow {
@@ -89,7 +97,7 @@ struct PeerRow {
   int sv_login = 0;
 };
 
-// A client or server connection. It never holds a secret or any SQL.
+// A client or server connection. It never holds a secret, nor a statement's values.
 struct ConnectionRow {
   std::uint64_t id = 0;    // Unique among clients and servers, and never zero.
   std::uint64_t link = 0;  // The id of the other side, or zero.
@@ -117,8 +125,16 @@ struct ConnectionRow {
   std::string tenant;
   std::string pin_reason;  // Empty unless pinned.
   Time pinned_since = {};
-  bool idle_in_transaction = false;  // Servers only.
-  Duration transaction_age = {};     // Servers only: how long the present client has held it.
+
+  // The rest is for servers only.
+  bool idle_in_transaction = false;
+  Duration transaction_age = {};  // Since its transaction began there; zero if it has none.
+  const char* activity = "idle";  // What it is doing, as docs/console.md lists.
+  Duration last_long_use = {};  // How long its last use took, if that was long and has just ended.
+  std::string host = {};        // As its pool's PoolRow::host.
+  std::string client_addr = {};
+  std::uint64_t query_id = 0;  // Of the statement that it is running, or else its client's last.
+  std::string query = {};
 };
 
 // A count of the clients that share these fields. Several rows may stand for one group.
@@ -143,6 +159,12 @@ struct TenantRow {
   std::uint64_t refusals = 0;
   Duration backend_time = {};
   TimeHistogram wait;
+
+  // These cover the last few seconds; filled by RecentLoad.
+  double recent_backends = 0;      // The average number held.
+  double recent_transactions = 0;  // A second.
+  std::uint64_t recent_refusals = 0;
+  Duration recent_wait = {};  // The average for a transaction.
 };
 
 // One server address behind a database.
@@ -152,7 +174,11 @@ struct HostRow {
   int port = 0;
   const char* role = "unknown";  // Or "primary", "replica".
   bool up = true;
-  Duration lag = {};  // Of a replica.
+  Duration lag = {};         // Of a replica.
+  bool passed_over = false;  // It is a replica that should serve reads, and is not fit to.
+  std::string error = {};    // Why it is not up, if that is known.
+  int active = 0;            // Servers in use there.
+  int waiting = 0;           // Clients queued for this very host.
 };
 
 // A sharded database and one of its shards, which has its own DatabaseRow, pools and hosts.
@@ -172,6 +198,9 @@ struct ReloadStatus {
   bool failing = false;  // What is on disk was refused, so older files are in force.
 };
 
+// A transaction that holds a backend for this long is a long one.
+inline constexpr Duration kLongTransaction = std::chrono::seconds(1);
+
 enum class State : std::uint8_t { kActive, kPaused, kSuspended };
 
 struct Snapshot {
@@ -185,9 +214,12 @@ struct Snapshot {
   ReloadStatus reloads;
   std::uint64_t password_command_failures = 0;
   std::map<std::string, std::int64_t> certificate_expiries;  // By file, in seconds since 1970.
+  bool at_max_clients = false;  // max_client_conn is reached.
 
   std::vector<DatabaseRow> databases;
   std::vector<PoolRow> pools;
+  // Where hosts' roles are watched, each has pools of its own. `pools` has only their sums.
+  std::vector<PoolRow> host_pools;
   std::vector<UserRow> users;
   std::vector<PeerRow> peers;
   std::vector<HostRow> hosts;
@@ -197,6 +229,8 @@ struct Snapshot {
   std::vector<ConnectionRow> servers;         // With Detail::servers.
   std::vector<TenantRow> tenants;             // With Detail::tenants.
   std::vector<ClientGroupRow> client_groups;  // With Detail::client_groups.
+  std::vector<QueryRow> queries;              // With Detail::queries.
+  std::vector<IncidentRow> incidents;
 
   Figures averages;  // Over all databases; filled by Averager.
 };

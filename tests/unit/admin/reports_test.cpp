@@ -79,7 +79,13 @@ TEST(Reports, HaveTheColumnsThatToolsExpect) {
        "name:t pool_size:t reserve_pool_size:t pool_mode:t max_user_connections "
        "current_connections max_user_client_connections current_client_connections"},
       {"CLIENTS", connection + " pin_reason:t pinned_since:t tenant:t"},
-      {"SERVERS", connection + " pin_reason:t pinned_since:t tenant:t"},
+      {"SERVERS", connection + " pin_reason:t pinned_since:t tenant:t activity:t xact_age:n "
+                               "query_id:t query:t client_id client_addr:t"},
+      {"QUERIES",
+       "database:t query_id:t query:t calls:n backend_time:n wait_time:n p50:n p99:n rows:n "
+       "errors:n "
+       "top_tenant:t top_application:t local:n batched:n merged:n cached:n alone:n scrubbed:n "
+       "pinned:n reason:t"},
       {"SOCKETS",
        connection + " recv_pos pkt_pos pkt_remain send_pos send_remain pkt_avail send_avail"},
       {"LISTS", "list:t items"},

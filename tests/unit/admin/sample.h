@@ -44,6 +44,7 @@ inline stats::Snapshot sample_snapshot() {
   snapshot.servers = {{.id = 11, .link = 10, .user = "app", .database = "shop", .fd = 6},
                       {.id = 12, .user = "app", .database = "shop", .fd = 7}};
   snapshot.tenants = {{.database = "all", .name = "acme", .shard = "shop", .backend_time = 4ms}};
+  snapshot.queries = {{.calls = 1, .id = 7, .database = "shop", .text = "SELECT ?"}};
   return snapshot;
 }
 

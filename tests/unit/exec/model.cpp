@@ -49,6 +49,7 @@ void Model::take_copy(const wire::Frame& frame) {
 }
 
 void Model::take_query(std::string_view text) {
+  if (text.starts_with(kOwnComment)) text.remove_prefix(kOwnComment.size());
   statements_.erase("");
   portals_.erase("");
   if (text == feature_trials().front().query || text == trial_of_everything()) text = {};
@@ -79,6 +80,7 @@ void Model::take_extended(char type, std::string_view body) {
   } else if (type == 'P') {
     if (name.empty()) statements_.erase(name);
     std::string text(reader.string());
+    if (text.starts_with(kOwnComment)) text.erase(0, kOwnComment.size());
     text.erase(0, text.find_first_not_of(' '));
     text.erase(text.find_last_not_of(' ') + 1);
     check_syntax(text);
