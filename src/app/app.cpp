@@ -12,8 +12,10 @@
 #include "pgbraid/app/check.h"
 #include "pgbraid/app/process.h"
 #include "pgbraid/config/load.h"
+#include "pgbraid/config/text.h"
 #include "pgbraid/login/setup.h"
 #include "pgbraid/routing/plan.h"
+#include "pgbraid/token/seal.h"
 #include "service.h"
 
 namespace pgbraid::app {
@@ -100,6 +102,19 @@ Result<> plan(const Invocation& invocation) {
   });
 }
 
+Result<> print_tenant_sql(const Invocation& invocation) {
+  const auto configuration = config::load(invocation.source);
+  if (!configuration) return fail(configuration.error());
+  const config::DatabasePtr database = (*configuration)->database(invocation.database);
+  const std::string name = config::shown(invocation.database);
+  if (!database) return fail(fmt::format("database {} is not in [databases]", name));
+  if (!database->confines_tenants)
+    return fail(fmt::format("database {} has no tenant_claim=", name));
+  const std::string& path = (*configuration)->settings.tenant_key_file;
+  if (path.empty()) return fail("tenant-sql needs the setting tenant_key_file");
+  return token::SealKey::read(path).map([](const auto& key) { std::cout << key.installation(); });
+}
+
 int exit_status(const Result<>& outcome) {
   std::cout.flush();
   if (!outcome) std::cerr << "pgbraid: " << outcome.error() << '\n';
@@ -143,6 +158,8 @@ int run(int argc, const char* const* argv) {
       return exit_status(check(*invocation));
     case Invocation::Verb::kPlan:
       return exit_status(plan(*invocation));
+    case Invocation::Verb::kTenantSql:
+      return exit_status(print_tenant_sql(*invocation));
     case Invocation::Verb::kPrint:
       std::cout << invocation->text;
   }

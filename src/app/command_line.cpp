@@ -21,6 +21,7 @@ Usage:
   pgbraid [OPTION]... postgresql://...    pool one database on 127.0.0.1:6432
   pgbraid check FILE.ini|URL              validate the files, then try each database
   pgbraid plan OLD.ini NEW.ini < TENANTS  list the tenants that would change shard
+  pgbraid tenant-sql FILE.ini DATABASE    print the SQL that installs pgbraid.tenant()
 
 Options:
   -d, --daemon     run in the background; needs the setting pidfile
@@ -64,6 +65,11 @@ Result<Invocation> with_operands(Invocation invocation, std::vector<std::string>
     if (words.size() != 2) return fail("check takes one configuration file or URL");
     invocation.verb = Invocation::Verb::kCheck;
     invocation.source = words[1];
+  } else if (words.front() == "tenant-sql") {
+    if (words.size() != 3) return fail("tenant-sql takes a configuration file and a database");
+    invocation.verb = Invocation::Verb::kTenantSql;
+    invocation.source = words[1];
+    invocation.database = words[2];
   } else if (words.front() == "plan") {
     if (words.size() != 3 || config::is_url(words[1]) || config::is_url(words[2]))
       return fail("plan takes the old and the new configuration file");
@@ -72,7 +78,7 @@ Result<Invocation> with_operands(Invocation invocation, std::vector<std::string>
     invocation.new_source = words[2];
   } else {
     if (words.size() > 1 && could_be_command(words[0]))
-      return fail(fmt::format("unknown command {}; the commands are check and plan", words[0]));
+      return fail(fmt::format("unknown command {}; `pgbraid --help` lists them", words[0]));
     if (words.size() != 1) return fail("name only one configuration file or URL");
     invocation.source = words[0];
   }

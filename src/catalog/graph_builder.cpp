@@ -233,7 +233,10 @@ class GraphBuilder {
     }
     for (const std::string& setting : definition.words) {
       // A SET clause for search_path is how careful functions are written, and names no tenant.
-      if (setting != "search_path") graph_[call].reach.merge({0, 0, {setting}});
+      // Nor do those that keep a function's plans from being printed.
+      if (setting != "search_path" && setting != "client_min_messages" &&
+          !setting.starts_with("debug_print_"))
+        graph_[call].reach.merge({0, 0, {setting}});
       if (setting == "lock_timeout") add_traits(call, trait::kOwnTransaction);
     }
     // A BEGIN ATOMIC body has no text, and was among the stored expressions above.

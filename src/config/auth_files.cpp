@@ -67,8 +67,8 @@ Result<> load_userlist(Snapshot& snapshot, const Sources& sources) {
   if (path.empty()) return {};  // This keeps the user that a URL has supplied.
   const auto text = read_optional("auth_file", path, sources, snapshot);
   const AuthType method = snapshot.settings.auth_type;
-  if (!text &&
-      (method == AuthType::kAny || method == AuthType::kPam || method == AuthType::kLdap)) {
+  if (!text && (method == AuthType::kAny || method == AuthType::kPam || method == AuthType::kLdap ||
+                method == AuthType::kJwt)) {
     snapshot.notes.push_back(text.error());  // These methods can do without the file.
     return {};
   }
@@ -128,6 +128,12 @@ Result<> check_hba_rules(Snapshot& snapshot) {
       return fail(fmt::format("{}: ldap needs options, here or in auth_ldap_options",
                               place(path, rule.line)));
     }
+    if (takes_token(rule.method) && settings.auth_jwt_keys.empty()) {
+      return fail(
+          fmt::format("{}: {} needs auth_jwt_keys", place(path, rule.line), name_of(rule.method)));
+    }
+    if (!rule.oauth_issuer.empty() && rule.oauth_issuer != settings.auth_jwt_issuer)
+      return fail(fmt::format("{}: issuer= must equal auth_jwt_issuer", place(path, rule.line)));
     if (const auto why = why_rule_admits_nobody(rule, settings); !why.empty()) {
       snapshot.notes.push_back(
           fmt::format("{}: this rule lets nobody in: {}", place(path, rule.line), why));

@@ -27,6 +27,12 @@ Result<> check_settings(Draft& draft) {
        "auth_type = hba needs auth_hba_file"},
       {s.auth_type == AuthType::kLdap && s.auth_ldap_options.empty(), "auth_type",
        "auth_type = ldap needs auth_ldap_options"},
+      {s.auth_type == AuthType::kJwt && s.auth_jwt_keys.empty(), "auth_type",
+       "auth_type = jwt needs auth_jwt_keys"},
+      {!s.auth_jwt_keys.empty() && (s.auth_jwt_issuer.empty() || s.auth_jwt_audience.empty()),
+       "auth_jwt_keys", "auth_jwt_keys needs auth_jwt_issuer and auth_jwt_audience"},
+      {s.auth_jwt_keys.find("://") != std::string::npos && !s.auth_jwt_keys.starts_with("https://"),
+       "auth_jwt_keys", "auth_jwt_keys must be a file or an https:// URL"},
       {s.metrics_port != 0 && s.metrics_port == s.listen_port && !s.listen_addr.empty(),
        "metrics_port", "metrics_port and listen_port must differ"},
   };

@@ -18,11 +18,13 @@ struct HbaToken {
 using HbaField = std::vector<HbaToken>;  // A comma list; never empty.
 
 constexpr std::string_view kRuleTypes[] = {"local", "host", "hostssl", "hostnossl"};
-constexpr std::string_view kMethodNames[] = {"trust", "reject", "password", "md5", "scram-sha-256",
-                                             "cert",  "peer",   "pam",      "ldap"};
+constexpr std::string_view kMethodNames[] = {"trust",         "reject", "password", "md5",
+                                             "scram-sha-256", "cert",   "peer",     "pam",
+                                             "ldap",          "jwt",    "oauth"};
 constexpr AuthType kMethods[] = {AuthType::kTrust, AuthType::kReject, AuthType::kPlain,
                                  AuthType::kMd5,   AuthType::kScram,  AuthType::kCert,
-                                 AuthType::kPeer,  AuthType::kPam,    AuthType::kLdap};
+                                 AuthType::kPeer,  AuthType::kPam,    AuthType::kLdap,
+                                 AuthType::kJwt,   AuthType::kOauth};
 
 Result<HbaToken> take_hba_token(std::string_view& in) {
   const std::string_view start = in;
@@ -193,6 +195,10 @@ Result<> read_hba_options(HbaFields fields, HbaRule& rule) {
     const std::string name = lower(option.text.substr(0, equals));
     if (rule.method == AuthType::kLdap && name.starts_with("ldap")) {
       rule.ldap_options += fmt::format("{}{}", rule.ldap_options.empty() ? "" : " ", option.raw);
+    } else if (name == "scope" && rule.method == AuthType::kOauth) {
+      rule.oauth_scope = option.text.substr(equals + 1);
+    } else if (name == "issuer" && rule.method == AuthType::kOauth) {
+      rule.oauth_issuer = option.text.substr(equals + 1);
     } else if (name == "map" &&
                (rule.method == AuthType::kCert || rule.method == AuthType::kPeer)) {
       rule.map = option.text.substr(equals + 1);

@@ -25,9 +25,6 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 // Reads `key=value key='two words'`.
 [[nodiscard]] Result<Pairs> read_pairs(std::string_view text);
 
-// The bytes of a file that has to exist.
-[[nodiscard]] Result<std::string> read_required(const std::string& path, const Sources& sources);
-
 // How deep %include and @file may nest.
 inline constexpr std::size_t kMaxIncludeDepth = 10;
 

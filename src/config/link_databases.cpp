@@ -100,11 +100,17 @@ Result<> check_shards(const Draft& draft, Database& database) {
 
 Result<> link_database(const Draft& draft, Database& database, bool users_have_tenants) {
   if ((database.sharded() || database.tenant_required) && database.tenant_from.empty() &&
-      !users_have_tenants) {
+      database.tenant_claim.empty() && !users_have_tenants) {
     return fail("needs tenant_from= to know each client's tenant");
   }
   return database.sharded() ? check_shards(draft, database)
                             : fill_endpoints(database, draft.snapshot.settings);
+}
+
+tl::unexpected<std::string> blame_database(const Draft& draft, std::string_view name,
+                                           std::string_view cause) {
+  return Draft::blame(draft.database_origins, name,
+                      fmt::format("database {} {}", shown(name), cause));
 }
 
 tl::unexpected<std::string> blame_tenant(const Draft& draft, std::string_view name,
@@ -129,6 +135,22 @@ Result<> index_spellings(Draft& draft, TenantType type, NameMap<std::string>& sp
           fmt::format("is listed twice: as a {} it is {}", name_of(type), key->text()));
     }
   }
+  return {};
+}
+
+Result<> link_tenant_claim(Draft& draft, Database& database) {
+  if (database.tenant_claim.empty()) return {};
+  const Settings& settings = draft.snapshot.settings;
+  if (settings.auth_jwt_keys.empty()) return fail("has tenant_claim=, which needs auth_jwt_keys");
+  if (database.tenant_from == "user" || database.tenant_from == "database")
+    return fail("has tenant_claim=, so its tenant_from= must name a setting");
+  if (settings.tenant_key_file.empty()) {
+    draft.note(draft.database_origins, database.name,
+               "without tenant_key_file, pgbraid.tenant() gives NULL and SQL can name any tenant "
+               "to a policy");
+  }
+  database.confines_tenants = true;
+  for (const Shard& shard : database.shards) draft.databases.at(shard.name).confines_tenants = true;
   return {};
 }
 
@@ -210,12 +232,14 @@ Result<> link_databases(Draft& draft) {
       std::any_of(snapshot.users.begin(), snapshot.users.end(),
                   [](const auto& user) { return !user.second.tenant.empty(); });
   for (auto& [name, database] : draft.databases) {
-    if (auto linked = link_database(draft, database, users_have_tenants); !linked) {
-      return Draft::blame(draft.database_origins, name,
-                          fmt::format("database {} {}", shown(name), linked.error()));
-    }
+    if (auto linked = link_database(draft, database, users_have_tenants); !linked)
+      return blame_database(draft, name, linked.error());
   }
   if (auto linked = link_tenants(draft); !linked) return linked;
+  for (auto& [name, database] : draft.databases) {
+    if (auto linked = link_tenant_claim(draft, database); !linked)
+      return blame_database(draft, name, linked.error());
+  }
   for (const auto& [name, database] : draft.databases) {
     (name == "*" ? snapshot.fallback : snapshot.databases[name]) =
         std::make_shared<const Database>(database);

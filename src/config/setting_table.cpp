@@ -121,7 +121,7 @@ constexpr SettingKey kSessionSettings[] = {
 constexpr SettingKey kLoginSettings[] = {
     {"auth_type", &Settings::auth_type, "md5",
      "`scram-sha-256`, `md5` (SCRAM for users with a SCRAM secret), `plain`, `cert`, `pam`, "
-     "`ldap`, `hba` (by rule), `trust` (a known user, no password) or `any` (no check)."},
+     "`ldap`, `jwt`, `hba` (by rule), `trust` (a known user, no password) or `any` (no check)."},
     {"auth_file", &Settings::auth_file, "", "The userlist."},
     {"auth_hba_file", &Settings::auth_hba_file, "", "The rules for `auth_type = hba`."},
     {"auth_ident_file", &Settings::auth_ident_file, "",
@@ -137,6 +137,12 @@ constexpr SettingKey kLoginSettings[] = {
      "Database in which `auth_query` runs. Empty: the client's."},
     {"auth_ldap_options", &Settings::auth_ldap_options, "",
      "LDAP options, written as in `pg_hba.conf`.", Trait::kSecret},
+    {"auth_jwt_keys", &Settings::auth_jwt_keys, "",
+     "The public keys that sign tokens: a PEM or JWKS file, or an https URL."},
+    {"auth_jwt_issuer", &Settings::auth_jwt_issuer, "", "What a token's `iss` must be."},
+    {"auth_jwt_audience", &Settings::auth_jwt_audience, "", "What a token's `aud` must include."},
+    {"tenant_key_file", &Settings::tenant_key_file, "",
+     "The secret with which a token's tenant is sealed for `pgbraid.tenant()`."},
     {"scram_iterations",
      &Settings::scram_iterations,
      "4096",

@@ -56,8 +56,9 @@ bool Database::is_home_table(std::string_view schema, std::string_view table) co
 
 bool same_target(const Database& a, const Database& b) {
   const auto target = [](const Database& d) {
-    return std::tie(d.endpoints, d.dbname, d.user, d.password, d.password_command, d.connect_query, d.client_encoding,
-                    d.datestyle, d.timezone, d.application_name, d.target_session_attrs);
+    return std::tie(d.endpoints, d.dbname, d.user, d.password, d.password_command, d.connect_query,
+                    d.client_encoding, d.datestyle, d.timezone, d.application_name,
+                    d.target_session_attrs, d.confines_tenants);
   };
   return target(a) == target(b);
 }

@@ -13,8 +13,9 @@ namespace pgbraid::config {
 namespace {
 
 constexpr std::string_view kPoolModes[] = {"session", "transaction", "statement"};
-constexpr std::string_view kAuthTypes[] = {"any", "trust", "plain", "md5",  "scram-sha-256", "cert",
-                                           "hba", "pam",   "ldap",  "peer", "reject"};
+constexpr std::string_view kAuthTypes[] = {"any",  "trust", "plain", "md5",  "scram-sha-256",
+                                           "cert", "hba",   "pam",   "ldap", "jwt",
+                                           "peer", "oauth", "reject"};
 constexpr std::string_view kSslModes[] = {"disable", "allow",     "prefer",
                                           "require", "verify-ca", "verify-full"};
 constexpr std::string_view kSharingModes[] = {"0", "1", "always"};

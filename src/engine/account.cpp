@@ -32,7 +32,7 @@ void Account::reconfigure() {
   if (targets.empty()) targets.emplace_back(worker, database->shared, user);
   if (warmers_ > 0) warm(-1);
   targets_ = std::move(targets);
-  if (entry.sharded() || entry.tenant_required) {
+  if (entry.sharded() || entry.confines_tenants || entry.tenant_required) {
     for (const Target& target : targets_) target.database().shared->catalog.require_snapshot();
   }
   if (warmers_ > 0) warm(1);
@@ -45,6 +45,7 @@ void Account::reconfigure() {
       !entry.tenant_from.empty() && entry.tenant_from != "user" && entry.tenant_from != "database";
   tenant_source_ = fixed_tenant_.empty() ? TenantSource::kNone : TenantSource::kFixed;
   if (by_setting) tenant_source_ = TenantSource::kSetting;
+  if (!entry.tenant_claim.empty()) tenant_source_ = TenantSource::kToken;
   plain_ = tenant_source_ == TenantSource::kNone && !entry.sharded() &&
            !database->layout().watches_hosts() && database->layout().noted_in.empty();
 

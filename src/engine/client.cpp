@@ -5,6 +5,7 @@
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/log/log.h"
+#include "pgbraid/token/authority.h"
 
 namespace pgbraid::engine {
 namespace {
@@ -130,7 +131,8 @@ bool Client::held_by_pause() const {
 }
 
 exec::DeferralPolicy Client::deferral_policy() const {
-  const bool by_setting = account().tenant_source() == TenantSource::kSetting;
+  const bool by_setting = account().tenant_source() == TenantSource::kSetting ||
+                          account().tenant_source() == TenantSource::kToken;
   return {
       .keeps_backend = server_ != nullptr,
       .no_backend_free = !pool().dispatcher().has_idle(),
@@ -141,9 +143,26 @@ exec::DeferralPolicy Client::deferral_policy() const {
       .has_login_settings = pool().defaults->base_from_triggers()};
 }
 
+bool Client::obey(ClientTokens::Next next) {
+  if (next == ClientTokens::Next::kRefuse) fail_request(tokens_->refusal());
+  if (next == ClientTokens::Next::kEnd)
+    dismiss({token::kBadTokenCode, "terminating connection because its token has expired"});
+  return next == ClientTokens::Next::kGo;
+}
+
+void Client::give_up_pins() {
+  if (server_ != nullptr) abandon_server();
+  session_.pins = 0;
+}
+
 bool Client::take_request() {
   using Next = exec::LocalReply::Next;
   if (state_ == State::kGone || checkout_.state() != Checkout::State::kIdle) return false;
+  if (!tokens_ && account().tenant_source() == TenantSource::kToken) adopt_token(nullptr);
+  if (tokens_) {
+    const ClientTokens::Next next = tokens_->before_request(local_reply_.dropping());
+    if (!obey(next)) return next == ClientTokens::Next::kRefuse;
+  }
   Buffer& in = input();
   if (in.empty()) {
     await_input(0);
@@ -207,6 +226,7 @@ bool Client::take_request() {
 
 void Client::complete(const request::Completion& completion) {
   clock_.end_request(completion.status, worker().now(), pool().database->counters);
+  if (tokens_) tokens_->on_completion(completion.status);
   checkout_.set_resent(false);
   timeouts_.watch();
 }
@@ -290,6 +310,7 @@ bool Client::drive_relay() {
     abandon_server();
     return true;
   }
+  if (tokens_ && !obey(tokens_->before_relaying())) return false;
   // A suspension lets a request that has begun run to its end.
   if (relay.phase() != Phase::kOver && (!worker().shared().suspended || !relay.quiet())) {
     const std::size_t unread = in.size();

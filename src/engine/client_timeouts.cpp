@@ -70,6 +70,10 @@ Doing ClientTimeouts::doing() const {
 
 void ClientTimeouts::check(Time now) {
   next_check_ = Deadlines::kNone;
+  if (ClientTokens* tokens = client_.tokens()) {
+    tokens->on_timer(now);
+    if (client_.gone()) return;
+  }
   Checkout& checkout = client_.checkout();
   session::RequestClock& clock = client_.clock();
   if (client_.worker().shared().suspended) {

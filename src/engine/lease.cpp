@@ -71,8 +71,8 @@ void Lease::begin(Client& client, const request::Request& request) {
 void Lease::begin_visit(const request::Request& request) {
   LocalPool& pool = client_->pool();
   const config::Database& entry = client_->account().database->config();
-  const bool guarded =
-      entry.sharded() || entry.tenant_required || !pool.database->layout().noted_in.empty();
+  const bool guarded = entry.sharded() || entry.tenant_required || client_->tokens() != nullptr ||
+                       !pool.database->layout().noted_in.empty();
   // max_rate is charged for each grant, so each transaction needs its own.
   const pool::TenantRef& tenant = client_->checkout().queued_as();
   const bool lockstep = guarded || (tenant && tenant->rate_limited());
@@ -252,6 +252,8 @@ void Lease::vacate_database(const std::string& dbname) {
 std::optional<wire::Error> Lease::objection(const catalog::Verdict& verdict, std::string_view text,
                                             session::Arguments& arguments) {
   auto error = on_replica_ ? replica_objection(verdict) : std::nullopt;
+  if (!error && client_->tokens() != nullptr)
+    error = client_->tokens()->objection(verdict, arguments);
   if (on_replica_) {
     for (const session::Executed& run :
          session::executed_statements(verdict, client_->session(), client_->pool().context)) {
@@ -266,6 +268,11 @@ std::optional<wire::Error> Lease::objection(const catalog::Verdict& verdict, std
 }
 
 session::TenantChecks Lease::take_checks() { return client_->checkout().guard().take_checks(); }
+
+std::vector<session::Setting> Lease::take_settings(const catalog::Verdict& verdict) {
+  ClientTokens* tokens = client_->tokens();
+  return tokens != nullptr ? tokens->take_late_settings(verdict) : std::vector<session::Setting>();
+}
 
 void Lease::on_out_of_order() { client_->checkout().guard().note_out_of_order(); }
 

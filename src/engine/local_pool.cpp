@@ -83,7 +83,8 @@ void LocalPool::reconfigure() {
       .max_query_statements = static_cast<std::size_t>(settings.max_query_statements),
       .max_statement_size = size(settings.max_statement_size),
       .max_packet_size = size(settings.max_packet_size),
-      .longest_replica_lag = database->config().replica_max_lag};
+      .longest_replica_lag = database->config().replica_max_lag,
+      .hostile_clients = database->config().confines_tenants};
   next_address_check_ = {};
 }
 

@@ -5,6 +5,7 @@
 
 #include "pgbraid/engine/server.h"
 #include "pgbraid/session/login_defaults.h"
+#include "pgbraid/token/seal.h"
 
 namespace pgbraid::engine {
 namespace {
@@ -25,13 +26,14 @@ enum CheckAnswer : std::uint8_t {
   kHorizon,
   kDefaultRole,
   kStartupRoles,
+  kRoleObjection,
   kFirstCondition
 };
 
 bool starts_as_it_did(const session::RowSets& answers, const session::Defaults& defaults) {
   return session::sole_value(answers[kFingerprint]) == defaults.fingerprint() &&
          session::sole_value(answers[kDefaultRole]) == "t" &&
-         session::sole_value(answers[kStartupRoles]) == "t";
+         session::sole_value(answers[kStartupRoles]) == "t" && answers[kRoleObjection].empty();
 }
 
 bool allows_login(const session::RowSets& answers) {
@@ -71,13 +73,14 @@ void LoginCheck::start(LocalPool& pool, Time now) {
     return tell_waiting();
   }
   server->take(now);
-  server->ask(questions(support), session::Settings::none(),
+  server->ask(questions(support, must_confine_role(pool)), session::Settings::none(),
               [this, &pool, server](const session::Answers& answers) {
                 on_answers(pool, *server, answers);
               });
 }
 
-std::vector<session::Question> LoginCheck::questions(session::ServerSupport support) {
+std::vector<session::Question> LoginCheck::questions(session::ServerSupport support,
+                                                     bool confined) {
   using session::Feature;
   const auto condition = [](bool wanted, session::Question question) {
     return wanted ? std::move(question) : session::Question{"SELECT true"};
@@ -89,6 +92,7 @@ std::vector<session::Question> LoginCheck::questions(session::ServerSupport supp
           condition(roles, {session::may_take_default_role_query()}),
           condition(roles && !startup_roles_.empty(),
                     {std::string(kMayTakeStartupRoles), {absl::StrJoin(startup_roles_, " ")}}),
+          {confined ? token::role_objection_query() : "SELECT WHERE false"},
           condition(roles, {session::role_may_connect_query()}),
           condition(support.has(Feature::kDatabases), {session::database_allows_logins_query()})};
 }

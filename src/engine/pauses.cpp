@@ -66,7 +66,8 @@ Result<Pauses::Tenants> Pauses::pause_tenant(const std::string& name,
                                              const config::Snapshot& config) {
   const Tenants& covered = of_tenants_[name];
   for (const DatabaseLayout& layout : layouts) cover_tenants(layout, config);
-  if (!covered.empty() || (config.fallback && !config.fallback->tenant_from.empty()))
+  if (!covered.empty() || (config.fallback && (!config.fallback->tenant_from.empty() ||
+                                               !config.fallback->tenant_claim.empty())))
     return covered;
   of_tenants_.erase(name);
   return fail("no database has tenants: see tenant_from");

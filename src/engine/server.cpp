@@ -147,6 +147,10 @@ void Server::prepare_for_reuse() {
     use_ = Use::kAwaitingCancel;
     return;
   }
+  if (backend_.reuse.needs_deallocation()) {
+    query_.deallocate();
+    return run_internal_query(nullptr);
+  }
   if (query_.disarm(pool_->context)) return run_internal_query(nullptr);
   if (visited_ && backend_.tripwire.wants_arming(pool_->context)) return arm_tripwire();
   if (std::exchange(pool_->context.tripwire_needs_check, false))

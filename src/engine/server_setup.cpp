@@ -8,6 +8,7 @@
 #include "pgbraid/engine/support_trial.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/sql/words.h"
+#include "pgbraid/token/seal.h"
 
 namespace pgbraid::engine {
 namespace {
@@ -44,6 +45,15 @@ session::DefaultsInquiry plan_inquiry(LocalPool& pool, const session::Report& re
 }
 
 }  // namespace
+
+// auth_query needs rights that clients must not have.
+bool must_confine_role(const LocalPool& pool) {
+  const config::Database& entry = pool.database->config();
+  if (!entry.confines_tenants || pool.worker.settings().tenant_key_file.empty()) return false;
+  const std::string& user = pool.shared->user;
+  return !entry.user.empty() ||
+         user != config::effective(pool.worker.config(), entry, user).auth_user;
+}
 
 ServerSetup::ServerSetup(Server& server)
     : server_(server),
@@ -109,7 +119,30 @@ void ServerSetup::on_defaults(const session::Answers& answers,
     pool.shared->facts.parses.note_horizon(backend.database,
                                            session::Defaults::horizon_among(*answers));
   pool.defaults = backend.defaults = pool.shared->note_backend(backend.report, std::move(defaults));
-  // An empty query shows how much of any statement's time is the network's.
+  must_confine_role(pool) ? check_role() : measure_round_trip();
+}
+
+void ServerSetup::check_role() {
+  const auto refuse = [this](std::string_view why) {
+    server_.fail_to_open(pool::OpenFailure::kRejected,
+                         {"28000", fmt::format("role \"{}\" cannot be used with tenant_claim: {}",
+                                               server_.pool().shared->user, why)});
+  };
+  if (!server_.backend().defaults->support().has(session::Feature::kOwnSql))
+    return refuse("its server cannot be given a seal as a bound parameter");
+  server_.internal_query().ask_as_it_is({{token::role_objection_query()}});
+  server_.run_internal_query(
+      [this, refuse](const session::Answers& answers) {
+        const std::string why =
+            answers ? session::sole_value(answers->front()) : answers.error().message;
+        why.empty() ? measure_round_trip() : refuse(why);
+      },
+      server_.pool().worker.settings().server_connect_timeout);
+}
+
+// An empty query shows how much of any statement's time is the network's.
+void ServerSetup::measure_round_trip() {
+  LocalPool& pool = server_.pool();
   server_.internal_query().check("");
   server_.run_internal_query(
       [this, sent = Clock::now()](const session::Answers& /*answers*/) {

@@ -14,7 +14,7 @@ pool::TenantRule queue_rule(const config::TenantRule& rule) {
 }
 
 bool has_tenants(const config::Snapshot& config, const config::Database& database) {
-  return !database.tenant_from.empty() ||
+  return !database.tenant_from.empty() || !database.tenant_claim.empty() ||
          std::any_of(config.users.begin(), config.users.end(),
                      [](const auto& user) { return !user.second.tenant.empty(); });
 }

@@ -406,6 +406,10 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
   if (guarded_ && !std::exchange(front_.vetted, true)) {
     if (auto objection = host_->objection(verdict, text, arguments))
       return refuse(std::move(*objection), simple);
+    for (const Setting& setting : host_->take_settings(verdict)) {
+      backend_.set_privately(setting, true, Receiver::kClientOnError);
+      tracker_.note_deferred_local(setting.name, setting.value.value_or(""));
+    }
     checks_ = host_->take_checks();
     if (!checks_.items.empty()) filter_.set_tenant_failure(checks_.failure);
   }

@@ -99,6 +99,12 @@ void InternalQuery::reset(std::string_view reset_query, Context& context) {
   scrub(context);
 }
 
+void InternalQuery::deallocate() {
+  backend_.query("DEALLOCATE ALL", {.receiver = Receiver::kPooler});
+  backend_.forget_statements();
+  backend_.reuse.note_deallocated();
+}
+
 void InternalQuery::check(std::string_view text) {
   backend_.query(as_understood(text, backend_.report), {.receiver = Receiver::kPooler});
 }

@@ -51,6 +51,12 @@ bool may_answer_ahead(const catalog::Verdict& verdict, const ClientSession& clie
          verb == sql::Verb::kSavepoint || verb == sql::Verb::kRelease;
 }
 
+// Such a Parse must stay with its Bind, or the two could not be answered as one step.
+bool starts_unnamed_execution(const wire::Frame& frame, std::string_view input) {
+  return frame.type == wire::front::kParse && frame.body().starts_with('\0') &&
+         input.substr(frame.bytes.size()).starts_with(wire::front::kBind);
+}
+
 bool ends_transaction(const catalog::Verdict& verdict) {
   const sql::Verb verb = sole_verb(verdict);
   return verb != sql::Verb::kRead && verb != sql::Verb::kWrite && verb != sql::Verb::kSet &&
@@ -89,6 +95,7 @@ LocalReply::Served LocalReply::serve(Buffer& in, Buffer& out, ClientSession& cli
     const auto size = static_cast<std::uint32_t>(std::min<std::size_t>(body_left_, in.size()));
     in.consume(size);
     body_left_ -= size;
+    if (size > 0) return {Next::kHandled};
   }
   const wire::Frame frame = wire::peek_frame(in.view());
   const auto needed = bytes_needed(frame, context.options);
@@ -100,7 +107,8 @@ LocalReply::Served LocalReply::serve(Buffer& in, Buffer& out, ClientSession& cli
   }
   if (in.size() < *needed) return {Next::kNeedInput, *needed};
   if (frame.type == wire::front::kTerminate) return {Next::kTerminate};
-  if (!policy.keeps_backend && answer_message(frame, out, client, context, policy)) {
+  if (!policy.keeps_backend && (trusts_parses_ || !starts_unnamed_execution(frame, in.view())) &&
+      answer_message(frame, out, client, context, policy)) {
     drop(in, frame);
     return {Next::kHandled};
   }

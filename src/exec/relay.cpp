@@ -158,6 +158,7 @@ Relay::Step Relay::take(const wire::Frame& frame) {
     return Step::kWait;
   }
   if (progress_.opening) write_opening(*std::exchange(progress_.opening, {}));
+  if (visit().client.grant != nullptr) restore_seal();
   if (!handover_.has_room_for(frame.size) ||
       (handover_.pending() && (!frame.whole() || ledger.awaits_ready())))
     return Step::kWait;
@@ -246,6 +247,23 @@ void Relay::write_deferred_transaction(const catalog::Verdict* first) {
     tracker_.note_deferred_local(local.name, local.value.value_or(""));
   handover_.keep_transaction(deferred);
   forwarder_.group.opens = true;
+}
+
+// In session mode no further prefix comes, to make up for a RESET ALL or for a change of key.
+void Relay::restore_seal() {
+  constexpr sql::Effects kAssigns = sql::effect::kSettings | sql::effect::kAnySetting;
+  const Visit now = visit();
+  const std::string& seal = now.client.grant->seal;
+  SettingsRef& held = backend_.state.settings;
+  if (now.pooled() || seal.empty() || !backend_.at_rest() ||
+      (!now.effects.has(kAssigns) && held->value(kSealSetting) == seal)) {
+    return;
+  }
+  now.effects.flags &= ~kAssigns;
+  const Setting setting{std::string(kSealSetting), seal};
+  held = held->with({&setting, 1});
+  backend_.set_privately(setting, false, Receiver::kDiscard);
+  backend_.sync(Receiver::kDiscard);
 }
 
 // The client's Sync, Query or FunctionCall has just been sent. `followed` says that more input lies

@@ -67,6 +67,11 @@ std::span<const std::uint8_t> Address::ip() const {
   return std::span(ip_).first(family_ == AF_INET ? sizeof(in_addr) : sizeof(in6_addr));
 }
 
+bool Address::is_local() const {
+  const std::string name = is_unix() ? "" : host();
+  return is_unix() || name == "::1" || name.starts_with("127.") || name.starts_with("::ffff:127.");
+}
+
 Address Address::with_port(std::uint16_t port) const {
   Address changed = *this;
   changed.port_ = port;

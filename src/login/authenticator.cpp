@@ -104,6 +104,10 @@ void Authenticator::begin() {
     case AuthType::kScram:
       challenger_.emplace(challenge_terms(*snapshot_, attempt_, plan_), stream_.out());
       break;
+    case AuthType::kJwt:
+    case AuthType::kOauth:
+      ask_for_token();
+      break;
     case AuthType::kHba:
     case AuthType::kReject:
       return refuse({"login rejected"});
@@ -138,7 +142,20 @@ void Authenticator::check_peer() {
       });
 }
 
+void Authenticator::ask_for_token() {
+  token_login_.emplace(stream_, attempt_, plan_, *snapshot_, host_.token_authority(),
+                       [this](TokenLogin::Outcome outcome) {
+                         grant_ = outcome.value_or(nullptr);
+                         outcome ? accept() : refuse(std::move(outcome.error()));
+                         resume();
+                       });
+}
+
 void Authenticator::on_message(std::string_view body) {
+  if (token_login_) {
+    if (!token_login_->on_message(body)) state_ = State::kWorking;
+    return;
+  }
   if (!challenger_) return check_elsewhere(body);
   on_step(challenger_->on_message(body, stream_.out()));
 }
@@ -222,9 +239,10 @@ void Authenticator::refuse(LoginRefusal refusal) {
 
 Identity Authenticator::take_identity() {
   wire::Startup& startup = attempt_.startup;
-  return {std::move(startup.user),       std::move(startup.database), startup.version,
-          std::move(startup.parameters), startup.replication,         plan_.rights,
-          std::move(credentials_)};
+  return {std::move(startup.user), std::move(startup.database),
+          startup.version,         std::move(startup.parameters),
+          startup.replication,     plan_.rights,
+          std::move(credentials_), std::move(grant_)};
 }
 
 }  // namespace pgbraid::login

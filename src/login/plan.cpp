@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pgbraid/token/authority.h"
+
 namespace pgbraid::login {
 namespace {
 
@@ -39,6 +41,13 @@ bool forces_user(const config::Snapshot& snapshot, const config::Database& datab
   return !database.user.empty() ||
          (database.sharded() &&
           std::all_of(database.shards.begin(), database.shards.end(), forced));
+}
+
+std::optional<std::string> why_no_token(const LoginAttempt& attempt) {
+  if (!attempt.tls && !attempt.peer.is_local()) return std::string(token::kNeedsTls);
+  if (attempt.startup.replication != wire::Replication::kNone)
+    return "a token cannot open a replication connection";
+  return std::nullopt;
 }
 
 // The console and unknown databases have no lookups but those that [pgbouncer] describes in full.
@@ -82,13 +91,26 @@ Result<LoginPlan, LoginRefusal> plan_login(const config::Snapshot& snapshot,
     }
     plan.rights = console_rights(settings, startup.user);
   }
+  bool rule_lists_users = false;
   if (plan.method == AuthType::kHba) {
     const config::HbaRule* rule = rule_for(snapshot, attempt);
     if (rule == nullptr) return turn_away("no authentication method is found");
     if (rule->method == AuthType::kReject) return turn_away("login rejected");
     plan.method = rule->method;
     plan.ident_map = rule->map;
+    plan.oauth_scope = rule->oauth_scope;
+    rule_lists_users = !rule->users.all;
     if (!rule->ldap_options.empty()) plan.ldap_options = rule->ldap_options;
+  }
+
+  // Every customer has a token, so none opens the console: that takes a password.
+  if (takes_token(plan.method) && startup.database == config::kConsoleDatabase)
+    plan.method = AuthType::kMd5;
+  if (takes_token(plan.method)) {
+    if (const auto why = why_no_token(attempt)) return turn_away(*why);
+    const auto database = snapshot.database(startup.database);
+    plan.token_names_user = !rule_lists_users && database && !forces_user(snapshot, *database);
+    return plan;
   }
 
   if (plan.method == AuthType::kAny) {
@@ -114,7 +136,8 @@ auth::Challenger::Terms challenge_terms(const config::Snapshot& snapshot,
   terms.second_secret = plan.second_secret;
   if (plan.method == config::AuthType::kPlain) terms.method = Method::kPlain;
   if (plan.method == config::AuthType::kMd5) terms.method = Method::kMd5;
-  if (!terms.secret.empty() || !terms.second_secret.empty() || terms.method == Method::kPlain) return terms;
+  if (!terms.secret.empty() || !terms.second_secret.empty() || terms.method == Method::kPlain)
+    return terms;
 
   // The method and the iteration count follow the secret, so a user who has none borrows them.
   // PostgreSQL, where lookups go, stores SCRAM secrets by default.

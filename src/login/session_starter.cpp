@@ -84,7 +84,9 @@ void write_login_replies(Buffer& out, const session::Report& report, std::string
 }
 
 SessionStarter::SessionStarter(engine::AuthenticatedClient admitted, const Identity& identity)
-    : self_(std::move(admitted)), long_key_(identity.protocol_version >= wire::kProtocol32) {
+    : self_(std::move(admitted)),
+      long_key_(identity.protocol_version >= wire::kProtocol32),
+      grant_(identity.grant) {
   std::vector<session::Setting> settings;
   for (const wire::Parameter& parameter : identity.parameters) {
     std::string name = session::lower_case(parameter.name);
@@ -116,6 +118,11 @@ void SessionStarter::begin() {
       static_cast<std::size_t>(self_.account->worker.settings().max_client_settings);
   if (limit > 0 && parameters_->all().size() > limit) {
     return dismiss(session::past_limit("settings", "max_client_settings", limit));
+  }
+  if (self_.account->tenant_source() == engine::TenantSource::kToken &&
+      parameters_->find(session::kTokenSetting) != nullptr) {
+    return dismiss(
+        {"22023", "pgbraid.token cannot be a startup parameter: give the token as the password"});
   }
   proceed();
   if (!self_.stream) return;  // It has finished.
@@ -309,8 +316,10 @@ void SessionStarter::finish(engine::SessionStart start) {
   session.baseline = session.settings = std::move(start.settings);
   session.report = std::move(start.report);
   session.mode = mode_of(self_.account->limits().pool_mode);
-  worker.add_connection(
-      id, std::make_unique<engine::Client>(std::move(self_), std::move(pool), std::move(session)));
+  auto client =
+      std::make_unique<engine::Client>(std::move(self_), std::move(pool), std::move(session));
+  if (grant_) client->adopt_token(std::move(grant_));
+  worker.add_connection(id, std::move(client));
 }
 
 void SessionStarter::stop_waiting() {

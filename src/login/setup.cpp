@@ -5,6 +5,7 @@
 
 #include "pgbraid/auth/external.h"
 #include "pgbraid/config/server_tls.h"
+#include "pgbraid/token/authority.h"
 
 namespace pgbraid::login {
 namespace {
@@ -69,7 +70,8 @@ net::TlsOptions toward_servers(const config::ServerTls& tls) {
           .tls13_ciphers = tls.tls13_ciphers};
 }
 
-Result<ServerTlsTable> prepare_server_tls(const config::Snapshot& snapshot, std::vector<net::TlsFile>& files) {
+Result<ServerTlsTable> prepare_server_tls(const config::Snapshot& snapshot,
+                                          std::vector<net::TlsFile>& files) {
   std::map<config::ServerTls, ServerTlsTable::Entry> made;
   const auto fill = [&](ServerTlsTable::Entry& entry, const config::Database& line) -> Result<> {
     const config::ServerTls tls = config::server_tls(snapshot.settings, line);
@@ -108,6 +110,9 @@ Result<LoginSetup> prepare_logins(const config::Snapshot& snapshot) {
   auto server_tls = prepare_server_tls(snapshot, setup.tls_files);
   if (!server_tls) return fail(server_tls.error());
   setup.server_tls = std::make_shared<const ServerTlsTable>(std::move(*server_tls));
+  auto tokens = token::Authority::create(snapshot.settings);
+  if (!tokens) return fail(tokens.error());
+  setup.tokens = std::move(*tokens);
   return setup;
 }
 

@@ -102,6 +102,20 @@ void Backend::run_once(std::string_view text, Entry execute) {
   close_statement(name, {.receiver = quiet, .purpose = Purpose::kCloseCopy, .tag = id});
 }
 
+void Backend::set_privately(const Setting& setting, bool local, Receiver receiver) {
+  const std::uint32_t id = copies.fresh_id();
+  const std::string name = copy_name(id);
+  wire::write_parse(outbox, name, text_of(local ? Own::kSetLocal : Own::kSet));
+  ledger.push({Kind::kParse, receiver});
+  run_prepared(name, {setting.name, setting.value}, {.receiver = receiver});
+  close_statement(name, {.receiver = receiver, .purpose = Purpose::kCloseCopy, .tag = id});
+}
+
+void Backend::doubt_setters() {
+  for (const Own setter : {Own::kSet, Own::kSetLocal, Own::kSetLocalPair})
+    own_ready_.reset(static_cast<std::size_t>(setter));
+}
+
 void Backend::query(std::string_view text, Entry entry) {
   // PgBouncer's console takes no comment, and an empty query is not logged as a statement.
   const bool as_it_is =

@@ -92,11 +92,8 @@ std::string session_facts_query(ServerSupport support, std::string_view has_logi
         "SELECT pg_catalog.current_setting('is_superuser')::pg_catalog.bool, {}, 0, {}", standby,
         has_login_trigger);
   }
-  return fmt::format(
-      "SELECT r.rolsuper, {}, a.datid, {} "
-      "FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid()) a "
-      "JOIN pg_catalog.pg_roles r ON r.oid OPERATOR(pg_catalog.=) a.usesysid",
-      standby, has_login_trigger);
+  return fmt::format("SELECT r.rolsuper, {}, a.datid, {} {}", standby, has_login_trigger,
+                     with_own_backend("FROM {} AS a JOIN pg_roles AS r ON r.oid = a.usesysid"));
 }
 
 std::optional<Duration> as_statement_timeout(const std::optional<std::string>& text) {

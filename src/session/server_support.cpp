@@ -43,7 +43,7 @@ std::vector<FeatureTrial> bare_trials() {
        sql::qualified(kCatalogTrial) + "; " + survey_query("''", 0)},
       {kSettingsView, "pg_settings", "only settings that some text names are read back",
        login(kSettingsView) + " FROM pg_catalog.pg_extension LIMIT 1"},
-      {kRoles, "pg_roles or pg_stat_get_activity()", kStaleLogins,
+      {kRoles, "pg_roles or pg_stat_get_backend_idset()", kStaleLogins,
        login(kRoles) + "; " + role_may_connect_query() + "; " + may_take_default_role_query()},
       {kRoleSettings, "pg_db_role_setting", kStaleLogins, login(kRoleSettings)},
       {kStartTime, "pg_postmaster_start_time()", kStaleLogins, login(kStartTime)},

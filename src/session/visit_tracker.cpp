@@ -142,6 +142,7 @@ void VisitTracker::conclude() {
   } else if (unseen || backend_.reuse.needs_scrub()) {
     backend_.reuse.require_scrub();
   }
+  distrust_statements(unseen || effects_.has(sql::effect::kPrepared));
   if (unseen || cached_settings_) {
     // Plans cached under two environments get a key that no client has.
     constexpr Digest kMixed{1, 0};
@@ -154,7 +155,15 @@ void VisitTracker::conclude() {
   if (!effects_.touched.empty()) client_->settings = client_->settings->with(effects_.touched);
 }
 
+// A seal is bound to a statement that assigns settings, so those are parsed afresh after any visit.
+void VisitTracker::distrust_statements(bool may_have_replaced) {
+  if (!context_->options.hostile_clients) return;
+  backend_.doubt_setters();
+  if (may_have_replaced) backend_.reuse.require_deallocation();
+}
+
 void VisitTracker::break_off() {
+  distrust_statements(true);
   backend_.reuse.require_scrub();
   backend_.state.known_values.reset();
   if (effects_.unknown || effects_.has(sql::effect::kTemp))

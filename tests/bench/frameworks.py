@@ -24,9 +24,19 @@ def _select(*tables: str) -> str:
     return f'SELECT {columns} FROM "{tables[0]}"'
 
 
-def _script(statements: list[str], think_ms: int = 0) -> str:
+_ANY_TENANT = "\\set tenant random(1, 50)\n"
+_OWN_TENANT = "\\set tenant :client_id % 50 + 1\n"
+_OWN_TOKEN = _OWN_TENANT + """\\if :turn = 0
+SELECT token, 1 AS turn FROM tokens WHERE tenant = :tenant \\gset
+\\endif
+"""
+_SET_TENANT = "set_config('app.tenant_id', ':tenant', true)"
+
+
+def _script(statements: list[str], think_ms: int = 0,
+            start: str = _ANY_TENANT) -> str:
     pause = f"\\sleep {think_ms} ms\n" if think_ms else ""
-    return "\\set tenant random(1, 50)\n" + _PICK + "".join(
+    return start + _PICK + "".join(
         f"{text}{'' if text.endswith('set') else ';'}\n{pause}"
         for text in statements)
 
@@ -71,24 +81,36 @@ _JOB = _in_savepoint(
     """UPDATE "jobs" SET "status" = 'closed' WHERE "jobs"."id" = :turn""")
 
 
-def _atomic_request(view: list[str], think_ms: int) -> str:
+def _atomic_request(view: list[str], think_ms: int, start: str = _ANY_TENANT,
+                    naming: str = _SET_TENANT) -> str:
     return _script([
         "BEGIN",
-        "SELECT set_config('app.tenant_id', ':tenant', true), "
-        "set_config('app.user_id', ':user', true)",
+        f"SELECT {naming}, set_config('app.user_id', ':user', true)",
         f"""{_select("users")} WHERE ("users"."email" = """
         """'user:user@example.com' AND "users"."tenant_id" = :tenant) """
         "LIMIT 21",
-        *view, "COMMIT"], think_ms)
+        *view, "COMMIT"], think_ms, start)
+
+
+_READING_VIEWS = ((_LIST, 3), (_DETAIL, 3), (_FEED, 1))
 
 
 def django(writes: bool, think_ms: int = 0) -> Mix:
     """With ATOMIC_REQUESTS. Three requests in ten write, if any do."""
-    views = [(_LIST, 3), (_DETAIL, 3), (_FEED, 1)]
+    views = list(_READING_VIEWS)
     if writes:
         views += [(_COMMENT, 1), (_ESTIMATE, 1), (_JOB, 1)]
     return tuple((_atomic_request(view, think_ms), weight)
                  for view, weight in views)
+
+
+def django_of_one_tenant(by_token: bool) -> Mix:
+    """The requests that only read, with each client keeping to a tenant."""
+    start, naming = (
+        (_OWN_TOKEN, "set_config('pgbraid.token', ':token', true)")
+        if by_token else (_OWN_TENANT, _SET_TENANT))
+    return tuple((_atomic_request(view, 0, start, naming), weight)
+                 for view, weight in _READING_VIEWS)
 
 
 _LOAD_ISSUE = [f'{_select("users")} WHERE "users"."id" = :user',

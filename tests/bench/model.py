@@ -68,6 +68,7 @@ class Setup:
     workers: int = 0
     tenant_from: str = ""
     sharded: bool = False
+    tokens: bool = False  # Tenants come from tokens; for the tracker only.
 
 
 @dataclass(frozen=True)

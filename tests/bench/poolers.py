@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import tokens
 from .model import CONSOLE, USER, Failure, Setup
 from .process import (HOST, Child, accepts, hand_over, run, spawn,
                       unprivileged)
@@ -79,6 +80,9 @@ class Pooler:
             if setup.tenant_from:
                 databases[setup.database] += (
                     f" tenant_from={setup.tenant_from}")
+            if setup.tokens:
+                databases[setup.database] += " tenant_claim=org"
+                settings |= tokens.settings(site.folder)
         elif [int(part) for part in self.version.split(".")[:2]] >= [1, 21]:
             settings["max_prepared_statements"] = 200
         return (_section("databases", databases)

@@ -11,6 +11,7 @@ SELECT = SELECTS["simple"]
 WRITES = Setup(database="writes")
 TENANTS = Setup(tenant_from="app.tenant_id")
 TRACKER = Setup(database="tracker", durable=True)
+TRACKER_TENANTS = replace(TRACKER, tenant_from=TENANTS.tenant_from)
 FOUR_STEPS = Load(workloads.rls_local(1000), sampling=0.2)
 
 
@@ -180,6 +181,11 @@ GROUPS: dict[str, list[Row]] = {
         Row("many-tenants", "5,000 tenants with tenant_from",
             (Load(workloads.rls_local(5000), sampling=0.2),), TENANTS,
             twin=Twin("no tenant_from", Setup())),
+        Row("tokens", "Django requests that only read, each with a token",
+            (Load(mix=frameworks.django_of_one_tenant(True), sampling=0.2),),
+            replace(TRACKER_TENANTS, tokens=True),
+            twin=Twin("a plain setting", TRACKER_TENANTS, (Load(
+                mix=frameworks.django_of_one_tenant(False), sampling=0.2),))),
         Row("before-burst", "900 tenants beside 100 like them; 10 backends",
             _burst(1), replace(TENANTS, pool_size=10)),
         Row("burst", "900 tenants while 100 send tenfold; 10 backends",

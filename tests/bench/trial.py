@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import metrics
+from . import metrics, tokens
 from .cluster import MAX_CLIENTS, Cluster
 from .generator import Generator, Tools, generate, percentiles
 from .model import (CONSOLE, PASSWORD, USER, Failure, Figures, Load, Row,
@@ -116,6 +116,11 @@ class Trial:
                     self._cluster.scram_secret())
         self._pooler = self._running.enter_context(
             pooler.start(self._setup, site))
+        if self._setup.tokens:
+            database = self._setup.database
+            self._cluster.sql(
+                tokens.installation(pooler.program, folder, database),
+                database)
         self._port = site.port
         return site.metrics_port if pooler.name == "pgbraid" else 0
 

@@ -44,7 +44,7 @@ TEST(RefusingServers, AreServedWhateverIsRevoked) {
   // The third is what YugabyteDB and CockroachDB lack, and the last stands for Redshift.
   const Strings refusals[] = {
       {"FUNCTION pg_postmaster_start_time()", "pg_roles", "pg_db_role_setting", "pg_database"},
-      {"pg_settings", "pg_proc", "FUNCTION pg_stat_get_activity(int)", "pg_event_trigger"},
+      {"pg_settings", "pg_proc", "FUNCTION pg_stat_get_backend_idset()", "pg_event_trigger"},
       {"pg_locks", "FUNCTION pg_advisory_unlock_all()", "FUNCTION pg_listening_channels()",
        "pg_cursors", "pg_depend", "pg_prepared_statements", "pg_sequence",
        "FUNCTION txid_current_snapshot()", "FUNCTION pg_is_in_recovery()"},

@@ -8,11 +8,12 @@
 namespace pgbraid::app {
 
 struct Invocation {
-  enum class Verb : std::uint8_t { kServe, kCheck, kPlan, kPrint };
+  enum class Verb : std::uint8_t { kServe, kCheck, kPlan, kTenantSql, kPrint };
 
   Verb verb = Verb::kServe;
   std::string source;      // An ini file or a URL; for kPlan, the old file.
   std::string new_source;  // For kPlan.
+  std::string database;    // For kTenantSql.
   std::string text;        // For kPrint: the help or the version.
   bool daemon = false;
   bool quiet = false;

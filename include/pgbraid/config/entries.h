@@ -64,6 +64,8 @@ struct Database {
   std::optional<Duration> server_lifetime, query_wait_timeout;
 
   std::string tenant_from;  // In lower case: "", "user", "database" or a setting's name.
+  std::string tenant_claim;
+  bool confines_tenants = false;  // It has a tenant_claim, or is a shard of a database that has.
   bool tenant_required = false;
   TenantType tenant_type{};
   std::string tenant_column;  // As the catalog spells it, with no quotes.

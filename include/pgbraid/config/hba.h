@@ -32,6 +32,7 @@ struct HbaRule {
   AuthType method{};
   std::string map;           // An ident map, for cert and peer.
   std::string ldap_options;  // As in auth_ldap_options; empty means use that setting.
+  std::string oauth_scope, oauth_issuer;
 };
 
 struct ConnectionFacts {

@@ -22,6 +22,8 @@ struct Sources {
 };
 // The file system and this process's environment.
 [[nodiscard]] Sources system_sources();
+// A file's bytes. It is an error if it does not exist.
+[[nodiscard]] Result<std::string> read_required(const std::string& path, const Sources& sources);
 // `files` maps paths to contents.
 [[nodiscard]] Sources memory_sources(TextMap files, TextMap environment = {});
 

@@ -11,7 +11,7 @@
 namespace pgbraid::config {
 
 enum class PoolMode : std::uint8_t { kSession, kTransaction, kStatement };
-// kPeer and kReject come only from HBA rules; kAny and kHba only from auth_type.
+// kPeer, kOauth and kReject come only from HBA rules; kAny and kHba only from auth_type.
 // The HBA method `password` is kPlain.
 enum class AuthType : std::uint8_t {
   kAny,
@@ -23,9 +23,14 @@ enum class AuthType : std::uint8_t {
   kHba,
   kPam,
   kLdap,
+  kJwt,
   kPeer,
+  kOauth,
   kReject
 };
+[[nodiscard]] constexpr bool takes_token(AuthType method) {
+  return method == AuthType::kJwt || method == AuthType::kOauth;
+}
 // Ordered from weakest to strongest.
 enum class SslMode : std::uint8_t { kDisable, kAllow, kPrefer, kRequire, kVerifyCa, kVerifyFull };
 // When the requests of several clients may share a transaction.
@@ -76,6 +81,7 @@ struct Settings {
   AuthType auth_type{};
   std::string auth_file, auth_hba_file, auth_ident_file;
   std::string auth_user, auth_query, auth_dbname, auth_ldap_options;
+  std::string auth_jwt_keys, auth_jwt_issuer, auth_jwt_audience, tenant_key_file;
   int scram_iterations{};
   Names admin_users, stats_users;
 

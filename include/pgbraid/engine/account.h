@@ -9,7 +9,7 @@
 
 namespace pgbraid::engine {
 
-enum class TenantSource : std::uint8_t { kNone, kFixed, kSetting };
+enum class TenantSource : std::uint8_t { kNone, kFixed, kSetting, kToken };
 
 // What one worker's clients of one database and user have in common.
 class Account {

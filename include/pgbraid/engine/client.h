@@ -8,6 +8,7 @@
 #include "pgbraid/engine/client_timeouts.h"
 #include "pgbraid/engine/connection.h"
 #include "pgbraid/engine/subscriptions.h"
+#include "pgbraid/engine/tenancy/client_tokens.h"
 #include "pgbraid/exec/local_reply.h"
 #include "pgbraid/session/request_clock.h"
 
@@ -64,6 +65,15 @@ class Client final : public Connection, private io::StreamHandler {
   // Its queued request only prepares statements. Answers it without a server.
   void acknowledge_parses();
 
+  // Null unless it has logged in with a token, or its database has a tenant_claim.
+  [[nodiscard]] ClientTokens* tokens() const { return tokens_.get(); }
+  // It has logged in with this token. Call it before any input is read.
+  void adopt_token(session::GrantRef grant) {
+    tokens_ = std::make_unique<ClientTokens>(*this, std::move(grant));
+  }
+  // Between visits: gives its backend up to be cleaned, with all that pinned it there.
+  void give_up_pins();
+
   // For its Checkout, its Subscriptions, its server and that server's Lease.
 
   [[nodiscard]] Worker& worker() const { return self_.account->worker; }
@@ -115,6 +125,8 @@ class Client final : public Connection, private io::StreamHandler {
   // Both return whether there may be more to do.
   [[nodiscard]] bool take_request();
   [[nodiscard]] bool drive_relay();
+  // Returns whether the client's input may now be read.
+  [[nodiscard]] bool obey(ClientTokens::Next next);
   void end_visit();
   void fail_visit();
   void repeat_visit();
@@ -126,6 +138,7 @@ class Client final : public Connection, private io::StreamHandler {
   Checkout checkout_;
   Server* server_ = nullptr;
   std::unique_ptr<Subscriptions> subscriptions_;  // Made at first use.
+  std::unique_ptr<ClientTokens> tokens_;
   session::RequestClock clock_;
   ClientTimeouts timeouts_{*this};
   State state_ = State::kBetweenVisits;

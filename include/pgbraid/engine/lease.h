@@ -79,6 +79,8 @@ class Lease final : private exec::RelayHost {
                                                      std::string_view text,
                                                      session::Arguments& arguments) override;
   [[nodiscard]] session::TenantChecks take_checks() override;
+  [[nodiscard]] std::vector<session::Setting> take_settings(
+      const catalog::Verdict& verdict) override;
   void on_out_of_order() override;
   void record(const exec::SentStatements::Finished& finished);
 

@@ -55,7 +55,8 @@ class LoginCheck {
 
   void start(LocalPool& pool, Time now);
   void on_answers(LocalPool& pool, Server& server, const session::Answers& answers);
-  [[nodiscard]] std::vector<session::Question> questions(session::ServerSupport support);
+  [[nodiscard]] std::vector<session::Question> questions(session::ServerSupport support,
+                                                         bool confined);
   void tell_waiting();
 
   std::atomic<State> state_ = State::kIdle;

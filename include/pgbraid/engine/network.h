@@ -12,6 +12,10 @@
 #include "pgbraid/wire/messages.h"
 #include "pgbraid/wire/startup.h"
 
+namespace pgbraid::token {
+class Authority;
+}
+
 namespace pgbraid::engine {
 
 class LocalPool;
@@ -59,6 +63,8 @@ class Network {
                                            io::Callback<Result<>> done) = 0;
   [[nodiscard]] virtual io::Pending resolve(
       const config::Endpoint& endpoint, io::Callback<Result<std::vector<io::Address>>> done) = 0;
+  // Null if the configuration has no auth_jwt_keys. A reload replaces it.
+  [[nodiscard]] virtual token::Authority* token_authority() const { return nullptr; }
 
  protected:
   ~Network() = default;

@@ -11,6 +11,11 @@ namespace pgbraid::engine {
 
 class Server;
 
+class LocalPool;
+
+// Whether the pool's role must be one that cannot get round a tenant's seal.
+[[nodiscard]] bool must_confine_role(const LocalPool& pool);
+
 // Takes a new server connection from nothing to ready for clients. It logs in, runs connect_query,
 // reads the session's defaults, measures a round trip, and reads the catalog if routing needs that.
 // It ends with Server::finish_opening() or Server::fail_to_open(), either of which destroys it.
@@ -23,6 +28,8 @@ class ServerSetup {
   void try_support();
   void ask_defaults(session::ServerSupport support);
   void on_defaults(const session::Answers& answers, const session::DefaultsInquiry& inquiry);
+  void check_role();
+  void measure_round_trip();
   void on_round_trip(Duration took);
   void await_snapshot();
 

@@ -31,6 +31,8 @@ class InternalQuery final : public session::ReplyConsumer {
   void reset(std::string_view reset_query, session::Context& context);
   // Runs a text whose failure, if any, makes the answers an error.
   void check(std::string_view text);
+  // Drops every prepared statement; see Reuse::require_deallocation().
+  void deallocate();
   void arm_tripwire(session::Context& context);
   // Takes off the settings that would harm an idle backend or its next client's prefix.
   // Returns false, having started nothing, if it has none.

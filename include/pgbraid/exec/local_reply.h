@@ -42,6 +42,9 @@ class LocalReply {
   // A mistake in one then shows at its first use. It must hold that only_prepares() of that input.
   void trust_parses() { trusts_parses_ = true; }
 
+  // Whether serve() will drop what is at the front of the input, unless it is a Sync.
+  [[nodiscard]] bool dropping() const { return skipping_ || body_left_ > 0; }
+
   // Fails the request at the front of `in`, as a server would: a transaction is left aborted, and
   // extended-protocol messages are ignored up to their Sync.
   void refuse(Buffer& in, Buffer& out, session::ClientSession& client, const wire::Error& error);

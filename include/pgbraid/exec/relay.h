@@ -50,6 +50,12 @@ class Relay final : private session::ReplyConsumer {
 
   // How much input must be at hand for feed() to get further.
   [[nodiscard]] std::size_t wanted() const { return wanted_; }
+  // How much of the input belongs to a message that it has begun to take.
+  [[nodiscard]] std::size_t body_left() const { return body_left_; }
+  // The unnamed statement, if the request that is being relayed has parsed one.
+  [[nodiscard]] const session::Statement* pending_unnamed() const {
+    return forwarder_.group.unnamed.get();
+  }
   [[nodiscard]] bool owes_ready() const { return filter_.owed_readies() > 0; }
   // Whether the server may be working on something of the client's.
   [[nodiscard]] bool running() const {
@@ -98,6 +104,7 @@ class Relay final : private session::ReplyConsumer {
   Step take_during_copy(const wire::Frame& frame);
   void write_opening(const Opening& opening);
   void write_deferred_transaction(const catalog::Verdict* first);
+  void restore_seal();
   void end_group(bool followed);
   void end_if_only_prepared();
 

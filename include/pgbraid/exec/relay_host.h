@@ -37,6 +37,11 @@ class RelayHost {
                                                              session::Arguments& arguments) = 0;
   // What the server must check for the statement that has just met no objection.
   [[nodiscard]] virtual session::TenantChecks take_checks() { return {}; }
+  // What must be assigned for the transaction, ahead of that statement.
+  [[nodiscard]] virtual std::vector<session::Setting> take_settings(
+      const catalog::Verdict& /*verdict*/) {
+    return {};
+  }
   // A statement that changes settings or the transaction's state is not being executed straight
   // after its Bind. It may run later, or never.
   virtual void on_out_of_order() = 0;

@@ -25,6 +25,8 @@ class Address {
   [[nodiscard]] static Address from_native(const sockaddr* native, socklen_t size);
 
   [[nodiscard]] bool is_unix() const { return family_ == AF_UNIX; }
+  // Whether it is a unix socket or a loopback address.
+  [[nodiscard]] bool is_local() const;
   [[nodiscard]] int family() const { return family_; }
   // 4 or 16 bytes in network order; none for a unix socket.
   [[nodiscard]] std::span<const std::uint8_t> ip() const;

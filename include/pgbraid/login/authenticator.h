@@ -9,6 +9,7 @@
 #include "pgbraid/auth/external.h"
 #include "pgbraid/io/timer.h"
 #include "pgbraid/login/plan.h"
+#include "pgbraid/login/token_login.h"
 #include "pgbraid/net/offload.h"
 
 namespace pgbraid::login {
@@ -39,6 +40,7 @@ class Authenticator {
   void begin();
   void check_certificate();
   void check_peer();
+  void ask_for_token();
   void check_elsewhere(std::string_view body);
   void on_checked(const auth::Checked& checked);
   void on_step(const Result<auth::Step>& step);
@@ -58,6 +60,8 @@ class Authenticator {
   LoginPlan plan_;  // After a lookup, its secret is the one that was found.
   State state_ = State::kWorking;
   std::optional<auth::Challenger> challenger_;
+  std::optional<TokenLogin> token_login_;
+  session::GrantRef grant_;
   auth::Credentials credentials_;
   LoginRefusal refusal_;
   std::optional<io::Timer> delay_;

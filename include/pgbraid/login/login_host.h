@@ -10,7 +10,12 @@
 #include "pgbraid/config/snapshot.h"
 #include "pgbraid/engine/console_rights.h"
 #include "pgbraid/net/stream.h"
+#include "pgbraid/session/grant.h"
 #include "pgbraid/wire/startup.h"
+
+namespace pgbraid::token {
+class Authority;
+}
 
 namespace pgbraid::login {
 
@@ -26,6 +31,7 @@ struct Identity {
   std::optional<engine::Rights> console;  // Set exactly when the database is the console.
   // For logging in to servers as `user`: from its secret, and from what the client sent.
   auth::Credentials credentials;
+  session::GrantRef grant = {};  // If it has logged in with a token.
 };
 
 // One run of auth_query.
@@ -59,6 +65,8 @@ class LoginHost {
   [[nodiscard]] virtual config::SnapshotPtr config() const = 0;
   // LoginSetup::client_tls.
   [[nodiscard]] virtual std::shared_ptr<const net::TlsContext> client_tls() const = 0;
+  // LoginSetup::tokens.
+  [[nodiscard]] virtual std::shared_ptr<token::Authority> token_authority() const = 0;
   // `done` must not run before this returns, and may drop the handle.
   [[nodiscard]] virtual io::Pending look_up_secret(const SecretQuery& query,
                                                    io::Callback<FoundUser> done) = 0;

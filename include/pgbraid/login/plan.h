@@ -21,9 +21,11 @@ struct LoginPlan {
   config::AuthType method = config::AuthType::kReject;  // kAny asks nothing; never kHba.
   std::string ident_map;
   std::string ldap_options;
+  std::string oauth_scope;
+  bool token_names_user = false;      // A token is good only for the user that it names.
   std::optional<std::string> secret;  // From auth_file.
   std::string second_secret = {};
-  std::optional<SecretQuery> query;   // Set if the secret must be looked up.
+  std::optional<SecretQuery> query;  // Set if the secret must be looked up.
   // On the console, once authenticated. Nothing: the client is then refused.
   std::optional<engine::Rights> rights;
 

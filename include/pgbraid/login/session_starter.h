@@ -48,6 +48,7 @@ class SessionStarter final : public engine::Connection, private io::StreamHandle
 
   engine::AuthenticatedClient self_;
   bool long_key_;
+  session::GrantRef grant_;
   // application_name is kept apart, as any server takes any name.
   session::SettingsRef parameters_;
   std::optional<std::string> application_name_;

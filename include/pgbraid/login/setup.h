@@ -7,6 +7,10 @@
 #include "pgbraid/net/socket.h"
 #include "pgbraid/net/tls.h"
 
+namespace pgbraid::token {
+class Authority;
+}
+
 namespace pgbraid::login {
 
 // How each database's servers are to be reached. Databases whose server_tls_* values are equal
@@ -29,6 +33,7 @@ struct ServerTlsTable {
 // What logins need beyond a snapshot. A side whose sslmode is `disable` has no context.
 struct LoginSetup {
   std::shared_ptr<const net::TlsContext> client_tls;
+  std::shared_ptr<token::Authority> tokens;  // Null without auth_jwt_keys.
   std::shared_ptr<const ServerTlsTable> server_tls;
   std::vector<net::TlsFile> tls_files;  // A file that several contexts use is listed for each.
 };

@@ -10,8 +10,12 @@ namespace pgbraid::login {
 // Reaches servers for one worker through real sockets.
 class SocketNetwork final : public engine::Network {
  public:
-  SocketNetwork(net::Loop& own_loop, net::Resolver& shared_resolver, PasswordCache& shared_passwords, LoginSetup first_setup)
-      : loop(own_loop), resolver(shared_resolver), passwords(shared_passwords), setup(std::move(first_setup)) {}
+  SocketNetwork(net::Loop& own_loop, net::Resolver& shared_resolver,
+                PasswordCache& shared_passwords, LoginSetup first_setup)
+      : loop(own_loop),
+        resolver(shared_resolver),
+        passwords(shared_passwords),
+        setup(std::move(first_setup)) {}
 
   net::Loop& loop;
   net::Resolver& resolver;
@@ -24,6 +28,7 @@ class SocketNetwork final : public engine::Network {
                                    io::Callback<Result<>> done) override;
   [[nodiscard]] io::Pending resolve(const config::Endpoint& endpoint,
                                     io::Callback<Result<std::vector<io::Address>>> done) override;
+  [[nodiscard]] token::Authority* token_authority() const override { return setup.tokens.get(); }
 };
 
 }  // namespace pgbraid::login

@@ -32,6 +32,9 @@ class LoginService final : private login::LoginHost {
 
   [[nodiscard]] config::SnapshotPtr config() const override;
   [[nodiscard]] std::shared_ptr<const net::TlsContext> client_tls() const override;
+  [[nodiscard]] std::shared_ptr<token::Authority> token_authority() const override {
+    return network_.setup.tokens;
+  }
   [[nodiscard]] io::Pending look_up_secret(const login::SecretQuery& query,
                                            io::Callback<login::FoundUser> done) override;
   void on_authenticated(login::ClientLogin& login, std::unique_ptr<net::Stream> stream,

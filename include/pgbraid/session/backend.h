@@ -112,6 +112,9 @@ class Backend {
   void run_prepared(std::string_view name, Values values, Entry execute);
   // Runs a text with no parameters, touching neither the unnamed statement nor the unnamed portal.
   void run_once(std::string_view text, Entry execute);
+  // Assigns a setting by a statement that is parsed for this one use, so that no code can have put
+  // another in its place to read the value.
+  void set_privately(const Setting& setting, bool local, Receiver receiver);
   void query(std::string_view text, Entry entry);
   void sync(Receiver receiver);
   // Sends a message that is sure to fail, and so to abort any transaction.
@@ -138,6 +141,8 @@ class Backend {
   }
   // How often that has been done.
   [[nodiscard]] std::uint64_t wipes() const { return wipes_; }
+  // The same for only those that assign settings.
+  void doubt_setters();
 
  private:
   void prepare_own(Own statement, Receiver receiver);

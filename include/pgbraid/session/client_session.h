@@ -8,6 +8,7 @@
 
 #include "pgbraid/base/name_table.h"
 #include "pgbraid/session/deferred.h"
+#include "pgbraid/session/grant.h"
 #include "pgbraid/session/report.h"
 #include "pgbraid/session/sequences.h"
 #include "pgbraid/session/server_support.h"
@@ -72,6 +73,7 @@ struct ClientSession {
   ReportRef report;
   StatementRef unnamed;
   std::unique_ptr<SessionExtras> extras;
+  const Grant* grant = nullptr;  // Of the token in force; engine::ClientTokens owns it.
   // As last told. With no backend, anything but kIdle means a deferred transaction.
   wire::Status status = wire::Status::kIdle;
   Pins pins = 0;
@@ -97,6 +99,9 @@ struct ClientSession {
     return extras ? extras->statements.size() : 0;
   }
   [[nodiscard]] std::size_t statement_bytes() const { return extras ? extras->statement_bytes : 0; }
+  [[nodiscard]] bool has_several_tenants() const {
+    return grant != nullptr && grant->tenants.size() > 1;
+  }
   [[nodiscard]] bool listens() const { return extras && !extras->channels.empty(); }
   // Makes `statement` the one called `name`, or with null removes it.
   void put(std::string_view name, StatementRef statement);

@@ -28,6 +28,7 @@ struct Options {
   std::size_t max_statement_size = SIZE_MAX;
   std::size_t max_packet_size = SIZE_MAX;
   Duration longest_replica_lag{};
+  bool hostile_clients = false;  // A client may try to take over the statements that others run.
 };
 
 // What a pool's workers have learnt together.

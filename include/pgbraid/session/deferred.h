@@ -39,8 +39,10 @@ class Deferred {
   [[nodiscard]] const std::vector<Setting>& locals() const { return locals_; }
   [[nodiscard]] const std::vector<Savepoint>& savepoints() const { return savepoints_; }
   [[nodiscard]] bool is_read_committed(bool by_default) const;
-  // The settings in force, given the session's. Those must keep their values until clear().
+  // The settings in force, given the session's. Those must keep their values until clear() or
+  // note_session_changed().
   [[nodiscard]] const SettingsRef& settings_over(const Settings& session) const;
+  void note_session_changed() { in_force_.reset(); }
 
   // Whether it can take so many more local settings or savepoints.
   [[nodiscard]] bool has_room_for(std::size_t count) const {

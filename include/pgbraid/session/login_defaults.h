@@ -7,6 +7,9 @@
 // Queries about what a new login to the server would get. Each returns one value.
 namespace pgbraid::session {
 
+// The query, qualified, with {} replaced by a row of this backend's `usesysid` and `datid`.
+[[nodiscard]] std::string with_own_backend(std::string_view query);
+
 // Changes with ALTER ROLE or ALTER DATABASE ... SET, a reload, or a login trigger, as far as the
 // server lets that be seen. The part before the slash tells servers apart, unless it is empty.
 [[nodiscard]] std::string login_defaults_query(ServerSupport support = {});

@@ -17,6 +17,13 @@ class Reuse {
   // The same, where a probe has shown that it left no cursor, channel or temporary object, and has
   // read the role.
   void require_light_scrub() { scrub_ = std::max(scrub_, Scrub::kLight); }
+  // Code may have put a statement of its own under a name of the pooler's. DEALLOCATE ALL must come
+  // first, as a scrub, and the probe that found it needless, rely on those statements.
+  void require_deallocation() { deallocate_ = true; }
+  void note_deallocated() {
+    deallocate_ = false;
+    require_scrub();
+  }
   // The backend may have state that nothing removes, or disagree with us about the protocol.
   // `reason` must be a literal; the first one given is logged.
   void require_close(std::string_view reason) {
@@ -26,6 +33,7 @@ class Reuse {
   void note_scrubbed() { scrub_ = Scrub::kNone; }
 
   [[nodiscard]] bool needs_scrub() const { return scrub_ != Scrub::kNone; }
+  [[nodiscard]] bool needs_deallocation() const { return deallocate_; }
   [[nodiscard]] bool light_scrub_suffices() const { return scrub_ == Scrub::kLight; }
   [[nodiscard]] bool must_close() const { return !close_reason_.empty(); }
   [[nodiscard]] std::string_view close_reason() const { return close_reason_; }
@@ -35,6 +43,7 @@ class Reuse {
 
   std::string_view close_reason_;
   Scrub scrub_ = Scrub::kNone;
+  bool deallocate_ = false;
 };
 
 }  // namespace pgbraid::session

@@ -30,6 +30,12 @@ class SettingTracker {
   // Starts again from what the client has, the SET LOCALs of a deferred transaction included.
   void read_state(std::string_view name, const ClientSession& client);
 
+  // Starts again with a value that stands whatever the server has. No statement may be applied.
+  void fix(std::string_view value) {
+    name_.clear();
+    settle({std::string(value)});
+  }
+
   // Each of these returns whether the value may have changed.
   bool apply(const sql::Command& command, Arguments& arguments);
   // Allows for the functions and triggers that the text is seen to assign it in.

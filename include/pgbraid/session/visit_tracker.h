@@ -57,6 +57,7 @@ class VisitTracker {
   void clear();
 
  private:
+  void distrust_statements(bool may_have_replaced);
   bool note_run(const catalog::Verdict& verdict, Arguments& arguments);
   void note_clues(const catalog::Verdict& verdict, std::string_view text,
                   const Arguments& arguments);

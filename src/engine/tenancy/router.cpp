@@ -48,6 +48,7 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
   const DatabaseLayout& layout = target.database().layout();
   const session::ClientSession& client = input.client;
   if (!layout.writes || client.mode == session::Mode::kSession || input.primary_only) return choice;
+  if (client.has_several_tenants()) return choice;  // The write clock is read for one tenant only.
 
   // Each shard has its own catalog, and only its own snapshot can vouch for a read.
   const Time now = account.worker.now();

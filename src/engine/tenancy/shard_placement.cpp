@@ -41,10 +41,35 @@ ShardPlacement listed_home(const Account& account, std::string_view key) {
                              account.database->config().name));
 }
 
+ShardPlacement home_of(const Account& account, std::string_view tenant) {
+  const DatabaseLayout& layout = account.database->layout();
+  const routing::ShardRoute route = layout.shards->route(tenant);
+  if (route.kind == routing::ShardRoute::Kind::kShard)
+    return {ShardPlacement::Found::kYes, route.shard};
+  if (route.kind == routing::ShardRoute::Kind::kNeedsDirectory)
+    return listed_home(account, route.directory_key.text());
+  return nowhere(layout.shards->refusal(tenant));
+}
+
+ShardPlacement common_home(const Account& account, const session::Grant& grant) {
+  ShardPlacement first;
+  for (const std::string& tenant : grant.tenants) {
+    ShardPlacement own = home_of(account, tenant);
+    if (own.found != ShardPlacement::Found::kYes) return own;
+    if (first.found != ShardPlacement::Found::kYes) first = own;
+    if (own.shard != first.shard) {
+      return nowhere(fmt::format("the token's tenants \"{}\" and \"{}\" are not on the same shard",
+                                 grant.tenants.front(), tenant));
+    }
+  }
+  return first;
+}
+
 }  // namespace
 
 std::string_view tenant_named(const Account& account, std::string_view value,
                               std::string& scratch) {
+  if (account.tenant_source() == TenantSource::kToken && !value.empty()) return value;
   if (account.tenant_source() != TenantSource::kSetting || value.empty())
     return account.fixed_tenant();
   const std::string& setting = account.database->config().tenant_from;
@@ -83,14 +108,11 @@ ShardPlacement placement_of(const Account& account, const session::ClientSession
                     "a bound value, in a statement of its own",
                     layout.config->tenant_from));
   }
+  if (client.grant != nullptr && account.tenant_source() == TenantSource::kToken)
+    return common_home(account, *client.grant);
   if (depends_on_encoding(tenant, *client.report))
     return nowhere("a tenant whose name is not ASCII needs the server's own client_encoding");
-  const routing::ShardRoute route = layout.shards->route(tenant);
-  if (route.kind == routing::ShardRoute::Kind::kShard)
-    return {ShardPlacement::Found::kYes, route.shard};
-  if (route.kind == routing::ShardRoute::Kind::kNeedsDirectory)
-    return listed_home(account, route.directory_key.text());
-  return nowhere(layout.shards->refusal(tenant));
+  return home_of(account, tenant);
 }
 
 std::optional<wire::Error> placement_error(const Account& account,
@@ -108,6 +130,8 @@ std::optional<wire::Error> placement_error(const Account& account,
         "{0}=... when connecting.",
         entry.tenant_from);
   }
+  if (account.tenant_source() == TenantSource::kToken)
+    hint = "Log in with a token, or give one with SET LOCAL pgbraid.token right after BEGIN.";
   return wire::Error{"55000",
                      fmt::format("no tenant is set, and database \"{}\" needs one{}{}", entry.name,
                                  entry.tenant_from.empty() ? "" : " in ", entry.tenant_from),

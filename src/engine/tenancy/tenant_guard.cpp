@@ -113,6 +113,13 @@ void TenantGuard::begin(const Account& account, const session::ClientSession& cl
       client.status != wire::Status::kIdle && client.extras && client.extras->deferred.read_only;
   if (account.tenant_source() == TenantSource::kSetting)
     setting_.read_state(account.database->config().tenant_from, client);
+  if (account.tenant_source() == TenantSource::kToken) note_grant(client);
+}
+
+void TenantGuard::note_grant(const session::ClientSession& client) {
+  const bool named = client.grant != nullptr && !client.grant->tenants.empty();
+  setting_.fix(named ? std::string_view(client.grant->tenants.front()) : "");
+  verified_ = false;
 }
 
 void TenantGuard::note_choice(const Account& account, const DatabaseLayout& layout,
@@ -129,8 +136,9 @@ void TenantGuard::note_reply(const RoutedClient& routed) const {
   // A visit that began before a reload turned on replica_reads has not been watched.
   if (clocks.empty() || (noting_ && wrote_ == Wrote::kNothing) || routed.replica) return;
   // A reload may also have put the tenant in another group.
-  const bool known =
-      noting_ && wrote_ == Wrote::kForActing && acting_ && rules_ == rules_version(routed.account);
+  const bool known = noting_ && wrote_ == Wrote::kForActing && acting_ &&
+                     !routed.client.has_several_tenants() &&
+                     rules_ == rules_version(routed.account);
   for (const auto& clock : clocks)
     clock->record(known ? std::string_view(acting_->name()) : "", Clock::now());
 }

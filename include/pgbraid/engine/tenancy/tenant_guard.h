@@ -21,6 +21,8 @@ class TenantGuard {
 
   // Starts a visit, or the choice of a server for one.
   void begin(const Account& account, const session::ClientSession& client);
+  // The tenant is that of the client's token, whatever its statements assign.
+  void note_grant(const session::ClientSession& client);
   // A server is being chosen in that database. If `placed`, it is the one where `tenant` lives.
   void note_choice(const Account& account, const DatabaseLayout& layout,
                    const pool::TenantRef& tenant, bool placed);
