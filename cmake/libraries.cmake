@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(Boost REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package absl CLI11 fmt nlohmann_json prometheus-cpp spdlog tl-expected)
+foreach(package absl cereal CLI11 fmt nlohmann_json prometheus-cpp spdlog tl-expected)
   find_package(${package} REQUIRED)
 endforeach()
 

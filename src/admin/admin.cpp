@@ -75,10 +75,11 @@ struct Admin::Parts {
 };
 
 Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, runtime::Control& control,
-                                            ProcessHooks process) {
+                                            ProcessHooks process, bool http) {
   auto parts = std::make_unique<Parts>(loop, control, std::move(process));
   const auto config = control.config();
-  if (const Result<> opened = config->settings.metrics_port == 0 ? Result<>() : parts->listen();
+  if (const Result<> opened =
+          !http || config->settings.metrics_port == 0 ? Result<>() : parts->listen();
       !opened) {
     // In a rolling restart, the process we replace has the port until it has drained.
     if (!config->settings.so_reuseport) return fail(opened.error());
@@ -102,6 +103,28 @@ void Admin::cancel(std::string key) {
   on_loop(parts_->loop, parts_->guard,
           [this](const std::string& text) { parts_->console.cancel(text); })(std::move(key));
 }
+
+void Admin::start_http() {
+  if (parts_->http || parts_->control.config()->settings.metrics_port == 0) return;
+  if (const Result<> opened = parts_->listen(); !opened) {
+    log::warning("{}; will keep trying", opened.error());
+    parts_->listen_retry.repeat(Parts::kListenRetry);
+  }
+}
+
+io::Pending Admin::stop_http(io::Task done) {
+  parts_->listen_retry.stop();
+  return parts_->loop.compute([http = std::move(parts_->http)]() mutable { http.reset(); },
+                              std::move(done));
+}
+
+bool Admin::operation_under_way() const { return parts_->console.operation_under_way(); }
+
+void Admin::hold_consoles(bool held) { parts_->console.hold(held); }
+
+ReleasedConsoles Admin::release_consoles() { return parts_->console.release(); }
+
+std::size_t Admin::consoles() const { return parts_->console.size(); }
 
 void Admin::begin_draining() { parts_->collector.begin_draining(); }
 

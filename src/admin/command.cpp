@@ -189,6 +189,7 @@ constexpr Verb kVerbs[] = {
     {"SET", Kind::kSet, parse_set, "SET key = arg"},
     {"EXPLAIN", Kind::kExplain, parse_explain, "EXPLAIN <db> '<sql>'"},
     {"RELOAD", Kind::kReload, parse_nothing, "RELOAD"},
+    {"UPGRADE", Kind::kUpgrade, parse_nothing, "UPGRADE"},
     {"PAUSE", Kind::kOperate, parse_database_or_tenant, "PAUSE [<db>|TENANT <tenant>]",
      Operation::kPause},
     {"RESUME", Kind::kOperate, parse_database_or_tenant, "RESUME [<db>|TENANT <tenant>]",

@@ -30,13 +30,18 @@ class Console::Connection final : public io::StreamHandler {
   [[nodiscard]] const runtime::ConsoleLogin& login() const { return login_; }
   [[nodiscard]] stats::ConnectionRow row() const;
   void cancel();
+  [[nodiscard]] bool operating() const {
+    return under_way_ && protocol_.command().kind == ConsoleCommand::Kind::kOperate;
+  }
+  [[nodiscard]] bool at_rest() const { return !under_way_ && protocol_.ready(); }
+  [[nodiscard]] ReleasedConsoles::value_type release();
+  void handle_input();
 
  private:
   void on_input() override { handle_input(); }
   void on_drained() override { handle_input(); }
   void on_closed(std::string_view reason) override { close(reason); }
 
-  void handle_input();
   void start(const ConsoleCommand& command);
   void report(const ConsoleReport& report);
   void operate(const ConsoleCommand& command);
@@ -77,6 +82,7 @@ ConsoleProtocol::Reply reply_from(const Result<>& result) {
 
 void Console::Connection::handle_input() {
   while (stream_ && !under_way_ && stream_->pending_output() < net::Stream::kDrainMark) {
+    if (console_.held_ && protocol_.ready()) return;
     std::string_view in = stream_->in().view();
     const ConsoleProtocol::Step step = protocol_.step(in, stream_->out());
     stream_->in().consume(stream_->in().size() - in.size());
@@ -115,6 +121,11 @@ void Console::Connection::start(const ConsoleCommand& command) {
     finish(done ? ConsoleProtocol::Reply()
                 : tl::unexpected(wire::Error{
                       "F0000", "RELOAD failed, see logs for additional details", done.error()}));
+  } else if (command.kind == ConsoleCommand::Kind::kUpgrade) {
+    process.upgrade(then<Result<std::string>>([this](const Result<std::string>& done) {
+      if (done) send_notice(*done);
+      return done ? ConsoleProtocol::Reply() : refuse("UPGRADE failed: " + printable(done.error()));
+    }));
   } else if (command.kind == ConsoleCommand::Kind::kOperate) {
     operate(command);
   } else if (const Shutdown how = command.shutdown; how == Shutdown::kNow) {
@@ -175,7 +186,7 @@ void Console::Connection::finish(ConsoleProtocol::Reply reply) {
 
 void Console::Connection::cancel() {
   using runtime::Operation;
-  if (!under_way_ || protocol_.command().kind != ConsoleCommand::Kind::kOperate) return;
+  if (!operating()) return;
   const ConsoleCommand& command = protocol_.command();
   const bool pauses = command.operation == Operation::kPause ||
                       command.operation == Operation::kPauseTenant ||
@@ -208,6 +219,13 @@ void Console::Connection::close(std::string_view reason) {
   console_.loop_.destroy_later(std::move(console_.connections_.extract(login_.id).mapped()));
 }
 
+ReleasedConsoles::value_type Console::Connection::release() {
+  stream_->set_handler(nullptr);
+  login_.slot.reset();
+  login_.resumed = protocol_.state();
+  return {std::move(stream_), std::move(login_)};
+}
+
 stats::ConnectionRow Console::Connection::row() const {
   const io::Address local = stream_->local();
   const auto credentials = stream_->socket().peer_credentials();
@@ -223,7 +241,7 @@ stats::ConnectionRow Console::Connection::row() const {
           .connect_time = connect_time_,
           .request_time = request_time_,
           .remote_pid = credentials ? credentials->pid : 0,
-          .tls = stream_->tls_info().description,
+          .tls = stream_->tls_description(),
           .application_name = login_.application_name,
           .input_bytes = stream_->in().size(),
           .output_bytes = stream_->pending_output()};
@@ -248,6 +266,28 @@ void Console::cancel(std::string_view key) {
     return digest(entry.second->login().cancel_key) == wanted;
   });
   if (found != connections_.end()) found->second->cancel();
+}
+
+bool Console::operation_under_way() const {
+  return std::ranges::any_of(connections_,
+                             [](const auto& slot) { return slot.second->operating(); });
+}
+
+void Console::hold(bool held) {
+  held_ = held;
+  // A connection that closes takes only itself out.
+  for (auto next = connections_.begin(); !held && next != connections_.end();)
+    (next++)->second->handle_input();
+}
+
+ReleasedConsoles Console::release() {
+  ReleasedConsoles released;
+  std::erase_if(connections_, [&released](const auto& slot) {
+    if (!slot.second->at_rest()) return false;
+    released.push_back(slot.second->release());
+    return true;
+  });
+  return released;
 }
 
 void Console::add_rows(stats::Snapshot& snapshot, stats::Detail detail) const {

@@ -68,6 +68,13 @@ tl::unexpected<wire::Error> refuse(std::string message, std::string hint) {
 
 ConsoleProtocol::ConsoleProtocol(const runtime::ConsoleLogin& login, Buffer& out)
     : rights_(login.rights) {
+  if (login.resumed) {
+    in_transaction_ = login.resumed->in_transaction;
+    for (const auto& [name, text] : login.resumed->statements) {
+      if (auto command = parse_command(text)) (statements_[name] = *std::move(command)).text = text;
+    }
+    return;
+  }
   wire::Writer(out, back::kAuthentication).int32(0);
   const std::pair<std::string_view, std::string_view> parameters[] = {
       {"server_version", kServerVersion},
@@ -94,6 +101,7 @@ Step ConsoleProtocol::step(std::string_view& in, Buffer& out) {
   }
   if (!frame.whole()) return Step::kNeedMore;
   in.remove_prefix(frame.size);
+  ready_ = false;
 
   if (frame.type == front::kTerminate) return Step::kLeave;
   if (mode_ == Mode::kSkipping && frame.type != front::kSync) return Step::kHandled;
@@ -150,6 +158,7 @@ ConsoleProtocol::Outcome ConsoleProtocol::on_parse(wire::Reader& body, Buffer& o
   auto command = parse_command(text);
   if (!command) return refuse(command.error());
   return check_room(statements_, name, kMaxStatements, "prepared statement").map([&] {
+    command->text = text;
     statements_[name] = *std::move(command);
     wire::write_empty(out, back::kParseComplete);
     return Step::kHandled;
@@ -305,7 +314,14 @@ void ConsoleProtocol::send_error(const wire::Error& error, Buffer& out) {
   }
 }
 
+runtime::ConsoleState ConsoleProtocol::state() const {
+  runtime::ConsoleState state{in_transaction_, {}};
+  for (const auto& [name, command] : statements_) state.statements[name] = command.text;
+  return state;
+}
+
 void ConsoleProtocol::send_ready(Buffer& out) {
+  ready_ = true;
   if (!in_transaction_) portals_.clear();
   wire::write_ready(out, in_transaction_ ? wire::Status::kInTransaction : wire::Status::kIdle);
 }

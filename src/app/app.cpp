@@ -1,5 +1,6 @@
 #include "pgbraid/app/app.h"
 
+#include <sys/auxv.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -23,8 +24,18 @@ namespace {
 
 // Only the configuration files are read before privileges are dropped. The fork comes before the
 // first thread, which is the log's.
-Result<> serve(const Invocation& invocation) {
-  const auto configuration = load_configuration(invocation.source);
+Result<> serve(Invocation invocation, const std::optional<upgrade::Inheritance>& inherited) {
+  std::map<std::string, std::string> kept;
+  if (inherited) {
+    const upgrade::Preamble& preamble = inherited->preamble;
+    invocation.source = preamble.source;
+    invocation.program = preamble.program;
+    invocation.socket_activated = preamble.socket_activated;
+    invocation.daemon = false;  // Its predecessor has gone into the background already.
+    kept = preamble.assigned;
+    kept.insert(preamble.fixed.begin(), preamble.fixed.end());
+  }
+  const auto configuration = load_configuration(invocation.source, sources_with(kept));
   if (!configuration) return fail(configuration.error());
   const config::Settings& settings = (*configuration)->settings;
   if (invocation.daemon && settings.pidfile.empty()) return fail("-d needs the setting pidfile");
@@ -44,17 +55,20 @@ Result<> serve(const Invocation& invocation) {
   log_notes(**configuration);
 
   std::unique_ptr<Pidfile> pidfile;
-  if (!settings.pidfile.empty()) {
+  if (!settings.pidfile.empty() && inherited) {
+    pidfile = std::make_unique<Pidfile>(settings.pidfile);  // The predecessor passes it on.
+  } else if (!settings.pidfile.empty()) {
     auto created = Pidfile::create(settings.pidfile);
     if (!created) return fail(created.error());
     pidfile = std::move(*created);
   }
-  auto proxy = runtime::Proxy::start(*configuration);
+  // A successor opens no server connection until it knows how many its predecessor has.
+  auto proxy = runtime::Proxy::start(*configuration, inherited.has_value());
   if (!proxy) return fail(proxy.error());
   Service service(invocation, std::move(*proxy));
-  if (Result<> started = service.start(); !started) return started;
+  if (Result<> started = service.start(inherited); !started) return started;
   log::info("process up: {}", admin::kVersion);
-  sd_notify(0, "READY=1");
+  if (!inherited) sd_notify(0, "READY=1");
   if (daemon) {
     log::flush();
     daemon->ready();
@@ -134,12 +148,14 @@ int exit_status(const Result<>& outcome) {
 
 int serve_and_log(const Invocation& invocation) {
   std::set_terminate(log_and_abort);
+  const auto inherited = upgrade::Inheritance::find();
   Result<> served;
   try {
-    served = serve(invocation);
+    served = inherited ? serve(invocation, *inherited) : fail(inherited.error());
   } catch (const std::system_error& error) {
     served = fail(error.what());  // No thread or event loop could be had.
   }
+  if (!served && inherited && *inherited) (*inherited)->refuse(served.error());
   if (!served) log::write(log::Level::kFatal, served.error());
   log::flush();
   return served ? 0 : 1;
@@ -148,11 +164,15 @@ int serve_and_log(const Invocation& invocation) {
 }  // namespace
 
 int run(int argc, const char* const* argv) {
-  const auto invocation = parse_command_line(argc, argv);
+  auto invocation = parse_command_line(argc, argv);
   if (!invocation) return exit_status(fail(invocation.error() + "\nTry `pgbraid --help`."));
   raise_descriptor_limit();
   switch (invocation->verb) {
     case Invocation::Verb::kServe:
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number.
+      invocation->program = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+      invocation->arguments.assign(argv, argv + argc);
+      invocation->socket_activated = socket_activated();
       return serve_and_log(*invocation);
     case Invocation::Verb::kCheck:
       return exit_status(check(*invocation));

@@ -39,6 +39,16 @@ Result<> remove_stale_pidfile(const std::string& path) {
   return {};
 }
 
+Result<> write_pid(const std::string& path, pid_t pid) {
+  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+  if (fd < 0) return refused("create pidfile", path);
+  const bool written = dprintf(fd, "%d\n", pid) > 0;
+  if (close(fd) == 0 && written) return {};
+  auto failure = refused("write pidfile", path);
+  unlink(path.c_str());
+  return failure;
+}
+
 }  // namespace
 
 Result<> become_user(const std::string& name) {
@@ -97,14 +107,20 @@ void Daemon::ready() const {
 
 Result<std::unique_ptr<Pidfile>> Pidfile::create(const std::string& path) {
   if (const Result<> cleared = remove_stale_pidfile(path); !cleared) return fail(cleared.error());
-  const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-  if (fd < 0) return refused("create pidfile", path);
-  auto pidfile = std::make_unique<Pidfile>(path);
-  const bool written = dprintf(fd, "%d\n", getpid()) > 0;
-  if (close(fd) != 0 || !written) return refused("write pidfile", path);
-  return pidfile;
+  return write_pid(path, getpid()).map([&path] { return std::make_unique<Pidfile>(path); });
 }
 
-Pidfile::~Pidfile() { unlink(path_.c_str()); }
+// A reader must never find the file empty.
+Result<> Pidfile::pass_to(const std::string& path, pid_t owner) {
+  const std::string next = path + ".new";
+  unlink(next.c_str());
+  if (Result<> written = write_pid(next, owner); !written) return written;
+  if (rename(next.c_str(), path.c_str()) != 0) return refused("replace pidfile", path);
+  return {};
+}
+
+Pidfile::~Pidfile() {
+  if (pid_t owner = 0; (std::ifstream(path_) >> owner) && owner == getpid()) unlink(path_.c_str());
+}
 
 }  // namespace pgbraid::app

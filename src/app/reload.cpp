@@ -20,8 +20,10 @@ Result<config::SnapshotPtr> try_socket_options(config::SnapshotPtr snapshot) {
 
 }  // namespace
 
-Result<config::SnapshotPtr> load_configuration(const std::string& source) {
-  return (config::is_url(source) ? config::from_url(source) : config::load(source))
+Result<config::SnapshotPtr> load_configuration(const std::string& source,
+                                               const config::Sources& sources) {
+  return (config::is_url(source) ? config::from_url(source, sources)
+                                 : config::load(source, sources))
       .and_then(try_socket_options);
 }
 

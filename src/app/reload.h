@@ -3,7 +3,7 @@
 #include <string>
 
 #include "pgbraid/app/command_line.h"
-#include "pgbraid/config/snapshot.h"
+#include "pgbraid/config/load.h"
 #include "pgbraid/log/log.h"
 #include "pgbraid/net/socket.h"
 
@@ -14,7 +14,8 @@ class Proxy;
 namespace pgbraid::app {
 
 // `source` is an ini file's path or a URL.
-[[nodiscard]] Result<config::SnapshotPtr> load_configuration(const std::string& source);
+[[nodiscard]] Result<config::SnapshotPtr> load_configuration(
+    const std::string& source, const config::Sources& sources = config::system_sources());
 
 [[nodiscard]] log::Options log_options(const config::Settings& settings,
                                        const Invocation& invocation);

@@ -18,27 +18,41 @@ Service::Service(Invocation invocation, std::unique_ptr<runtime::Proxy> proxy)
 // The workers stop before the console is destroyed, as one may be handing it a client.
 Service::~Service() {
   on_accept_loop([this] { listeners_.clear(); });
+  if (upgrader_) upgrader_->coordinator().stop();
   proxy_->stop();
 }
 
-Result<> Service::start() {
+Result<> Service::start(const std::optional<upgrade::Inheritance>& inherited) {
   watch_signals();
-  auto admin = admin::Admin::start(loop_, *proxy_, console_hooks());
+  auto admin = admin::Admin::start(loop_, *proxy_, console_hooks(), !inherited);
   if (!admin) return fail(admin.error());
   admin_ = std::move(*admin);
   proxy_->set_console(*admin_);
-  return listen();
+  upgrader_.emplace(
+      invocation_, loop_, *proxy_, *admin_,
+      Upgrader::Host{[this](const auto& task) { on_accept_loop([&] { task(listeners_); }); },
+                     [this] { return start_listeners(); },
+                     [this](auto loaded) { return replace(std::move(loaded)); }});
+  if (!inherited) return listen();
+  changer_.assigned = inherited->preamble.assigned;
+  return upgrader_->coordinator().take_over_from(inherited->socket);
 }
 
 void Service::watch_signals() {
   using admin::Shutdown;
   signals_.emplace_back(loop_, SIGHUP, [this] {
+    if (ignores("SIGHUP")) return;
     log::info("got SIGHUP, re-reading config");
     (void)reload();  // It logs its own failure.
   });
   signals_.emplace_back(loop_, SIGUSR1, [this] { perform("SIGUSR1", runtime::Operation::kPause); });
   signals_.emplace_back(loop_, SIGUSR2,
                         [this] { perform("SIGUSR2", runtime::Operation::kResume); });
+  // A release that cannot upgrade ignores this signal, where most others would end it.
+  signals_.emplace_back(loop_, SIGURG, [this] {
+    log::info("got SIGURG, upgrading");
+    upgrade([](const auto& /*outcome*/) {});  // It logs that.
+  });
   signals_.emplace_back(loop_, SIGINT,
                         [this] { on_stop_signal("SIGINT", Shutdown::kWaitForServers); });
   signals_.emplace_back(loop_, SIGTERM,
@@ -56,16 +70,32 @@ admin::ProcessHooks Service::console_hooks() {
                 });
               },
           .shutdown = [this](admin::Shutdown mode) { shut_down(mode); },
-          .on_stats = [this](const std::string& line) { report_stats(line); }};
+          .on_stats = [this](const std::string& line) { report_stats(line); },
+          .upgrade = [this](const Upgrader::Done& done) { upgrade(done); }};
 }
 
 Result<> Service::listen() {
-  const config::SnapshotPtr running = proxy_->config();
-  auto opened = open_listeners(running->settings);
+  auto opened = open_listeners(proxy_->config()->settings);
   if (!opened) return fail(opened.error());
+  on_accept_loop([&] { listeners_ = std::move(*opened); });
+  return start_listeners();
+}
+
+void Service::upgrade(const Upgrader::Done& done) {
+  if (drain_.begun()) return done(fail("the pooler is shutting down"));
+  upgrader_->begin(changer_.assigned, done);
+}
+
+bool Service::ignores(std::string_view signal) {
+  if (!upgrader_->coordinator().superseded()) return false;
+  log::info("got {} after an upgrade, ignoring: this process ends with its last client", signal);
+  return true;
+}
+
+Result<> Service::start_listeners() {
+  const config::SnapshotPtr running = proxy_->config();
   Result<> started;
   on_accept_loop([&] {
-    listeners_ = std::move(*opened);
     for (const auto& listener : listeners_) {
       listener->set_socket_options(login::socket_options(running->settings));
       started = listener->start(proxy_->accept_loop(),
@@ -104,6 +134,7 @@ Result<> Service::reload() {
 }
 
 Result<> Service::replace(Result<config::SnapshotPtr> loaded) {
+  upgrader_->coordinator().abandon("the configuration has changed meanwhile");
   Result<> replaced = replace_configuration(*proxy_, invocation_, std::move(loaded));
   files_.follow_configuration();
   const net::SocketOptions options = login::socket_options(proxy_->config()->settings);
@@ -114,6 +145,7 @@ Result<> Service::replace(Result<config::SnapshotPtr> loaded) {
 }
 
 void Service::report_stats(const std::string& line) {
+  if (upgrader_->coordinator().superseded()) return;
   if (proxy_->config()->settings.log_stats) log::info("{}", line);
   sd_notify(0, ("STATUS=" + line).c_str());
   const std::uint64_t drops = log::dropped_lines();
@@ -123,6 +155,7 @@ void Service::report_stats(const std::string& line) {
 }
 
 void Service::perform(std::string_view signal, runtime::Operation operation) {
+  if (ignores(signal)) return;
   if (drain_.begun()) return log::info("got {} while shutting down, ignoring", signal);
   log::info("got {}, {}", signal,
             operation == runtime::Operation::kPause ? "pausing all activity" : "continuing");
@@ -132,6 +165,8 @@ void Service::perform(std::string_view signal, runtime::Operation operation) {
 }
 
 void Service::on_stop_signal(std::string_view signal, admin::Shutdown mode) {
+  // systemd signals both processes, and the new one may need this one to finish its transactions.
+  if (mode != admin::Shutdown::kNow && ignores(signal)) return;
   log::info("got {}", signal);
   shut_down(drain_.begun() ? admin::Shutdown::kNow : mode);
 }
@@ -139,11 +174,12 @@ void Service::on_stop_signal(std::string_view signal, admin::Shutdown mode) {
 void Service::shut_down(admin::Shutdown mode) {
   constexpr const char* kPlans[] = {"at once", "when all server connections are released",
                                     "when all clients have disconnected"};
-  sd_notify(0, "STOPPING=1");
+  upgrader_->coordinator().abandon("the pooler is shutting down");
+  if (!upgrader_->coordinator().superseded()) sd_notify(0, "STOPPING=1");
   admin_->begin_draining();
   // Our own unix socket stays, for the console and for the cancels that peers pass on. A socket of
   // systemd's does not: what arrives there from now on is for the next process.
-  const bool keep_unix = !socket_activated();
+  const bool keep_unix = !invocation_.socket_activated;
   if (keep_unix) proxy_->refuse_unix_logins();
   on_accept_loop([&] {
     for (auto& listener : std::exchange(listeners_, {})) {

@@ -12,6 +12,7 @@
 #include "reload.h"
 #include "setting_changer.h"
 #include "shutdown.h"
+#include "upgrader.h"
 
 namespace pgbraid::app {
 
@@ -24,7 +25,7 @@ class Service {
   Service& operator=(const Service&) = delete;
   ~Service();
 
-  [[nodiscard]] Result<> start();
+  [[nodiscard]] Result<> start(const std::optional<upgrade::Inheritance>& inherited);
   // Returns when a shutdown is complete.
   void run() { loop_.run(); }
 
@@ -32,6 +33,11 @@ class Service {
   void watch_signals();
   [[nodiscard]] admin::ProcessHooks console_hooks();
   [[nodiscard]] Result<> listen();
+  [[nodiscard]] Result<> start_listeners();
+  void upgrade(const Upgrader::Done& done);
+  // Whether an upgrade has given this process's work to another. If so, it logs that it ignores the
+  // signal.
+  [[nodiscard]] bool ignores(std::string_view signal);
   void on_accept_loop(io::Task task);
   Result<> reload();
   Result<> replace(Result<config::SnapshotPtr> loaded);
@@ -48,6 +54,7 @@ class Service {
   SettingChanger changer_{[this](auto loaded) { return replace(std::move(loaded)); }};
   std::list<net::SignalWatcher> signals_;
   std::unique_ptr<admin::Admin> admin_;
+  std::optional<Upgrader> upgrader_;
   Listeners listeners_;  // Touched only through on_accept_loop().
   runtime::Control::Ticket signalled_operation_;
   std::uint64_t reported_drops_ = 0;

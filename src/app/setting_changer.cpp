@@ -36,7 +36,11 @@ Result<std::string> SettingChanger::set(const config::Snapshot& running, const s
   if (next && held != held_.end()) next = config::with_setting(**next, held->first, held->second);
   const Result<> applied = apply_(std::move(next));
   if (applied) {
-    if (held != held_.end()) held_.erase(held);
+    assigned[setting] = value;
+    if (held != held_.end()) {
+      assigned[held->first] = held->second;
+      held_.erase(held);
+    }
     held_.erase(setting);
     return "";
   }

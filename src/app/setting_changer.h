@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "pgbraid/base/result.h"
@@ -24,7 +25,12 @@ class SettingChanger {
   [[nodiscard]] Result<std::string> set(const config::Snapshot& running, const std::string& name,
                                         const std::string& value);
   // A reload undoes every SET, so also those that are held back.
-  void forget() { held_.clear(); }
+  void forget() {
+    held_.clear();
+    assigned.clear();
+  }
+
+  std::map<std::string, std::string> assigned;  // The SETs that are in force.
 
  private:
   Apply apply_;

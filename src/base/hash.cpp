@@ -21,15 +21,32 @@ HashSecret draw_secret() {
   return secret;
 }
 
+// The first call decides what it is.
+const HashSecret& process_secret(const HashSecret* adopted = nullptr) {
+  static const HashSecret kSecret = adopted != nullptr ? *adopted : draw_secret();
+  return kSecret;
+}
+
 Digest digest_of(const void* data, std::size_t size) {
-  static const HashSecret kSecret = draw_secret();
-  const auto hash = XXH3_128bits_withSecret(data, size, kSecret.data(), sizeof kSecret);
+  const auto hash =
+      XXH3_128bits_withSecret(data, size, process_secret().data(), sizeof(HashSecret));
   return {hash.low64, hash.high64};
 }
 
 }  // namespace
 
 Digest digest(std::string_view bytes) { return digest_of(bytes.data(), bytes.size()); }
+
+std::string hash_secret() {
+  return {reinterpret_cast<const char*>(process_secret().data()), sizeof(HashSecret)};
+}
+
+bool adopt_hash_secret(std::string_view secret) {
+  HashSecret adopted{};
+  if (secret.size() != sizeof adopted) return false;
+  secret.copy(reinterpret_cast<char*>(adopted.data()), sizeof adopted);
+  return process_secret(&adopted) == adopted;
+}
 
 Digest chain(Digest first, Digest second) {
   const std::array words{first.low, first.high, second.low, second.high};

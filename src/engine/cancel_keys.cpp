@@ -47,6 +47,17 @@ CancelKeys::Key::Key(CancelKeys& keys, Owner owner, int peer_id) : keys_(&keys) 
   } while (true);
 }
 
+CancelKeys::Key CancelKeys::Key::reissue(CancelKeys& keys, Owner owner, std::uint64_t bits) {
+  const std::lock_guard lock(keys.mutex_);
+  return {keys.owners_.emplace(bits, owner).second ? &keys : nullptr, bits};
+}
+
+bool CancelKeys::Key::is_long() const {
+  if (keys_ == nullptr) return false;
+  const std::lock_guard lock(keys_->mutex_);
+  return keys_->owners_.at(bits_).long_key;
+}
+
 CancelKeys::Key::~Key() {
   if (keys_ == nullptr) return;
   const std::lock_guard lock(keys_->mutex_);

@@ -124,6 +124,18 @@ void Checkout::begin(std::unique_ptr<request::Request> request) {
   find_server();
 }
 
+void Checkout::resume(pool::TenantRef queue, bool on_replica) {
+  tenant = std::move(queue);
+  to_replica_ = on_replica;
+  if (client_.account().plain()) return;
+  guard().begin(client_.account(), client_.session());
+  guard().note_choice(client_.account(), pool_->database->layout(), tenant, false);
+}
+
+void Checkout::adopt(Server& server) {
+  pool_->dispatcher().adopt(server, *this, client_.worker().now());
+}
+
 void Checkout::reroute() {
   if (!waiting()) return;
   const Time now = client_.worker().now();

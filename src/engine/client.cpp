@@ -105,6 +105,38 @@ void Client::close(std::string_view why, const wire::Error* error) {
   self_.end(reason, last_words ? &*last_words : nullptr, tenant);
 }
 
+bool Client::can_leave() const {
+  if (state_ == State::kGone || (subscriptions_ && subscriptions_->intercepted())) return false;
+  if (server_ == nullptr) return checkout_.state() == Checkout::State::kIdle || checkout_.waiting();
+  if (server_->cancelling() || !server_->backend().at_rest()) return false;
+  return state_ == State::kBetweenVisits || stays_between_transactions();
+}
+
+// In session mode a visit never ends.
+bool Client::stays_between_transactions() const {
+  return session_.mode == session::Mode::kSession &&
+         server_->lease().relay().between_transactions();
+}
+
+std::unique_ptr<io::Stream> Client::leave() {
+  state_ = State::kGone;
+  server_ = nullptr;
+  checkout_.withdraw();
+  timeouts_.stop();
+  subscriptions_.reset();
+  stream().set_handler(nullptr);
+  self_.slot.leave();
+  worker().remove_connection(id());
+  return std::move(self_.stream);
+}
+
+void Client::resume_on(Server& server) {
+  server_ = &server;
+  checkout_.adopt(server);
+  enter(session_.mode == session::Mode::kSession ? State::kRelaying : State::kBetweenVisits);
+  server.resume_lease(*this);
+}
+
 void Client::proceed() {
   if (state_ == State::kGone) return;
   pool().refresh(worker().now());
@@ -168,7 +200,9 @@ bool Client::take_request() {
     await_input(0);
     return false;
   }
-  if (stream().pending_output() >= kMostUnread || worker().shared().suspended) return false;
+  if (stream().pending_output() >= kMostUnread || worker().shared().suspended ||
+      worker().upgrading())
+    return false;
   const Time now = worker().now();
   const bool held = held_by_pause();
   if (!checkout_.resent() && !(held && clock_.excused())) clock_.begin_request(now);
@@ -312,7 +346,9 @@ bool Client::drive_relay() {
   }
   if (tokens_ && !obey(tokens_->before_relaying())) return false;
   // A suspension lets a request that has begun run to its end.
-  if (relay.phase() != Phase::kOver && (!worker().shared().suspended || !relay.quiet())) {
+  const bool held = (worker().shared().suspended && relay.quiet()) ||
+                    (worker().upgrading() && stays_between_transactions());
+  if (relay.phase() != Phase::kOver && !held) {
     const std::size_t unread = in.size();
     server_->feed(in);
     pool().database->counters.add(Count::kBytesReceived, unread - in.size());

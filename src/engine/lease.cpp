@@ -68,7 +68,20 @@ void Lease::begin(Client& client, const request::Request& request) {
   begin_visit(request);
 }
 
+void Lease::resume(Client& client) {
+  client_ = &client;
+  granted_ = client.worker().now();
+  on_replica_ = client.checkout().routed().replica;
+  if (on_replica_) transaction_.begin(client.session(), *server_.backend().defaults);
+  if (client.session().mode != session::Mode::kSession) return keep_pinned();
+  relay_.resume(client.session(), client.pool().context, *this, relay_options());
+}
+
 void Lease::begin_visit(const request::Request& request) {
+  relay_.begin(client_->session(), client_->pool().context, *this, relay_options(), request);
+}
+
+exec::RelayOptions Lease::relay_options() const {
   LocalPool& pool = client_->pool();
   const config::Database& entry = client_->account().database->config();
   const bool guarded = entry.sharded() || entry.tenant_required || client_->tokens() != nullptr ||
@@ -76,8 +89,7 @@ void Lease::begin_visit(const request::Request& request) {
   // max_rate is charged for each grant, so each transaction needs its own.
   const pool::TenantRef& tenant = client_->checkout().queued_as();
   const bool lockstep = guarded || (tenant && tenant->rate_limited());
-  relay_.begin(client_->session(), pool.context, *this,
-               {guarded, lockstep, client_->checkout().quick()}, request);
+  return {guarded, lockstep, client_->checkout().quick()};
 }
 
 void Lease::record_visit() {

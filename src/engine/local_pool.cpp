@@ -184,7 +184,7 @@ void LocalPool::open(pool::Opening opening) {
 }
 
 void LocalPool::close(pool::PooledConnection& connection, pool::CloseReason why) {
-  server_of(connection).close(describe(why));
+  server_of(connection).close(worker.upgrading() ? "upgrade" : describe(why));
 }
 
 void LocalPool::check(pool::PooledConnection& connection) { server_of(connection).check(); }
@@ -215,6 +215,12 @@ void LocalPool::evict(pool::PooledConnection& connection) {
                                session::describe_pins(client->session().pins)),
                    "Drop temporary objects and close held cursors when done with them, or raise "
                    "the pool size."});
+}
+
+Server& LocalPool::adopt(pool::Slot slot, ServerSession session) {
+  auto server = std::make_unique<Server>(*this, pool::Opening{std::move(slot)}, std::move(session));
+  Server* key = server.get();
+  return *servers_.emplace(key, std::move(server)).first->second;
 }
 
 void LocalPool::discard(Server& server) {

@@ -42,6 +42,13 @@ bool Pauses::covers(const std::string& database) const {
   return pause_over(of_databases_, database) != nullptr;
 }
 
+Pauses::Listed Pauses::names() const {
+  Listed listed;
+  for (const auto& [name, covered] : of_databases_) listed.first.push_back(name);
+  for (const auto& [name, covered] : of_tenants_) listed.second.push_back(name);
+  return listed;
+}
+
 void Pauses::forget_database(const std::string& name) {
   auto pause = of_databases_.extract(name);
   if (!pause) return;

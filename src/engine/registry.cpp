@@ -244,6 +244,12 @@ Result<ClientSlot> Registry::admit(const std::string& database, const std::strin
   return ClientSlot(clients_, std::move(*found), std::move(shared_user));
 }
 
+Result<ClientSlot> Registry::readmit(const std::string& database, const std::string& user) {
+  const std::lock_guard lock(mutex_);
+  return find_database(database).map(
+      [&](const DatabaseRef& found) { return ClientSlot(clients_, found, find_user(user)); });
+}
+
 Result<std::shared_ptr<void>> Registry::admit_to_console(const std::string& user, Rights rights) {
   const std::lock_guard lock(mutex_);
   const auto shared_user = find_user(user);
@@ -378,6 +384,11 @@ Result<> Registry::resume_tenant(const std::string& name) {
   }
   assume_writes_locked();
   return pauses_.resume_tenant(name, all);
+}
+
+Pauses::Listed Registry::pause_names() const {
+  const std::lock_guard lock(mutex_);
+  return pauses_.names();
 }
 
 void Registry::reconnect(const SharedDatabase* database) const {

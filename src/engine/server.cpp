@@ -28,6 +28,31 @@ Server::Server(LocalPool& pool, pool::Opening opening)
       connected_(pool.worker.now()),
       setup_(std::make_unique<ServerSetup>(*this)) {}
 
+Server::Server(LocalPool& pool, pool::Opening opening, ServerSession session)
+    : PooledConnection(std::move(opening)),
+      pool_(&pool),
+      id_(pool.worker.shared().next_id()),
+      session_(std::move(session)),
+      connected_(pool.worker.now()),
+      last_taken_(connected_) {
+  session_.stream->set_handler(this);
+  session_.stream->set_input_limit(SIZE_MAX);
+}
+
+ServerSession Server::leave() {
+  lease_.end();
+  ServerSession session = std::exchange(session_, {});
+  session.stream->set_handler(nullptr);
+  close("upgrade", false);
+  return session;
+}
+
+void Server::resume_lease(Client& client) {
+  use_ = Use::kLease;
+  visited_ = true;
+  lease_.resume(client);
+}
+
 void Server::adopt(ServerSession session) {
   session_ = std::move(session);
   session_.stream->set_handler(this);

@@ -67,6 +67,15 @@ std::array<auth::Credentials, 2> SharedDatabase::all_credentials(const config::S
   return known;
 }
 
+std::vector<auth::Credentials> SharedDatabase::learnt_credentials(const std::string& user) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = learnt_.find(user);
+  if (found == learnt_.end()) return {};
+  std::vector<auth::Credentials> learnt(found->second.begin(), found->second.end());
+  std::erase_if(learnt, [](const auto& each) { return each.empty(); });
+  return learnt;
+}
+
 bool SharedDatabase::learn_credentials(const std::string& user,
                                        const auth::Credentials& credentials) {
   if (credentials.empty()) return false;

@@ -118,7 +118,32 @@ void Subscriptions::check_backlog() {
        "terminating connection because it is not reading its notifications (max_notify_backlog)"});
 }
 
+std::vector<Subscriptions::Backlog> Subscriptions::take_backlogs() {
+  std::vector<Backlog> backlogs;
+  for (Feed& feed : feeds_) {
+    if (feed.subscribed()) backlogs.emplace_back(feed.pool, feed.take_queued(channels_of(client_)));
+  }
+  return backlogs;
+}
+
+void Subscriptions::intercept(const std::shared_ptr<LocalPool>& pool, Filter filter) {
+  feed_of(pool).filter = std::move(filter);
+}
+
+bool Subscriptions::intercepted() const {
+  return std::ranges::any_of(feeds_, [](const Feed& feed) { return feed.filter != nullptr; });
+}
+
+void Subscriptions::deliver(const std::shared_ptr<LocalPool>& pool,
+                            const notify::NotificationRef& notification) {
+  feed_of(pool).accept(notification);
+}
+
 void Subscriptions::Feed::on_notification(const notify::NotificationRef& notification) {
+  if (!filter || !filter(notification)) accept(notification);
+}
+
+void Subscriptions::Feed::accept(const notify::NotificationRef& notification) {
   const std::int32_t pid = owner.client_.shown_pid(notification->pid);
   enqueue(pid == notification->pid ? notification
                                    : std::make_shared<const notify::Notification>(
@@ -135,10 +160,14 @@ void Subscriptions::Feed::on_listener_lost(const wire::Error& why) {
     return owner.client_.refuse({why.code, "cannot listen for notifications: " + why.message});
   }
   // Reconnecting quietly would hide that notifications were missed.
-  owner.client_.dismiss(
-      {"57P01",
-       fmt::format("terminating connection because its notifications can no longer be received: {}",
-                   why.message)});
+  owner.client_.dismiss(notifications_lost(why.message));
+}
+
+wire::Error notifications_lost(std::string_view why) {
+  return {
+      "57P01",
+      fmt::format("terminating connection because its notifications can no longer be received: {}",
+                  why)};
 }
 
 }  // namespace pgbraid::engine

@@ -50,6 +50,7 @@ const std::shared_ptr<LocalPool>* Target::primary() const {
 
 const std::shared_ptr<LocalPool>* Target::replica(Time last_write, const Digest* shape,
                                                   Time now) const {
+  if (pools_.front()->worker.shared().predecessor_servers > 0) return nullptr;
   const routing::TopologyView& view = database().hosts();
   const std::shared_ptr<LocalPool>* best = nullptr;
   int least = 0;

@@ -45,6 +45,12 @@ void Relay::begin(ClientSession& client, Context& context, RelayHost& host, Rela
                               reaction_for(first, client, options.quick)};
 }
 
+void Relay::resume(ClientSession& client, Context& context, RelayHost& host, RelayOptions options) {
+  begin(client, context, host, options, request::Request());
+  progress_.opening.reset();
+  progress_.served = true;
+}
+
 void Relay::end() {
   if (phase_ != Phase::kOver) {
     if (!quiet() || gate_.prefix_pending())

@@ -7,7 +7,11 @@ namespace pgbraid::login {
 
 io::Pending SocketNetwork::connect(engine::LocalPool& pool, wire::Parameters parameters, Use use,
                                    io::Callback<engine::LoginOutcome> done) {
-  return std::make_unique<Connector>(*this, pool, std::move(parameters), use, std::move(done));
+  Connect start = [this, &pool, use, parameters = std::move(parameters),
+                   done = std::move(done)]() mutable {
+    return std::make_unique<Connector>(*this, pool, std::move(parameters), use, std::move(done));
+  };
+  return gate ? gate(pool, std::move(start)) : start();
 }
 
 io::Pending SocketNetwork::cancel(const engine::ServerSession& session, Duration timeout,

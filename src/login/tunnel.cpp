@@ -4,17 +4,6 @@
 #include "pgbraid/login/session_starter.h"
 
 namespace pgbraid::login {
-namespace {
-
-void pass(io::Stream& from, io::Stream& to, bool whatever_waits = false) {
-  if (from.in().empty() || (to.pending_output() >= io::Stream::kReadSize && !whatever_waits))
-    return;
-  to.send(from.in().view());
-  from.in().clear();
-  from.resume_input();
-}
-
-}  // namespace
 
 Tunnel::Tunnel(engine::AuthenticatedClient admitted, Identity identity)
     : self_(std::move(admitted)),
@@ -60,15 +49,15 @@ void Tunnel::on_connected(engine::DedicatedConnection::Outcome outcome) {
 
 void Tunnel::pump() {
   if (!server_.stream) return;
-  pass(*self_.stream, *server_.stream);
-  pass(*server_.stream, *self_.stream);
+  io::pass_input(*self_.stream, *server_.stream);
+  io::pass_input(*server_.stream, *self_.stream);
 }
 
 void Tunnel::close(std::string_view why) {
   const std::string reason(why);
   if (server_.stream) {
-    pass(*self_.stream, *server_.stream, true);
-    pass(*server_.stream, *self_.stream, true);
+    io::pass_input(*self_.stream, *server_.stream, true);
+    io::pass_input(*server_.stream, *self_.stream, true);
   }
   drop_server();
   self_.end(reason, nullptr);

@@ -1,5 +1,6 @@
 #include "pgbraid/net/socket.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -36,6 +37,19 @@ Result<Socket> Socket::open(int family, io::Address peer) {
   const int fd = ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return fail(error_text(errno));
   return Socket(fd, std::move(peer));
+}
+
+Result<std::pair<Socket, Socket>> Socket::open_pair() {
+  int ends[2] = {-1, -1};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
+    return fail(error_text(errno));
+  return std::pair(Socket(ends[0]), Socket(ends[1]));
+}
+
+Result<Socket> Socket::duplicate() const {
+  const int fd = fcntl(fd_, F_DUPFD_CLOEXEC, 0);
+  if (fd < 0) return fail(error_text(errno));
+  return Socket(fd, peer_);
 }
 
 void Socket::close() {

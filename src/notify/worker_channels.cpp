@@ -31,6 +31,7 @@ std::string WorkerChannels::apply(unsigned worker, const ChannelChange& change) 
     workers_.erase(found);
     append_statement(statements, "UNLISTEN ", channel);
   }
+  if (!change.notified.empty()) append_statement(statements, "NOTIFY ", change.notified);
   return statements;
 }
 

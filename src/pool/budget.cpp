@@ -71,6 +71,16 @@ Budget::Answer Budget::acquire(Pool& pool, const Request& request) {
   return {std::move(slot), claimed};
 }
 
+Slot Budget::force(Pool& pool, bool dedicated) {
+  const std::lock_guard lock(mutex());
+  if (!dedicated) ++pool.state.claims;
+  for (const auto& cap : pool.state.caps) ++cap->used_;
+  Slot slot = make_slot(pool, dedicated);
+  settle(pool);
+  pool.wake_all();
+  return slot;
+}
+
 // Takes a unit of each remaining cap, or leaves the claim in line at the first that is full.
 Slot Budget::advance(Cap::Claim claim, std::size_t first_cap) {
   Pool& pool = *claim.pool;
@@ -89,7 +99,10 @@ Slot Budget::make_slot(Pool& pool, bool dedicated) {
   Slot slot;
   slot.pool_ = pool.shared_from_this();
   slot.dedicated_ = dedicated;
-  if (dedicated) return slot;
+  if (dedicated) {
+    ++pool.state.dedicated;
+    return slot;
+  }
   --pool.state.claims;
   ++pool.state.staying;
   if (pool.state.slots++ == 0) {
@@ -137,6 +150,7 @@ void Budget::free(Slot& slot) {
   const std::lock_guard lock(mutex());
   Pool& pool = *slot.pool_;
   const bool last = !slot.dedicated_ && --pool.state.slots == 0;
+  if (slot.dedicated_) --pool.state.dedicated;
   if (!slot.dedicated_ && !slot.closing_) --pool.state.staying;
   for (const auto& cap : pool.state.caps) {
     --cap->used_;

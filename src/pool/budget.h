@@ -26,6 +26,8 @@ class Budget {
   };
 
   [[nodiscard]] static Answer acquire(Pool& pool, const Request& request);
+  // Gives a slot whatever the limits.
+  [[nodiscard]] static Slot force(Pool& pool, bool dedicated);
   // Returns false if the claim has already been answered.
   static bool withdraw(Pool& pool, WorkerId worker, bool dedicated);
   static void mark_closing(Slot& slot, Time now);

@@ -30,6 +30,14 @@ class ConnectionSet {
     context_.host.open(std::move(opening));
   }
 
+  // The connection is open already. It is left idle.
+  void adopt(PooledConnection& connection, Time now) {
+    ++opening_;
+    connection.opening_.generation = context_.pool.adopt_connection();
+    connection.opened_at_ = connection.idle_since_ = now;
+    set_state(connection, State::kIdle);
+  }
+
   void note_opened(PooledConnection& connection, Time now) {
     PGBRAID_ASSERT(connection.state_ == State::kOpening);
     context_.pool.connected(connection.opening_.generation);

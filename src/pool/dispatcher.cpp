@@ -162,6 +162,15 @@ void Dispatcher::lost(PooledConnection& connection, Time now) {
   parts_->connections.drop(connection, now);
 }
 
+void Dispatcher::adopt(PooledConnection& connection, Waiter& waiter, Time now) {
+  waiter.begin_waiting(now);
+  if (waiter.tenant) waiter.tenant->force_permit();
+  parts_->connections.adopt(connection, now);
+  parts_->leases.begin(connection, Gate::kNone, now);
+  parts_->leases.add_request(connection, waiter.tenant, &waiter, now);
+  parts_->context.ask_dispatch();
+}
+
 void Dispatcher::arrived(PooledConnection& connection, Time now) {
   PGBRAID_ASSERT(connection.state() == PooledConnection::State::kMoving);
   --parts_->context.status.incoming;

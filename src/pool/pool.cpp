@@ -116,6 +116,23 @@ void Pool::note_silence(std::uint64_t run, std::string error, Time now) {
 
 Slot Pool::try_dedicated_slot() { return Budget::acquire(*this, {.dedicated = true}).slot; }
 
+Slot Pool::force_slot(bool dedicated) { return Budget::force(*this, dedicated); }
+
+bool Pool::within_limits() const {
+  const Limits own = limits();
+  return (own.size == 0 || state.slots <= own.size + own.reserve) &&
+         std::ranges::none_of(state.caps, [](const auto& cap) {
+           return cap->limit() > 0 && cap->used() > cap->limit();
+         });
+}
+
+std::uint64_t Pool::adopt_connection() {
+  const std::lock_guard lock(mutex_);
+  ++current_connections_;
+  ++established_;
+  return state.generation;
+}
+
 void Pool::set_host(WorkerId worker, DispatcherHost* host) {
   const std::lock_guard lock(mutex_);
   state.workers[worker].host = host;

@@ -157,16 +157,22 @@ void LoginService::on_cancel_request(login::ClientLogin& login, std::unique_ptr<
   if (const int peer = engine::CancelKeys::peer_of(key); self > 0 && peer != self) {
     return forward_cancel(std::move(stream), peer, std::move(key));
   }
-  const auto owner = shared.cancel_keys.find(key, self > 0);
-  if (!owner) {
-    if (ConsoleAcceptor* console = process_.console) console->cancel(std::move(key));
-    return;
-  }
-  stream->detach();
+  if (deliver_cancel(shared, stream, key)) return;
+  if (ConsoleAcceptor* console = process_.console) console->cancel(key);
+  if (CancelForwarder* forwarder = process_.cancel_forwarder)
+    forwarder->forward_cancel(std::move(stream), std::move(key));
+}
+
+bool deliver_cancel(engine::Shared& shared, std::unique_ptr<net::Stream>& requester,
+                    std::string_view key) {
+  const auto owner = shared.cancel_keys.find(key, shared.registry.config()->settings.peer_id > 0);
+  if (!owner) return false;
+  requester->detach();
   engine::Worker& home = *shared.workers[owner->worker];
-  home.post([&home, id = owner->id, stream = std::move(stream)]() mutable {
+  home.post([&home, id = owner->id, stream = std::move(requester)]() mutable {
     if (engine::Connection* connection = home.connection(id)) connection->cancel(std::move(stream));
   });
+  return true;
 }
 
 void LoginService::forward_cancel(std::unique_ptr<net::Stream> stream, int peer, std::string key) {

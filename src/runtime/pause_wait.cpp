@@ -50,6 +50,7 @@ struct PauseWait::Survey {
 
 std::optional<std::vector<PauseWait::PinnedClient>> PauseWait::poll(Time now) {
   if (survey_ && !survey_->finished) return std::nullopt;
+  if (tenants_ && shared_->predecessor_servers > 0) return std::nullopt;
   const Pools pools = pools_();
   const int in_use = servers(pools);
   if (in_use == 0) return std::vector<PinnedClient>{};

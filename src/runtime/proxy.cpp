@@ -22,7 +22,8 @@ unsigned worker_count(const config::Settings& settings) {
   return static_cast<unsigned>(std::clamp(cores / 2, 1, 8));
 }
 
-void put_in_force(Process& process, const config::SnapshotPtr& config, const login::LoginSetup& logins) {
+void put_in_force(Process& process, const config::SnapshotPtr& config,
+                  const login::LoginSetup& logins) {
   process.resolver.set_ttl(config->settings.dns_max_ttl, config->settings.dns_nxdomain_ttl);
   process.passwords.configure(*config);
   process.shared.registry.apply(config);
@@ -39,12 +40,13 @@ void run_everywhere(engine::Shared& shared, const std::function<void(engine::Wor
 
 }  // namespace
 
-Result<std::unique_ptr<Proxy>> Proxy::start(const config::SnapshotPtr& config) {
+Result<std::unique_ptr<Proxy>> Proxy::start(const config::SnapshotPtr& config, bool paused) {
   const auto logins = login::prepare_logins(*config);
   if (!logins) return fail(logins.error());
   const unsigned count = worker_count(config->settings);
   auto process = std::make_unique<Process>(count);
   put_in_force(*process, config, *logins);
+  process->shared.registry.set_paused(paused);
   for (unsigned index = 0; index < count; ++index) {
     process->threads.push_back(std::make_unique<WorkerThread>(*process, index, config, *logins));
     process->shared.workers.push_back(&process->threads.back()->worker());
@@ -135,7 +137,8 @@ std::size_t Proxy::server_count() const {
 }
 
 std::size_t Proxy::client_count() const {
-  return static_cast<std::size_t>(process_->shared.registry.clients());
+  const engine::Shared& shared = process_->shared;
+  return static_cast<std::size_t>(shared.registry.clients() + shared.predecessor_servers);
 }
 
 config::SnapshotPtr Proxy::config() const { return process_->shared.registry.config(); }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 
 #include "pgbraid/session/code_survey.h"
 #include "pgbraid/session/settings.h"
@@ -192,7 +191,8 @@ bool is_own_statement(std::string_view name) {
 }
 
 std::string_view own_prefix() {
-  static const std::string kPrefix = fmt::format("pb{:05x}_", std::random_device{}() & 0xfffffU);
+  // A keyed digest is random, and stays the same across an upgrade.
+  static const std::string kPrefix = fmt::format("pb{:05x}_", digest("own prefix").low & 0xfffffU);
   return kPrefix;
 }
 

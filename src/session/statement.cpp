@@ -127,7 +127,9 @@ std::vector<std::string> listened_channels(const catalog::Verdict& verdict) {
 }
 
 std::uint64_t next_serial() {
-  static std::atomic<std::uint64_t> last{0};
+  // It starts from the time, so that it goes on rising across an upgrade.
+  static std::atomic<std::uint64_t> last(
+      std::chrono::steady_clock::now().time_since_epoch().count());
   return last.fetch_add(1) + 1;
 }
 

@@ -24,9 +24,11 @@ std::string with_directory(std::string text, const std::string& directory) {
 
 Pooler::Pooler(PoolerOptions options) : options_(std::move(options)) {
   if (options_.server_port == 0) options_.server_port = Postgres::shared().port();
+  if (options_.program.empty()) options_.program = program();
   rewrite();
   process_ = std::make_unique<Process>(
-      Command{{program(), directory_ / "pgbraid.ini"}, options_.environment}, directory_ / "log");
+      Command{{options_.program, directory_ / "pgbraid.ini"}, options_.environment},
+      directory_ / "log");
   // The socket is looked for in the kernel's table, as a trial connection would count as a client.
   const auto listening = fmt::format(":{:04X} 00000000:0000 0A", port());
   await("pgbraid to listen", [&] {

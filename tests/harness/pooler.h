@@ -21,6 +21,7 @@ struct PoolerOptions {
   Parameters files = {};     // Other files to write, by name.
   int server_port = 0;       // Postgres::shared() unless given.
   Strings environment = {};  // NAME=value.
+  std::string program = {};  // Pooler::program() unless given.
 };
 
 // A running pgbraid: PGBRAID_BIN, or else the one in the build directory.

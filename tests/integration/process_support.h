@@ -1,7 +1,10 @@
 #pragma once
 
 #include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
+#include <array>
 #include <csignal>
 #include <iostream>
 #include <memory>
@@ -82,6 +85,33 @@ class Launch {
 
  private:
   std::unique_ptr<Process> process_;
+};
+
+// Plays systemd's or syslog's socket.
+class DatagramInbox {
+ public:
+  explicit DatagramInbox(const std::string& path)
+      : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    path.copy(address.sun_path, sizeof address.sun_path - 1);
+    if (bind(socket_.descriptor(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
+      throw std::runtime_error("cannot bind " + path);
+  }
+
+  // Skips to the next message that holds `part`.
+  std::string next(std::string_view part) {
+    std::string message;
+    await(part, [&] {
+      std::array<char, 4096> bytes{};
+      const ssize_t size = recv(socket_.descriptor(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+      message.assign(bytes.data(), std::max<ssize_t>(size, 0));
+      return contains(message, part);
+    });
+    return message;
+  }
+
+ private:
+  Socket socket_;
 };
 
 // Why a login is refused, or nothing if it is not.

@@ -27,6 +27,7 @@ struct ConsoleCommand {
     kExplain,  // The SQL text `value`, in the database `name`.
     kOperate,  // `operation` on `name`.
     kReload,
+    kUpgrade,
     kSet,  // `name` to `value`.
     kShutdown,
   };
@@ -39,6 +40,7 @@ struct ConsoleCommand {
   const ConsoleReport* report = nullptr;
   runtime::Operation operation = {};
   Shutdown shutdown = {};
+  std::string text = {};  // Set for a prepared statement.
 };
 
 [[nodiscard]] Result<ConsoleCommand> parse_command(std::string_view text);

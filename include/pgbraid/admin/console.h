@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "pgbraid/admin/process_hooks.h"
+#include "pgbraid/admin/admin.h"
 #include "pgbraid/admin/stats_collector.h"
 #include "pgbraid/net/stream.h"
 #include "pgbraid/runtime/control.h"
@@ -31,6 +31,11 @@ class Console {
   void add_rows(stats::Snapshot& snapshot, stats::Detail detail) const;
   [[nodiscard]] std::size_t size() const { return connections_.size(); }
 
+  // For an upgrade; see Admin.
+  [[nodiscard]] bool operation_under_way() const;
+  void hold(bool held);
+  [[nodiscard]] ReleasedConsoles release();
+
  private:
   class Connection;
 
@@ -39,6 +44,7 @@ class Console {
   StatsCollector& collector_;
   ProcessHooks process_;
   stats::Counters counters_;
+  bool held_ = false;
   std::map<std::uint64_t, std::unique_ptr<Connection>> connections_;  // By id.
 };
 

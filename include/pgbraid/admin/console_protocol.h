@@ -37,7 +37,7 @@ class ConsoleProtocol {
   };
   using Reply = Result<Table, wire::Error>;
 
-  // Writes AuthenticationOk up to the first ReadyForQuery.
+  // Writes AuthenticationOk up to the first ReadyForQuery, unless the login is a resumed one.
   ConsoleProtocol(const runtime::ConsoleLogin& login, Buffer& out);
 
   // Handles at most one message, and removes it from the front of `in`.
@@ -45,6 +45,10 @@ class ConsoleProtocol {
   // Valid from kRun until finish(). The client's rights have been checked.
   [[nodiscard]] const ConsoleCommand& command() const { return running_->command; }
   void finish(Reply reply, Buffer& out);
+
+  // Whether it has handled nothing since its last ReadyForQuery.
+  [[nodiscard]] bool ready() const { return ready_; }
+  [[nodiscard]] runtime::ConsoleState state() const;
 
  private:
   struct Portal {
@@ -78,6 +82,7 @@ class ConsoleProtocol {
   // This only sets the status in ReadyForQuery, for drivers that open a transaction. Commands take
   // effect at once, and an error aborts nothing.
   bool in_transaction_ = false;
+  bool ready_ = true;
   absl::flat_hash_map<std::string, ConsoleCommand> statements_;
   absl::flat_hash_map<std::string, Portal> portals_;
   Portal* running_ = nullptr;  // Points into portals_, which does not change until finish().

@@ -20,6 +20,8 @@ struct ProcessHooks {
   std::function<void(Shutdown)> shutdown;
   // Once every stats_period, with the "stats: ..." line. Logging it is up to the callee.
   std::function<void(const std::string& line)> on_stats;
+  // `done` gets a notice for the operator, or the reason why this process carries on.
+  std::function<void(std::function<void(Result<std::string>)> done)> upgrade = {};
 };
 
 }  // namespace pgbraid::admin

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "pgbraid/base/result.h"
 
@@ -19,6 +20,11 @@ struct Invocation {
   bool quiet = false;
   int verbose = 0;
   std::string user;
+
+  // For an upgrade, which runs the same command again.
+  std::string program;  // The path that was executed, with any symbolic link left in it.
+  std::vector<std::string> arguments;
+  bool socket_activated = false;
 };
 
 // An error never repeats a URL, which may hold a password.

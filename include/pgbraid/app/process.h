@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -40,6 +42,9 @@ class Pidfile {
  public:
   // Replaces a file left by a process that has ended; a live one is an error.
   [[nodiscard]] static Result<std::unique_ptr<Pidfile>> create(const std::string& path);
+
+  // Has the file hold another id. Its former owner then leaves it in place.
+  [[nodiscard]] static Result<> pass_to(const std::string& path, pid_t owner);
 
   explicit Pidfile(std::string path) : path_(std::move(path)) {}
   Pidfile(const Pidfile&) = delete;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -20,6 +21,10 @@ struct Digest {
 };
 
 [[nodiscard]] Digest digest(std::string_view bytes);
+
+// In an upgrade the new process adopts the old one's secret. That fails once it has made a digest.
+[[nodiscard]] std::string hash_secret();
+[[nodiscard]] bool adopt_hash_secret(std::string_view secret);
 
 // The digest of `first` followed by `second`; order matters.
 [[nodiscard]] Digest chain(Digest first, Digest second);

@@ -27,6 +27,8 @@ class CancelKeys {
   class Key {
    public:
     Key(CancelKeys& keys, Owner owner, int peer_id);
+    // The key that another process has issued with these bits().
+    [[nodiscard]] static Key reissue(CancelKeys& keys, Owner owner, std::uint64_t bits);
     Key(Key&& other) noexcept : keys_(std::exchange(other.keys_, nullptr)), bits_(other.bits_) {}
     Key& operator=(Key&&) = delete;
     ~Key();
@@ -34,8 +36,12 @@ class CancelKeys {
     // The body of BackendKeyData.
     [[nodiscard]] std::string bytes(bool long_key) const;
     [[nodiscard]] std::int32_t pid() const { return static_cast<std::int32_t>(bits_ >> 32); }
+    [[nodiscard]] std::uint64_t bits() const { return bits_; }
+    [[nodiscard]] bool is_long() const;
 
    private:
+    Key(CancelKeys* keys, std::uint64_t bits) : keys_(keys), bits_(bits) {}
+
     CancelKeys* keys_;
     std::uint64_t bits_ = 0;
   };

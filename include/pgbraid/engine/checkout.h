@@ -62,6 +62,10 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   // Routes a request that is waiting afresh.
   void reroute();
 
+  // For a client from another process: what its last request had, and the server that it has kept.
+  void resume(pool::TenantRef queue, bool on_replica);
+  void adopt(Server& server);
+
   // A request that has been tried already goes to no batch and no replica, and keeps its start
   // time.
   [[nodiscard]] bool resent() const { return resent_; }

@@ -51,6 +51,18 @@ class Client final : public Connection, private io::StreamHandler {
   void refuse(const wire::Error& error);
   [[nodiscard]] ClientTimeouts& timeouts() { return timeouts_; }
 
+  // For an upgrade.
+
+  // Whether it has no transaction on a server and nothing in flight.
+  [[nodiscard]] bool can_leave() const;
+  [[nodiscard]] const AuthenticatedClient& admitted() const { return self_; }
+  [[nodiscard]] exec::LocalReply& local_reply() { return local_reply_; }
+  // Leaves the worker and gives up its stream, in whose input a request that was waiting still is.
+  // Its server, if it has one, must have left.
+  [[nodiscard]] std::unique_ptr<io::Stream> leave();
+  // Goes on with the server that it had in another process.
+  void resume_on(Server& server);
+
   // For its ClientTimeouts.
 
   [[nodiscard]] bool gone() const { return state_ == State::kGone; }
@@ -122,6 +134,7 @@ class Client final : public Connection, private io::StreamHandler {
   void await_input(std::size_t wanted);
   [[nodiscard]] bool over_budget(std::size_t held);
   [[nodiscard]] exec::DeferralPolicy deferral_policy() const;
+  [[nodiscard]] bool stays_between_transactions() const;
   // Both return whether there may be more to do.
   [[nodiscard]] bool take_request();
   [[nodiscard]] bool drive_relay();

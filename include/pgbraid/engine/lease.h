@@ -28,6 +28,8 @@ class Lease final : private exec::RelayHost {
   // Starts the lease and its first visit.
   void begin(Client& client, const request::Request& request);
   void begin_visit(const request::Request& request);
+  // Goes on with a lease that another process has left between two transactions.
+  void resume(Client& client);
   // Tells the pool's history how a visit that is over went.
   void record_visit();
   // The visit is over, and the client keeps the server.
@@ -69,6 +71,8 @@ class Lease final : private exec::RelayHost {
   [[nodiscard]] bool defer_for_primary();
 
  private:
+  [[nodiscard]] exec::RelayOptions relay_options() const;
+
   [[nodiscard]] Buffer& output() override;
   void send(std::string_view bytes) override;
   void send_notification(std::string_view body) override;

@@ -14,6 +14,7 @@
 namespace pgbraid::engine {
 
 class Server;
+struct ServerSession;
 
 // A client or an internal query that asks the pool for a server.
 class ServerWaiter : public pool::Waiter {
@@ -70,6 +71,8 @@ class LocalPool final : public pool::DispatcherHost {
   void tick(Time now);
   // While any account has clients, min_pool_size is kept up.
   void count_warmth(int change);
+  // Makes a server of a connection that another process has opened. See Client::resume_on().
+  [[nodiscard]] Server& adopt(pool::Slot slot, ServerSession session);
   // Destroys a server that the dispatcher has forgotten.
   void discard(Server& server);
   void close_servers(std::string_view why);

@@ -36,6 +36,10 @@ class Pauses {
                                        const std::vector<DatabaseLayout>& layouts);
   void cover_tenants(const DatabaseLayout& layout, const config::Snapshot& config);
 
+  // The databases, then the tenants, as the operator has named them.
+  using Listed = std::pair<std::vector<std::string>, std::vector<std::string>>;
+  [[nodiscard]] Listed names() const;
+
  private:
   // Both are keyed by the name that the operator gave.
   std::map<std::string, Names> of_databases_;

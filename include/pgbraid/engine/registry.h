@@ -47,6 +47,8 @@ class Registry {
   // Finds a database, and makes it from the `*` line if need be. The error is for the client.
   [[nodiscard]] Result<DatabaseRef> database(const std::string& name);
   [[nodiscard]] Result<ClientSlot> admit(const std::string& database, const std::string& user);
+  // The same for a client that another process has let in. No limit refuses it.
+  [[nodiscard]] Result<ClientSlot> readmit(const std::string& database, const std::string& user);
   // A console connection's place under its user's limit and the console's own. An administrator is
   // counted, but never refused.
   [[nodiscard]] Result<std::shared_ptr<void>> admit_to_console(const std::string& user,
@@ -67,6 +69,7 @@ class Registry {
   // It applies in every database, those yet to be used too. Gives the tenants that it has stopped.
   [[nodiscard]] Result<std::set<pool::TenantRef>> pause_tenant(const std::string& name);
   [[nodiscard]] Result<> resume_tenant(const std::string& name);
+  [[nodiscard]] Pauses::Listed pause_names() const;
 
   // Rows may have been written unseen: reads keep off each replica until it has got this far.
   void assume_writes();

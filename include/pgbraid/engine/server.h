@@ -24,6 +24,8 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
 
   // Starts to connect.
   Server(LocalPool& pool, pool::Opening opening);
+  // Takes a connection that another process has opened.
+  Server(LocalPool& pool, pool::Opening opening, ServerSession session);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() = default;
@@ -77,6 +79,11 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   // ask() in two steps, for any other kind of query. A zero timeout stands for silence_limit().
   [[nodiscard]] exec::InternalQuery& internal_query() { return query_; }
   void run_internal_query(io::Callback<session::Answers> done, Duration timeout = {});
+
+  // For an upgrade. leave() gives up the connection as it is, and resume_lease() is the reverse.
+  [[nodiscard]] const io::Stream& stream() const { return *session_.stream; }
+  [[nodiscard]] ServerSession leave();
+  void resume_lease(Client& client);
 
   // For its ServerSetup.
   void adopt(ServerSession session);

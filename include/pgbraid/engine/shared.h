@@ -28,6 +28,9 @@ struct Shared {
   CancelKeys cancel_keys;
   std::atomic<std::uint64_t> last_id{0};
   std::atomic<bool> suspended{false};
+  // After an upgrade: the pooled server connections that the old process still has. This one cannot
+  // see what they write, or for which tenant.
+  std::atomic<int> predecessor_servers{0};
   std::atomic<Time> draining_since{Time::max()};
 
   [[nodiscard]] bool draining() const { return draining_since.load() != Time::max(); }

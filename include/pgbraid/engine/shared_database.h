@@ -69,6 +69,8 @@ class SharedDatabase {
   void forget_credentials(const config::Snapshot& before, const config::Snapshot& after);
   // Drops what was learnt of a user who has no client and no pool left.
   void forget_credentials(const std::string& user);
+  // One for each of the user's secrets that a client has proved.
+  [[nodiscard]] std::vector<auth::Credentials> learnt_credentials(const std::string& user) const;
 
  private:
   mutable std::mutex mutex_;  // Guards the rest.

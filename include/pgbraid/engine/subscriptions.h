@@ -32,15 +32,30 @@ class Subscriptions {
   // Writes the queued notifications to the client.
   void write();
 
+  // The rest is for an upgrade.
+
+  // Takes the queued notifications out of each feed that is working.
+  using Backlog = std::pair<std::shared_ptr<LocalPool>, std::vector<notify::NotificationRef>>;
+  [[nodiscard]] std::vector<Backlog> take_backlogs();
+  // Shows `filter` each notification from that listener, and drops those for which it returns true.
+  // Null ends that.
+  using Filter = absl::AnyInvocable<bool(const notify::NotificationRef&)>;
+  void intercept(const std::shared_ptr<LocalPool>& pool, Filter filter);
+  [[nodiscard]] bool intercepted() const;
+  // Takes a notification as if from that listener, but past the filter.
+  void deliver(const std::shared_ptr<LocalPool>& pool, const notify::NotificationRef& notification);
+
  private:
   struct Feed final : notify::Subscriber {
     Feed(Subscriptions& all, std::shared_ptr<LocalPool> source)
         : owner(all), pool(std::move(source)) {}
     void on_notification(const notify::NotificationRef& notification) override;
     void on_listener_lost(const wire::Error& why) override;
+    void accept(const notify::NotificationRef& notification);
 
     Subscriptions& owner;
     std::shared_ptr<LocalPool> pool;
+    Filter filter;
     bool synced = false;
     unsigned refusals = 0;  // Each refusal cancels the acknowledgements being awaited.
   };
@@ -58,5 +73,8 @@ class Subscriptions {
   std::list<Feed> feeds_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
+
+// The error that ends a client which may have missed notifications.
+[[nodiscard]] wire::Error notifications_lost(std::string_view why);
 
 }  // namespace pgbraid::engine

@@ -47,6 +47,9 @@ class Worker {
   [[nodiscard]] const config::Settings& settings() const { return config_->settings; }
 
   void reconfigure(config::SnapshotPtr config);
+  // While this is set, clients that are between transactions wait to be moved to another process.
+  [[nodiscard]] bool upgrading() const { return upgrading_; }
+  void set_upgrading(bool upgrading) { upgrading_ = upgrading; }
 
   // This worker's parts of what is shared, made at first use.
   [[nodiscard]] std::shared_ptr<LocalDatabase> local(
@@ -92,6 +95,7 @@ class Worker {
   Network& network_;
   config::SnapshotPtr config_;
   bool stopped_ = false;
+  bool upgrading_ = false;
 
   absl::flat_hash_map<const SharedDatabase*, std::shared_ptr<LocalDatabase>> databases_;
   absl::flat_hash_map<const SharedPool*, std::shared_ptr<LocalPool>> pools_;

@@ -52,6 +52,17 @@ class LocalReply {
   void refuse_taken(Buffer& out, session::ClientSession& client, const wire::Error& error,
                     bool ended);
 
+  // What it is dropping after an error, which an upgrade must carry.
+  struct Dropping {
+    std::uint32_t body_left = 0;
+    bool until_sync = false;
+  };
+  [[nodiscard]] Dropping dropping() const { return {body_left_, skipping_}; }
+  void set_dropping(Dropping dropping) {
+    body_left_ = dropping.body_left;
+    skipping_ = dropping.until_sync;
+  }
+
  private:
   [[nodiscard]] static Served serve_start(Buffer& in, Buffer& out, session::ClientSession& client,
                                           session::Context& context, DeferralPolicy policy,

@@ -29,6 +29,9 @@ class Relay final : private session::ReplyConsumer {
   // The backend must be at rest, and `first` must be at the front of the input.
   void begin(session::ClientSession& client, session::Context& context, RelayHost& host,
              RelayOptions options, const request::Request& first);
+  // Goes on with a visit in session mode that another process has left between_transactions().
+  void resume(session::ClientSession& client, session::Context& context, RelayHost& host,
+              RelayOptions options);
   // Forwards what it can from the front of `in`. Call it again after each read_replies().
   void feed(Buffer& in);
   [[nodiscard]] Result<void, session::BackendFailure> read_replies(Buffer& in);
@@ -64,6 +67,11 @@ class Relay final : private session::ReplyConsumer {
   // Whether the server awaits nothing but the client's next request.
   [[nodiscard]] bool quiet() const {
     return backend_.ledger.empty() && !backend_.ledger.open() && body_left_ == 0;
+  }
+  // Whether a visit that has begun, and goes on, has nothing open or outstanding.
+  [[nodiscard]] bool between_transactions() const {
+    return phase_ == Phase::kServing && progress_.served && progress_.owed_syncs == 0 && quiet() &&
+           !owes_ready() && backend_.status == wire::Status::kIdle;
   }
   // What the whole requests that are running may commit with no more input.
   [[nodiscard]] Writes will_commit() const {

@@ -77,4 +77,12 @@ class Stream {
   Buffer in_;
 };
 
+// Moves one stream's input to another's output, unless much is waiting there already.
+inline void pass_input(Stream& from, Stream& to, bool whatever_waits = false) {
+  if (from.in().empty() || (to.pending_output() >= Stream::kReadSize && !whatever_waits)) return;
+  to.send(from.in().view());
+  from.in().clear();
+  from.resume_input();
+}
+
 }  // namespace pgbraid::io

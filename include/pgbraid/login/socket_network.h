@@ -21,6 +21,9 @@ class SocketNetwork final : public engine::Network {
   net::Resolver& resolver;
   PasswordCache& passwords;
   LoginSetup setup;  // A reload replaces it.
+  // If set, it is given each connect to start when it sees fit.
+  using Connect = absl::AnyInvocable<io::Pending()>;
+  absl::AnyInvocable<io::Pending(engine::LocalPool&, Connect)> gate;
 
   [[nodiscard]] io::Pending connect(engine::LocalPool& pool, wire::Parameters parameters, Use use,
                                     io::Callback<engine::LoginOutcome> done) override;

@@ -38,12 +38,21 @@ class Listener {
   // `accepted` must not destroy the listener. When the process is out of descriptors, waiting
   // peers are accepted and closed at once.
   [[nodiscard]] Result<> start(Loop& loop, io::Callback<Socket> accepted);
+  // Stops accepting until the next start(). The socket goes on listening.
+  void stop() {
+    poll_.reset();
+    pause_timer_.reset();
+  }
   // Accepts up to `most` waiting peers now. Closing a listener resets those that wait.
   void accept_some(int most);
   // For the connections accepted from now on.
   void set_socket_options(const SocketOptions& options);
 
   [[nodiscard]] const io::Address& address() const { return address_; }
+  [[nodiscard]] const Socket& socket() const { return socket_; }
+  // Whether it is to remove its unix socket file.
+  [[nodiscard]] bool owns_file() const { return owns_file_; }
+  void set_owns_file(bool owns) { owns_file_ = owns; }
 
  private:
   void watch();

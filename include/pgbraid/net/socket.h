@@ -34,6 +34,7 @@ struct PeerCredentials {
 class Socket {
  public:
   [[nodiscard]] static Result<Socket> open(int family, io::Address peer = {});
+  [[nodiscard]] static Result<std::pair<Socket, Socket>> open_pair();
   // How many descriptors all the sockets of the process hold.
   [[nodiscard]] static std::size_t open_count();
 
@@ -60,6 +61,8 @@ class Socket {
   // ahead of the handshake: on a socket that is about to connect, or on a listening one.
   void fit_segments_to(int buffer_bytes) const;
   [[nodiscard]] Result<> set_option(int level, int name, int value, std::string_view what) const;
+  // Another descriptor for the same socket.
+  [[nodiscard]] Result<Socket> duplicate() const;
   void close();
 
  private:

@@ -57,15 +57,31 @@ class Stream final : public io::Stream {
   // Worked out at each call; empty without TLS.
   [[nodiscard]] TlsInfo tls_info() const;
 
+  // The connection that a socket stands for, if another process carries its bytes.
+  struct Origin {
+    io::Address local;
+    std::string tls;
+  };
+  void stand_for(Origin origin) { origin_ = std::make_unique<const Origin>(std::move(origin)); }
+  // Takes the socket out of a stream without TLS, which is then of no more use.
+  [[nodiscard]] Socket release_socket() {
+    detach();
+    return std::move(socket_);
+  }
+
   // Neither may be called during a handshake, and the loop must be a net::Loop.
   void detach() override;
   void attach(io::Loop& loop) override;
 
   [[nodiscard]] const io::Address& peer() const override { return socket_.peer(); }
   void set_peer(io::Address peer) { socket_.set_peer(std::move(peer)); }
-  [[nodiscard]] io::Address local() const override { return socket_.local(); }
+  [[nodiscard]] io::Address local() const override {
+    return origin_ ? origin_->local : socket_.local();
+  }
   [[nodiscard]] int descriptor() const override { return socket_.fd(); }
-  [[nodiscard]] std::string tls_description() const override { return tls_info().description; }
+  [[nodiscard]] std::string tls_description() const override {
+    return origin_ ? origin_->tls : tls_info().description;
+  }
   [[nodiscard]] Loop& loop() const { return *loop_; }
   [[nodiscard]] const Socket& socket() const { return socket_; }
 
@@ -118,6 +134,7 @@ class Stream final : public io::Stream {
   Handle<uv_poll_s> poll_;  // After socket_: the watch must end before the descriptor closes.
   std::shared_ptr<TlsSession> tls_;
   std::unique_ptr<SilenceWatch> silence_watch_;
+  std::unique_ptr<const Origin> origin_;
   Buffer out_;
   std::size_t input_limit_ = kReadSize;
   bool* gone_ = nullptr;          // During a callback, points to a flag that detach() sets.

@@ -33,6 +33,7 @@ void write_notification(Buffer& out, const Notification& notification);
 class Subscriber {
  public:
   [[nodiscard]] std::size_t queued_bytes() const { return queued_bytes_; }
+  [[nodiscard]] bool subscribed() const { return !subscribed_.empty(); }
   // Empties the queue, and returns the notifications on `channels` in the order they were sent.
   [[nodiscard]] std::vector<NotificationRef> take_queued(const Channels& channels);
   // Drops the queued notifications that are not on `channels`.
@@ -59,6 +60,7 @@ class Subscriber {
 struct ChannelChange {
   std::vector<std::string> added;
   std::vector<std::string> dropped;
+  std::string notified = {};  // If set, the listener then notifies this channel.
 };
 
 // Maps each channel to its subscribers, on one worker for one database. A subscriber must have left

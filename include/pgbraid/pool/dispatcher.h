@@ -64,6 +64,8 @@ class Dispatcher {
   void open_failed(PooledConnection& connection, OpenFailure kind, std::string error, Time now);
   // The connection broke, or the host is closing it. It may be in any state but kMoving.
   void lost(PooledConnection& connection, Time now);
+  // Another process has opened it. It becomes active, as if it had been granted to the waiter.
+  void adopt(PooledConnection& connection, Waiter& waiter, Time now);
   // Another worker has sent it here.
   void arrived(PooledConnection& connection, Time now);
   [[nodiscard]] bool close_needed(const PooledConnection& connection) const;

@@ -35,8 +35,9 @@ struct PoolState {
 
   // These are written under the Budget's mutex.
   std::atomic<int> slots = 0;
-  std::atomic<int> staying = 0;  // These slots are not closing.
-  std::atomic<int> claims = 0;   // Places in line at a cap count toward the pool's size.
+  std::atomic<int> dedicated = 0;  // These are not among `slots`.
+  std::atomic<int> staying = 0;    // These slots are not closing.
+  std::atomic<int> claims = 0;     // Places in line at a cap count toward the pool's size.
 };
 
 // What all workers share of one pool. Safe on any thread; create it with std::make_shared.
@@ -101,6 +102,12 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // A slot beside the pool's size, or an empty one if a cap is full. To wait for one instead,
   // and have an idle connection evicted for it, enqueue a `dedicated` Waiter.
   [[nodiscard]] Slot try_dedicated_slot();
+  // A slot for a connection that exists already, in the other process of an upgrade. No limit
+  // refuses it, and idle connections then close until within_limits().
+  [[nodiscard]] Slot force_slot(bool dedicated);
+  [[nodiscard]] bool within_limits() const;
+  // The number of slots beside the pool's size.
+  [[nodiscard]] int dedicated() const { return state.dedicated; }
 
   // Has every worker dispatch.
   void wake_all();
@@ -120,6 +127,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // Gives the new connection's generation, if a connect may start now.
   [[nodiscard]] std::optional<std::uint64_t> begin_connect(Time now);
   void connected(std::uint64_t generation);
+  // Counts a connection that another process has opened, and gives its generation.
+  [[nodiscard]] std::uint64_t adopt_connection();
   void connect_failed(const Opening& opening, OpenFailure kind, std::string error, Time now);
   void forget(std::uint64_t generation, bool established);
 

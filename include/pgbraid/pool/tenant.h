@@ -87,6 +87,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // the dispatcher that has waited longest for one.
   [[nodiscard]] bool has_permit() const;
   [[nodiscard]] bool take_permit();
+  void force_permit() { ++active_; }
   void return_permit();
   // Asks for a TenantWakeup. Returns false if there is no longer a reason to wait.
   [[nodiscard]] bool park(Pool& pool, WorkerId worker, Kind kind);

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -65,6 +67,12 @@ class Control {
   virtual Ticket perform(Operation operation, std::string target, Done done) = 0;
 };
 
+// What an upgrade carries of a console connection.
+struct ConsoleState {
+  bool in_transaction = false;
+  std::map<std::string, std::string> statements;  // Names to texts.
+};
+
 // A client of the database "pgbouncer" that has proved who it is, and has not been told so yet.
 struct ConsoleLogin {
   std::string user;
@@ -73,6 +81,7 @@ struct ConsoleLogin {
   std::uint64_t id = 0;    // From the same sequence as other connections' ids.
   std::string cancel_key;  // The body of BackendKeyData, sized for the client's protocol version.
   std::shared_ptr<void> slot = {};  // Counts it towards the client limits for as long as it lasts.
+  std::optional<ConsoleState> resumed = {};  // If set, another process has greeted it.
 };
 
 // The console, as the proxy sees it. Both methods may be called from any thread.
@@ -84,6 +93,15 @@ class ConsoleAcceptor {
   virtual void adopt(std::unique_ptr<net::Stream> stream, ConsoleLogin login) = 0;
   // Passes on a CancelRequest that matched no client; `key` is what follows its request code.
   virtual void cancel(std::string key) = 0;
+};
+
+// Passes on a CancelRequest that matched no client, as the other process of an upgrade may know it.
+class CancelForwarder {
+ public:
+  virtual ~CancelForwarder() = default;
+
+  // It is called on the requester's loop.
+  virtual void forward_cancel(std::unique_ptr<net::Stream> requester, std::string key) = 0;
 };
 
 }  // namespace pgbraid::runtime

@@ -56,4 +56,9 @@ class LoginService final : private login::LoginHost {
   std::list<Forward> forwards_;
 };
 
+// Hands a cancel to the connection that has this key, on its worker. Returns false, and leaves the
+// requester, if there is none.
+[[nodiscard]] bool deliver_cancel(engine::Shared& shared, std::unique_ptr<net::Stream>& requester,
+                                  std::string_view key);
+
 }  // namespace pgbraid::runtime

@@ -25,6 +25,7 @@ struct Process {
   std::vector<net::TlsFile> tls_files;
   stats::ReloadStatus reloads;
   std::atomic<ConsoleAcceptor*> console{nullptr};
+  std::atomic<CancelForwarder*> cancel_forwarder{nullptr};
   std::atomic<bool> refusing_unix_logins{false};
   std::optional<cluster::Services> services;
   std::vector<std::unique_ptr<WorkerThread>> threads;  // In the order of `shared.workers`.

@@ -19,12 +19,15 @@ struct Process;
 class Proxy final : public Control {
  public:
   // Starts the workers. Fails if the snapshot's certificates or LDAP options are unusable.
-  [[nodiscard]] static Result<std::unique_ptr<Proxy>> start(const config::SnapshotPtr& config);
+  [[nodiscard]] static Result<std::unique_ptr<Proxy>> start(const config::SnapshotPtr& config,
+                                                            bool paused = false);
   explicit Proxy(std::unique_ptr<Process> process);
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override;
 
+  // For an upgrade, which works on the workers themselves.
+  [[nodiscard]] Process& process() { return *process_; }
   // Call it before the first connection. The console must outlive stop().
   void set_console(ConsoleAcceptor& console);
   // The first worker's loop. Listeners that accept there spare its connections a change of

@@ -28,6 +28,8 @@ class Copies {
 
   // An id for a statement that is closed right after its one use.
   [[nodiscard]] std::uint32_t fresh_id() { return ++last_id_; }
+  // The backend comes from another process, which has used the ids up to this one.
+  void continue_after(std::uint32_t id) { last_id_ = id; }
   // The next copy to close so that at most `limit` stay. Hand it back if the Close is skipped.
   [[nodiscard]] std::optional<std::uint32_t> take_unwanted(std::size_t limit);
   void return_unwanted(std::uint32_t id) { unwanted_.push_back(id); }

@@ -76,6 +76,15 @@ class Defaults {
   // When the questions were asked. A backend's Report follows a promotion.
   [[nodiscard]] bool standby() const { return standby_; }
 
+  // For an upgrade, which must carry every field.
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    auto& [support, values, base, access, statements, fingerprint, oid, from_triggers, role,
+           privileged, superuser, standby] = *this;
+    archive(support, values, base, access, statements, fingerprint, oid, from_triggers, role,
+            privileged, superuser, standby);
+  }
+
  private:
   [[nodiscard]] static NameTable<Access> fleeting_settings();
 

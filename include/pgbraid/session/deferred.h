@@ -56,6 +56,13 @@ class Deferred {
   // Keeps the vectors' storage.
   void clear();
 
+  // For an upgrade, which must carry every field.
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    auto& [text, only_reads, snapshot, unchecked, read, locals, savepoints, cached] = *this;
+    archive(text, only_reads, snapshot, unchecked, read, locals, savepoints);
+  }
+
  private:
   static constexpr std::size_t kMostSteps = 32;
 

@@ -41,6 +41,13 @@ class RequestClock {
             now - began, counted_from() - request_start_, std::max(began, excused_until_) - began};
   }
 
+  // For an upgrade, which must carry every field.
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    auto& [request, transaction, excused] = *this;
+    archive(request, transaction, excused);
+  }
+
  private:
   Time request_start_;
   Time transaction_start_;  // Zero outside a transaction.

@@ -47,6 +47,10 @@ class ServerSupport {
     lacking_ |= feature == Feature::kOwnSql ? UINT32_MAX : bit(feature);
   }
   bool operator==(const ServerSupport&) const = default;
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    archive(lacking_);
+  }
 
  private:
   explicit ServerSupport(std::uint32_t lacking) : lacking_(lacking) {}

@@ -29,6 +29,8 @@ class SettingTracker {
 
   // Starts again from what the client has, the SET LOCALs of a deferred transaction included.
   void read_state(std::string_view name, const ClientSession& client);
+  // After that, for a session that is idle: goes on from what another process's tracker had.
+  void resume(std::string value, bool confirmed) { settle({std::move(value), !confirmed}); }
 
   // Starts again with a value that stands whatever the server has. No statement may be applied.
   void fix(std::string_view value) {

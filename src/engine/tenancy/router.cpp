@@ -73,6 +73,7 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
     const auto same =
         std::ranges::find(target.pools(), &input.last_pool, &std::shared_ptr<LocalPool>::get);
     const bool stays = same != target.pools().end() && &*same != primary &&
+                       account.worker.shared().predecessor_servers == 0 &&
                        target.database().hosts().can_read(
                            static_cast<std::size_t>((*same)->shared->host), last_write, now);
     return stays ? Router::Choice{Kind::kGo, &*same, true} : choice;
