@@ -59,7 +59,7 @@ engine::Server& import_server(engine::LocalPool& pool, ServerRecord& record, poo
 }
 
 // Serials and snapshot versions order events within one process, so the statements count as having
-// been prepared just now.
+// been prepared just now. They keep their order, among themselves and with a transaction's token.
 void renew_statements(ClientRecord& record, session::Context& context) {
   const auto renew = [&context](session::Statement& statement) {
     statement.described_in = 0;
@@ -68,14 +68,22 @@ void renew_statements(ClientRecord& record, session::Context& context) {
   };
   if (record.session.unnamed) renew(*record.session.unnamed);
   if (!record.session.extras) return;
+  std::vector<std::uint64_t*> serials;
   for (const auto& [name, statement] : record.session.extras->statements) {
     renew(*statement);
-    const std::uint64_t before = std::exchange(statement->serial, session::next_serial());
-    if (!record.server) continue;
-    auto& on_server = record.server->state.named_statements;
-    if (const auto found = on_server.find(name); found != on_server.end())
-      found->second = found->second == before ? statement->serial : 0;
+    serials.push_back(&statement->serial);
   }
+  if (record.tokens && record.tokens->request)
+    serials.push_back(&record.tokens->request->statement_serial);
+  std::ranges::sort(serials, {}, [](const std::uint64_t* serial) { return *serial; });
+  std::map<std::uint64_t, std::uint64_t> renewed;
+  for (std::uint64_t* serial : serials) {
+    const std::uint64_t before = std::exchange(*serial, session::next_serial());
+    renewed[before] = *serial;
+  }
+  if (!record.server) return;
+  // Zero, for any other, says that the backend's statement is not sure to be the client's.
+  for (auto& [name, serial] : record.server->state.named_statements) serial = renewed[serial];
 }
 
 void hold_as_before(engine::LocalPool& pool, const pool::TenantRef& tenant) {
@@ -132,7 +140,7 @@ ClientRecord export_client(engine::Client& client, ExportPlan plan, StreamExport
   record.long_key = client.admitted().key.is_long();
   record.connected = client.admitted().connected;
   record.clock = client.clock();
-  record.dropping = client.local_reply().dropping();
+  record.dropping = client.local_reply().what_is_dropped();
   record.pool = key_of(*client.pool().shared);
   record.defaults = client.pool().defaults;
   record.on_replica = client.checkout().routed().replica;
@@ -141,12 +149,14 @@ ClientRecord export_client(engine::Client& client, ExportPlan plan, StreamExport
     record.tenant_setting = client.checkout().guard().tracker().value();
     record.tenant_confirmed = client.checkout().guard().tracker().confirmed();
   }
+  if (client.tokens() != nullptr) record.tokens = client.tokens()->state();
   record.held_by_pause = client.pool().shared->pool->holds_pinned(tenant.get());
 
   if (engine::Server* server = client.server())
     record.server = export_server(*server, std::move(plan.server), streams);
   record.stream = streams.pack(client.leave(), std::move(plan.client));
   record.session = std::move(client.session());
+  record.session.grant = nullptr;
   return record;
 }
 
@@ -183,6 +193,10 @@ engine::Client* import_client(engine::Worker& worker, ClientRecord& record, pool
       pool, std::move(record.session));
   engine::Client& client = *owned;
   worker.add_connection(id, std::move(owned));
+  if (record.tokens) {
+    client.adopt_token(record.tokens->login);
+    client.tokens()->resume(std::move(*record.tokens));
+  }
   client.session().settings = settings;  // Login triggers have had their turn long ago.
   client.clock() = record.clock;
   client.local_reply().set_dropping(record.dropping);

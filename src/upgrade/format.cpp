@@ -131,11 +131,24 @@ PGBRAID_FIELDS(session::Deferred::FirstRead, server, at)
 PGBRAID_FIELDS(session::SavedSequences, values, database, last_sequence)
 PGBRAID_FIELDS(session::SessionExtras, statements, statement_bytes, channels, deferred, sequences,
                sequence_saves)
-PGBRAID_FIELDS(session::ClientSession, id, visits, sequence_visit, unnamed_serial, baseline,
-               settings, report, unnamed, extras, status, pins, mode)
 PGBRAID_FIELDS(session::BackendState, last_visit, settings, base_lost, batched, has_temp_schema,
                fixed_temp_buffers, plans, plan_discards, unnamed, named_statements, marks,
                marked_by, holds_cached_values, known_values)
+
+PGBRAID_FIELDS(session::Grant, subject, role, tenants, expires, seal)
+PGBRAID_FIELDS(wire::Error, code, message, hint, routine)
+PGBRAID_FIELDS(engine::ClientTokens::RequestToken, grant, settings, report, statement_serial, ended,
+               unsent)
+PGBRAID_FIELDS(engine::ClientTokens::State, login, request, refusal, redactor)
+
+// The grant is borrowed from the client's tokens, which set it again.
+template <typename Archive>
+void serialize(Archive& archive, session::ClientSession& session) {
+  auto& [id, visits, sequence_visit, unnamed_serial, baseline, settings, report, unnamed, extras,
+         grant, status, pins, mode] = session;
+  archive(id, visits, sequence_visit, unnamed_serial, baseline, settings, report, unnamed, extras,
+          status, pins, mode);
+}
 
 PGBRAID_FIELDS(PoolKey, database, user, host)
 PGBRAID_FIELDS(StreamRecord, socket, peer, local, tls, input, output)
@@ -143,7 +156,7 @@ PGBRAID_FIELDS(ServerRecord, stream, pid, cancel_key, protocol_version, host, ad
                report, defaults, database, last_copy)
 PGBRAID_FIELDS(FeedRecord, pool, fence)
 PGBRAID_FIELDS(ClientRecord, stream, database, user, credentials, cancel_key, long_key, connected,
-               clock, session, dropping, pool, defaults, on_replica, queue, tenant_setting,
+               clock, session, dropping, tokens, pool, defaults, on_replica, queue, tenant_setting,
                tenant_confirmed, held_by_pause, server, feeds)
 PGBRAID_FIELDS(Preamble, hash_secret, program, source, fixed, assigned, socket_activated)
 PGBRAID_FIELDS(Holdings::Count, pooled, dedicated)

@@ -57,7 +57,7 @@ class LocalReply {
     std::uint32_t body_left = 0;
     bool until_sync = false;
   };
-  [[nodiscard]] Dropping dropping() const { return {body_left_, skipping_}; }
+  [[nodiscard]] Dropping what_is_dropped() const { return {body_left_, skipping_}; }
   void set_dropping(Dropping dropping) {
     body_left_ = dropping.body_left;
     skipping_ = dropping.until_sync;

@@ -33,8 +33,12 @@ class Redactor {
   // runs. Returns false if the visitor has.
   [[nodiscard]] bool redact(Buffer& in, const Place& place, Visitor visit);
 
-  // Whether a prepared statement may have had a token in its text.
-  [[nodiscard]] bool keeps_tokens() const { return !prepared_.empty(); }
+  // For an upgrade, which must carry every field.
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    auto& [prepared] = *this;
+    archive(prepared);
+  }
 
  private:
   void redact_parse(Buffer& in, std::string_view text, const Place& place);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pgbraid/auth/secret.h"
+#include "pgbraid/engine/tenancy/client_tokens.h"
 #include "pgbraid/exec/local_reply.h"
 #include "pgbraid/net/message_socket.h"
 #include "pgbraid/notify/subscriber_table.h"
@@ -76,6 +77,7 @@ struct ClientRecord {
   session::RequestClock clock{{}};
   session::ClientSession session;
   exec::LocalReply::Dropping dropping;
+  std::optional<engine::ClientTokens::State> tokens;
 
   // These describe its last request.
   PoolKey pool;

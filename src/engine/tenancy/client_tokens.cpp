@@ -25,6 +25,14 @@ ClientTokens::ClientTokens(Client& client, session::GrantRef login)
   impose_settings();
 }
 
+void ClientTokens::resume(State state) {
+  request_ = std::move(state.request);
+  refusal_ = std::move(state.refusal);
+  redactor_ = std::move(state.redactor);
+  if (request_) client_.session().grant = request_->grant.get();
+  imposed_.reset();
+}
+
 bool ClientTokens::has_expired() const {
   return client_.worker().now() >= login_ends_ && client_.session().status == wire::Status::kIdle &&
          client_.checkout().state() == Checkout::State::kIdle &&

@@ -44,11 +44,6 @@ class ClientTokens {
   // statement that had the token.
   [[nodiscard]] std::vector<session::Setting> take_late_settings(const catalog::Verdict& verdict);
 
-  [[nodiscard]] const session::GrantRef& login() const { return login_; }
-  // Whether login() is all that another process would need to go on with this client.
-  [[nodiscard]] bool has_only_login() const { return !request_ && !redactor_.keeps_tokens(); }
-
- private:
   // A transaction's own token, and the session as it was before.
   struct RequestToken {
     session::GrantRef grant;
@@ -59,6 +54,18 @@ class ClientTokens {
     bool unsent = false;  // The backend in use has yet to be given its settings.
   };
 
+  // All that another process needs to go on with this client.
+  struct State {
+    session::GrantRef login;
+    std::optional<RequestToken> request;
+    std::optional<wire::Error> refusal;
+    token::Redactor redactor;
+  };
+  [[nodiscard]] State state() const { return {login_, request_, refusal_, redactor_}; }
+  // It must have been constructed with the state's login.
+  void resume(State state);
+
+ private:
   [[nodiscard]] bool has_expired() const;
   [[nodiscard]] Next read_input(std::size_t offset, const session::Statement* unnamed);
   [[nodiscard]] bool take(const token::Redactor::Found& found);
