@@ -137,8 +137,7 @@ PGBRAID_FIELDS(session::BackendState, last_visit, settings, base_lost, batched, 
 
 PGBRAID_FIELDS(session::Grant, subject, role, tenants, expires, seal)
 PGBRAID_FIELDS(wire::Error, code, message, hint, routine)
-PGBRAID_FIELDS(engine::ClientTokens::RequestToken, grant, settings, report, statement_serial, ended,
-               unsent)
+PGBRAID_FIELDS(engine::RequestToken, grant, settings, report, statement_serial, ended, unsent)
 PGBRAID_FIELDS(engine::ClientTokens::State, login, request, refusal, redactor)
 
 // The grant is borrowed from the client's tokens, which set it again.

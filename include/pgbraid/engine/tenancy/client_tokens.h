@@ -10,6 +10,16 @@ namespace pgbraid::engine {
 
 class Client;
 
+// A transaction's own token, and the session as it was before.
+struct RequestToken {
+  session::GrantRef grant;
+  session::SettingsRef settings;
+  session::ReportRef report;
+  std::uint64_t statement_serial = 0;
+  bool ended = false;
+  bool unsent = false;  // The backend in use has yet to be given its settings.
+};
+
 // The tokens of one client: that of its login, and that of its present transaction, which
 // overrides it. The grant in force reaches backends as two of the session's settings, the tenant
 // and its seal, so prefixes and batches carry it like any others.
@@ -43,16 +53,6 @@ class ClientTokens {
   // The settings for a token that has come after the visit began. They are given once, for the
   // statement that had the token.
   [[nodiscard]] std::vector<session::Setting> take_late_settings(const catalog::Verdict& verdict);
-
-  // A transaction's own token, and the session as it was before.
-  struct RequestToken {
-    session::GrantRef grant;
-    session::SettingsRef settings;
-    session::ReportRef report;
-    std::uint64_t statement_serial = 0;
-    bool ended = false;
-    bool unsent = false;  // The backend in use has yet to be given its settings.
-  };
 
   // All that another process needs to go on with this client.
   struct State {
