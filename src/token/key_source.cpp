@@ -31,9 +31,19 @@ std::size_t keep_body(char* bytes, std::size_t /*one*/, std::size_t size, void* 
   return size;
 }
 
-int abort_if_stopping(void* stopping, curl_off_t /*unused*/, curl_off_t /*unused*/,
-                      curl_off_t /*unused*/, curl_off_t /*unused*/) {
-  return *static_cast<const std::atomic<bool>*>(stopping) ? 1 : 0;
+// Like curl_easy_perform(), but ends promptly once `stopping` is set.
+CURLcode perform(CURL* transfer, const std::atomic<bool>& stopping) {
+  constexpr int kPollMilliseconds = 20;
+  const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi(curl_multi_init(),
+                                                                    curl_multi_cleanup);
+  curl_multi_add_handle(multi.get(), transfer);
+  int count = 0;
+  while (!stopping && curl_multi_perform(multi.get(), &count) == CURLM_OK && count > 0)
+    curl_multi_poll(multi.get(), nullptr, 0, kPollMilliseconds, nullptr);
+  const CURLMsg* done = curl_multi_info_read(multi.get(), &count);
+  const CURLcode outcome = done != nullptr ? done->data.result : CURLE_ABORTED_BY_CALLBACK;
+  curl_multi_remove_handle(multi.get(), transfer);
+  return outcome;
 }
 
 // Follows no redirect. An error leaves out the URL, which may hold a password.
@@ -49,13 +59,10 @@ Result<std::string> fetch(const std::string& url, const std::atomic<bool>& stopp
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "pgbraid");
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_body);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, abort_if_stopping);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &stopping);
   // OpenSSL's own variable, which libcurl would ignore.
   if (const char* authorities = secure_getenv("SSL_CERT_FILE"))
     curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
-  const CURLcode outcome = curl_easy_perform(curl);
+  const CURLcode outcome = perform(curl, stopping);
   if (outcome == CURLE_WRITE_ERROR) return fail("the answer is larger than 1 MB");
   if (outcome != CURLE_OK) return fail(curl_easy_strerror(outcome));
   long status = 0;

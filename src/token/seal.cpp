@@ -94,8 +94,8 @@ BEGIN
     RETURN NULL;
   END IF;
   FOR keys IN SELECT inner_pad, outer_pad, valid_until FROM pgbraid.seal_keys LOOP
-    IF encode(sha256(keys.outer_pad || sha256(keys.inner_pad || substr(seal, {signed})::bytea)),
-              'hex') = split_part(seal, '/', 1)
+    IF split_part(seal, '/', 1) = encode(sha256(keys.outer_pad || sha256(keys.inner_pad ||
+                                    convert_to(substr(seal, {signed}), 'UTF8'))), 'hex')
        AND (keys.valid_until > clock_timestamp()) IS NOT FALSE THEN
       IF to_timestamp(split_part(seal, '/', 3)::float8) <= clock_timestamp() THEN
         RAISE 'the token has expired' USING ERRCODE = 'invalid_authorization_specification';

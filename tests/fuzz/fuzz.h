@@ -41,6 +41,7 @@ inline std::string take_message(std::string_view& input) {
 
 void startup(std::string_view input);
 void proxy_header(std::string_view input);
+void token_or_keys(std::string_view input);
 void scram_server(std::string_view input);
 void scram_client(std::string_view input);
 void client_messages(std::string_view input);

@@ -5,6 +5,7 @@
 #include "pgbraid/auth/crypto.h"
 #include "pgbraid/auth/responder.h"
 #include "pgbraid/io/address.h"
+#include "pgbraid/token/jwt.h"
 #include "pgbraid/wire/proxy_header.h"
 #include "pgbraid/wire/reader.h"
 #include "pgbraid/wire/startup.h"
@@ -82,6 +83,16 @@ void proxy_header(std::string_view input) {
     check(wire::peek_proxy_header(input.substr(0, size)).kind == Kind::kNeedMore,
           "a header may arrive in pieces");
   }
+}
+
+void token_or_keys(std::string_view input) {
+  static const token::KeySet kKeys =
+      token::read_keys(
+          R"({"kty":"OKP","crv":"Ed25519","x":"EQLMa72pdvKm5GJSjyNNijtscx5WWUUex4MqJo__bBc"})")
+          .value();
+  std::ignore = token::read_keys(input);
+  check(!token::verify(input, kKeys, {"issuer", "db"}, {"org"}, 0),
+        "no token passes without the private key");
 }
 
 void scram_server(std::string_view input) {

@@ -105,7 +105,7 @@ TEST(Manual, EveryNameIsOneOfOursOrOfPostgres) {
                                          "total_requests"};
   for (const char* page :
        {"README", "SECURITY", "authentication", "console", "migration", "monitoring", "operations",
-        "reliability", "sessions", "sharding", "tenants"}) {
+        "reliability", "sessions", "sharding", "tenants", "tokens"}) {
     const Strings names = captures(page_text(page), R"(`([a-z]+(?:_[a-z0-9]+)+)[`( =])");
     for (const std::string& name : std::set(names.begin(), names.end())) {
       // The metrics' own test knows their prefix.

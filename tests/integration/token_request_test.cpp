@@ -1,3 +1,4 @@
+#include "manual_support.h"
 #include "sharing_support.h"
 #include "token_support.h"
 
@@ -44,6 +45,8 @@ TEST_F(Tokens, ARequestGivesItsTokenInAnyFormAndNoServerSeesIt) {
       {msg::extended("SELECT set_config('a.b', $3, true), set_config($1, $2, true)",
                      {"pgbraid.token", two, "c"}) +
        msg::extended(kItems) + msg::sync()},
+      {held, msg::query("SAVEPOINT s"), msg::query(set), msg::query("ROLLBACK TO s"),
+       msg::query(set), read, commit},
       {held, msg::query(set), read, commit},
       {held + msg::extended(kSetToken, {two}) + msg::extended(kItems) + msg::sync() + commit},
       {held, msg::run("literal") + msg::sync(), read, commit}};
@@ -216,6 +219,22 @@ TEST_F(Tokens, ATokensTenantsChooseOneShard) {
   EXPECT_EQ(as(client, "[1,3]", where), "22023");
   EXPECT_EQ(client.query("SET app.id = '1'; " + where).code(), "55000");
   EXPECT_EQ(pooler.connect({"app", "s0"}).sql(kItems), "");
+}
+
+TEST_F(Tokens, TheManualsExampleKeepsTenantsApart) {
+  PoolerOptions files = manual_options("tokens", "tenant_claim=org", {Postgres::shared().port()});
+  files.files = {{"issuer.pem", issuer_.pem()}, {"seal.key", std::string(64, '7')}};
+  files.more = replaced(files.more, "/etc/pgbraid", "{dir}");
+  const Pooler pooler(files);
+  Postgres& server = Postgres::shared();
+  server.sql(tenant_sql(pooler, "app"));
+  server.sql(manual_block("tokens", "CREATE TABLE invoices"));
+  log_in(pooler, token("1"), {"app", "app"}).sql("INSERT INTO invoices VALUES (1, 10)");
+  log_in(pooler, token("3"), {"app", "app"}).sql("INSERT INTO invoices VALUES (3, 30)");
+  Client client = log_in(pooler, token("[2,1]"), {"app", "app"});
+  client.sql("INSERT INTO invoices VALUES (2, 20)");
+  EXPECT_EQ(client.query("INSERT INTO invoices VALUES (1, 0)").code(), "42501");
+  EXPECT_EQ(client.sql("SELECT sum(total) FROM invoices"), "30");
 }
 
 TEST_F(Tokens, ReadsUnderTokensAreBatched) {

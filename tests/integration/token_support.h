@@ -24,9 +24,9 @@ class Tokens : public testing::Test {
     return made;
   }
 
-  static std::string tenant_sql(const Pooler& pooler) {
+  static std::string tenant_sql(const Pooler& pooler, const std::string& database = "test") {
     return must_run(
-        {{Pooler::program(), "tenant-sql", pooler.directory() / "pgbraid.ini", "test"}});
+        {{Pooler::program(), "tenant-sql", pooler.directory() / "pgbraid.ini", database}});
   }
   static void install(const Pooler& pooler, Postgres& server = Postgres::shared()) {
     server.sql(tenant_sql(pooler));

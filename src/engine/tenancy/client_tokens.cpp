@@ -103,7 +103,10 @@ bool ClientTokens::take(const token::Redactor::Found& found) {
   key_wait_.reset();
   refusal_ =
       grant ? obstacle_to(**grant) : wire::Error{token::kBadTokenCode, grant.error().message};
-  if (!refusal_ && !request_) begin_request_token(std::move(*grant));
+  if (refusal_) return true;
+  if (!request_) begin_request_token(std::move(*grant));
+  // A token may come again after ROLLBACK TO has undone its settings.
+  if (request_) request_->unsent = client_.relaying();
   return true;
 }
 
@@ -135,9 +138,7 @@ void ClientTokens::begin_request_token(session::GrantRef grant) {
   // So the statement itself needs no server.
   if (session::Context& context = client_.pool().context; !context.is_placeholder(kTokenSetting))
     context.learn_custom(kTokenSetting, session::Custom::kPlaceholder);
-  if (!client_.relaying()) return end_last_visit();
-  request_->unsent = true;
-  client_.checkout().guard().note_grant(session);
+  client_.relaying() ? client_.checkout().guard().note_grant(session) : end_last_visit();
 }
 
 void ClientTokens::end_request_token(const RequestToken& token) {
