@@ -58,6 +58,11 @@ void Headroom::note_finished(Gate gate, Time now) {
   if (gate != Gate::kNone && finished_at.load() < now - kStale) finished_at = now;
 }
 
+void Headroom::note_short_waiter(bool waited, bool waits, Time now) {
+  if (waits) short_work_.note(now);
+  if (waits != waited) workers_with_short_waiters_ += waits ? 1 : -1;
+}
+
 void Headroom::observe(const Waiter& waiter, const Tenant* tenant, Time now) {
   if (!waiter.long_running) short_work_.note(now);
   if (tenant == nullptr || loud(*tenant, now)) return;
@@ -73,7 +78,8 @@ void Headroom::observe(const Waiter& waiter, const Tenant* tenant, Time now) {
 Headroom::Verdict Headroom::judge(bool long_running, Tenant* tenant, int size, Time since,
                                   Time now) {
   const bool moving = moves(long_running ? Gate::kLong : Gate::kLoud, now);
-  const bool near_short = long_running && short_work_.expected(moving, since, now);
+  const bool near_short =
+      long_running && (workers_with_short_waiters_ > 0 || short_work_.expected(moving, since, now));
   if (tenant == nullptr) return {long_running ? Gate::kLong : Gate::kNone, near_short};
   // A burst takes connections before it has used any time.
   const int active = tenant->active();

@@ -28,6 +28,9 @@ class Scheduler {
  public:
   Scheduler(WorkerContext& context, WaitQueue& queue, Leases& leases)
       : context_(context), queue_(queue), leases_(leases) {}
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler() { note_short_waiter(false, {}); }
 
   // Notes a request, and gives the tenant that it is accounted to, or null.
   [[nodiscard]] const TenantRef& observe(const Waiter& waiter, Time now) {
@@ -65,8 +68,13 @@ class Scheduler {
 
   [[nodiscard]] Candidates candidates(Time now) {
     Candidates all;
-    if (queue_.ready() == 0 || context_.pool.paused()) return all;
+    if (queue_.ready() == 0 || context_.pool.paused()) {
+      note_short_waiter(false, now);
+      return all;
+    }
+    static_assert(kAllKinds.back() == Kind::kLong);
     for (const Kind kind : kAllKinds) {
+      if (kind == Kind::kLong) note_short_waiter(static_cast<bool>(all[index(Gate::kNone)]), now);
       Flow* flow = queue_.next(kind, now);
       if (flow == nullptr) continue;
       const Time since = flow->waiters.front().waiting_since();
@@ -143,6 +151,10 @@ class Scheduler {
   }
 
  private:
+  void note_short_waiter(bool waits, Time now) {
+    headroom_.note_short_waiter(std::exchange(short_waits_, waits), waits, now);
+  }
+
   WorkerContext& context_;
   Headroom& headroom_ = context_.shared.headroom;
   WaitQueue& queue_;
@@ -150,6 +162,7 @@ class Scheduler {
   PooledConnection* granting_ = nullptr;  // This is set during DispatcherHost::grant.
   Kind companions_ = Kind::kBatchable;    // Those who may share that connection.
   std::array<int, kGates> passes_{};
+  bool short_waits_ = false;  // As the Headroom was last told.
 };
 
 }  // namespace pgbraid::pool

@@ -11,10 +11,10 @@ namespace pgbraid::pool {
 // Keeps a pool's last few connections from heavy work while light work is coming. Heavy work is
 // that of a loud tenant (a noisy neighbour, whose load is near the highest) or a statement that is
 // expected to run long. Light work is that of any other, quiet, tenant, or a short statement.
-// "Coming" means within the last 50 ms. Work that comes at longer
-// intervals, of up to a second, counts only while the heavy work keeps finishing on the other
-// connections, so a request is never left standing beside an unused connection. A request that has
-// already given way to a steady stream of light work also sits out a brief break in that stream.
+// "Coming" means within the last 50 ms, or still waiting. Work that comes at longer intervals, of
+// up to a second, counts only while the heavy work keeps finishing on the other connections, so a
+// request is never left standing beside an unused connection. A request that has already given way
+// to a steady stream of light work also sits out a brief break in that stream.
 //
 // Shared by all workers without a lock; its records of who came may miss a racing write, which the
 // next request repairs.
@@ -31,6 +31,9 @@ class Headroom {
   void observe(const Waiter& waiter, const Tenant* tenant, Time now);
   // Notes the end of a request that was counted in `gate`.
   void note_finished(Gate gate, Time now);
+  // Notes whether a worker has a short statement waiting, given what it said last. A client that
+  // waits sends nothing more, so a stall would otherwise look like the end of its stream.
+  void note_short_waiter(bool waited, bool waits, Time now);
   // `since` is when the request began to wait.
   [[nodiscard]] Verdict judge(bool long_running, Tenant* tenant, int size, Time since, Time now);
 
@@ -65,6 +68,7 @@ class Headroom {
   std::array<std::atomic<Time>, kGates> finished_at_{};
   std::atomic<Time> loudest_{kLongAgo};  // The highest virtual time of any tenant.
   Arrivals short_work_;
+  std::atomic<int> workers_with_short_waiters_ = 0;
   std::array<QuietTenant, 2> quiet_;  // With two, one always differs from the tenant being judged.
 };
 

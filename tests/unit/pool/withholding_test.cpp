@@ -41,6 +41,21 @@ TEST(Withholding, OutlastsABriefBreakInAStreamThatTheWaiterHasSeen) {
   EXPECT_EQ(reports.holding, 4);
 }
 
+TEST(Withholding, OutlastsAStallDuringWhichShortWorkWaits) {
+  for (const int reports_worker : {0, 1}) {
+    World world(2);
+    Site& site = world.site({.size = 4});
+    world.crowd(site, 1, {.work = 400ms, .requests = 1, .internal = true}, reports_worker);
+    world.run(10ms);
+    Crowd& reports = world.crowd(site, 4, {.work = 1min, .long_running = true}, reports_worker);
+    world.run(20ms);
+    Crowd& dashboard = world.crowd(site, 1, {}, 0);
+    world.run(1s);
+    EXPECT_EQ(reports.holding, 3);
+    EXPECT_GT(dashboard.done, 100);
+  }
+}
+
 TEST(Withholding, ProtectsAnOccasionalTenantWhileTheLoudOneKeepsMoving) {
   World world(2);
   Site& site = world.site({.size = 10});
