@@ -19,6 +19,7 @@
   # Node.js from other makers includes npm, and conflicts with Debian's package of it.
   command -v npm >/dev/null || driver_packages+=(npm)
   lint_packages=(clang-format-19 clang-tidy-19 flake8 mypy shellcheck)
+  fuzz_packages=(clang-19 libclang-rt-19-dev libgtest-dev)
 }
 
 as_root() {
