@@ -34,6 +34,7 @@ set(service COMPONENT service EXCLUDE_FROM_ALL)
 install(FILES ${package_made}/pgbraid.ini ${package_made}/userlist.txt DESTINATION /etc/pgbraid
   PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ ${service})
 install(FILES ${package_sources}/pgbraid.service DESTINATION lib/systemd/system ${service})
+install(PROGRAMS ${package_sources}/upgrade-service DESTINATION share/pgbraid ${service})
 install(FILES ${package_sources}/sysusers.conf DESTINATION lib/sysusers.d RENAME pgbraid.conf
   ${service})
 

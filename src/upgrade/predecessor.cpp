@@ -119,6 +119,9 @@ void Predecessor::handle(ConnectRequest request) {
   connects_.push_back(std::move(request));
   connect_timer_.repeat(kConnectPoll);
   grant_connects();
+  if (connects_.empty()) return;
+  const PoolKey& pool = connects_.back().pool;
+  log::info("upgrade: the old process is waiting for room in {}/{}", pool.database, pool.user);
 }
 
 // A pool that is over a limit closes connections as they fall idle.

@@ -150,7 +150,7 @@ void Successor::ship(std::size_t worker, Shipment shipment, WorkerPart::Remainde
   state.asked = false;
   state.remainder = remainder;
   state.fresh_answers = std::min(state.fresh_answers + 1, kFreshAnswers);
-  state.swept |= size < kShipmentSize;
+  if (size < kShipmentSize && !std::exchange(state.swept, true)) last_of_sweep_ = last_number_ + 1;
   if (size == 0) return;
 
   const std::uint64_t number = shipment.clients.number = ++last_number_;
@@ -189,6 +189,7 @@ void Successor::handle(Taken taken) {
 
 void Successor::complete_if_swept() {
   if (!std::ranges::all_of(workers_, &WorkerState::swept)) return;
+  if (!sent_.empty() && sent_.begin()->first <= last_of_sweep_) return;
   phase_ = Phase::kCompleting;
   deadline_.stop();
   stopping_http_ = process_.admin.stop_http([this] {

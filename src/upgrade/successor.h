@@ -79,6 +79,7 @@ class Successor final : public Link {
   std::vector<WorkerState> workers_;
   std::map<std::uint64_t, Sent> sent_;  // By number, until each is acknowledged.
   std::uint64_t last_number_ = 0;
+  std::uint64_t last_of_sweep_ = 0;  // Later shipments are of clients that were busy at first.
   std::size_t clients_taken_ = 0;
   Holdings reported_;
   Time next_vacating_;

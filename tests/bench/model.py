@@ -68,6 +68,7 @@ class Setup:
     workers: int = 0
     tenant_from: str = ""
     sharded: bool = False
+    upgrade: bool = False  # It is upgraded after the warm-up.
     tokens: bool = False  # Tenants come from tokens; for the tracker only.
 
 

@@ -2,10 +2,12 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from signal import SIGKILL, SIGURG
 
 from . import tokens
 from .model import CONSOLE, USER, Failure, Setup
@@ -13,6 +15,7 @@ from .process import (HOST, Child, accepts, hand_over, run, spawn,
                       unprivileged)
 
 CLIENT_LIMIT = 12000
+PIDFILE = "pgbraid.pid"
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class Pooler:
             settings["metrics_port"] = site.metrics_port
             if setup.workers:
                 settings["workers"] = setup.workers
+            if setup.upgrade:
+                settings["pidfile"] = site.folder / PIDFILE
             if setup.sharded:
                 databases = {"s0": server, "s1": server,
                              setup.database: "shards=s0,s1 shard_by=ring"}
@@ -87,6 +92,22 @@ class Pooler:
             settings["max_prepared_statements"] = 200
         return (_section("databases", databases)
                 + _section("pgbouncer", settings))
+
+
+@contextmanager
+def upgrade(old: Child, pidfile: Path, patience: float) -> Iterator[float]:
+    """Gives the seconds that it took. The new process ends with the block."""
+    def serving() -> int:
+        return int(pidfile.read_text())
+
+    started = time.monotonic()
+    old.process.send_signal(SIGURG)
+    try:
+        old.wait_until(lambda: serving() != old.process.pid, patience)
+        yield time.monotonic() - started
+    finally:
+        if serving() != old.process.pid:
+            os.kill(serving(), SIGKILL)
 
 
 def _section(name: str, lines: Mapping[str, object]) -> str:

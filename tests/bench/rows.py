@@ -218,6 +218,13 @@ GROUPS: dict[str, list[Row]] = {
         Row("wide-in", "IN lists of 1,000 values",
             (Load(workloads.WIDE_IN_LIST, sampling=1),)),
     ],
+    "upgrade": [
+        Row(f"upgrade-{name}", f"UPGRADE with {title}",
+            (replace(SELECT, rate=5000, counts_lag=True, sampling=1),),
+            Setup(idle_clients=idle, tls=tls, upgrade=True))
+        for name, title, idle, tls in (
+            ("10k", "10,000 connected", 9800, False),
+            ("tls", "5,000 connected by TLS", 4800, True))],
     "console": [*_observers("100", 100), *_observers("10k", 10000)],
 }
 

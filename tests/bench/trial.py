@@ -11,7 +11,7 @@ from .cluster import MAX_CLIENTS, Cluster
 from .generator import Generator, Tools, generate, percentiles
 from .model import (CONSOLE, PASSWORD, USER, Failure, Figures, Load, Row,
                     Setup, Tool)
-from .poolers import Pooler, Site
+from .poolers import PIDFILE, Pooler, Site, upgrade
 from .process import HOST, Child, accepts, free_ports, run, spawn
 
 
@@ -44,7 +44,7 @@ def entries(row: Row, poolers: list[Pooler], direct: bool) -> list[Entry]:
                 found.append(replace(entry, label=f"pgbraid, {row.twin.label}",
                                      setup=row.twin.setup,
                                      loads=row.twin.loads or row.loads))
-        elif not row.twin and not scrapes:
+        elif not (row.twin or scrapes or row.setup.upgrade):
             found.append(replace(entry, loads=row.peer_loads or row.loads))
     clients = row.setup.idle_clients + sum(load.clients for load in row.loads)
     # The server has neither TLS, passwords nor a console.
@@ -83,6 +83,8 @@ class Trial:
             loads = self._entry.loads
             if loads and loads[0].tool is Tool.SCRAPE:
                 figures |= self._scrape(metrics_port)
+            elif self._setup.upgrade and self._pooler:
+                figures = self._upgrade(self._pooler, folder)
             elif loads:
                 figures |= self._drive(folder)
                 if metrics_port:
@@ -168,6 +170,26 @@ class Trial:
         return self._running.enter_context(generate(
             self._tools, load, self._dsn(load.console, load.direct), folder,
             timing.warmup + timing.seconds, timing.patience))
+
+    def _upgrade(self, old: Child, folder: Path) -> Figures:
+        load, = self._entry.loads
+        warmup = self._timing.warmup
+        last = warmup + self._timing.seconds
+        main = self._generate(load, folder / "main")
+        main.wait_for_second(warmup)
+        seconds = self._running.enter_context(
+            upgrade(old, folder / PIDFILE, self._timing.patience))
+        main.wait_for_second(last)
+        listed = run([self._cluster.programs / "psql", "-XAtc", "SHOW CLIENTS",
+                      self._dsn(console=True)], timeout=self._timing.patience)
+        if len(listed.splitlines()) <= self._setup.idle_clients + load.clients:
+            raise Failure("the upgrade has lost clients")
+        window = main.window(warmup, last)
+        main.ask_to_end()
+        latencies = main.latencies(window, load.counts_lag)
+        return percentiles(latencies) | {
+            "tps": window.transactions / window.seconds,
+            "longest wait, ms": max(latencies), "upgrade, ms": seconds * 1000}
 
     def _drive(self, folder: Path) -> Figures:
         first, *beside = self._entry.loads

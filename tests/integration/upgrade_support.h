@@ -28,7 +28,7 @@ class Upgradable {
   }
 
   // What the pidfile holds; 0 if there is none.
-  [[nodiscard]] pid_t pid() const { return std::stoi("0" + read_file(bin_ / "pid")); }
+  [[nodiscard]] pid_t pid() const { return std::stoi("0" + read_file(pidfile())); }
 
   // Throws unless another process has taken over.
   void upgrade() {
@@ -50,13 +50,14 @@ class Upgradable {
     std::filesystem::remove(path());
     std::filesystem::create_symlink(std::filesystem::absolute(Pooler::program()), path());
   }
+  [[nodiscard]] std::string pidfile() const { return bin_ / "pid"; }
   [[nodiscard]] std::string path() const { return bin_ / "pgbraid"; }
 
  private:
   PoolerOptions installed(PoolerOptions options) {
     install_pgbraid();
     options.program = path();
-    options.settings["pidfile"] = bin_ / "pid";
+    options.settings["pidfile"] = pidfile();
     return options;
   }
 

@@ -5,6 +5,7 @@
 
 #include "login_support.h"
 #include "shard_support.h"
+#include "token_support.h"
 #include "upgrade_support.h"
 
 namespace pgbraid::test {
@@ -380,8 +381,66 @@ TEST(Upgrade, ASignalStartsItAndSystemdIsToldTheNewMainProcess) {
   EXPECT_EQ(pooler.process().wait(), 0);
 }
 
+// Stand-ins for systemd's programs answer from the pidfile, and note a restart.
+TEST(Upgrade, ThePackageUpgradesAServiceThatCanAndRestartsOneThatCannot) {
+  Upgradable running;
+  Client client = running.pooler.connect();
+  const TempDir tools;
+  const auto upgrade_service = [&tools](const std::string& show_main_pid) {
+    write_file(tools / "systemctl", "#!/bin/sh\n" + show_main_pid);
+    write_file(tools / "deb-systemd-invoke", "#!/bin/sh\necho \"$@\"");
+    must_run({{"chmod", "+x", tools / "systemctl", tools / "deb-systemd-invoke"}});
+    return must_run({{PGBRAID_SOURCE_DIR "/config/package/upgrade-service"},
+                     {"PATH=" + tools.path() + ":" + environment("PATH")}});
+  };
+  EXPECT_EQ(upgrade_service("echo 0"), "");
+  EXPECT_EQ(upgrade_service(fmt::format("echo {}", getpid())), "try-restart pgbraid.service\n");
+  EXPECT_EQ(upgrade_service("cat " + running.pidfile()), "");
+  EXPECT_NE(running.pid(), running.pooler.process().pid());
+  EXPECT_EQ(client.sql("SELECT 1"), "1");
+}
+
+// The old process must open a server connection for this login, in a pool of one.
+TEST(Upgrade, ALoginThatWasUnderWayGetsAServerWithinTheLimit) {
+  Upgradable running(pool_of(1));
+  Client late = Client::unstarted(running.pooler.port());
+  const std::string startup =
+      msg::startup({{"user", "app"}, {"database", "test"}, {"work_mem", "3MB"}});
+  late.send(startup.substr(0, 1));
+  Client early = running.pooler.connect();
+  running.upgrade();
+  early.sql("BEGIN; SELECT txid_current()");
+  late.send(startup.substr(1));
+  await("the slot to be asked for",
+        [&] { return contains(running.pooler.log(), "waiting for room"); });
+  EXPECT_EQ(Postgres::shared().backends(), 1);
+  early.sql("COMMIT");
+  EXPECT_EQ(late.read_until().error(), "");
+  EXPECT_EQ(late.sql("SHOW work_mem"), "3MB");
+  EXPECT_EQ(running.pooler.process().wait(), 0);
+}
+
 }  // namespace
 }  // namespace upgrades
+
+TEST_F(Tokens, AnUpgradeKeepsEachTokenItsScopeAndItsExpiry) {
+  Upgradable running(options({{"auth_type", "jwt"}}));
+  install(running.pooler);
+  Client lasting = log_in(running.pooler, token("1"));
+  Client borrowing = log_in(running.pooler, token("1"));
+  borrowing.sql("BEGIN");
+  borrowing.sql(set_local("2"));
+  Client expiring = log_in(running.pooler, token("3", 3));
+  running.pooler.signal(SIGURG);
+  EXPECT_EQ(running.pooler.process().wait(), 0);
+
+  EXPECT_EQ(borrowing.sql(kItems), "item 2");
+  borrowing.sql("COMMIT");
+  EXPECT_EQ(borrowing.sql(kItems), "item 1");
+  lasting.query("SET app.tenant_id = '2'");
+  EXPECT_EQ(lasting.sql(kItems), "item 1");
+  EXPECT_PRED2(contains, expiring.read_until().error(), "token has expired");
+}
 
 TEST_F(Shards, AnUpgradeKeepsEachClientWithItsTenantsShard) {
   PoolerOptions options = sharded(kByRange);
