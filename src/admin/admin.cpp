@@ -4,19 +4,17 @@
 #include <future>
 #include <utility>
 
+#include "metrics_port.h"
 #include "pgbraid/admin/console.h"
-#include "pgbraid/admin/http.h"
 #include "pgbraid/admin/http_endpoints.h"
 #include "pgbraid/admin/stats_collector.h"
 #include "pgbraid/config/snapshot.h"
-#include "pgbraid/log/log.h"
 
 namespace pgbraid::admin {
 
 struct Admin::Parts {
   static constexpr auto kFetchTimeout = std::chrono::seconds(5);
   static constexpr auto kStopCheck = std::chrono::milliseconds(50);
-  static constexpr auto kListenRetry = std::chrono::seconds(1);
 
   Parts(net::Loop& main_loop, runtime::Control& proxy, ProcessHooks process)
       : loop(main_loop),
@@ -29,9 +27,8 @@ struct Admin::Parts {
             process.on_stats),
         console(loop, control, collector, std::move(process)),
         endpoints(control, [this](stats::Detail detail) { return fetch(detail); }),
-        listen_retry(loop, [this] {
-          if (listen()) listen_retry.stop();
-        }) {}
+        http(loop, control.config()->settings,
+             [this](std::string_view path) { return endpoints.get(path); }) {}
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
   ~Parts() { stopping = true; }
@@ -52,17 +49,6 @@ struct Admin::Parts {
     return std::nullopt;
   }
 
-  Result<> listen() {
-    const auto config = control.config();
-    const config::Settings& settings = config->settings;
-    auto server = HttpServer::start(settings.metrics_addr, settings.metrics_port,
-                                    [this](std::string_view path) { return endpoints.get(path); });
-    if (!server) return fail(server.error());
-    http = *std::move(server);
-    log::info("serving metrics on {} port {}", settings.metrics_addr, settings.metrics_port);
-    return {};
-  }
-
   net::Loop& loop;
   runtime::Control& control;
   const CallbackGuard guard = make_callback_guard();
@@ -70,22 +56,14 @@ struct Admin::Parts {
   StatsCollector collector;
   Console console;
   HttpEndpoints endpoints;
-  io::Timer listen_retry;
-  std::unique_ptr<HttpServer> http;  // Last, as its threads use the rest.
+  MetricsPort http;  // Last, as its threads use the rest.
 };
 
 Result<std::unique_ptr<Admin>> Admin::start(net::Loop& loop, runtime::Control& control,
                                             ProcessHooks process, bool http) {
   auto parts = std::make_unique<Parts>(loop, control, std::move(process));
-  const auto config = control.config();
-  if (const Result<> opened =
-          !http || config->settings.metrics_port == 0 ? Result<>() : parts->listen();
-      !opened) {
-    // In a rolling restart, the process we replace has the port until it has drained.
-    if (!config->settings.so_reuseport) return fail(opened.error());
-    log::warning("{}; will keep trying", opened.error());
-    parts->listen_retry.repeat(Parts::kListenRetry);
-  }
+  if (const Result<> opened = http ? parts->http.open() : Result<>(); !opened)
+    return fail(opened.error());
   return std::unique_ptr<Admin>(new Admin(std::move(parts)));
 }
 
@@ -104,17 +82,10 @@ void Admin::cancel(std::string key) {
           [this](const std::string& text) { parts_->console.cancel(text); })(std::move(key));
 }
 
-void Admin::start_http() {
-  if (parts_->http || parts_->control.config()->settings.metrics_port == 0) return;
-  if (const Result<> opened = parts_->listen(); !opened) {
-    log::warning("{}; will keep trying", opened.error());
-    parts_->listen_retry.repeat(Parts::kListenRetry);
-  }
-}
+void Admin::start_http() { parts_->http.open_when_free(); }
 
 io::Pending Admin::stop_http(io::Task done) {
-  parts_->listen_retry.stop();
-  return parts_->loop.compute([http = std::move(parts_->http)]() mutable { http.reset(); },
+  return parts_->loop.compute([http = parts_->http.release()]() mutable { http.reset(); },
                               std::move(done));
 }
 
@@ -126,6 +97,9 @@ ReleasedConsoles Admin::release_consoles() { return parts_->console.release(); }
 
 std::size_t Admin::consoles() const { return parts_->console.size(); }
 
-void Admin::begin_draining() { parts_->collector.begin_draining(); }
+void Admin::begin_draining() {
+  parts_->collector.begin_draining();
+  parts_->http.offer_to_successor();
+}
 
 }  // namespace pgbraid::admin

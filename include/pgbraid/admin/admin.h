@@ -34,7 +34,7 @@ class Admin final : public runtime::ConsoleAcceptor {
   void adopt(std::unique_ptr<net::Stream> stream, runtime::ConsoleLogin login) override;
   void cancel(std::string key) override;
 
-  // A shutdown has begun: /readyz fails from now on.
+  // A shutdown has begun: /readyz fails from now on, until a successor takes the metrics port.
   void begin_draining();
 
   // The rest is for an upgrade.
