@@ -11,7 +11,7 @@
     libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev libcurl4-openssl-dev librhonabwy-dev zlib1g-dev
   )
   server_packages=(postgresql-15 postgresql-client-15)
-  test_packages=(chromium haproxy libgtest-dev libpam-wrapper openssl pgbouncer prometheus python3 slapd)
+  test_packages=(chromium haproxy libgtest-dev libpam-wrapper openssl pgbouncer prometheus python3 python3-yaml slapd)
   driver_packages=(
     golang-go golang-github-jackc-pgx-v4-dev golang-github-lib-pq-dev libpostgresql-jdbc-java
     openjdk-17-jdk-headless php-cli php-pgsql python3-asyncpg python3-psycopg

@@ -168,6 +168,11 @@ void Service::on_stop_signal(std::string_view signal, admin::Shutdown mode) {
   // systemd signals both processes, and the new one may need this one to finish its transactions.
   if (mode != admin::Shutdown::kNow && ignores(signal)) return;
   log::info("got {}", signal);
+  // systemd and the image stop the process with SIGINT, so a grace period holds for that too.
+  if (mode == admin::Shutdown::kWaitForServers &&
+      proxy_->config()->settings.shutdown_grace_period > Duration::zero()) {
+    mode = admin::Shutdown::kWaitForClients;
+  }
   shut_down(drain_.begun() ? admin::Shutdown::kNow : mode);
 }
 

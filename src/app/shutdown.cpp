@@ -20,6 +20,8 @@ void Drain::begin(admin::Shutdown mode) {
     proxy_.drain_servers();
     pause_pools();
   }
+  began_ = Clock::now();
+  grace_period_ = proxy_.config()->settings.shutdown_grace_period;
   next_look_.repeat(kLookInterval);
 }
 
@@ -35,6 +37,14 @@ void Drain::look() {
     if (pools_ == Pools::kServing) pause_pools();
     if (pools_ == Pools::kPaused && proxy_.server_count() == 0) finish("server");
     return;
+  }
+  if (grace_period_ > Duration::zero()) {
+    const double progress = std::chrono::duration<double>(Clock::now() - began_) / grace_period_;
+    if (progress >= 1) {
+      log::warning("shutdown_grace_period is over, with {} clients left", proxy_.client_count());
+      return finish("client");
+    }
+    proxy_.close_clients_in_turn(progress);
   }
   if (proxy_.client_count() > 0) return;
   // Clients that are still logging in count too. The loop never runs again once it has stopped,

@@ -9,7 +9,8 @@
 namespace pgbraid::app {
 
 // Stops the main loop once the clients or servers that a shutdown waits for have gone. Console
-// clients do not count, as a monitoring agent would never leave.
+// clients do not count, as a monitoring agent would never leave. With shutdown_grace_period, it
+// closes the clients instead of waiting for them.
 class Drain {
  public:
   Drain(net::Loop& loop, runtime::Proxy& proxy);
@@ -26,6 +27,8 @@ class Drain {
   net::Loop& loop_;
   runtime::Proxy& proxy_;
   std::optional<admin::Shutdown> mode_;
+  Time began_;
+  Duration grace_period_{};
   enum class Pools : std::uint8_t { kServing, kAsked, kPaused };
   Pools pools_ = Pools::kServing;
   io::Timer next_look_;

@@ -199,6 +199,9 @@ constexpr SettingKey kTimeoutSettings[] = {
      "Drop a cancel request that could not be forwarded in this time."},
     {"suspend_timeout", &Settings::suspend_timeout, "10",
      "How long SUSPEND waits for a connection's buffers to drain."},
+    {"shutdown_grace_period", &Settings::shutdown_grace_period, "0",
+     "On SIGTERM or SIGINT, close clients between transactions, spread over this time, and then "
+     "exit. 0: SIGTERM waits until they leave."},
 };
 
 constexpr SettingKey kLimitSettings[] = {

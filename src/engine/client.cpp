@@ -190,6 +190,7 @@ void Client::give_up_pins() {
 bool Client::take_request() {
   using Next = exec::LocalReply::Next;
   if (state_ == State::kGone || checkout_.state() != Checkout::State::kIdle) return false;
+  if (leaving_ && close_if_at_rest()) return false;
   if (!tokens_ && account().tenant_source() == TenantSource::kToken) adopt_token(nullptr);
   if (tokens_) {
     const ClientTokens::Next next = tokens_->before_request(local_reply_.dropping());
@@ -344,6 +345,7 @@ bool Client::drive_relay() {
     abandon_server();
     return true;
   }
+  if (leaving_ && close_if_at_rest()) return false;
   if (tokens_ && !obey(tokens_->before_relaying())) return false;
   // A suspension lets a request that has begun run to its end.
   const bool held = (worker().shared().suspended && relay.quiet()) ||
@@ -473,6 +475,28 @@ void Client::acknowledge_parses() {
 bool Client::busy() const {
   return checkout_.state() == Checkout::State::kBatched || stream().pending_output() > 0 ||
          (state_ == State::kRelaying && !server_->lease().relay().quiet());
+}
+
+bool Client::at_rest() const {
+  if (session_.status != wire::Status::kIdle) return false;
+  if (state_ != State::kRelaying)
+    return state_ == State::kBetweenVisits && checkout_.state() == Checkout::State::kIdle;
+  // In session mode, the visit never ends.
+  const exec::Relay& relay = server_->lease().relay();
+  return session_.mode == session::Mode::kSession && relay.quiet() && !relay.running();
+}
+
+void Client::leave_between_transactions() {
+  leaving_ = true;
+  close_if_at_rest();
+}
+
+// This is what PostgreSQL says when it is stopped, so drivers know to drop the connection. Some
+// also repeat a request that it has crossed, which they would not after a bare close.
+bool Client::close_if_at_rest() {
+  if (!at_rest()) return false;
+  dismiss({"57P01", "terminating connection due to administrator command"});
+  return true;
 }
 
 void Client::describe_visit(stats::ConnectionRow& row) const {

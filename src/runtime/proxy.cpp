@@ -6,6 +6,7 @@
 #include <future>
 
 #include "pgbraid/engine/client.h"
+#include "pgbraid/engine/gradual_close.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/runtime/collect_stats.h"
 #include "pgbraid/runtime/login_service.h"
@@ -125,6 +126,11 @@ void Proxy::pause_unless_needed(const std::function<void(bool paused)>& done) {
     }
     done(!*needed);
   });
+}
+
+void Proxy::close_clients_in_turn(double progress) {
+  process_->shared.broadcast(
+      [progress](engine::Worker& worker) { engine::close_clients_in_turn(worker, progress); });
 }
 
 void Proxy::refuse_unix_logins() { process_->refusing_unix_logins = true; }

@@ -103,6 +103,7 @@ struct Settings {
 
   Duration client_login_timeout{}, client_idle_timeout{}, query_wait_timeout{}, query_timeout{};
   Duration idle_transaction_timeout{}, transaction_timeout{};
+  Duration shutdown_grace_period{};
   Duration suspend_timeout{}, cancel_wait_timeout{}, query_wait_notify{};
 
   // For servers, an empty CA file means the system's trust store.

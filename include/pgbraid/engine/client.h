@@ -39,6 +39,10 @@ class Client final : public Connection, private io::StreamHandler {
   [[nodiscard]] const session::ClientSession& session() const { return session_; }
   // Whether a server is working for it, or its output is not all written.
   [[nodiscard]] bool busy() const;
+  // Whether it has no request under way and no open transaction.
+  [[nodiscard]] bool at_rest() const;
+  // For a shutdown: closes it now if it is at rest, and otherwise as soon as it is.
+  void leave_between_transactions();
   [[nodiscard]] bool parked() const { return checkout_.state() == Checkout::State::kParked; }
   [[nodiscard]] bool waits_in_place() const { return checkout_.waits_in_place(); }
   // Adds its tenant and its pins, which its server's row shows too.
@@ -131,6 +135,7 @@ class Client final : public Connection, private io::StreamHandler {
 
   void enter(State state);
   void close(std::string_view why, const wire::Error* error);
+  bool close_if_at_rest();
   void await_input(std::size_t wanted);
   [[nodiscard]] bool over_budget(std::size_t held);
   [[nodiscard]] exec::DeferralPolicy deferral_policy() const;
@@ -155,6 +160,7 @@ class Client final : public Connection, private io::StreamHandler {
   session::RequestClock clock_;
   ClientTimeouts timeouts_{*this};
   State state_ = State::kBetweenVisits;
+  bool leaving_ = false;
   std::optional<Time> hung_up_at_;
 };
 

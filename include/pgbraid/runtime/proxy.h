@@ -49,6 +49,8 @@ class Proxy final : public Control {
   // they are released, and drops pinned clients once all transactions have ended. `done` runs on a
   // worker.
   void pause_unless_needed(const std::function<void(bool paused)>& done);
+  // For a shutdown with a grace period: see engine::close_clients_in_turn.
+  void close_clients_in_turn(double progress);
   // From now on a unix socket serves only the console and cancel requests.
   void refuse_unix_logins();
   [[nodiscard]] std::size_t server_count() const;

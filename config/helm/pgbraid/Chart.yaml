@@ -1,0 +1,6 @@
+apiVersion: v2
+name: pgbraid
+description: PostgreSQL connection pooler
+type: application
+version: 0.1.0
+appVersion: 0.1.0
