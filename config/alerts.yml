@@ -37,6 +37,15 @@ groups:
           summary: "The new primary of {{ $labels.database }} lacks WAL that the last one had written"
           description: Acknowledged commits may be lost. Keep the old primary's data, and see the pooler's log.
 
+      - alert: PgbraidMoveAbandoned
+        expr: pgbraid_move_slot_abandoned == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "An abandoned move holds the slot {{ $labels.slot }} on shard {{ $labels.shard }}"
+          description: The slot retains WAL. SHOW MOVES names the tenant; run pgbraid move again, or with --abort.
+
       - alert: PgbraidPinsCrowdPool
         expr: pgbraid_sv_pinned / (pgbraid_pool_size > 0) > 0.5
         for: 5m

@@ -69,6 +69,20 @@ tests:
               description: Acknowledged commits may be lost. Keep the old primary's data, and see the pooler's log.
       - { eval_time: 70m, alertname: PgbraidFailoverLostWrites, exp_alerts: [] }
 
+  - name: a move is abandoned
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_move_slot_abandoned{database="app",shard="s0",slot="pgbraid_move_1"}', values: 0 1+0x6 }
+    alert_rule_test:
+      - { eval_time: 3m, alertname: PgbraidMoveAbandoned, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: PgbraidMoveAbandoned
+        exp_alerts:
+          - exp_labels: { severity: warning, database: app, shard: s0, slot: pgbraid_move_1 }
+            exp_annotations:
+              summary: An abandoned move holds the slot pgbraid_move_1 on shard s0
+              description: The slot retains WAL. SHOW MOVES names the tenant; run pgbraid move again, or with --abort.
+
   - name: pins cannot crowd an unlimited pool
     interval: 1m
     input_series:

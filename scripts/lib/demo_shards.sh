@@ -20,28 +20,23 @@ start_shards() {
 s0   = host=$scratch,$scratch port=5440,5443 dbname=postgres replica_reads=1
 s1   = host=$scratch port=5441 dbname=postgres
 s2   = host=$scratch port=5442 dbname=postgres
-demo = shards=s0,s1,s2:0 shard_by=ring tenant_from=app.tenant_id tenant_type=bigint
+demo = shards=s0,s1,s2:0 shard_by=ring tenant_from=app.tenant_id tenant_type=bigint tenant_column=tenant replication_user=demo
 
 [tenants]
 7 = shard=s1
 INI
   sed -n '/^\[databases\]/,$p' pgbraid.ini
   for shard in s0 s1 s2; do
-    on "$shard" 'CREATE TABLE notes (tenant bigint); CREATE INDEX ON notes (tenant)' --quiet
+    on "$shard" 'CREATE TABLE notes (tenant bigint, id bigserial, PRIMARY KEY (tenant, id))' --quiet
   done
+  on s1 'INSERT INTO notes SELECT 7 FROM generate_series(1, 20000)' --quiet
 }
 
 move_tenant() {
   heading "Moving tenant 7 to a shard of its own"
-  cp pgbraid.ini old.ini
-  sed -i 's/^7 = shard=s1/7 = shard=s2/' pgbraid.ini
-  seq 200 | "$pgbraid" plan old.ini pgbraid.ini
-  console 'PAUSE TENANT 7'
-  directly 5441 'COPY (SELECT * FROM notes WHERE tenant = 7) TO STDOUT' |
-    directly 5442 'COPY notes FROM STDIN'
-  console 'RELOAD'
-  console 'RESUME TENANT 7'
-  directly 5441 'DELETE FROM notes WHERE tenant = 7'
+  echo 'pgbraid move pgbraid.ini demo 7 s2'
+  "$pgbraid" move pgbraid.ini demo 7 s2
+  console 'SHOW MOVES'
 }
 
 # The pause lets transactions end first. Without it, those in flight would get an error.
@@ -79,6 +74,8 @@ SQL
   switch_over
   heading "The result"
   finish_load
+  echo 'pgbraid move pgbraid.ini demo 7 s2 --purge'
+  "$pgbraid" move pgbraid.ini demo 7 s2 --purge
   console 'SHOW SHARDS'
   for shard in s0 s1 s2; do
     on "$shard" "SELECT format('$shard holds %s rows of %s tenants', count(*), count(DISTINCT tenant))

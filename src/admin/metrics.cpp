@@ -138,6 +138,12 @@ void add_tenants_and_shards(Exposition& out, const stats::Snapshot& snapshot,
             group(snapshot.hosts, {"database", "host", "port"}, limit, [](const HostRow& row) {
               return Member{{row.database, row.host, std::to_string(row.port)}, row.up ? 0.0 : 1.0};
             }));
+  std::vector<stats::MoveRow> slots = snapshot.moves;
+  std::erase_if(slots, [](const stats::MoveRow& row) { return row.slot.empty(); });
+  add_table(out, "pgbraid_move_", kMoveMetrics, slots,
+            group(slots, {"database", "shard", "slot"}, limit, [](const stats::MoveRow& row) {
+              return Member{{row.database, row.source, row.slot}, as_value(row.slot_bytes)};
+            }));
   const std::vector<ShardLoad> shards = shard_loads(snapshot);
   add_table(out, "pgbraid_shard_", kShardMetrics, shards,
             group(shards, {"database", "shard"}, limit, [](const ShardLoad& row) {

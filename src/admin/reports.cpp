@@ -286,6 +286,19 @@ void show_queries(Table& table, const ReportInput& input) {
   });
 }
 
+void show_moves(Table& table, const ReportInput& input) {
+  table.list(input.snapshot.moves, [&](const stats::MoveRow& move) {
+    table.text("database", move.database)
+        .text("tenant", move.tenant)
+        .text("source", move.source)
+        .text("target", move.target)
+        .text("state", move.state)
+        .int4("running", move.running ? 1 : 0)
+        .text_or_null("slot", move.slot)
+        .int8("slot_bytes", move.slot_bytes);
+  });
+}
+
 constexpr stats::Detail kBothSides = {.clients = true, .servers = true};
 
 constexpr ConsoleReport kReports[] = {
@@ -313,6 +326,7 @@ constexpr ConsoleReport kReports[] = {
     {"TENANTS", show_tenants, {.tenants = true}},
     {"SHARDS", show_shards, {.tenants = true}},
     {"QUERIES", show_queries, {.queries = SIZE_MAX}},
+    {"MOVES", show_moves},
 };
 
 }  // namespace

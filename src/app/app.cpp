@@ -6,7 +6,9 @@
 
 #include <cstdlib>
 #include <exception>
+#include <fstream>
 #include <iostream>
+#include <sstream>
 
 #include "advice.h"
 #include "pgbraid/admin/version.h"
@@ -129,6 +131,28 @@ Result<> print_tenant_sql(const Invocation& invocation) {
   return token::SealKey::read(path).map([](const auto& key) { std::cout << key.installation(); });
 }
 
+Result<std::vector<move::Order>> orders_of(const Invocation::Move& wanted) {
+  if (wanted.order) return std::vector{*wanted.order};
+  if (wanted.plan.empty() && isatty(STDIN_FILENO) != 0)
+    return fail("name a tenant and its new shard, or pipe in the output of `pgbraid plan`");
+  std::ifstream file(wanted.plan);
+  if (!wanted.plan.empty() && !file)
+    return fail(
+        fmt::format("name the new shard of {0}, or a plan: there is no file {0}", wanted.plan));
+  std::ostringstream text;
+  text << (wanted.plan.empty() ? std::cin.rdbuf() : file.rdbuf());
+  return move::read_plan(text.view(), wanted.database);
+}
+
+Result<> move_tenants(const Invocation& invocation) {
+  const auto configuration = config::load(invocation.source);
+  if (!configuration) return fail(configuration.error());
+  return orders_of(invocation.move).and_then([&](const auto& orders) {
+    return move::run(*configuration, invocation.move.database, orders, invocation.move.options,
+                     std::cout, isatty(STDOUT_FILENO) != 0);
+  });
+}
+
 int exit_status(const Result<>& outcome) {
   std::cout.flush();
   if (!outcome) std::cerr << "pgbraid: " << outcome.error() << '\n';
@@ -180,6 +204,8 @@ int run(int argc, const char* const* argv) {
       return exit_status(plan(*invocation));
     case Invocation::Verb::kTenantSql:
       return exit_status(print_tenant_sql(*invocation));
+    case Invocation::Verb::kMove:
+      return exit_status(move_tenants(*invocation));
     case Invocation::Verb::kPrint:
       std::cout << invocation->text;
   }

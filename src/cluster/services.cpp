@@ -16,6 +16,32 @@ SharedListener& Services::listener_of(const std::shared_ptr<engine::SharedDataba
   return *listener;
 }
 
+PlacementFollower& Services::follower_of(const std::shared_ptr<engine::SharedDatabase>& database) {
+  auto& follower = group_of(database).follower;
+  if (!follower) follower = std::make_unique<PlacementFollower>(worker_, database);
+  return *follower;
+}
+
+void Services::follow_placements(std::shared_ptr<engine::SharedDatabase> database,
+                                 std::string user) {
+  worker_.post([this, database = std::move(database), user = std::move(user)] {
+    if (!database->removed) follower_of(database).offer_user(user);
+  });
+}
+
+// Where a line names a role, SHOW MOVES and its metrics need not wait for a first client.
+void Services::start_followers() {
+  for (const auto& [name, entry] : worker_.config().databases) {
+    if (!routing::is_movable(*entry)) continue;
+    const auto database = worker_.shared().registry.database(name);
+    const auto home = worker_.config().database(entry->shards[entry->home()].name);
+    if (!database || !home || group_of(*database).follower) continue;
+    const std::string& user =
+        entry->user.empty() ? config::replication_role(*home, entry.get()) : entry->user;
+    if (!user.empty()) follower_of(*database).offer_user(user);
+  }
+}
+
 void Services::request(engine::ListenRequest request) {
   worker_.post(
       [this, request = std::move(request)] { listener_of(request.pool->database).serve(request); });
@@ -30,6 +56,9 @@ void Services::note_subscriber(std::shared_ptr<engine::SharedPool> pool, std::ui
 
 void Services::vacate(std::shared_ptr<engine::SharedDatabase> database) {
   worker_.post([this, database = std::move(database)] {
+    for (const auto& [sharded, group] : groups_) {
+      if (group.follower) group.follower->vacate(*database);
+    }
     const auto found = groups_.find(database);
     if (found == groups_.end()) return;
     if (found->second.listener) found->second.listener->close_if_unused();
@@ -70,8 +99,10 @@ void Services::prune() {
       group.monitor.reset();
       group.config = worker_.local(database)->layout().config;
     }
+    if (!routing::is_movable(is)) group.follower.reset();
     slot = moved ? groups_.erase(slot) : std::next(slot);
   }
+  start_followers();
 }
 
 }  // namespace pgbraid::cluster

@@ -18,6 +18,8 @@ void LocalDatabase::reconfigure() {
   layout_ = shared->layout();
   hosts_ = shared->hosts();
   last_primary_ = hosts_.primary;
+  if (!movable_) placements_ = shared->placements();
+  movable_ = routing::is_movable(*layout_.config);
   tenants_.reset();
   if (layout_.tenants) tenants_.emplace(layout_.tenants);
   directory_ = layout_.directory ? std::make_unique<Directory>(worker_, layout_) : nullptr;

@@ -95,10 +95,24 @@ Result<> Pauses::resume_tenant(const std::string& name,
   if (ended.empty()) return fail(fmt::format("tenant {} is not paused", name));
   for (const std::string& each : ended) {
     const auto pause = of_tenants_.extract(each);
-    for (const pool::TenantRef& tenant : pause.mapped())
-      tenant->set_paused(pause_over(of_tenants_, tenant) != nullptr);
+    for (const pool::TenantRef& tenant : pause.mapped()) refresh(tenant);
   }
   return {};
+}
+
+void Pauses::pause_for_move(const Tenants& tenants) {
+  for (const pool::TenantRef& tenant : tenants) refresh(*moving_.insert(tenant));
+}
+
+void Pauses::resume_after_move(const Tenants& tenants) {
+  for (const pool::TenantRef& tenant : tenants) {
+    moving_.extract(tenant);
+    refresh(tenant);
+  }
+}
+
+void Pauses::refresh(const pool::TenantRef& tenant) const {
+  tenant->set_paused(moving_.contains(tenant) || pause_over(of_tenants_, tenant) != nullptr);
 }
 
 }  // namespace pgbraid::engine

@@ -391,6 +391,16 @@ Pauses::Listed Registry::pause_names() const {
   return pauses_.names();
 }
 
+void Registry::pause_for_move(const Pauses::Tenants& tenants) {
+  const std::lock_guard lock(mutex_);
+  pauses_.pause_for_move(tenants);
+}
+
+void Registry::resume_after_move(const Pauses::Tenants& tenants) {
+  const std::lock_guard lock(mutex_);
+  pauses_.resume_after_move(tenants);
+}
+
 void Registry::reconnect(const SharedDatabase* database) const {
   for (const PoolRef& pool : pools(database)) pool->reconnect();
 }

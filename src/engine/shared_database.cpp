@@ -49,6 +49,17 @@ void SharedDatabase::set_hosts(routing::TopologyView view) {
   hosts_ = std::move(view);
 }
 
+routing::PlacementViewPtr SharedDatabase::placements() const {
+  static const auto kUnread = std::make_shared<const routing::PlacementView>();
+  const std::lock_guard lock(mutex_);
+  return placements_ ? placements_ : kUnread;
+}
+
+void SharedDatabase::set_placements(routing::PlacementViewPtr view) {
+  const std::lock_guard lock(mutex_);
+  placements_ = std::move(view);
+}
+
 std::array<auth::Credentials, 2> SharedDatabase::all_credentials(const config::Snapshot& config,
                                                                  const std::string& user) const {
   const std::lock_guard lock(mutex_);

@@ -28,6 +28,7 @@ Worker::~Worker() = default;
 void Worker::start() {
   sweep_timer_.repeat(kSweepPeriod);
   loop_.post([this] { keep_warm(); });
+  if (index_ == 0) post([this] { shared_.services->prune(); });
 }
 
 void Worker::post(io::Task task) {

@@ -84,4 +84,25 @@ std::vector<Rehoming> rehomed(const config::SnapshotPtr& before, const config::S
   return changes;
 }
 
+Rehoming unplaced(const config::Snapshot& before, const config::Snapshot& after,
+                  const std::string& database, const PlacementView& placements) {
+  const auto entry = after.database(database);
+  if (!entry || placements.table->empty()) return {database, false, {}};
+  if (!is_movable(*entry)) return {database, is_movable(*before.database(database)), {}};
+  const auto shard_under = [&](const config::Snapshot& snapshot, std::string_view key) {
+    const StoredPlacement* stored =
+        placements.find(key, config::tenant_rule(snapshot, key, entry->tenant_type).name);
+    return stored == nullptr ? std::string() : stored->shard;
+  };
+  std::set<std::string> moved;
+  for (const auto* snapshot : {&before, &after}) {
+    for (const auto& line : snapshot->tenants) {
+      const auto key = config::TenantKey::parse(entry->tenant_type, line.first);
+      if (key && shard_under(before, key->text()) != shard_under(after, key->text()))
+        moved.emplace(key->text());
+    }
+  }
+  return {database, false, {moved.begin(), moved.end()}};
+}
+
 }  // namespace pgbraid::routing

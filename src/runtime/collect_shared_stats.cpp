@@ -58,8 +58,20 @@ void add_hosts(const engine::Registry& registry, const engine::SharedDatabase& d
   }
 }
 
-std::string shard_of(const engine::DatabaseLayout& layout, const std::string& tenant, Time now) {
+void add_moves(const engine::SharedDatabase& database, const routing::PlacementView& placements,
+               stats::Snapshot& snapshot) {
+  for (const routing::MoveStatus& move : placements.moves) {
+    for (const std::string& tenant : move.tenants) {
+      snapshot.moves.push_back({database.name, tenant, move.source, move.target, move.state,
+                                move.running, move.slot, move.slot_bytes});
+    }
+  }
+}
+
+std::string shard_of(const engine::DatabaseLayout& layout, const routing::PlacementView& placements,
+                     const std::string& tenant, Time now) {
   if (!layout.shards) return "";
+  if (const auto* stored = placements.find(tenant, tenant)) return stored->shard;
   const routing::ShardRoute route = layout.shards->route(tenant);
   std::optional<std::size_t> shard;
   if (route.kind == routing::ShardRoute::Kind::kShard) shard = route.shard;
@@ -71,14 +83,14 @@ std::string shard_of(const engine::DatabaseLayout& layout, const std::string& te
 }
 
 void add_tenants(const config::Snapshot& config, const engine::DatabaseLayout& layout,
-                 stats::Snapshot& snapshot) {
+                 const routing::PlacementView& placements, stats::Snapshot& snapshot) {
   const config::Database& entry = *layout.config;
   for (const pool::TenantRef& tenant : layout.tenants->all()) {
     const pool::TenantFigures figures = tenant->figures();
     stats::TenantRow& row = snapshot.tenants.emplace_back();
     row.database = entry.tenant_from == "database" ? figures.name : entry.name;
     row.name = figures.name;
-    row.shard = shard_of(layout, figures.name, snapshot.now);
+    row.shard = shard_of(layout, placements, figures.name, snapshot.now);
     row.weight = config::tenant_rule(config, figures.name, entry.tenant_type).weight;
     row.active = figures.active;
     row.waiting = figures.waiting;
@@ -139,8 +151,10 @@ void add_shared_rows(const Process& process, stats::Detail detail, stats::Snapsh
     add_hosts(shared.registry, *database, *layout.config, snapshot);
     for (const config::Shard& shard : layout.config->shards)
       snapshot.shards.push_back({database->name, shard.name});
+    const routing::PlacementViewPtr placements = database->placements();
+    add_moves(*database, *placements, snapshot);
     if (detail.tenants && layout.tenants && listed.insert(layout.tenants.get()).second)
-      add_tenants(*config, layout, snapshot);
+      add_tenants(*config, layout, *placements, snapshot);
   }
   add_users(*config, shared.registry, snapshot);
   for (const auto& [id, peer] : config->peers) {

@@ -291,7 +291,11 @@ Operations::Started Operations::resume_tenant(const std::string& name) {
 }
 
 Result<> check_rehoming(engine::Registry& registry, const config::SnapshotPtr& after) {
-  for (const routing::Rehoming& move : routing::rehomed(registry.config(), after)) {
+  const config::SnapshotPtr before = registry.config();
+  std::vector<routing::Rehoming> moves = routing::rehomed(before, after);
+  for (const auto& database : registry.databases())
+    moves.push_back(routing::unplaced(*before, *after, database->name, *database->placements()));
+  for (const routing::Rehoming& move : moves) {
     const auto database = registry.database(move.database);
     if (!database) continue;
     const bool paused = registry.paused() || (*database)->paused;

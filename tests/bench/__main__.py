@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import chart, results, table
+from . import chart, move, results, table
 from .cluster import Cluster, start_cluster
 from .generator import Tools
 from .model import Failure
@@ -116,6 +116,9 @@ def main() -> int:
     if options.chart or options.report:
         return 0
     prepare_process()
+    if options.move:
+        print(move.measure(options))
+        return 0
     measured = measure(options)
     print(render(options.rows, results.read(options.json)))
     # A peer's failure is a finding; only our own fails the command.

@@ -40,7 +40,7 @@ class Cluster:
 
     def sql(self, text: str, database: str = "postgres") -> str:
         return run([self.programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1",
-                    self._dsn(database)], input=text)
+                    self.dsn(database)], input=text)
 
     def ready(self) -> bool:
         try:
@@ -83,7 +83,7 @@ class Cluster:
         self.sql("DROP DATABASE IF EXISTS loading; CREATE DATABASE loading")
         if data in SCALES:
             run([self.programs / "pgbench", "-iq", "-s", str(SCALES[data]),
-                 self._dsn("loading")])
+                 self.dsn("loading")])
         tables = Path(__file__).parent / "data" / f"{data}.sql"
         self.sql(f"""{tables.read_text()}
                  GRANT ALL ON ALL TABLES IN SCHEMA public TO {USER};
@@ -92,12 +92,13 @@ class Cluster:
                  VACUUM FREEZE ANALYZE""", "loading")
         self.sql(f"ALTER DATABASE loading RENAME TO {database}; CHECKPOINT")
 
-    def _dsn(self, database: str) -> str:
+    def dsn(self, database: str) -> str:
         return f"host={HOST} port={self.port} user=postgres dbname={database}"
 
 
 @contextmanager
-def start_cluster(programs: Path, folder: Path) -> Iterator[Cluster]:
+def start_cluster(programs: Path, folder: Path,
+                  **settings: str) -> Iterator[Cluster]:
     """Serves the cluster in `folder`, creating it if it is not there."""
     data = folder / "data"
     if not (data / "PG_VERSION").exists():
@@ -108,7 +109,8 @@ def start_cluster(programs: Path, folder: Path) -> Iterator[Cluster]:
     cluster = Cluster(programs)
     command: list[str | Path] = [
         programs / "postgres", "-D", data, "-p", str(cluster.port),
-        *(f"--{name}={value}" for name, value in SETTINGS.items())]
+        *(f"--{name}={value}"
+          for name, value in (SETTINGS | settings).items())]
     with spawn(command, folder / "postgres.log", SIGINT,
                **unprivileged()) as server:
         server.wait_until(cluster.ready, 120)

@@ -50,6 +50,8 @@ def parse() -> argparse.Namespace:
         help="keep the loaded cluster here, and use it again next time")
     add("--json", type=Path, default=build / "bench.json", metavar="FILE",
         help="merge the results into this file (default: build/bench.json)")
+    add("--move", type=_positive, nargs="?", const=1_000_000, metavar="ROWS",
+        help="instead of the rows, time `pgbraid move` (default: a million)")
     add("--report", action="store_true",
         help="run nothing: print the table from the JSON file")
     add("--summary", action="store_true",

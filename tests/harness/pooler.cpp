@@ -26,6 +26,16 @@ Pooler::Pooler(PoolerOptions options) : options_(std::move(options)) {
   if (options_.server_port == 0) options_.server_port = Postgres::shared().port();
   if (options_.program.empty()) options_.program = program();
   rewrite();
+  start();
+}
+
+void Pooler::crash_and_restart() {
+  process_->signal(SIGKILL);
+  process_->wait();
+  start();
+}
+
+void Pooler::start() {
   process_ = std::make_unique<Process>(
       Command{{options_.program, directory_ / "pgbraid.ini"}, options_.environment},
       directory_ / "log");

@@ -62,11 +62,15 @@ class Pooler {
   // Rewrites the files and runs RELOAD; throws if that fails.
   void reload();
   void signal(int number) { process_->signal(number); }
+  // Kills it, and starts it again on the same port.
+  void crash_and_restart();
 
   // Fails the test unless a new client is served and no backend is left held.
   void expect_settled();
 
  private:
+  void start();
+
   PoolerOptions options_;
   TempDir directory_;
   Port port_;

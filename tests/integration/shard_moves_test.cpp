@@ -133,6 +133,17 @@ void move_under_load(Pooler& pooler, const std::vector<Postgres*>& from_to,
   EXPECT_EQ(from_to[1]->sql(count), std::to_string(acknowledged));
 }
 
+constexpr const char* kMoveByHand = R"(
+set -eo pipefail
+psql -X "$CONSOLE" -c "PAUSE TENANT acme"
+psql -X "$OLD" -c "COPY (SELECT * FROM notes WHERE tenant = 'acme') TO STDOUT" |
+  psql -X "$NEW" -c "COPY notes FROM STDIN"
+echo "acme = shard=s2" >>"$INI"
+psql -X "$CONSOLE" -c "RELOAD"
+psql -X "$CONSOLE" -c "RESUME TENANT acme"
+psql -X "$OLD" -c "DELETE FROM notes WHERE tenant = 'acme'"
+)";
+
 void run_move_script(const std::string& script, Pooler& pooler, Postgres& from, Postgres& to) {
   must_run({{"bash", "-c", replaced(script, "psql ", Postgres::program("psql") + " ")},
             {"CONSOLE=" + conninfo(pooler.port(), "dbname=pgbouncer user=postgres"),
@@ -140,23 +151,22 @@ void run_move_script(const std::string& script, Pooler& pooler, Postgres& from, 
              "INI=" + pooler.directory() / "pgbraid.ini"}});
 }
 
-TEST_F(Shards, ATenantMovesUnderLoadAsTheManualSays) {
+TEST_F(Shards, ATenantMovesUnderLoadByAPauseAndAReload) {
   Pooler pooler(sharded(kByRange));
   pooler.options().more += "acme = shard=s2";
   pooler.rewrite();
   EXPECT_TRUE(contains(console_refusal(pooler, "RELOAD"), "PAUSE TENANT acme"));
   pooler.options() = sharded(kByRange);
   pooler.rewrite();
-  move_under_load(pooler, {servers[0].get(), servers[2].get()}, [&] {
-    run_move_script(manual_block("sharding", "PAUSE TENANT"), pooler, *servers[0], *servers[2]);
-  });
+  move_under_load(pooler, {servers[0].get(), servers[2].get()},
+                  [&] { run_move_script(kMoveByHand, pooler, *servers[0], *servers[2]); });
 }
 
 TEST_F(Shards, ATenantMovesUnderLoadByItsRowInTheDirectory) {
   servers[0]->sql("INSERT INTO homes VALUES ('acme', 's0'), ('other', 's0')");
   Pooler pooler(with_directory());
   const std::string script =
-      replaced(manual_block("sharding", "PAUSE TENANT"), R"("$CONSOLE" -c "RELOAD")",
+      replaced(kMoveByHand, R"("$CONSOLE" -c "RELOAD")",
                R"("$OLD" -c "UPDATE homes SET shard = 's1' WHERE tenant = 'acme'")");
   move_under_load(pooler, {servers[0].get(), servers[1].get()},
                   [&] { run_move_script(script, pooler, *servers[0], *servers[1]); });

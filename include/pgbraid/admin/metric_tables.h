@@ -219,6 +219,13 @@ inline constexpr Metric<HostRow> kHostMetrics[] = {
     {"lag_seconds", "How far a replica is behind.", kPeak, kField<&HostRow::lag>},
 };
 
+inline constexpr Metric<stats::MoveRow> kMoveMetrics[] = {
+    {"slot_bytes", "WAL that a move's replication slot retains on its source.", kPeak,
+     kField<&stats::MoveRow::slot_bytes>},
+    {"slot_abandoned", "1 if a move holds a slot and no `pgbraid move` is running it.", kPeak,
+     [](const stats::MoveRow& row) { return as_value(!row.running); }},
+};
+
 inline constexpr Metric<ShardLoad> kShardMetrics[] = {
     {"active", "Servers in use on the shard.", kGauge, kField<&ShardLoad::active>},
     {"waiting", "Clients waiting for the shard.", kGauge, kField<&ShardLoad::waiting>},

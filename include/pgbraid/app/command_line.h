@@ -1,15 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "pgbraid/base/result.h"
+#include "pgbraid/move/command.h"
 
 namespace pgbraid::app {
 
 struct Invocation {
-  enum class Verb : std::uint8_t { kServe, kCheck, kPlan, kTenantSql, kPrint };
+  enum class Verb : std::uint8_t { kServe, kCheck, kPlan, kMove, kTenantSql, kPrint };
 
   Verb verb = Verb::kServe;
   std::string source;      // An ini file or a URL; for kPlan, the old file.
@@ -20,6 +22,14 @@ struct Invocation {
   bool quiet = false;
   int verbose = 0;
   std::string user;
+
+  struct Move {
+    std::string database;
+    std::optional<move::Order> order;  // Without one, the orders are read from a plan:
+    std::string plan;                  // this file, or else the standard input.
+    move::Options options;
+  };
+  Move move;
 
   // For an upgrade, which runs the same command again.
   std::string program;  // The path that was executed, with any symbolic link left in it.

@@ -4,18 +4,22 @@
 #include <memory>
 
 #include "pgbraid/cluster/host_monitor.h"
+#include "pgbraid/cluster/placement_follower.h"
 #include "pgbraid/cluster/shared_listener.h"
 #include "pgbraid/engine/database_services.h"
 
 namespace pgbraid::cluster {
 
-// Owns each database's shared listener and host monitor, and starts them when they are wanted.
+// Owns each database's shared listener, host monitor and follower of placements, and starts them
+// when they are wanted.
 class Services final : public engine::DatabaseServices {
  public:
   explicit Services(engine::Worker& first) : worker_(first) {}
 
   void request(engine::ListenRequest request) override;
   void watch_hosts(std::shared_ptr<engine::SharedDatabase> database, std::string user) override;
+  void follow_placements(std::shared_ptr<engine::SharedDatabase> database,
+                         std::string user) override;
   void note_subscriber(std::shared_ptr<engine::SharedPool> pool, std::uint64_t client,
                        bool present) override;
   void vacate(std::shared_ptr<engine::SharedDatabase> database) override;
@@ -29,11 +33,14 @@ class Services final : public engine::DatabaseServices {
     config::DatabasePtr config;
     std::unique_ptr<SharedListener> listener;
     std::unique_ptr<HostMonitor> monitor;
+    std::unique_ptr<PlacementFollower> follower;
     routing::PrimaryHistory history;  // Left by the last monitor for the next.
   };
 
   Group& group_of(const std::shared_ptr<engine::SharedDatabase>& database);
   SharedListener& listener_of(const std::shared_ptr<engine::SharedDatabase>& database);
+  PlacementFollower& follower_of(const std::shared_ptr<engine::SharedDatabase>& database);
+  void start_followers();
 
   engine::Worker& worker_;
   std::map<std::shared_ptr<engine::SharedDatabase>, Group> groups_;

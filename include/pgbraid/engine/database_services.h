@@ -23,6 +23,7 @@ class DatabaseServices {
   // These may be called on any worker's thread.
   virtual void request(ListenRequest request) = 0;
   virtual void watch_hosts(std::shared_ptr<SharedDatabase> database, std::string user) = 0;
+  virtual void follow_placements(std::shared_ptr<SharedDatabase> database, std::string user) = 0;
   // A client of this pool has begun, or ceased, to rely on its database's listener.
   virtual void note_subscriber(std::shared_ptr<SharedPool> pool, std::uint64_t client,
                                bool present) = 0;
@@ -34,7 +35,8 @@ class DatabaseServices {
   // Disconnects the database's listener, if any, because its server is no longer the primary.
   virtual void drop_listener(const std::shared_ptr<SharedDatabase>& database,
                              const std::string& why) = 0;
-  // Stops the services of databases that were removed or now point to other hosts.
+  // Stops the services of databases that were removed or now point to other hosts, and starts
+  // those that need no client.
   virtual void prune() = 0;
   virtual void stop() = 0;
 

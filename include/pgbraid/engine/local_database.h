@@ -43,6 +43,14 @@ class LocalDatabase {
 
   [[nodiscard]] const routing::TopologyView& hosts() const { return hosts_; }
   void set_hosts(const routing::TopologyView& view);
+  // Null unless `pgbraid move` can move the database's tenants.
+  [[nodiscard]] const routing::PlacementView* placements() const {
+    return movable_ ? placements_.get() : nullptr;
+  }
+  // Returns the view that it replaces.
+  routing::PlacementViewPtr set_placements(routing::PlacementViewPtr view) {
+    return std::exchange(placements_, std::move(view));
+  }
 
   // Tells the shared listener, which logs in as `pool` does if it has to connect. `done` runs once
   // it has acted, and every notification committed before now has been published here; or once it
@@ -58,6 +66,8 @@ class LocalDatabase {
   std::optional<pool::TenantCache> tenants_;
   std::unique_ptr<Directory> directory_;
   std::unique_ptr<PrimaryBorrower> primary_borrower_;
+  routing::PlacementViewPtr placements_;
+  bool movable_ = false;
   routing::TopologyView hosts_;
   std::optional<std::size_t> last_primary_;
   std::map<std::uint64_t, io::Task> awaiting_listener_;

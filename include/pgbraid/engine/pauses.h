@@ -40,7 +40,14 @@ class Pauses {
   using Listed = std::pair<std::vector<std::string>, std::vector<std::string>>;
   [[nodiscard]] Listed names() const;
 
+  // A move's pauses are apart from the operator's: neither ends the other.
+  void pause_for_move(const Tenants& tenants);
+  void resume_after_move(const Tenants& tenants);
+
  private:
+  void refresh(const pool::TenantRef& tenant) const;
+
+  std::multiset<pool::TenantRef> moving_;
   // Both are keyed by the name that the operator gave.
   std::map<std::string, Names> of_databases_;
   std::map<std::string, Tenants> of_tenants_;

@@ -70,6 +70,8 @@ class Registry {
   [[nodiscard]] Result<std::set<pool::TenantRef>> pause_tenant(const std::string& name);
   [[nodiscard]] Result<> resume_tenant(const std::string& name);
   [[nodiscard]] Pauses::Listed pause_names() const;
+  void pause_for_move(const Pauses::Tenants& tenants);
+  void resume_after_move(const Pauses::Tenants& tenants);
 
   // Rows may have been written unseen: reads keep off each replica until it has got this far.
   void assume_writes();

@@ -13,6 +13,7 @@
 #include "pgbraid/pool/cap.h"
 #include "pgbraid/pool/tenants.h"
 #include "pgbraid/routing/directory_cache.h"
+#include "pgbraid/routing/placement_table.h"
 #include "pgbraid/routing/shard_map.h"
 #include "pgbraid/routing/topology.h"
 #include "pgbraid/routing/write_clock.h"
@@ -58,6 +59,8 @@ class SharedDatabase {
   void set_layout(DatabaseLayout layout);
   [[nodiscard]] routing::TopologyView hosts() const;
   void set_hosts(routing::TopologyView view);
+  [[nodiscard]] routing::PlacementViewPtr placements() const;  // Never null.
+  void set_placements(routing::PlacementViewPtr view);
 
   // Returns the credentials for logging in to a server as this user, by its first secret and by its
   // second. Either may be empty.
@@ -76,6 +79,7 @@ class SharedDatabase {
   mutable std::mutex mutex_;  // Guards the rest.
   DatabaseLayout layout_;
   routing::TopologyView hosts_;
+  routing::PlacementViewPtr placements_;
   NameTable<std::array<auth::Credentials, 2>> learnt_;
 };
 

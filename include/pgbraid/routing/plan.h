@@ -6,6 +6,7 @@
 
 #include "pgbraid/base/result.h"
 #include "pgbraid/config/snapshot.h"
+#include "pgbraid/routing/placement_table.h"
 
 namespace pgbraid::routing {
 
@@ -30,5 +31,9 @@ struct Rehoming {
 // so pointing it at a new host, as after a failover, moves nobody.
 [[nodiscard]] std::vector<Rehoming> rehomed(const config::SnapshotPtr& before,
                                             const config::SnapshotPtr& after);
+// The same for what `pgbraid move` has placed in one database: a tenant may join or leave a group
+// that has been moved, or the database may stop following its placements.
+[[nodiscard]] Rehoming unplaced(const config::Snapshot& before, const config::Snapshot& after,
+                                const std::string& database, const PlacementView& placements);
 
 }  // namespace pgbraid::routing

@@ -187,6 +187,14 @@ struct ShardRow {
   std::string shard;
 };
 
+// A tenant that is being moved, or whose old rows have yet to be purged.
+struct MoveRow {
+  std::string database, tenant, source, target, state;
+  bool running = false;  // Its `pgbraid move` is alive.
+  std::string slot;      // The replication slot that the source holds for it, if any.
+  std::int64_t slot_bytes = 0;
+};
+
 struct DnsRow {
   std::string hostname;
   Duration ttl = {};  // What is left of it.
@@ -214,7 +222,7 @@ struct Snapshot {
   ReloadStatus reloads;
   std::uint64_t password_command_failures = 0;
   std::map<std::string, std::int64_t> certificate_expiries;  // By file, in seconds since 1970.
-  bool at_max_clients = false;  // max_client_conn is reached.
+  bool at_max_clients = false;                               // max_client_conn is reached.
 
   std::vector<DatabaseRow> databases;
   std::vector<PoolRow> pools;
@@ -224,6 +232,7 @@ struct Snapshot {
   std::vector<PeerRow> peers;
   std::vector<HostRow> hosts;
   std::vector<ShardRow> shards;
+  std::vector<MoveRow> moves;
   std::vector<DnsRow> dns_hosts;
   std::vector<ConnectionRow> clients;         // With Detail::clients.
   std::vector<ConnectionRow> servers;         // With Detail::servers.

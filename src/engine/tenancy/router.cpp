@@ -109,6 +109,7 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
   if (const pool::TenantRef& found = queue_of(account, name); tenant != found) tenant = found;
 
   const ShardPlacement placement = placement_of(account, client, name);
+  if (placement.found == ShardPlacement::Found::kUnconfirmed) return {Kind::kPark};
   if (placement.found == ShardPlacement::Found::kMustAsk) {
     account.database->directory()->look_up(placement.text, account.server_user(), client.id);
     return {Kind::kPark};

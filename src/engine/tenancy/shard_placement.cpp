@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "pgbraid/engine/database_services.h"
 #include "pgbraid/engine/tenancy/directory.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/session/setting_tracker.h"
@@ -30,22 +31,51 @@ ShardPlacement nowhere(std::string why) {
   return {ShardPlacement::Found::kNowhere, 0, std::move(why)};
 }
 
+// `shard` holds only while the pooler would know if the tenant had left it.
+ShardPlacement if_confirmed(const Account& account, std::size_t shard) {
+  const routing::PlacementView* view = account.database->placements();
+  if (view == nullptr ||
+      view->confirms(account.database->config().shards[shard].name, account.worker.now()))
+    return {ShardPlacement::Found::kYes, shard};
+  if (!view->error.empty()) return nowhere(view->error);
+  account.worker.shared().services->follow_placements(account.database->shared,
+                                                      account.server_user());
+  return {ShardPlacement::Found::kUnconfirmed};
+}
+
+// Where `pgbraid move` has put the tenant, if it has. That outranks the scheme and [tenants].
+std::optional<ShardPlacement> stored_placement(const Account& account, std::string_view tenant) {
+  const routing::PlacementView* view = account.database->placements();
+  if (view == nullptr || view->table->empty()) return std::nullopt;
+  const config::Database& entry = account.database->config();
+  const auto key = config::TenantKey::parse(entry.tenant_type, tenant);
+  if (!key) return std::nullopt;
+  const routing::StoredPlacement* stored = view->find(
+      key->text(), config::tenant_rule(account.worker.config(), key->text(), key->type()).name);
+  if (stored == nullptr) return std::nullopt;
+  if (const auto shard = account.database->layout().shards->index_of(stored->shard))
+    return if_confirmed(account, *shard);
+  return nowhere(
+      fmt::format(R"(tenant "{}" has been moved to shard "{}", which database "{}" does not list)",
+                  tenant, stored->shard, entry.name));
+}
+
 ShardPlacement listed_home(const Account& account, std::string_view key) {
   Directory* directory = account.database->directory();
   if (directory == nullptr || key.size() > routing::DirectoryCache::kLongestStoredKey)
     return nowhere("the tenant's name is too long");
   const auto hit = directory->find(key, account.worker.now());
   if (!hit) return {ShardPlacement::Found::kMustAsk, 0, std::string(key)};
-  if (hit->shard) return {ShardPlacement::Found::kYes, *hit->shard};
+  if (hit->shard) return if_confirmed(account, *hit->shard);
   return nowhere(fmt::format("tenant \"{}\" is not in the directory of database \"{}\"", key,
                              account.database->config().name));
 }
 
 ShardPlacement home_of(const Account& account, std::string_view tenant) {
   const DatabaseLayout& layout = account.database->layout();
+  if (auto stored = stored_placement(account, tenant)) return std::move(*stored);
   const routing::ShardRoute route = layout.shards->route(tenant);
-  if (route.kind == routing::ShardRoute::Kind::kShard)
-    return {ShardPlacement::Found::kYes, route.shard};
+  if (route.kind == routing::ShardRoute::Kind::kShard) return if_confirmed(account, route.shard);
   if (route.kind == routing::ShardRoute::Kind::kNeedsDirectory)
     return listed_home(account, route.directory_key.text());
   return nowhere(layout.shards->refusal(tenant));

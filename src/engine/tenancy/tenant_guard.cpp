@@ -312,8 +312,10 @@ std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, 
   const ShardPlacement placement = placement_of(account, routed.client, name);
   if (placement.found == ShardPlacement::Found::kNoTenant && !needs_rows) return std::nullopt;
   if (auto error = placement_error(account, placement)) return error;
-  if (placement.found == ShardPlacement::Found::kMustAsk) {
+  const bool must_ask = placement.found == ShardPlacement::Found::kMustAsk;
+  if (must_ask)
     account.database->directory()->look_up(placement.text, account.server_user(), routed.client.id);
+  if (must_ask || placement.found == ShardPlacement::Found::kUnconfirmed) {
     // An answer that has aged while the client kept its server stands until the new one comes.
     if (queue_of(account, name) == acting_) return std::nullopt;
     return change_must_wait("its shard is being looked up");

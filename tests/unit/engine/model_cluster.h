@@ -42,6 +42,8 @@ class ModelCluster final : public Network, public DatabaseServices {
 
   void request(ListenRequest request) override;
   void watch_hosts(std::shared_ptr<SharedDatabase> database, std::string user) override;
+  void follow_placements(std::shared_ptr<SharedDatabase> /*database*/,
+                         std::string /*user*/) override {}
   void note_subscriber(std::shared_ptr<SharedPool> /*pool*/, std::uint64_t /*client*/,
                        bool /*present*/) override {}
   void vacate(std::shared_ptr<SharedDatabase> /*database*/) override {}

@@ -12,8 +12,9 @@ struct ShardPlacement {
   enum class Found : std::uint8_t {
     kYes,
     kNoTenant,
-    kMustAsk,  // `text` is the key to ask the directory for.
-    kNowhere,  // `text` says why.
+    kMustAsk,      // `text` is the key to ask the directory for.
+    kUnconfirmed,  // It may have been moved unseen: the placements are being read.
+    kNowhere,      // `text` says why.
   };
 
   Found found = Found::kNoTenant;
