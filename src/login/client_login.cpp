@@ -213,13 +213,13 @@ bool ClientLogin::authenticate() {
 
 void ClientLogin::refuse(const LoginRefusal& refusal) {
   // What never named a user is more likely a health check than a client.
-  if (!user_.empty()) {
+  if (!user_.empty() && !refusal.routine) {
     stats::incidents().note(stats::cause_of_login_refusal(refusal.message),
                             {database_, user_, stream_->peer().text()}, Clock::now());
   }
-  if (host_.config()->settings.log_disconnections)
+  if (host_.config()->settings.log_disconnections && !refusal.routine)
     log::info("{} closing because: {}", log_name(), refusal.message);
-  if (host_.config()->settings.log_pooler_errors) {
+  if (host_.config()->settings.log_pooler_errors && !refusal.routine) {
     log::warning("{} pooler error: {}{}", log_name(), refusal.message,
                  refusal.detail.empty() ? "" : " (" + refusal.detail + ")");
   }

@@ -105,9 +105,10 @@ void TokenLogin::on_verified(const Result<session::GrantRef, token::Rejection>& 
   io::call_last(done_, *verified);
 }
 
+// libpq asks for the issuer on one connection, and then brings its token on another.
 void TokenLogin::refuse(std::string_view why) {
   const LoginRefusal refusal{fmt::format("token authentication failed: {}", why), "",
-                             token::kBadTokenCode};
+                             token::kBadTokenCode, told_issuer_};
   work_ = io::call_soon(stream_.loop(),
                         [this, refusal] { io::call_last(done_, tl::unexpected(refusal)); });
 }

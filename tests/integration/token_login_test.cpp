@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "token_support.h"
+#include "upgrade_support.h"
 
 namespace pgbraid::test::token_login {
 
@@ -151,6 +152,7 @@ TEST_F(Tokens, OauthTakesABearerTokenOrNamesTheIssuer) {
             R"("https://id.example.com/.well-known/openid-configuration","scope":"openid"})");
   asking.send(msg::frame('p', "\1"));
   EXPECT_EQ(asking.read_until().code(), "28000");
+  EXPECT_FALSE(contains(pooler.log(), "has no token"));
 }
 
 // The PROXY header gives the connection an address that is not loopback.
@@ -215,6 +217,21 @@ TEST_F(Tokens, TheSealsKeyRotatesWithNoError) {
   expect_served();
   Postgres::shared().sql("UPDATE pgbraid.seal_keys SET valid_until = now()");
   EXPECT_EQ(clients[0].query(kItems).code(), "42501");
+}
+
+TEST_F(Tokens, AnUpgradeKeepsEachClientsTokens) {
+  Upgradable running(options({{"auth_type", "jwt"}}));
+  install(running.pooler);
+  Client client = log_in(running.pooler, token("1"));
+  client.exchange(msg::parse("as3", set_local("3")) + msg::sync());
+  client.sql("BEGIN");
+  client.sql(set_local("2"));
+  running.upgrade();
+  EXPECT_EQ(client.sql(kItems), "item 2");
+  client.sql("COMMIT");
+  EXPECT_EQ(client.sql(kItems), "item 1");
+  EXPECT_EQ(client.exchange(msg::run("as3") + msg::extended(kItems) + msg::sync()).rows(),
+            "item 3");
 }
 
 TEST_F(Tokens, AFilesKeysRotateWithNoReload) {

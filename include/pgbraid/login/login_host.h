@@ -49,6 +49,7 @@ struct LoginRefusal {
   std::string message;
   std::string detail = {};  // For the log alone: it may tell which users exist.
   std::string code = "08P01";
+  bool routine = false;  // It is a step of a normal login, and so is neither logged nor counted.
 };
 
 // A row of auth_query. The name need not be the one that was asked for.
