@@ -23,7 +23,8 @@ Upgrader::Upgrader(const Invocation& invocation, net::Loop& loop, runtime::Proxy
       coordinator_(loop, proxy, admin, hooks()) {}
 
 upgrade::ProcessHooks Upgrader::hooks() {
-  return {.lend_listeners = [this] { return lend_listeners(); },
+  return {.pass_pidfile_to = [this](pid_t owner) { pass_pidfile_to(owner); },
+          .lend_listeners = [this] { return lend_listeners(); },
           .resume_listening =
               [this] {
                 if (const Result<> started = host_.start_listeners(); !started)
@@ -102,11 +103,15 @@ void Upgrader::on_replaced(pid_t successor) {
     for (const auto& listener : listeners) listener->set_owns_file(false);
     listeners.clear();
   });
+  pass_pidfile_to(successor);
+  sd_notify(0, fmt::format("MAINPID={}", successor).c_str());
+}
+
+void Upgrader::pass_pidfile_to(pid_t owner) const {
   const config::SnapshotPtr running = proxy_.config();
   if (const std::string& path = running->settings.pidfile; !path.empty()) {
-    if (auto passed = Pidfile::pass_to(path, successor); !passed) log::error("{}", passed.error());
+    if (auto passed = Pidfile::pass_to(path, owner); !passed) log::error("{}", passed.error());
   }
-  sd_notify(0, fmt::format("MAINPID={}", successor).c_str());
 }
 
 }  // namespace pgbraid::app

@@ -41,6 +41,7 @@ class Upgrader {
   [[nodiscard]] Result<upgrade::ProcessHooks::Listeners> lend_listeners() const;
   [[nodiscard]] Result<> adopt_listeners(upgrade::ProcessHooks::Listeners lent) const;
   void on_replaced(pid_t successor);
+  void pass_pidfile_to(pid_t owner) const;
 
   const Invocation& invocation_;
   runtime::Proxy& proxy_;

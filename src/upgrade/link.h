@@ -36,7 +36,7 @@ class Link {
  public:
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
-  virtual ~Link() = default;
+  virtual ~Link() { socket_->stop(); }  // Others may still hold the socket.
 
   // Encoding fails only for want of descriptors, and the message is then dropped.
   virtual void send(const Message& message);

@@ -44,7 +44,10 @@ void Predecessor::on_gone(const std::string& why) {
     return process_.loop.stop();
   }
   // A predecessor that gives up kills this process, so this one has died.
-  if (!completed()) handle(Complete{});
+  if (!completed()) {
+    process_.hooks.pass_pidfile_to(getpid());
+    handle(Complete{});
+  }
   log::info("upgrade: the old process has no sessions left");
   connect_timer_.stop();
   handle(Holdings{});

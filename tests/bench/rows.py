@@ -220,7 +220,7 @@ GROUPS: dict[str, list[Row]] = {
     ],
     "upgrade": [
         Row(f"upgrade-{name}", f"UPGRADE with {title}",
-            (replace(SELECT, rate=5000, counts_lag=True, sampling=1),),
+            (replace(SELECT, rate=2000, counts_lag=True, sampling=1),),
             Setup(idle_clients=idle, tls=tls, upgrade=True))
         for name, title, idle, tls in (
             ("10k", "10,000 connected", 9800, False),

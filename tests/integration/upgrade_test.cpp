@@ -230,6 +230,22 @@ TEST(Upgrade, PausesAndDisabledDatabasesStay) {
   EXPECT_PRED2(contains, running.refusal(), "suspended");
 }
 
+TEST(Upgrade, APauseWaitsForTransactionsInTheOldProcess) {
+  Upgradable running({.database = "tenant_from=user"});
+  Client writer = hold_backend(running.pooler);
+  running.upgrade();
+  Client of_tenant = running.pooler.connect(kConsole);
+  Client of_database = running.pooler.connect(kConsole);
+  of_tenant.send(msg::query("PAUSE TENANT app"));
+  of_database.send(msg::query("PAUSE test"));
+  await("both pauses to wait", [&] {
+    return running.pooler.console("SHOW CLIENTS").where("state", "active").size() == 3;
+  });
+  EXPECT_PRED2(contains, running.refusal(), "a console command is waiting");
+  writer.sql("COMMIT");
+  for (Client* console : {&of_tenant, &of_database}) EXPECT_EQ(console->read_until().error(), "");
+}
+
 TEST(Upgrade, TlsOnBothSidesAndLearntPasswordsSurvive) {
   Authority authority;
   const std::string stem = authority.issue("both", "IP:127.0.0.1");

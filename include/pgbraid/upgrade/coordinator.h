@@ -15,6 +15,7 @@ namespace pgbraid::upgrade {
 struct ProcessHooks {
   using Listeners = std::vector<Takeover::Listener>;
 
+  std::function<void(pid_t)> pass_pidfile_to;
   // In the predecessor. The first stops accepting, and gives duplicates of the sockets.
   std::function<Result<Listeners>()> lend_listeners;
   std::function<void()> resume_listening;
