@@ -87,3 +87,36 @@ groups:
         annotations:
           summary: "password_command fails at {{ $labels.instance }}"
           description: New server connections fail once the last password is too old. The log has the cause.
+
+      - alert: PgbraidLoginsRefused
+        expr: increase(pgbraid_login_refusals_total{reason=~"max_.*|disabled"}[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "pgbraid at {{ $labels.instance }} refuses logins ({{ $labels.reason }})"
+          description: The status page and the log name the clients.
+
+      - alert: PgbraidRequestsRefused
+        expr: increase(pgbraid_request_refusals_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "pgbraid at {{ $labels.instance }} refuses requests ({{ $labels.reason }})"
+          description: The status page names the latest client and its tenant.
+
+      - alert: PgbraidClientsTimingOut
+        expr: increase(pgbraid_timeouts_total{reason!="client_idle_timeout"}[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Clients of pgbraid at {{ $labels.instance }} time out ({{ $labels.reason }})"
+          description: The status page and the log name the clients and their tenants.
+
+      - alert: PgbraidReplicaLagging
+        expr: pgbraid_host_lag_seconds > 10
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The replica {{ $labels.host }} of {{ $labels.database }} is {{ $value | humanizeDuration }} behind"
+          description: Past replica_max_lag, its reads go to the primary.

@@ -153,3 +153,49 @@ tests:
             exp_annotations:
               summary: password_command fails at broken
               description: New server connections fail once the last password is too old. The log has the cause.
+
+  - name: refusals and timeouts, but for wrong passwords and idle clients
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_login_refusals_total{instance="a",reason="max_client_conn"}', values: 0 0 1+0x9 }
+      - { series: 'pgbraid_login_refusals_total{instance="a",reason="authentication"}', values: 0+1x11 }
+      - { series: 'pgbraid_request_refusals_total{instance="a",reason="max_queue"}', values: 0 0 1+0x9 }
+      - { series: 'pgbraid_timeouts_total{instance="a",reason="query_wait_timeout"}', values: 0 0 1+0x9 }
+      - { series: 'pgbraid_timeouts_total{instance="a",reason="client_idle_timeout"}', values: 0+1x11 }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: PgbraidLoginsRefused
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, reason: max_client_conn }
+            exp_annotations:
+              summary: pgbraid at a refuses logins (max_client_conn)
+              description: The status page and the log name the clients.
+      - eval_time: 2m
+        alertname: PgbraidRequestsRefused
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, reason: max_queue }
+            exp_annotations:
+              summary: pgbraid at a refuses requests (max_queue)
+              description: The status page names the latest client and its tenant.
+      - eval_time: 2m
+        alertname: PgbraidClientsTimingOut
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, reason: query_wait_timeout }
+            exp_annotations:
+              summary: Clients of pgbraid at a time out (query_wait_timeout)
+              description: The status page and the log name the clients and their tenants.
+      - { eval_time: 10m, alertname: PgbraidClientsTimingOut, exp_alerts: [] }
+
+  - name: a replica falls behind
+    interval: 1m
+    input_series:
+      - { series: 'pgbraid_host_lag_seconds{database="shop",host="db2"}', values: 29+0x3 }
+      - { series: 'pgbraid_host_lag_seconds{database="shop",host="db3"}', values: 1+0x3 }
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: PgbraidReplicaLagging
+        exp_alerts:
+          - exp_labels: { severity: warning, database: shop, host: db2 }
+            exp_annotations:
+              summary: The replica db2 of shop is 29s behind
+              description: Past replica_max_lag, its reads go to the primary.

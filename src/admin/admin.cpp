@@ -8,6 +8,7 @@
 #include "pgbraid/admin/console.h"
 #include "pgbraid/admin/http_endpoints.h"
 #include "pgbraid/admin/stats_collector.h"
+#include "pgbraid/admin/wait_log.h"
 #include "pgbraid/config/snapshot.h"
 
 namespace pgbraid::admin {
@@ -54,6 +55,7 @@ struct Admin::Parts {
   const CallbackGuard guard = make_callback_guard();
   std::atomic<bool> stopping = false;
   StatsCollector collector;
+  WaitLog wait_log{loop, collector};
   Console console;
   HttpEndpoints endpoints;
   MetricsPort http;  // Last, as its threads use the rest.

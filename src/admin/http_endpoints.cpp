@@ -47,7 +47,10 @@ Response HttpEndpoints::get(std::string_view path) {
   if (path == "/metrics") return metrics();
   if (path == "/status.json") {
     const auto snapshot = fetch_(kStatusDetail);
-    return snapshot ? Response{200, status_json(*snapshot), "application/json"} : no_answer();
+    return snapshot
+               ? Response{200, status_json(*snapshot, control_.config()->settings.metrics_show_sql),
+                          "application/json"}
+               : no_answer();
   }
   if (path == "/healthz" || path == "/readyz") {
     const auto snapshot = fetch_({});

@@ -169,6 +169,25 @@ void add_login_health(Exposition& out, const stats::Snapshot& snapshot, int limi
           {{"file"}, files, static_cast<std::size_t>(std::max(limit, 1))}, expiries);
 }
 
+void add_incidents(Exposition& out, const std::vector<stats::IncidentRow>& rows, int limit) {
+  using Kind = stats::IncidentCause::Kind;
+  const auto add = [&](const char* name, const char* help, std::initializer_list<Kind> kinds) {
+    std::vector<Member> members;
+    std::vector<double> values;
+    for (const stats::IncidentRow& row : rows) {
+      if (std::ranges::count(kinds, row.cause->kind) > 0)
+        members.push_back(
+            {{std::string(row.cause->name)}, values.emplace_back(as_value(row.total))});
+    }
+    out.add(name, help, kCounter,
+            {{"reason"}, members, static_cast<std::size_t>(std::max(limit, 1))}, values);
+  };
+  add("pgbraid_login_refusals_total", "Logins that the pooler refused.", {Kind::kLoginRefused});
+  add("pgbraid_request_refusals_total", "Requests that a limit refused.", {Kind::kRequestRefused});
+  add("pgbraid_timeouts_total", "Clients and requests that the pooler timed out.",
+      {Kind::kTimeout, Kind::kIdleTimeout});
+}
+
 void add_whole_process(Exposition& out, const stats::Snapshot& snapshot,
                        const config::Settings& settings) {
   out.add("pgbouncer_up", "1 whenever the pooler answers.", kGauge, 1);
@@ -203,6 +222,7 @@ std::string render_metrics(const stats::Snapshot& snapshot, const config::Settin
   add_whole_process(out, snapshot, settings);
   add_login_health(out, snapshot, settings.metrics_max_series);
   add_databases(out, snapshot.databases, settings.metrics_max_series);
+  add_incidents(out, snapshot.incidents, settings.metrics_max_series);
   add_pools(out, snapshot, settings.metrics_max_series);
   add_clients(out, snapshot.client_groups, settings.metrics_max_series);
   add_tenants_and_shards(out, snapshot, settings);

@@ -3,6 +3,8 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "pgbraid/admin/diagnosis.h"
+
 namespace pgbraid::admin {
 
 std::vector<ShardLoad> shard_loads(const stats::Snapshot& snapshot) {
@@ -15,6 +17,10 @@ std::vector<ShardLoad> shard_loads(const stats::Snapshot& snapshot) {
   for (const auto& tenant : snapshot.tenants) {
     ShardLoad& load = load_of[tenant.shard.empty() ? tenant.database : tenant.shard];
     ++load.tenants;
+    if (backends_held(tenant) > load.recent_top_backends) {
+      load.recent_top_tenant = tenant.name;
+      load.recent_top_backends = backends_held(tenant);
+    }
     if (tenant.backend_time > load.top_tenant_time) {
       load.top_tenant = tenant.name;
       load.top_tenant_time = tenant.backend_time;
@@ -27,6 +33,7 @@ std::vector<ShardLoad> shard_loads(const stats::Snapshot& snapshot) {
   for (const auto& database : snapshot.databases) {
     ShardLoad& load = load_of[database.name];
     load.transactions = database.counters.transaction.count();
+    load.recent_transactions = database.recent_transactions;
     load.transaction_time = database.counters.transaction.sum;
     if (load.hosts.size() > 1 && !shards.contains(database.name)) {
       listed.push_back({database.name, database.name});

@@ -37,21 +37,43 @@ StatsCollector::StatsCollector(net::Loop& loop, runtime::Control& control, AddRo
       control_(control),
       add_rows_(std::move(add_rows)),
       on_stats_(std::move(on_stats)),
-      timer_(loop, [this] { check_period(); }) {
+      timer_(loop, [this] {
+        check_period();
+        track_recent_load();
+      }) {
   timer_.repeat(kPeriodCheck);
 }
 
 void StatsCollector::observe(stats::Detail detail, std::function<void(stats::Snapshot)> done) {
-  control_.gather(detail, on_loop(loop_, guard_,
-                                  [this, detail, done = std::move(done)](stats::Snapshot snapshot) {
-                                    complete(snapshot, detail);
-                                    done(std::move(snapshot));
-                                  }));
+  detail.check_servers = detail.check_servers && control_.config()->settings.metrics_check_servers;
+  const auto gather = [this, detail, done = std::move(done)] {
+    control_.gather(detail, on_loop(loop_, guard_, [this, detail, done](stats::Snapshot snapshot) {
+                      complete(snapshot, detail);
+                      done(std::move(snapshot));
+                    }));
+  };
+  detail.check_servers ? control_.check_servers(on_loop(loop_, guard_, gather)) : gather();
+}
+
+void StatsCollector::track_recent_load() {
+  if (loop_.now() < next_load_tick_) return;
+  next_load_tick_ = Time::max();
+  observe({.tenants = true}, [this](const stats::Snapshot& snapshot) {
+    recent_load_.tick(snapshot);
+    next_load_tick_ = snapshot.now + rest_after(snapshot, std::chrono::seconds(5));
+  });
+}
+
+Duration rest_after(const stats::Snapshot& snapshot, Duration least) {
+  const auto rows =
+      std::ssize(snapshot.databases) + std::ssize(snapshot.pools) + std::ssize(snapshot.tenants);
+  return std::max<Duration>(least, std::chrono::milliseconds(rows));
 }
 
 void StatsCollector::complete(stats::Snapshot& snapshot, stats::Detail detail) const {
   add_rows_(snapshot, detail);
   averager_.fill(snapshot);
+  recent_load_.fill(snapshot);
   snapshot.draining = draining_;
   sort_rows(snapshot.databases, [](auto& row) { return std::tie(row.name); });
   sort_rows(snapshot.users, [](auto& row) { return std::tie(row.name); });

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <tuple>
 
+#include "pgbraid/admin/diagnosis.h"
+#include "pgbraid/admin/problems.h"
 #include "pgbraid/admin/shards.h"
 #include "pgbraid/admin/text.h"
 #include "pgbraid/config/snapshot.h"
@@ -12,8 +14,6 @@ namespace pgbraid::admin {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr std::size_t kStatusRows = 25;
 
 double in_seconds(Duration span) { return std::chrono::duration<double>(span).count(); }
 
@@ -60,33 +60,38 @@ Json totals_json(const stats::Snapshot& snapshot) {
           {"wait_time", static_cast<double>(sum.wait.sum) / 1e6}};
 }
 
-Json pools_json(const stats::Snapshot& snapshot) {
-  const auto sharded = [&](const std::string& database) {
-    return std::any_of(snapshot.shards.begin(), snapshot.shards.end(),
-                       [&](auto& row) { return row.database == database; });
+// The pools that a problem names come first, so that they are never cut.
+Json pools_json(const stats::Snapshot& snapshot, const std::vector<stats::PoolRow>& pools,
+                const std::vector<Problem>& problems) {
+  const auto rank = [&](const stats::PoolRow& row) {
+    return problems.end() - std::ranges::find(problems, row.database, &Problem::database);
   };
-  return top_rows(
-      snapshot.pools, [](auto& row) { return row.database != config::kConsoleDatabase; },
-      [](auto& row) { return std::tuple(row.server_down, row.cl_waiting > 0, row.cl_active > 0); },
-      [&](const stats::PoolRow& row) {
-        return Json{{"database", printable(row.database)},
-                    {"user", printable(row.user)},
-                    {"mode", row.pool_mode},
-                    {"clients", row.cl_active + row.cl_waiting},
-                    {"waiting", row.cl_waiting},
-                    {"max_wait", in_seconds(row.max_wait)},
-                    {"active", row.sv_active},
-                    {"size", row.size},
-                    {"sharded", sharded(row.database)},
-                    {"pinned", row.sv_pinned},
-                    {"down", row.server_down}};
-      });
+  return top_rows(pools, kEveryRow, rank, [&](const stats::PoolRow& row) {
+    const bool sharded = is_sharded(snapshot, row.database);
+    return Json{{"database", printable(row.database)},
+                {"user", printable(row.user)},
+                {"host", printable(row.host)},
+                {"mode", row.pool_mode},
+                {"clients", row.cl_active + row.cl_waiting},
+                {"waiting", row.cl_waiting},
+                {"max_wait", in_seconds(row.max_wait)},
+                {"active", row.sv_active},
+                {"size", row.size},
+                {"sharded", sharded},
+                {"pinned", row.sv_pinned},
+                {"down", !sharded && (row.server_down || !row.error.empty())},
+                {"error", printable(row.error)}};
+  });
 }
 
 Json tenants_json(const stats::Snapshot& snapshot) {
   return top_rows(
       snapshot.tenants, kEveryRow,
-      [](auto& row) { return std::tuple(row.waiting > 0, row.backend_time); },
+      [](auto& row) {
+        // Those that hold much are the cause of waiting, and come before those that wait.
+        const double held = backends_held(row);
+        return std::tuple(held >= 1 ? held : 0, row.paused, row.waiting, held, row.backend_time);
+      },
       [](const stats::TenantRow& row) {
         return Json{{"database", printable(row.database)},
                     {"tenant", printable(row.name)},
@@ -97,13 +102,21 @@ Json tenants_json(const stats::Snapshot& snapshot) {
                     {"backend_time", in_seconds(row.backend_time)},
                     {"wait_p99", static_cast<double>(row.wait.percentile(99)) / 1e6},
                     {"refusals", row.refusals},
+                    {"recent_backends", row.recent_backends},
+                    {"recent_transactions", row.recent_transactions},
+                    {"recent_wait", in_seconds(row.recent_wait)},
+                    {"recent_refusals", row.recent_refusals},
                     {"paused", row.paused}};
       });
 }
 
 Json shards_json(const stats::Snapshot& snapshot) {
   return top_rows(
-      shard_loads(snapshot), kEveryRow, [](auto& row) { return row.waiting > 0; },
+      shard_loads(snapshot), kEveryRow,
+      [](const ShardLoad& row) {
+        const auto unwell = [](auto& host) { return !host.up || is_lagging(host); };
+        return std::pair(std::ranges::any_of(row.hosts, unwell), row.waiting > 0);
+      },
       [](const ShardLoad& row) {
         Json hosts = Json::array();
         for (const auto& host : row.hosts) {
@@ -111,6 +124,10 @@ Json shards_json(const stats::Snapshot& snapshot) {
                            {"port", host.port},
                            {"role", host.role},
                            {"up", host.up},
+                           {"error", printable(host.error)},
+                           {"lagging", is_lagging(host)},
+                           {"active", host.active},
+                           {"waiting", host.waiting},
                            {"lag", in_seconds(host.lag)}});
         }
         return Json{{"database", printable(row.database)},
@@ -120,23 +137,77 @@ Json shards_json(const stats::Snapshot& snapshot) {
                     {"waiting", row.waiting},
                     {"transactions", row.transactions},
                     {"tenants", row.tenants},
-                    {"top_tenant", printable(row.top_tenant)}};
+                    {"recent_transactions", row.recent_transactions},
+                    {"top_tenant", printable(row.recent_top_tenant)}};
       });
 }
 
+// Who holds the server, and has done so for `age`.
+Json holder_json(const stats::ConnectionRow& row, Duration age) {
+  return {{"client", row.link},
+          {"database", printable(row.database)},
+          {"user", printable(row.user)},
+          {"application", printable(row.application_name)},
+          {"address", printable(row.client_addr)},
+          {"tenant", printable(row.tenant)},
+          {"backend_pid", row.remote_pid},
+          {"age", in_seconds(age)}};
+}
+
 Json pins_json(const stats::Snapshot& snapshot) {
+  const auto age = [&](const stats::ConnectionRow& row) { return snapshot.now - row.pinned_since; };
   return top_rows(
-      snapshot.servers, [](auto& row) { return !row.pin_reason.empty(); },
-      [&](auto& row) { return snapshot.now - row.pinned_since; },
+      snapshot.servers, [](auto& row) { return !row.pin_reason.empty(); }, age,
       [&](const stats::ConnectionRow& row) {
-        return Json{{"client", row.link},
-                    {"database", printable(row.database)},
-                    {"user", printable(row.user)},
-                    {"application", printable(row.application_name)},
-                    {"reason", printable(row.pin_reason)},
-                    {"backend_pid", row.remote_pid},
-                    {"age", in_seconds(snapshot.now - row.pinned_since)}};
+        Json pin = holder_json(row, age(row));
+        pin["reason"] = printable(row.pin_reason);
+        return pin;
       });
+}
+
+// Quick transactions come and go between two looks, and would only make the list flicker.
+Json holders_json(const stats::Snapshot& snapshot, bool show_sql) {
+  const auto age = [&](const stats::ConnectionRow& row) {
+    const bool in_session = row.transaction_age == Duration::zero() && row.pin_reason.empty();
+    return in_session ? snapshot.now - row.request_time : row.transaction_age;
+  };
+  const auto wanted = [&](const stats::ConnectionRow& row) {
+    return row.link != 0 &&
+           (age(row) >= std::chrono::milliseconds(250) || row.last_long_use > Duration::zero());
+  };
+  const auto rank = [&](const stats::ConnectionRow& row) {
+    return std::pair(row.transaction_age, age(row));
+  };
+  return top_rows(snapshot.servers, wanted, rank, [&](const stats::ConnectionRow& row) {
+    Json holder = holder_json(row, age(row));
+    holder["activity"] = row.activity;
+    holder["query_id"] = stats::query_id_text(row.query_id);
+    if (show_sql) holder["query"] = printable(row.query);
+    return holder;
+  });
+}
+
+Json queries_json(const stats::Snapshot& snapshot, bool show_sql) {
+  return top_rows(
+      snapshot.queries, [](auto& row) { return row.recent_backends > 0; },
+      [](auto& row) { return row.recent_backends; },
+      [&](const stats::QueryRow& row) {
+        Json query = {{"database", printable(row.database)},
+                      {"query_id", stats::query_id_text(row.id)},
+                      {"recent_backends", row.recent_backends},
+                      {"recent_calls", row.recent_calls},
+                      {"p99", in_seconds(row.latencies.percentile(99))},
+                      {"top_tenant", printable(row.tenant.get())},
+                      {"top_application", printable(row.application.get())},
+                      {"reason", printable(row.reason())}};
+        if (show_sql) query["query"] = printable(row.text);
+        return query;
+      });
+}
+
+const char* health_name(Health health) {
+  if (health == Health::kGood) return "good";
+  return health == Health::kWarning ? "warning" : "bad";
 }
 
 const char* state_name(const stats::Snapshot& snapshot) {
@@ -147,13 +218,29 @@ const char* state_name(const stats::Snapshot& snapshot) {
 
 }  // namespace
 
-std::string status_json(const stats::Snapshot& snapshot) {
-  return Json{
-      {"version", PGBRAID_VERSION},      {"time", in_seconds(snapshot.now.time_since_epoch())},
-      {"state", state_name(snapshot)},   {"workers", snapshot.workers},
-      {"reason", diagnose(snapshot)},    {"totals", totals_json(snapshot)},
-      {"pools", pools_json(snapshot)},   {"tenants", tenants_json(snapshot)},
-      {"shards", shards_json(snapshot)}, {"pins", pins_json(snapshot)}}
+std::string status_json(const stats::Snapshot& snapshot, bool show_sql) {
+  const std::vector<stats::PoolRow> pools = pools_by_host(snapshot);
+  const std::vector<Problem> problems = find_problems(snapshot, pools);
+  Health worst = Health::kGood;
+  Json listed = Json::array();
+  for (const Problem& problem : problems) {
+    worst = std::max(worst, problem.health);
+    listed.push_back({{"health", health_name(problem.health)}, {"text", problem.text}});
+  }
+  return Json{{"version", PGBRAID_VERSION},
+              {"time", in_seconds(snapshot.now.time_since_epoch())},
+              {"state", state_name(snapshot)},
+              {"workers", snapshot.workers},
+              {"health", health_name(worst)},
+              {"reason", problems.empty() ? "No client is waiting." : problems.front().text},
+              {"problems", std::move(listed)},
+              {"totals", totals_json(snapshot)},
+              {"pools", pools_json(snapshot, pools, problems)},
+              {"holders", holders_json(snapshot, show_sql)},
+              {"tenants", tenants_json(snapshot)},
+              {"queries", queries_json(snapshot, show_sql)},
+              {"shards", shards_json(snapshot)},
+              {"pins", pins_json(snapshot)}}
       .dump();
 }
 

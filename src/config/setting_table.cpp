@@ -291,6 +291,12 @@ constexpr SettingKey kReportSettings[] = {
     {"metrics_max_tenants", &Settings::metrics_max_tenants, "20",
      "Busiest tenants that get their own series; the rest are summed."},
     {"metrics_max_series", &Settings::metrics_max_series, "1000", "Most series for one metric."},
+    {"metrics_check_servers", &Settings::metrics_check_servers, "1",
+     "Check that the servers are there whenever the status page or `/metrics` is read. 0: report "
+     "only what clients' connections have found."},
+    {"metrics_show_sql", &Settings::metrics_show_sql, "0",
+     "Show statements, without their values, on the status page, which has no login. 0: only "
+     "their ids."},
 };
 
 constexpr SettingKey kTcpSettings[] = {

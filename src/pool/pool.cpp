@@ -114,6 +114,17 @@ void Pool::note_silence(std::uint64_t run, std::string error, Time now) {
   connects_.note_silence(now);
 }
 
+void Pool::note_check(std::uint64_t run, std::string error) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (run != connects_.run()) return;
+    login_error_ = std::move(error);
+    if (!login_error_.empty()) return;
+    clear_failure();
+  }
+  wake_all();
+}
+
 Slot Pool::try_dedicated_slot() { return Budget::acquire(*this, {.dedicated = true}).slot; }
 
 Slot Pool::force_slot(bool dedicated) { return Budget::force(*this, dedicated); }

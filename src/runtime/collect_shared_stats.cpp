@@ -36,24 +36,40 @@ stats::DatabaseRow database_row(const config::Snapshot& config,
   return row;
 }
 
+void describe_watched(const routing::TopologyView& view, std::size_t index, bool replica_reads,
+                      Time now, stats::HostRow& row) {
+  const routing::TopologyView::Host& host = view.hosts[index];
+  row.up = host.role != routing::Role::kDown;
+  if (host.refusal) row.error = host.refusal->message;
+  if (host.role == routing::Role::kPrimary) row.role = "primary";
+  if (host.role != routing::Role::kReplica) return;
+  row.role = "replica";
+  if (host.replayed_until) row.lag = std::max(now, *host.replayed_until) - *host.replayed_until;
+  row.passed_over = replica_reads && view.primary && !view.healthy(index, now);
+}
+
+// `pings` is null unless the servers have just been checked.
 void add_hosts(const engine::Registry& registry, const engine::SharedDatabase& database,
-               const config::Database& entry, stats::Snapshot& snapshot) {
+               const config::Database& entry, const FailedPings* pings, stats::Snapshot& snapshot) {
   const routing::TopologyView view = database.hosts();
+  snapshot.databases.back().no_primary =
+      !view.hosts.empty() && !view.primary &&
+      std::ranges::count(view.hosts, routing::Role::kUnknown, &routing::TopologyView::Host::role) ==
+          0;
   const auto pools = registry.pools(&database);
-  // All that is known of hosts that nothing watches.
-  const bool reached = std::none_of(pools.begin(), pools.end(),
-                                    [](const auto& pool) { return pool->pool->unreachable(); });
   for (std::size_t index = 0; index < entry.endpoints.size(); ++index) {
     stats::HostRow row{database.name, entry.endpoints[index].host, entry.endpoints[index].port};
-    row.up = reached;
-    if (index < view.hosts.size()) {
-      const routing::TopologyView::Host& host = view.hosts[index];
-      row.up = host.role != routing::Role::kDown;
-      if (host.role == routing::Role::kPrimary) row.role = "primary";
-      if (host.role == routing::Role::kReplica) row.role = "replica";
-      if (host.role == routing::Role::kReplica && host.replayed_until)
-        row.lag = std::max(snapshot.now, *host.replayed_until) - *host.replayed_until;
+    for (const auto& pool : pools) {
+      const bool is_its =
+          pool->host == engine::SharedPool::kAnyHost || pool->host == static_cast<int>(index);
+      if (is_its && !pool->superseded && pool->pool->unreachable())
+        row.error = engine::unpack(pool->pool->login_error()).message;
     }
+    const bool watched = index < view.hosts.size();
+    if (!watched && pings != nullptr && row.error.empty())
+      row.error = pings->get(entry.endpoints[index]);
+    row.up = row.error.empty();
+    if (watched) describe_watched(view, index, entry.replica_reads, snapshot.now, row);
     snapshot.hosts.push_back(std::move(row));
   }
 }
@@ -142,13 +158,17 @@ void add_shared_rows(const Process& process, stats::Detail detail, stats::Snapsh
   const config::SnapshotPtr config = shared.registry.config();
   if (shared.registry.paused()) snapshot.state = stats::State::kPaused;
   if (shared.suspended) snapshot.state = stats::State::kSuspended;
+  const int most_clients = config->settings.max_client_conn;
+  snapshot.at_max_clients = most_clients > 0 && shared.registry.clients() >= most_clients;
+  snapshot.incidents = stats::incidents().rows(snapshot.now);
   snapshot.workers = static_cast<int>(shared.workers.size());
 
   std::set<const pool::Tenants*> listed;  // Databases that are themselves tenants share one.
   for (const auto& database : shared.registry.databases()) {
     const engine::DatabaseLayout layout = database->layout();
     snapshot.databases.push_back(database_row(*config, *database, *layout.config));
-    add_hosts(shared.registry, *database, *layout.config, snapshot);
+    add_hosts(shared.registry, *database, *layout.config,
+              detail.check_servers ? &process.failed_pings : nullptr, snapshot);
     for (const config::Shard& shard : layout.config->shards)
       snapshot.shards.push_back({database->name, shard.name});
     const routing::PlacementViewPtr placements = database->placements();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "pgbraid/engine/account.h"
 #include "pgbraid/engine/server.h"
@@ -15,6 +17,13 @@ namespace {
 // Describing or summing this many takes at most about a quarter of a millisecond.
 constexpr std::size_t kRowsPerTurn = 128;
 
+// The servers in use on a host, and the clients queued for it, by database, host and port.
+struct HostLoad {
+  int active = 0;
+  int waiting = 0;
+};
+using HostLoads = std::map<std::tuple<std::string, std::string, int>, HostLoad, std::less<>>;
+
 // What one worker has to say.
 struct Part {
   std::vector<std::pair<std::string, stats::Counters>> counters;
@@ -23,6 +32,7 @@ struct Part {
   std::vector<stats::ConnectionRow> servers;
   std::vector<stats::ClientGroupRow> client_groups;
   std::vector<stats::QueryRow> queries;
+  HostLoads host_loads;
   std::map<int, int> forwarding;
   int logins = 0;
 };
@@ -54,12 +64,34 @@ stats::PoolRow count_pool(engine::LocalPool& pool, Time now) {
     --row.sv_active;
     ++(server->cancelling() ? row.sv_being_canceled : row.sv_tested);
   }
+  row.host = pool.host_name();
+  const std::string failure = pool.shared->superseded ? "" : pool.shared->pool->login_error();
+  if (!failure.empty()) row.error = engine::unpack(failure).message;
   const auto primary = pool.database->hosts().primary;
   const bool counts_for_health = pool.shared->host == engine::SharedPool::kAnyHost || !primary ||
                                  static_cast<int>(*primary) == pool.shared->host;
-  row.server_down =
-      counts_for_health && !pool.shared->superseded && !pool.shared->pool->login_error().empty();
+  row.server_down = counts_for_health && !failure.empty();
   return row;
+}
+
+void count_hosts(const engine::LocalPool& pool, const stats::PoolRow& row, HostLoads& loads) {
+  if (row.sv_active == 0 && row.cl_waiting == 0) return;
+  const std::vector<config::Endpoint>& hosts = pool.database->config().endpoints;
+  for (std::size_t index = 0; index < hosts.size(); ++index) {
+    const config::Endpoint& host = hosts[index];
+    HostLoad& load = loads[{row.database, host.host, host.port}];
+    if (hosts.size() == 1 || pool.shared->host == static_cast<int>(index)) {
+      load.active += row.sv_active;
+      load.waiting += row.cl_waiting;
+    } else if (pool.shared->host == engine::SharedPool::kAnyHost) {
+      load.active += static_cast<int>(std::ranges::count_if(pool.servers(), [&](const auto& slot) {
+        const engine::Server& server = *slot.first;
+        return server.serves_clients() && server.host() == host.host &&
+               (host.is_unix() ? server.address().text().ends_with("." + std::to_string(host.port))
+                               : server.address().port() == host.port);
+      }));
+    }
+  }
 }
 
 // The dispatchers have counted the clients in their queues.
@@ -103,6 +135,7 @@ void count_worker(WorkerThread& thread, stats::Detail detail, Part& part) {
   for (const auto& [shared, pool] : worker.pools()) {
     if (shared->database->removed) continue;
     part.pools.push_back(count_pool(*pool, now));
+    count_hosts(*pool, part.pools.back(), part.host_loads);
     if (!detail.servers) continue;
     for (const auto& [server, owned] : pool->servers()) {
       if (server->state() != pool::PooledConnection::State::kGone)
@@ -124,6 +157,32 @@ void add_pool(stats::PoolRow& sum, const stats::PoolRow& row) {
   sum.max_wait = std::max(sum.max_wait, row.max_wait);
   sum.server_down = sum.server_down || row.server_down;
   sum.no_primary = sum.no_primary || row.no_primary;
+  if (!row.error.empty() && (row.server_down || sum.error.empty())) sum.error = row.error;
+}
+
+// A pool is down if its database's hosts are, even if it has not tried them lately.
+void add_host_health(stats::Snapshot& snapshot, const NameTable<stats::DatabaseRow*>& databases) {
+  NameTable<const stats::HostRow*> best_hosts;
+  for (const stats::HostRow& host : snapshot.hosts) {
+    const stats::HostRow*& best = best_hosts[host.database];
+    if (best == nullptr || host.up) best = &host;
+  }
+  for (stats::PoolRow& pool : snapshot.pools) {
+    const auto best = best_hosts.find(pool.database);
+    if (best == best_hosts.end()) continue;
+    pool.no_primary = pool.no_primary || databases.find(pool.database)->second->no_primary;
+    pool.server_down = pool.server_down || pool.no_primary || !best->second->up;
+    if (pool.error.empty() && !best->second->up) pool.error = best->second->error;
+  }
+  for (const stats::HostRow& host : snapshot.hosts) {
+    if (host.up) continue;
+    const std::string name = host.host + ":" + std::to_string(host.port);
+    for (stats::PoolRow& pool : snapshot.host_pools) {
+      if (pool.database != host.database || pool.host != name) continue;
+      pool.server_down = true;
+      pool.error = host.error;
+    }
+  }
 }
 
 template <typename Row>
@@ -136,7 +195,8 @@ void sum_parts(Collection& collection, const config::Snapshot& config) {
   stats::Snapshot& snapshot = collection.snapshot;
   NameTable<stats::DatabaseRow*> databases;
   for (stats::DatabaseRow& row : snapshot.databases) databases[row.name] = &row;
-  std::map<std::pair<std::string, std::string>, stats::PoolRow> pools;
+  // By database, user and host. Each row counts in the sum under the empty host, too.
+  std::map<std::tuple<std::string, std::string, std::string>, stats::PoolRow> pools;
   for (Part& part : collection.parts) {
     snapshot.login_clients += part.logins;
     for (const auto& [name, counters] : part.counters) {
@@ -144,8 +204,17 @@ void sum_parts(Collection& collection, const config::Snapshot& config) {
         row->second->counters += counters;
     }
     for (const stats::PoolRow& row : part.pools) {
-      const auto [sum, fresh] = pools.try_emplace({row.database, row.user}, row);
-      if (!fresh) add_pool(sum->second, row);
+      for (const std::string& host : std::set{std::string(), row.host}) {
+        const auto [sum, fresh] = pools.try_emplace({row.database, row.user, host}, row);
+        sum->second.host = host;
+        if (!fresh) add_pool(sum->second, row);
+      }
+    }
+    for (stats::HostRow& host : snapshot.hosts) {
+      const auto load = part.host_loads.find(std::tie(host.database, host.host, host.port));
+      if (load == part.host_loads.end()) continue;
+      host.active += load->second.active;
+      host.waiting += load->second.waiting;
     }
     for (stats::PeerRow& peer : snapshot.peers)
       peer.sv_active_cancel = peer.cl_active_cancel_req += part.forwarding[peer.id];
@@ -163,8 +232,9 @@ void sum_parts(Collection& collection, const config::Snapshot& config) {
     row.size = limits.pool_size;
     if (entry->endpoints.size() > 1)
       row.load_balance_hosts = config::name_of(entry->load_balance_hosts);
-    snapshot.pools.push_back(std::move(row));
+    (row.host.empty() ? snapshot.pools : snapshot.host_pools).push_back(std::move(row));
   }
+  add_host_health(snapshot, databases);
 }
 
 std::size_t count_rows(const Collection& collection) {

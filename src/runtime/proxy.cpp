@@ -153,6 +153,12 @@ void Proxy::gather(stats::Detail detail, std::function<void(stats::Snapshot)> do
   collect_stats(*process_, detail, std::move(done));
 }
 
+void Proxy::check_servers(std::function<void()> done) {
+  WorkerThread& first = *process_->threads.front();
+  first.worker().post(
+      [&first, done = std::move(done)]() mutable { first.server_check().run(std::move(done)); });
+}
+
 Result<catalog::Explanation> Proxy::explain(const std::string& database, std::string_view text) {
   const auto found = process_->shared.registry.database(database);
   if (!found) return fail(found.error());

@@ -11,7 +11,8 @@ WorkerThread::WorkerThread(Process& process, unsigned index, config::SnapshotPtr
                            login::LoginSetup logins)
     : network_(loop_, process.resolver, process.passwords, std::move(logins)),
       worker_(process.shared, index, std::move(config), loop_, network_),
-      login_service_(std::in_place, process, worker_, network_) {}
+      login_service_(std::in_place, process, worker_, network_),
+      server_check_(std::in_place, worker_, network_, process.failed_pings) {}
 
 void WorkerThread::start() {
   thread_ = std::thread([this] { run(); });
@@ -29,6 +30,7 @@ void WorkerThread::stop() {
   if (!thread_.joinable()) return;
   worker_.post([this] {
     login_service_.reset();
+    server_check_.reset();
     worker_.stop();
   });
   loop_.stop();

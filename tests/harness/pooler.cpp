@@ -113,6 +113,7 @@ void Pooler::rewrite() {
   settings.insert({{"listen_addr", "127.0.0.1"},
                    {"listen_port", std::to_string(port())},
                    {"metrics_port", std::to_string(metrics_port())},
+                   {"metrics_check_servers", "0"},  // Some tests count a server's connections.
                    {"unix_socket_dir", "{dir}"},
                    {"auth_type", "trust"},
                    {"auth_file", "{dir}/userlist.txt"},

@@ -192,7 +192,7 @@ inline constexpr Metric<PoolRow> kOwnPoolMetrics[] = {
     {"cl_waiting", "Clients waiting for a server.", kGauge, kField<&PoolRow::cl_waiting>},
     {"sv_pinned", "Servers pinned to a client.", kGauge, kField<&PoolRow::sv_pinned>},
     {"pool_size", "Servers allowed; 0 is unlimited.", kGauge, kField<&PoolRow::size>},
-    {"server_down", "1 if the latest attempt to open a server failed.", kPeak,
+    {"server_down", "1 if its server cannot be reached, or refuses the login.", kPeak,
      kField<&PoolRow::server_down>},
 };
 
@@ -217,6 +217,8 @@ inline constexpr Metric<HostRow> kHostMetrics[] = {
     {"primary", "1 if the host is known to be the primary.", kGauge,
      [](const HostRow& row) { return as_value(std::string_view(row.role) == "primary"); }},
     {"lag_seconds", "How far a replica is behind.", kPeak, kField<&HostRow::lag>},
+    {"active", "Servers in use on the host.", kGauge, kField<&HostRow::active>},
+    {"waiting", "Clients queued for the host.", kGauge, kField<&HostRow::waiting>},
 };
 
 inline constexpr Metric<stats::MoveRow> kMoveMetrics[] = {

@@ -8,7 +8,8 @@
 
 namespace pgbraid::admin {
 
-inline constexpr stats::Detail kMetricsDetail = {.tenants = true, .client_groups = true};
+inline constexpr stats::Detail kMetricsDetail = {
+    .tenants = true, .client_groups = true, .check_servers = true};
 
 // The body of /metrics. Pass the same `remainders` from one scrape to the next.
 [[nodiscard]] std::string render_metrics(const stats::Snapshot& snapshot,

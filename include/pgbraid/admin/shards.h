@@ -20,6 +20,9 @@ struct ShardLoad {
   std::uint64_t transaction_time = 0;  // Microseconds.
   std::string top_tenant;              // The one that has used the most backend time here.
   Duration top_tenant_time = {};
+  double recent_transactions = 0;  // A second.
+  std::string recent_top_tenant;   // The one that has held the most backends of late.
+  double recent_top_backends = 0;
 };
 
 // Needs Detail::tenants. A database of several hosts that is nobody's shard is listed as its own.

@@ -7,6 +7,7 @@
 #include "pgbraid/io/timer.h"
 #include "pgbraid/runtime/control.h"
 #include "pgbraid/stats/averager.h"
+#include "pgbraid/stats/recent_load.h"
 
 namespace pgbraid::admin {
 
@@ -27,6 +28,7 @@ class StatsCollector {
  private:
   void complete(stats::Snapshot& snapshot, stats::Detail detail) const;
   void check_period();
+  void track_recent_load();
 
   net::Loop& loop_;
   runtime::Control& control_;
@@ -34,9 +36,14 @@ class StatsCollector {
   OnStats on_stats_;
   Time period_start_ = Clock::now();
   stats::Averager averager_{period_start_};
+  stats::RecentLoad recent_load_{period_start_};
+  Time next_load_tick_ = period_start_;
   bool draining_ = false;
   io::Timer timer_;
   CallbackGuard guard_ = make_callback_guard();
 };
+
+// How long to rest before gathering such a snapshot again: `least`, or more if it is very large.
+[[nodiscard]] Duration rest_after(const stats::Snapshot& snapshot, Duration least);
 
 }  // namespace pgbraid::admin

@@ -6,12 +6,12 @@
 
 namespace pgbraid::admin {
 
-inline constexpr stats::Detail kStatusDetail = {.servers = true, .tenants = true};
+inline constexpr std::size_t kStatusRows = 25;
+inline constexpr stats::Detail kStatusDetail = {
+    .servers = true, .tenants = true, .queries = kStatusRows, .check_servers = true};
 
-// Returns a sentence on why clients are waiting, for the pool where most of them are.
-[[nodiscard]] std::string diagnose(const stats::Snapshot& snapshot);
-
-// Returns the body of /status.json. Each list is cut to its highest-ranking rows.
-[[nodiscard]] std::string status_json(const stats::Snapshot& snapshot);
+// Returns the body of /status.json. Each list is cut to its highest-ranking rows. Statements have
+// only their ids, unless `show_sql`.
+[[nodiscard]] std::string status_json(const stats::Snapshot& snapshot, bool show_sql);
 
 }  // namespace pgbraid::admin

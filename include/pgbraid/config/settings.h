@@ -93,6 +93,7 @@ struct Settings {
   int verbose{};
   std::string metrics_addr;
   int metrics_port{}, metrics_max_tenants{}, metrics_max_series{};
+  bool metrics_check_servers{}, metrics_show_sql{};
 
   std::string server_check_query;  // "<empty>" sends an empty query; "" skips the check.
   Duration server_check_delay{}, server_lifetime{}, server_idle_timeout{};

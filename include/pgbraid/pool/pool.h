@@ -98,6 +98,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // An attempt that began in that run of the ConnectHistory has had no answer. It means nothing if
   // another attempt has worked since.
   void note_silence(std::uint64_t run, std::string error, Time now);
+  // A login beside the pool, begun in that run, has had this error, or has worked if it is empty.
+  void note_check(std::uint64_t run, std::string error);
 
   // A slot beside the pool's size, or an empty one if a cap is full. To wait for one instead,
   // and have an idle connection evicted for it, enqueue a `dedicated` Waiter.

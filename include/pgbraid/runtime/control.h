@@ -60,6 +60,8 @@ class Control {
   // Asks every worker for its part; answers during a suspension too. The console's own database,
   // pool and connections are left out, as are the averages.
   virtual void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) = 0;
+  // Finds out whether the servers are there, for a gather() with Detail::check_servers.
+  virtual void check_servers(std::function<void()> done) = 0;
   // Says how a text would be judged in a database, by its present catalog snapshot.
   [[nodiscard]] virtual Result<catalog::Explanation> explain(const std::string& database,
                                                              std::string_view text) = 0;

@@ -20,6 +20,7 @@ struct Process {
 
   engine::Shared shared;
   net::Resolver resolver;
+  FailedPings failed_pings;
   login::PasswordCache passwords;
   mutable std::mutex files_mutex;  // Guards the next two.
   std::vector<net::TlsFile> tls_files;

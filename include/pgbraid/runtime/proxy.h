@@ -61,6 +61,7 @@ class Proxy final : public Control {
 
   [[nodiscard]] config::SnapshotPtr config() const override;
   void gather(stats::Detail detail, std::function<void(stats::Snapshot)> done) override;
+  void check_servers(std::function<void()> done) override;
   [[nodiscard]] Result<catalog::Explanation> explain(const std::string& database,
                                                      std::string_view text) override;
   Ticket perform(Operation operation, std::string target, Done done) override;

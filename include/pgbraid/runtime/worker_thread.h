@@ -7,6 +7,7 @@
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/login/socket_network.h"
 #include "pgbraid/runtime/login_service.h"
+#include "pgbraid/runtime/server_check.h"
 
 namespace pgbraid::runtime {
 
@@ -25,6 +26,7 @@ class WorkerThread {
   [[nodiscard]] net::Loop& loop() { return loop_; }
   [[nodiscard]] engine::Worker& worker() { return worker_; }
   [[nodiscard]] LoginService& login_service() { return *login_service_; }
+  [[nodiscard]] ServerCheck& server_check() { return *server_check_; }
   void reconfigure(config::SnapshotPtr config, login::LoginSetup logins);
   void set_server_tls(const login::LoginSetup& logins) {
     network_.setup.server_tls = logins.server_tls;
@@ -37,6 +39,7 @@ class WorkerThread {
   login::SocketNetwork network_;
   engine::Worker worker_;
   std::optional<LoginService> login_service_;  // Until it stops.
+  std::optional<ServerCheck> server_check_;    // Likewise. Only the first worker's is used.
   std::thread thread_;
   std::atomic<std::thread::id> thread_id_;
 };

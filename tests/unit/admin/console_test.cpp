@@ -31,6 +31,7 @@ class ConsoleOnALoop : public testing::Test, public runtime::Control {
   void gather(stats::Detail, std::function<void(stats::Snapshot)> done) override {
     done(sample_snapshot());
   }
+  void check_servers(std::function<void()> done) override { done(); }
   Result<catalog::Explanation> explain(const std::string&, std::string_view text) override {
     return catalog::explain(text, nullptr);
   }
