@@ -145,6 +145,11 @@ bool is_schema_catalog(std::string_view name) {
                    "pg_namespace pg_proc pg_range pg_roles pg_settings pg_type");
 }
 
+bool shows_type_ids(std::string_view name) {
+  return is_listed(name,
+                   "format_type pg_attribute pg_enum pg_range pg_type pg_typeof regtype to_regtype");
+}
+
 bool is_universal_type(std::string_view name) {
   return is_listed(name,
                    "bigint bool boolean character current_schema int int2 int4 int8 integer "

@@ -24,7 +24,7 @@ bool seen_lately(Digest text) {
 std::size_t weight_of(const Verdict& verdict) {
   std::size_t bytes =
       (verdict.reached_settings.size() + verdict.relations.size() + verdict.reads.size() +
-       verdict.writes.size() + (verdict.redefinitions ? verdict.redefinitions->names.size() : 0)) *
+       verdict.writes.size() + verdict.tenant_tables.size() + (verdict.redefinitions ? verdict.redefinitions->names.size() : 0)) *
       2 * sizeof(std::string);
   bytes += verdict.shape_text.size();
   for (const sql::Command& command : verdict.analysis.commands) {

@@ -64,7 +64,7 @@ void DependencyGraph::spread(std::vector<Id> pending) {
       const ReachableEffects& target = nodes_[to].reach;
       const ReachableEffects mark{
           0, (target.traits & trait::kUnwatched) | (carries_mark(edge) ? trait::kOpaque : 0)};
-      if (nodes_[edge.from].reach.merge(edge.kind == EdgeKind::kExact ? target : mark))
+      if (nodes_[edge.from].reach.merge(edge.kind == EdgeKind::kCoarse ? mark : target))
         pending.push_back(edge.from);
     }
   }
@@ -111,12 +111,14 @@ std::vector<std::string> DependencyGraph::assigned_settings() const {
 }
 
 std::optional<std::vector<DependencyGraph::Id>> DependencyGraph::reachable(
-    std::span<const Id> start, std::size_t limit) const {
+    std::span<const Id> start, std::size_t limit, bool through_foreign_keys) const {
   absl::flat_hash_set<Id> seen(start.begin(), start.end());
   std::vector<Id> found(seen.begin(), seen.end());
   for (std::size_t i = 0; i < found.size(); ++i) {
     for (const Edge& edge : std::ranges::equal_range(by_source_, found[i], {}, &Edge::from)) {
-      if (edge.kind == EdgeKind::kExact && seen.insert(edge.to).second) found.push_back(edge.to);
+      const bool followed = edge.kind == EdgeKind::kExact ||
+                            (edge.kind == EdgeKind::kForeignKey && through_foreign_keys);
+      if (followed && seen.insert(edge.to).second) found.push_back(edge.to);
       if (found.size() > limit) return std::nullopt;
     }
   }

@@ -322,13 +322,13 @@ class GraphBuilder {
     if (referenced == nullptr) return;
     graph_[write].identity += key.identity();
     const auto via = [&key] { return "foreign key " + key.definition->name; };
-    const auto exact = DependencyGraph::EdgeKind::kExact;
-    graph_.connect(write, node(NameUse::kName, *referenced), exact, via);
+    const auto kind = DependencyGraph::EdgeKind::kForeignKey;
+    graph_.connect(write, node(NameUse::kName, *referenced), kind, via);
     const NameUse action = key.definition->is("sets_default") ? NameUse::kInsert
                            : key.definition->is("cascades")   ? NameUse::kWrite
                                                               : NameUse::kName;
     const Id change = node(NameUse::kWrite, *referenced);
-    graph_.connect(change, graph_.sibling(write, action), exact, via);
+    graph_.connect(change, graph_.sibling(write, action), kind, via);
   }
 
   // The planner folds the functions in an index or a statistics object even for a read.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "builtins.h"
+#include "pgbraid/catalog/shard_catalog.h"
 #include "pgbraid/sql/quote.h"
 #include "text_reach.h"
 
@@ -47,6 +48,27 @@ void list_relations(const TextReach& text, const Snapshot& snapshot, Verdict& ve
   }
   std::ranges::sort(verdict.reads);
   std::ranges::sort(verdict.writes);
+}
+
+// A column may have the name of a table, so in a query a name counts only where a relation or a
+// function can stand. The grammar of other statements is not known so well.
+void list_tenant_tables(const TextReach& text, const Snapshot& snapshot, Verdict& verdict) {
+  const DependencyGraph& graph = snapshot.graph();
+  const sql::References& references = text.reading.references;
+  std::vector<DependencyGraph::Id> start = text.nodes;
+  if (!references.opaque) {
+    std::erase_if(start, [&](DependencyGraph::Id id) {
+      const auto named = references.names.find(graph.name_of(id));
+      const bool as_relation = graph[id].use == NameUse::kName || graph[id].use == NameUse::kAnyUse;
+      return as_relation && named != references.names.end() && !needs_relation(named->second);
+    });
+  }
+  for (const DependencyGraph::Id id : graph.reachable(start, SIZE_MAX, false).value_or(start)) {
+    const std::string& name = graph.name_of(id);
+    if (graph[id].use == NameUse::kName && !snapshot.shard()->tenant_tables(name).empty())
+      verdict.tenant_tables.push_back(name);
+  }
+  std::ranges::sort(verdict.tenant_tables);
 }
 
 bool assigns_builtin_setting(const Verdict& verdict) {
@@ -144,6 +166,10 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snaps
   const sql::References& references = reach.reading.references;
   Verdict verdict{std::move(reach.reading.analysis)};
   describe_reach(reach, snapshot, verdict);
+  verdict.looks_up_types = std::ranges::any_of(
+      references.names, [](const auto& entry) { return shows_type_ids(entry.first); });
+  if (snapshot != nullptr && snapshot->shard() && snapshot->shard()->has_tenant_tables())
+    list_tenant_tables(reach, *snapshot, verdict);
   if ((verdict.effects & sql::effect::kDdl) != 0) {
     sql::Redefinitions redefinitions = sql::redefinitions_of(text, dialect);
     if (reach.reaches_ddl)

@@ -59,10 +59,15 @@ Scan& Scan::operator=(Scan&& other) noexcept = default;
 
 Scan::~Scan() = default;
 
-void Scan::begin() {
-  if (chunks_.empty()) {
+void Scan::begin(const std::optional<ShardScope>& shard) {
+  if (chunks_.empty() || shard != shard_) {
+    shard_ = shard;
+    chunks_.clear();
+    verified_transactions_.clear();
     for (std::size_t i = 0; i < kSourceCount; ++i) {
       const auto source = static_cast<Source>(i);
+      if (source >= Source::kWrapperTypes && !shard) break;
+      if (source == Source::kTenantColumns && shard && shard->tenant_columns.empty()) break;
       chunks_.push_back({source, whole_range(source).first, whole_range(source).last});
     }
   }
@@ -89,7 +94,7 @@ std::vector<std::string> Scan::next_step() {
     if (work > kStepWork && !asked_.empty()) break;
     asked_.push_back(i);
     statements.push_back(
-        (reads ? read_query : measure_query)(chunk.source, {chunk.first, chunk.last}));
+        (reads ? read_query : measure_query)(chunk.source, {chunk.first, chunk.last}, shard_.value_or(ShardScope{})));
   }
   return statements;
 }
@@ -230,14 +235,15 @@ std::uint64_t Scan::identity() const {
   return sum;
 }
 
-bool Scan::changed() const { return identity() != taken_identity_ || horizon_ != taken_horizon_; }
+bool Scan::changed() const { return identity() != taken_identity_ || horizon_ != taken_horizon_ || shard_ != taken_shard_; }
 
 Contents Scan::take_contents() {
   PGBRAID_ASSERT(done());
   taken_identity_ = identity();
   taken_horizon_ = horizon_;
+  taken_shard_ = shard_;
   reader_->sweep();
-  Contents contents{.horizon = horizon_};
+  Contents contents{.horizon = horizon_, .shard = shard_};
   for (const Chunk& chunk : chunks_)
     contents.chunks[static_cast<std::size_t>(chunk.source)].push_back(chunk.objects);
   return contents;

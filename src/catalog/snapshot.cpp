@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "graph_builder.h"
+#include "pgbraid/catalog/shard_catalog.h"
 #include "tripwire.h"
 
 namespace pgbraid::catalog {
@@ -28,6 +29,7 @@ Snapshot::Ref Snapshot::build(const Contents& contents, std::span<const std::str
   snapshot->version_ = next_version();
   snapshot->assigned_settings_ = graph.assigned_settings();
   snapshot->graph_ = std::make_shared<const DependencyGraph>(std::move(graph));
+  if (contents.shard) snapshot->shard_ = std::make_shared<const ShardCatalog>(contents);
   return snapshot;
 }
 
@@ -57,7 +59,7 @@ bool Snapshot::is_changed_by(const sql::Redefinitions& redefinitions) const {
          std::ranges::any_of(redefinitions.dropped, exists);
 }
 
-std::uint64_t Snapshot::identity() const { return graph_->identity(); }
+std::uint64_t Snapshot::identity() const { return graph_->identity() + (shard_ ? shard_->identity() : 0); }
 
 bool Snapshot::folds_settings() const { return graph_->folds_settings(); }
 

@@ -4,6 +4,9 @@
 
 #include <limits>
 
+#include "pgbraid/base/text.h"
+#include "pgbraid/sql/quote.h"
+
 // Stored expressions are read as the server stores them, never through pg_get_expr and its kin:
 // those lock each table, so they would wait for a migration and could fill the lock table.
 
@@ -264,6 +267,24 @@ SourceQuery describe_source(Source source) {
               .rows = 3000,
               .owner = "objid",
               .name = "classid::regclass"};
+    case Source::kWrapperTypes:  // The target is the type inside. PostgreSQL 13 has no multiranges.
+      return {.table = "pg_type",
+              .range = kUserOids,
+              .rows = 2000,
+              .filter = "typtype IN ('d', 'r', 'm')",
+              .target = R"(CASE typtype WHEN 'd' THEN typbasetype
+                WHEN 'r' THEN (SELECT rngsubtype FROM pg_range WHERE rngtypid = c.oid)
+                ELSE (SELECT rngtypid FROM pg_range AS r
+                      WHERE to_jsonb(r) ->> 'rngmultitypid' = c.oid::text) END)",
+              .tags = "typtype"};
+    case Source::kTenantColumns:  // The key is the table. rows_in() adds the columns' names.
+      return {.table = "pg_attribute",
+              .key = "attrelid",
+              .range = kUserOids,
+              .filter =
+                  "attinhcount = 0 AND (SELECT relkind IN ('r', 'p', 'f', 'm') FROM pg_class "
+                  "WHERE oid = attrelid)",
+              .name = "attname"};
   }
   return {};
 }
@@ -278,8 +299,19 @@ const SourceQuery& query_for(Source source) {
   return kQueries[static_cast<std::size_t>(source)];
 }
 
-std::string rows_in(const SourceQuery& query, KeyRange range) {
-  return fmt::format("{} AS c WHERE {} AND c.{} BETWEEN '{}' AND '{}'", query.table, query.scope,
+// A name that was written with capitals and no quotes is stored in lower case.
+std::string is_tenant_column(const ShardScope& shard) {
+  std::string names = "''";
+  for (const std::string& column : shard.tenant_columns)
+    names += fmt::format(", {}, {}", sql::quote_literal(column), sql::quote_literal(lower(column)));
+  return fmt::format("attname IN ({})", names);
+}
+
+std::string rows_in(Source source, KeyRange range, const ShardScope& shard) {
+  const SourceQuery& query = query_for(source);
+  const std::string scope =
+      source == Source::kTenantColumns ? is_tenant_column(shard) : query.scope;
+  return fmt::format("{} AS c WHERE {} AND c.{} BETWEEN '{}' AND '{}'", query.table, scope,
                      query.key, range.first, range.last);
 }
 
@@ -306,22 +338,22 @@ std::string scan_preamble() {
     ('lock_timeout', '20ms'), ('statement_timeout', '2s')) AS settings (name, value))";
 }
 
-std::string measure_query(Source source, KeyRange range) {
+std::string measure_query(Source source, KeyRange range, const ShardScope& shard) {
   const SourceQuery& query = query_for(source);
   return fmt::format(
       "SELECT {0}, count(*), max(key) FROM (SELECT {1} AS key, xmin FROM {2} ORDER BY {1} "
       "FETCH FIRST {3} ROWS WITH TIES) AS chunk",
-      kFingerprint, query.key, rows_in(query, range), query.rows);
+      kFingerprint, query.key, rows_in(source, range, shard), query.rows);
 }
 
-std::string read_query(Source source, KeyRange range) {
+std::string read_query(Source source, KeyRange range, const ShardScope& shard) {
   const SourceQuery& q = query_for(source);
   const std::array<std::string_view, kColumnCount> columns{
       q.key, q.owner, q.target, q.xmin, q.name, q.tags, q.tree, q.body, q.words, q.references};
   return fmt::format(
       "SELECT ({0})::text FROM {1} AND {2} UNION ALL SELECT NULL, NULL, NULL, NULL, {3}, NULL, "
       "NULL, NULL, NULL, NULL FROM (SELECT {4} AS key, xmin FROM {1}) AS chunk",
-      fmt::join(columns, ")::text, ("), rows_in(q, range), q.filter, kFingerprint, q.key);
+      fmt::join(columns, ")::text, ("), rows_in(source, range, shard), q.filter, kFingerprint, q.key);
 }
 
 std::string oid_counter_query() { return "SELECT next_oid FROM pg_control_checkpoint()"; }

@@ -38,10 +38,10 @@ inline constexpr std::size_t kColumnCount = static_cast<std::size_t>(Column::kRe
 
 // Looks at the first rows_per_chunk() rows in the range. Returns one row: their fingerprint, which
 // changes with any of them, their number, and their last key.
-[[nodiscard]] std::string measure_query(Source source, KeyRange range);
+[[nodiscard]] std::string measure_query(Source source, KeyRange range, const ShardScope& shard);
 
 // Returns a row for each object in the range. One more has no OID, and as its name the fingerprint.
-[[nodiscard]] std::string read_query(Source source, KeyRange range);
+[[nodiscard]] std::string read_query(Source source, KeyRange range, const ShardScope& shard);
 
 // Returns one row: the server's snapshot, the next transaction id, whether it is a standby, the
 // four OIDs of a Horizon, and whether oid_counter_query() may be run.

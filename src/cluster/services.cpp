@@ -1,6 +1,7 @@
 #include "pgbraid/cluster/services.h"
 
 #include "pgbraid/engine/worker.h"
+#include "pgbraid/routing/same_server.h"
 
 namespace pgbraid::cluster {
 
@@ -88,6 +89,12 @@ void Services::prune() {
     auto& [database, group] = *slot;
     const config::Database& was = *group.config;
     const config::Database& is = worker_.local(database)->config();
+    // Those who were listening before the database got shards go on hearing its home shard.
+    if (!database->removed && routing::became_home_shard(was, is, worker_.config())) {
+      group.monitor.reset();
+      ++slot;
+      continue;
+    }
     const bool moved =
         database->removed || was.endpoints != is.endpoints || was.dbname != is.dbname;
     if (moved && group.listener)

@@ -29,6 +29,13 @@ void CatalogWatch::set_harmless_functions(const std::vector<std::string>& patter
   note_change();
 }
 
+void CatalogWatch::set_shard_scope(std::optional<catalog::ShardScope> scope) {
+  const std::lock_guard lock(mutex_);
+  if (shard_scope_ == scope) return;
+  shard_scope_ = std::move(scope);
+  request_check();
+}
+
 CatalogWatch::SnapshotRef CatalogWatch::snapshot() const {
   const std::lock_guard lock(mutex_);
   return snapshot_;
@@ -85,7 +92,7 @@ std::vector<std::string> CatalogWatch::next_step(Time now) {
     requested_ = false;
     since_check_began_.reset();
     check_ = {now, now, unnamed_changes()};
-    scan_.begin();
+    scan_.begin(shard_scope_);
   }
   check_->step_began = now;
   return scan_.next_step();

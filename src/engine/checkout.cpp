@@ -1,11 +1,13 @@
 #include "pgbraid/engine/checkout.h"
 
 #include "pgbraid/base/assert.h"
+#include "pgbraid/base/text.h"
 #include "pgbraid/engine/client.h"
 #include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/exec/read_batch.h"
+#include "pgbraid/exec/type_translation.h"
 #include "pgbraid/exec/write_group.h"
 #include "pgbraid/session/backend_fit.h"
 
@@ -41,7 +43,7 @@ Router& Checkout::router() {
 }
 
 RoutedClient Checkout::routed() const {
-  return {client_.account(), client_.session(), *pool_, tenant, to_replica_};
+  return {client_.account(), client_.session(), *pool_, tenant, to_replica_, client_.clock().request_start()};
 }
 
 std::string Checkout::tenant_key() const {
@@ -174,14 +176,14 @@ bool Checkout::route() {
   const std::shared_ptr<LocalPool>* chosen = &account.targets().front().pools().front();
   if (account.plain()) {
     tenant.reset();
-    to_replica_ = false;
+    to_replica_ = client_.session().translates_types = false;
     if (pool_ == *chosen) return true;
   } else {
     const pool::Tenant* const last_tenant = tenant.get();
     Router::Choice choice =
-        router().choose(account, {*request_, client_.session(), *pool_, resent_}, tenant);
+        router().choose(account, {*request_, client_.session(), *pool_, resent_, client_.clock().request_start()}, tenant);
     const bool has_read = first_read(client_.session()) != nullptr;
-    if (has_read && choice.kind == Kind::kGo && (*choice.pool)->database != pool_->database &&
+    if (has_read && choice.kind == Kind::kGo && !pool_->database->stands_for(*(*choice.pool)->database) &&
         tenant.get() != last_tenant)
       choice = {.kind = Kind::kRefuse, .error = change_of_shard_refused()};
     if (has_read && to_replica_ && choice.kind == Kind::kGo && !choice.replica)
@@ -195,6 +197,7 @@ bool Checkout::route() {
     if (choice.kind != Kind::kGo) return false;
     chosen = choice.pool;
     to_replica_ = choice.replica;
+    client_.session().translates_types = type_ids().differ_in(account, **chosen);
   }
   if (pool_ != *chosen) {
     pool_ = *chosen;
@@ -226,8 +229,17 @@ void Checkout::choose_executor() {
   long_running = choice_.long_running;
   batchable = choice_.kind == ExecutorChoice::Kind::kReadBatch;
   mergeable = choice_.kind == ExecutorChoice::Kind::kWriteGroup;
+  if (client_.session().translates_types && (batchable || mergeable) && !batch_can_translate())
+    run_alone(Count::kReplayForStatement, Count::kUnmergedStatement);
   const auto* read = first_read(client_.session());
   transaction_began = read != nullptr ? read->at : pool::kNever;
+}
+
+// A read whose reply has a type that is not known yet runs again alone. A write cannot.
+bool Checkout::batch_can_translate() {
+  if (!exec::translates_in_batch(*request_)) return false;
+  return batchable || lower(request_->steps().front().text()).find("returning") == std::string::npos ||
+         type_ids().ready(routed());
 }
 
 void Checkout::run_alone(Count read_reason, Count write_reason) {
@@ -347,6 +359,19 @@ bool Checkout::join(Server& server, exec::Batch& batch) {
 
 void Checkout::on_batch_reply(std::string_view reply) {
   PGBRAID_ASSERT(state_ == State::kBatched);
+  exec::Translated translated;
+  if (client_.session().translates_types) {
+    const catalog::TypeMap types = type_ids().map(routed());
+    translated = exec::translate_batch_reply(types, reply);
+    if (!translated && !mergeable) return on_fall_back(Count::kFallbackChangedShape);
+    if (!translated) {
+      batch_server_ = nullptr;
+      guard().note_merged_write(routed());
+      enter(State::kIdle);
+      return client_.dismiss(exec::untranslatable(translated.error(), types));
+    }
+    reply = *translated;
+  }
   const Server& server = *std::exchange(batch_server_, nullptr);
   const std::unique_ptr<request::Request> request = std::move(request_);
   record_answered(client_, *request, mergeable ? stats::Way::kMerged : stats::Way::kBatched, reply,

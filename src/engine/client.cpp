@@ -40,6 +40,8 @@ Client::Client(AuthenticatedClient admitted, std::shared_ptr<LocalPool> pool,
   stream().set_handler(this);
   show_application_name(*session_.report);
   session_.settings = this->pool().defaults->after_login_triggers(session_.settings);
+  if (account().database->config().sharded())
+    session_.translates_types = checkout_.type_ids().differ_in(account(), this->pool());
   on_state_change();
 }
 
@@ -331,8 +333,8 @@ bool Client::drive_relay() {
   Lease& lease = server_->lease();
   const exec::Relay& relay = lease.relay();
   Buffer& in = input();
-  server_->throttle(stream().pending_output() >= kMostUnread);
-  if (!in.empty() && !relay.running() && lease.granted() != worker().now()) {
+  server_->throttle(stream().pending_output() >= kMostUnread || relay.holds_reply());
+  if (!in.empty() && !relay.running() && lease.granted() != worker().now() && !lease.awaited_catalog()) {
     clock_.begin_request(worker().now());
     timeouts_.watch();
   }
@@ -385,6 +387,13 @@ void Client::on_replies() {
   // With nobody waiting for the server, the client need not wait for the bookkeeping.
   if (lease.relay().phase() == Phase::kOver && pool().dispatcher().waiting() == 0) stream().flush();
   proceed();
+}
+
+void Client::on_catalog_checked() {
+  if (parked()) return reroute();
+  if (state_ != State::kRelaying) return;
+  pool().refresh(worker().now());
+  server_->resume_replies();
 }
 
 void Client::end_visit() {

@@ -4,6 +4,7 @@
 #include "pgbraid/engine/client.h"
 #include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
+#include "pgbraid/engine/tenancy/home_shard.h"
 #include "pgbraid/engine/vacate.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/request/route_hints.h"
@@ -78,6 +79,7 @@ void Lease::resume(Client& client) {
 }
 
 void Lease::begin_visit(const request::Request& request) {
+  awaited_catalog_ = false;
   relay_.begin(client_->session(), client_->pool().context, *this, relay_options(), request);
 }
 
@@ -215,6 +217,7 @@ void Lease::on_completion(const request::Completion& completion) {
   Checkout& checkout = client.checkout();
   SharedDatabase& database = *client.pool().shared->database;
   statement_deadline_ = Time::max();
+  awaited_catalog_ = false;
   if (const session::Report& report = server_.backend().report;
       !report.same_as(*client.session().report))
     client.show_application_name(report);
@@ -259,6 +262,30 @@ void Lease::sync_listener(std::span<const std::string> channels, bool afresh) {
 // The server gives other sessions a few seconds to leave, so the statement need not wait here.
 void Lease::vacate_database(const std::string& dbname) {
   vacating_ = engine::vacate_database(client_->worker(), dbname, *client_->pool().shared->database);
+}
+
+catalog::TypeMap Lease::type_map() {
+  return client_->checkout().type_ids().map(client_->checkout().routed());
+}
+
+bool Lease::awaits_types(const catalog::TypeMiss& miss) {
+  Checkout& checkout = client_->checkout();
+  const bool waits = checkout.type_ids().must_wait(checkout.routed(), miss, checkout.catalog_wait());
+  awaited_catalog_ |= waits;
+  return waits;
+}
+
+// A table that the snapshot lacks may be a new one with tenant_column.
+bool Lease::defers_objection(const catalog::Verdict& verdict) {
+  const Account& account = client_->account();
+  Checkout& checkout = client_->checkout();
+  const bool waits = checkout.guard().works_at_home(account) &&
+         client_->pool().database.get() == &home_of(account).database() &&
+         may_hide_tenant_table(account, client_->pool(), verdict) &&
+         checkout.catalog_wait().must_wait(home_of(account), client_->id(),
+                                           client_->clock().request_start());
+  awaited_catalog_ |= waits;
+  return waits;
 }
 
 std::optional<wire::Error> Lease::objection(const catalog::Verdict& verdict, std::string_view text,

@@ -2,6 +2,7 @@
 
 #include "pgbraid/engine/database_services.h"
 #include "pgbraid/engine/primary_borrower.h"
+#include "pgbraid/engine/tenancy/catalog_refresh.h"
 #include "pgbraid/engine/tenancy/directory.h"
 #include "pgbraid/engine/worker.h"
 
@@ -30,7 +31,13 @@ PrimaryBorrower& LocalDatabase::primary_borrower() {
   return *primary_borrower_;
 }
 
+CatalogRefresh& LocalDatabase::catalog_refresh() {
+  if (!catalog_refresh_) catalog_refresh_ = std::make_unique<CatalogRefresh>(worker_);
+  return *catalog_refresh_;
+}
+
 void LocalDatabase::close() {
+  catalog_refresh_.reset();
   primary_borrower_.reset();
   directory_.reset();
   awaiting_listener_.clear();

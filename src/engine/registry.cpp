@@ -85,7 +85,12 @@ void Registry::apply(config::SnapshotPtr config) {
   const std::lock_guard lock(mutex_);
   const config::SnapshotPtr before = std::exchange(config_, std::move(config));
   readers_.clear();
+  shard_scopes_.clear();
   for (const auto& [name, entry] : config_->databases) {
+    for (const config::Shard& shard : entry->shards) {
+      catalog::ShardScope& scope = shard_scopes_[shard.name];
+      if (!entry->tenant_column.empty()) scope.tenant_columns.push_back(entry->tenant_column);
+    }
     if (entry->replica_reads) readers_.emplace(entry->dbname, entry);
   }
   // A group that a paused tenant is about to join must have stopped by then.
@@ -139,6 +144,8 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   pauses_.cover_tenants(layout, *config_);
   database.set_layout(std::move(layout));
   database.catalog.set_harmless_functions(config_->settings.harmless_functions);
+  const auto scope = shard_scopes_.find(database.name);
+  database.catalog.set_shard_scope(scope == shard_scopes_.end() ? std::nullopt : std::optional(scope->second));
 }
 
 void Registry::attach_clocks(DatabaseLayout& layout) {

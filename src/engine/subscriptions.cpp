@@ -28,13 +28,13 @@ Subscriptions::~Subscriptions() {
 
 bool Subscriptions::follows(const LocalPool& pool) const {
   return std::any_of(feeds_.begin(), feeds_.end(), [&pool](const Feed& feed) {
-    return feed.synced && feed.pool->database == pool.database;
+    return feed.synced && feed.pool->database->stands_for(*pool.database);
   });
 }
 
 Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& pool) {
   for (Feed& feed : feeds_) {
-    if (feed.pool->database == pool->database) return feed;
+    if (feed.pool->database->stands_for(*pool->database)) return feed;
   }
   client_id_ = client_.id();
   pool->worker.shared().services->note_subscriber(pool->shared, client_id_, true);
@@ -44,7 +44,7 @@ Subscriptions::Feed& Subscriptions::feed_of(const std::shared_ptr<LocalPool>& po
 void Subscriptions::widen(const std::shared_ptr<LocalPool>& pool, std::span<const std::string> more,
                           bool afresh, io::Task done) {
   Feed& feed = feed_of(pool);
-  notify::SubscriberTable& subscriber_table = pool->database->subscriber_table;
+  notify::SubscriberTable& subscriber_table = feed.pool->database->subscriber_table;
   notify::ChannelChange change;
   if (!feed.synced) {
     for (const std::string& channel : channels_of(client_))

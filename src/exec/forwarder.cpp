@@ -140,13 +140,18 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
   if (awaits_literal_settings(*text)) return Step::kWait;
   const Visit now = visit();
   const catalog::Verdict& verdict = now.context.classify(front_.classified, *text, now.dialect());
+  std::optional<std::string> rewritten;
+  if (types_.active() && verdict.looks_up_types) {
+    if (const auto obstacle = obstacle_of(types_.lookup_text(*text, now.dialect(), rewritten), true))
+      return *obstacle;
+  }
   Arguments arguments;
   if (const auto obstacle = admit(verdict, *text, arguments, true)) return *obstacle;
   if (verdict.runs_code && now.pooled() && now.client.statement_count() > 0 &&
       !CommandHooks::changes_statements(verdict)) {
     place_mentioned(now, *text);
   }
-  const auto rewritten = tracker_.with_sequence_values(*text, verdict);
+  if (!rewritten) rewritten = tracker_.with_sequence_values(*text, verdict);
   note_statement(verdict, *text, arguments);
   note_commands(verdict);
   sent.on_query(front_.classified.verdict);
@@ -205,6 +210,9 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   const catalog::Verdict& verdict =
       now.context.classify(front_.classified, parse->text, now.dialect());
   if (const auto obstacle = obstacle_of(placer_.place_target(verdict))) return *obstacle;
+  if (types_.active()) {
+    if (const auto obstacle = obstacle_of(types_.admit_types(parse->types))) return *obstacle;
+  }
   note_reliance(verdict);  // A Parse can run a domain's check.
   StatementRef previous = named ? now.client.statement(parse->name) : nullptr;
   if (previous && previous->unseen && previous->unseen->rejected) previous.reset();
@@ -225,7 +233,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
     backend_.state.unnamed = statement->serial;
     group.unnamed = statement;
     group.unnamed_described = false;
-    return pass(frame,
+    return pass_parse(frame, *parse,
                 {Kind::kParse, Receiver::kClient, Purpose::kUnnamed, 0, std::move(statement)});
   }
   if (previous && now.pooled()) {  // The server gives the error for a name that is in use.
@@ -234,12 +242,36 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   }
   now.client.put(parse->name, statement);
   Entry entry{Kind::kParse, Receiver::kClient, Purpose::kName, 0, statement, previous};
-  if (!now.pooled()) return pass(frame, std::move(entry));
+  if (!now.pooled()) return pass_parse(frame, *parse, std::move(entry));
   now.context.counters->add(stats::Count::kClientParses);
   now.context.counters->add(stats::Count::kServerParses);
   backend_.prepare_copy(statement, tracker_.environment_for(verdict), std::move(entry),
                         now.context.options.max_copies);
   return Step::kForwarded;
+}
+
+Forwarder::Step Forwarder::pass_parse(const wire::Frame& frame, const Parse& parse, Entry entry) {
+  if (!types_.active()) return pass(frame, std::move(entry));
+  wire::write_parse(backend_.outbox, parse.name, parse.text,
+                    backend_.parameter_types(*entry.statement));
+  backend_.ledger.push(std::move(entry));
+  return Step::kForwarded;
+}
+
+Forwarder::Obstacle Forwarder::translate_bind(const wire::Frame& frame, Statement& statement,
+                                              std::string_view bound,
+                                              std::optional<std::string>& text,
+                                              std::optional<std::string>& values) {
+  if (!frame.whole() || Arguments(bound, "").any_binary_result()) types_.note_binary_results();
+  if (const auto obstacle = obstacle_of(types_.admit_types(statement.types))) return obstacle;
+  if (!statement.classified.verdict->looks_up_types) return std::nullopt;
+  if (const auto obstacle = obstacle_of(types_.lookup_text(statement.text, statement.dialect, text)))
+    return obstacle;
+  if (frame.whole()) return obstacle_of(types_.lookup_values(statement, bound, values));
+  const std::size_t limit = visit().context.options.max_statement_size;
+  if (frame.size <= limit) return Step::kNeedWhole;
+  return refuse(past_limit("bytes in the values of a look-up of types", "max_statement_size", limit),
+                false);
 }
 
 Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
@@ -256,19 +288,24 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   Arguments arguments(bind->rest, statement ? std::string_view(statement->types) : "");
 
   std::optional<std::string> rewritten;
+  std::optional<std::string> values;
   if (verdict != nullptr) {
+    if (types_.active()) {
+      if (const auto obstacle = translate_bind(frame, *statement, bind->rest, rewritten, values))
+        return *obstacle;
+    }
     if (!frame.whole() && has_bound_assignment(*verdict) &&
         frame.size <= options.max_statement_size)
       return Step::kNeedWhole;
     if (const auto obstacle = admit(*verdict, statement->text, arguments, false)) return *obstacle;
-    if (frame.whole()) rewritten = tracker_.with_sequence_values(statement->text, *verdict);
+    if (frame.whole() && !rewritten) rewritten = tracker_.with_sequence_values(statement->text, *verdict);
   }
   // A rewritten text is parsed for this one Bind, and closed right after it.
   std::string name;
   const std::uint32_t temporary = rewritten ? backend_.copies.fresh_id() : 0;
   if (rewritten) {
     name = copy_name(temporary);
-    wire::write_parse(backend_.outbox, name, *rewritten, statement->types_on(backend_.database));
+    wire::write_parse(backend_.outbox, name, *rewritten, backend_.parameter_types(*statement));
     backend_.ledger.push({Kind::kParse, Receiver::kClientOnError});
   } else if (const auto obstacle = obstacle_of(placer_.place(statement, bind->statement, name))) {
     return *obstacle;
@@ -278,7 +315,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
   wire::Writer(backend_.outbox, frame.type)
       .string(bind->portal)
       .string(name)
-      .bytes(bind->rest)
+      .bytes(values ? *values : bind->rest)
       .followed_by(frame.size - frame.bytes.size());
   backend_.ledger.push({Kind::kBind, Receiver::kClient, Purpose::kNone, 0, statement});
   if (rewritten) {
@@ -311,6 +348,9 @@ Forwarder::Step Forwarder::take_describe(const wire::Frame& frame) {
   if (statement) {
     const catalog::Verdict& verdict = visit().context.classify(*statement);
     if (const auto obstacle = obstacle_of(placer_.place_target(verdict))) return *obstacle;
+    if (types_.active()) {
+      if (const auto obstacle = obstacle_of(types_.admit_types(statement->types))) return *obstacle;
+    }
     tracker_.note_parse(verdict, statement->text);
   }
   std::string name;
@@ -343,6 +383,7 @@ Forwarder::Step Forwarder::take_execute(const wire::Frame& frame) {
     ++group.statements;
   }
   group.executed = backend_.status == wire::Status::kIdle && !group.opens && !group.closes;
+  if (types_.active()) types_.describe_ahead(execute->portal, verdict.get());
   if (!verdict || !CommandHooks::needed(*verdict, visit())) {
     pass(frame, {Kind::kExecute, Receiver::kClient});
     if (!check_after_execute_.empty() && gate_.copy.state() == CopyIn::State::kNone)
@@ -403,6 +444,7 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
                   simple);
   }
   check_order(nullptr);
+  if (guarded_ && !front_.vetted && host_->defers_objection(verdict)) return Step::kWait;
   if (guarded_ && !std::exchange(front_.vetted, true)) {
     if (auto objection = host_->objection(verdict, text, arguments))
       return refuse(std::move(*objection), simple);
@@ -472,6 +514,11 @@ bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
 Forwarder::Obstacle Forwarder::obstacle_of(Readiness readiness, bool simple) {
   if (readiness == Readiness::kColumnsChanged) return refuse(changed_result_type(), simple);
   return readiness == Readiness::kWait ? Obstacle(Step::kWait) : std::nullopt;
+}
+
+Forwarder::Obstacle Forwarder::obstacle_of(TypeGate::Status status, bool simple) {
+  if (status == TypeGate::Status::kFailed) return refuse(types_.error(), simple);
+  return status == TypeGate::Status::kWait ? Obstacle(Step::kWait) : std::nullopt;
 }
 
 // In session mode the pooler reads texts only for a guard.

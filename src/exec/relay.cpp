@@ -34,6 +34,7 @@ void Relay::begin(ClientSession& client, Context& context, RelayHost& host, Rela
   phase_ = Phase::kServing;
   tracker_.begin(client, context);
   filter_.begin(host);
+  if (client.translates_types) types_.begin(host);
   forwarder_.begin(host, options.guarded,
                    first.steps().empty() ? Classified{} : first.steps().front().classified);
 
@@ -65,6 +66,7 @@ void Relay::end() {
   awaited_.clear();
   filter_.clear();
   forwarder_.clear();
+  if (types_.active()) types_.end();
   tracker_.clear();
 }
 
@@ -174,7 +176,7 @@ Relay::Step Relay::take(const wire::Frame& frame) {
     forwarder_.send_sync();
     return Step::kForwarded;
   }
-  if (ledger.skipping()) {
+  if (ledger.skipping() || filter_.rejected()) {
     if (frame.type != kQuery && frame.type != kFunctionCall) {
       group.extended = true;
     } else if (!group.extended) {
@@ -279,6 +281,7 @@ void Relay::end_group(bool followed) {
   const bool idle_before = backend_.status == wire::Status::kIdle;
   if (group.closes || (idle_before && !group.opens))
     progress_.will_commit = std::max(progress_.will_commit, group.writes);
+  progress_.last_writes = group.writes;
   const bool alone = !owes_ready();
   filter_.expect_ready();
   forwarder_.sent.on_request_sent();
@@ -300,7 +303,7 @@ void Relay::end_if_only_prepared() {
   const Ledger& ledger = backend_.ledger;
   MessageGroup& group = forwarder_.group;
   if (!group.extended || group.bound || group.opens || phase_ != Phase::kServing ||
-      !visit().pooled() || !ledger.empty() || ledger.skipping() || body_left_ > 0 ||
+      !visit().pooled() || !ledger.empty() || ledger.skipping() || filter_.rejected() || body_left_ > 0 ||
       backend_.status != wire::Status::kIdle) {
     return;
   }
@@ -319,6 +322,22 @@ void Relay::on_rows(const Entry& entry, std::string_view bytes) {
   if (entry.purpose == Purpose::kCommandHooks && forwarder_.hooks.in_follow_up())
     return forwarder_.hooks.on_rows(bytes);
   if (phase_ != Phase::kFailed && phase_ != Phase::kDraining) filter_.pass(bytes);
+}
+
+// A reply that cannot be translated comes after its statement has run. An error would tell the
+// client that a write had been undone, so then the connection ends instead.
+bool Relay::preview(const Entry& entry, const wire::Frame& reply) {
+  if (filter_.muted() || phase_ == Phase::kFailed || phase_ == Phase::kDraining ||
+      (entry.purpose == Purpose::kCommandHooks && forwarder_.hooks.in_follow_up())) {
+    types_.pass_untranslated(reply);
+    return true;
+  }
+  const TypeGate::Status status = types_.take_reply(entry, reply);
+  if (status != TypeGate::Status::kFailed) return status == TypeGate::Status::kDone;
+  types_.pass_untranslated(reply);
+  const Writes writes = owes_ready() ? progress_.last_writes : forwarder_.group.writes;
+  writes == Writes::kLikely ? fail(types_.error()) : filter_.reject(types_.error());
+  return true;
 }
 
 void Relay::on_reply(const Entry* entry, const wire::Frame& reply) {
@@ -400,7 +419,7 @@ void Relay::pass_on(const Entry& entry, const wire::Frame& reply) {
     default:
       break;
   }
-  filter_.pass(reply.bytes);
+  filter_.pass(types_.active() ? types_.translated() : reply.bytes);
 }
 
 // Commits or undoes what was assumed when the entry's message was sent.
@@ -451,7 +470,7 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
       if (outcome == Outcome::kChangedShape) now.context.facts->parses.forget();
       // A later description may be of a text that was parsed with the types of the first.
       if (done && entry.statement->parse_key != Digest{} && !entry.statement->from_sql &&
-          tracker_.resolves_names_as_usual()) {
+          tracker_.resolves_names_as_usual() && !(types_.active() && has_user_type(entry.statement->types))) {
         now.context.note_parsed(*entry.statement, backend_.last_description(), backend_.database);
       }
       entry.statement->parse_key = {};
@@ -504,6 +523,7 @@ void Relay::complete_request(request::Completion completion) {
       (completion.status == wire::Status::kIdle || effects.commits))
     completion.redefined = effects.ddl.redefined();
   host_->on_completion(completion);
+  if (types_.active()) types_.end_request();
 
   if (!backend_.report.same_as(*client.report)) {
     for (Report::Item& item : write_news(host_->output(), *client.report, backend_.report))

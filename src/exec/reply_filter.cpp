@@ -10,6 +10,12 @@ void ReplyFilter::retract() {
   wire::write_error(host_->output(), wire::Severity::kError, session::changed_result_type());
 }
 
+void ReplyFilter::reject(const wire::Error& error) {
+  request_.rejected = request_.failed = true;
+  if (!std::exchange(request_.muted, true))
+    wire::write_error(host_->output(), wire::Severity::kError, error);
+}
+
 void ReplyFilter::pass_error(const session::Entry& entry, const wire::Frame& reply, bool copies,
                              session::Reuse& reuse) {
   request_.failed = true;

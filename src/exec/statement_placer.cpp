@@ -34,7 +34,7 @@ void StatementPlacer::settle_parameter_types(const StatementRef& statement,
   // A Parse takes the locks by which the check finds the statement's relations.
   const std::uint32_t id = backend_.copies.fresh_id();
   wire::write_parse(backend_.outbox, copy_name(id), statement->text,
-                    statement->types_on(backend_.database));
+                    backend_.parameter_types(*statement));
   backend_.ledger.push({Kind::kParse, Receiver::kClientOnError});
   backend_.close_statement(
       copy_name(id),

@@ -87,7 +87,8 @@ class HintCollector {
 };
 
 // Reads messages up to the first that ends a group. Returns whether it got that far.
-bool collect_from_messages(std::string_view input, HintCollector& collector,
+template <typename Collector>
+bool collect_from_messages(std::string_view input, Collector& collector,
                            const ClientSession& client, Context& context) {
   using namespace wire::front;
   struct Parsed {
@@ -126,15 +127,34 @@ bool collect_from_messages(std::string_view input, HintCollector& collector,
   return false;
 }
 
+template <typename Collector>
+bool collect(const Request& request, Collector& collector, const ClientSession& client,
+             Context& context) {
+  if (!request.shape() || !request.synced())
+    return collect_from_messages(request.input(), collector, client, context);
+  for (const Step& step : request.steps()) collector.run(*step.verdict, step.arguments());
+  return true;
+}
+
+struct RunCollector {
+  VerdictVisitor visit;
+
+  void see(const catalog::Verdict& /*verdict*/) const {}
+  void run(const catalog::Verdict& verdict, const Arguments& /*arguments*/) const { visit(verdict); }
+};
+
 }  // namespace
+
+void for_each_run(const Request& request, const ClientSession& client, Context& context,
+                  VerdictVisitor visit) {
+  RunCollector collector{visit};
+  collect(request, collector, client, context);
+}
 
 RouteHints read_route_hints(const Request& request, const ClientSession& client, Context& context,
                             SettingTracker* tracker) {
   HintCollector collector(client, tracker);
-  if (!request.shape() || !request.synced())
-    return collector.hints(collect_from_messages(request.input(), collector, client, context));
-  for (const Step& step : request.steps()) collector.run(*step.verdict, step.arguments());
-  return collector.hints(true);
+  return collector.hints(collect(request, collector, client, context));
 }
 
 }  // namespace pgbraid::request

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "pgbraid/config/text.h"
+#include "pgbraid/routing/same_server.h"
 #include "pgbraid/routing/shard_map.h"
 #include "tenant_list.h"
 
@@ -18,12 +19,15 @@ namespace {
 // Where one configuration puts the tenants of one database.
 class ShardNames {
  public:
-  ShardNames(const config::SnapshotPtr& snapshot, const config::DatabasePtr& database) {
+  // `sole` is the name to give a database that has no shards.
+  ShardNames(const config::SnapshotPtr& snapshot, const config::DatabasePtr& database,
+             std::string sole)
+      : sole_(std::move(sole)) {
     if (database->sharded()) map_.emplace(snapshot, database);
   }
 
   [[nodiscard]] Result<std::string> of(std::string_view tenant) const {
-    if (!map_) return "(unsharded)";
+    if (!map_) return sole_;
     const ShardRoute route = map_->route(tenant);
     if (route.kind == ShardRoute::Kind::kShard) return map_->shards()[route.shard].name;
     if (route.kind == ShardRoute::Kind::kNeedsDirectory) return "(directory)";
@@ -31,6 +35,7 @@ class ShardNames {
   }
 
  private:
+  std::string sole_;
   std::optional<ShardMap> map_;
 };
 
@@ -72,8 +77,11 @@ Result<std::string> plan_database(const config::SnapshotPtr& before,
   for (const auto* database : {old_database.get(), new_database.get()}) {
     for (const auto& shard : database->shards) balance.try_emplace(shard.name);
   }
-  const ShardNames old_shards(before, old_database);
-  const ShardNames new_shards(after, new_database);
+  const std::string sole = became_home_shard(*old_database, *new_database, *after)
+                               ? new_database->shards[new_database->home()].name
+                               : "(unsharded)";
+  const ShardNames old_shards(before, old_database, sole);
+  const ShardNames new_shards(after, new_database, sole);
   std::unordered_set<std::string> seen;
   Load all;
   Load moving;

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "pgbraid/routing/plan.h"
+#include "pgbraid/routing/same_server.h"
 #include "pgbraid/routing/shard_map.h"
 
 namespace pgbraid::routing {
@@ -23,6 +24,9 @@ bool same_scheme(const config::Database& a, const config::Database& b) {
       a.tenant_from != b.tenant_from) {
     return false;
   }
+  // The shared tables are the home shard's.
+  if (a.shares_tables() && b.shares_tables() && a.shards[a.home()].name != b.shards[b.home()].name)
+    return false;
   // A directory names each tenant's shard, so adding a shard moves nobody.
   if (a.shard_by == config::ShardBy::kDirectory) {
     return a.directory_db == b.directory_db && a.directory_query == b.directory_query;
@@ -56,6 +60,25 @@ std::vector<std::string> moved_by_their_lines(const config::SnapshotPtr& before,
   return {moved.begin(), moved.end()};
 }
 
+// Whether the scheme leaves every tenant on the home shard.
+bool places_all_at_home(const config::Database& database) {
+  const auto weighted = scheme_shards(database);
+  return database.shard_by != config::ShardBy::kDirectory && weighted.size() == 1 &&
+         weighted.front().name == database.shards[database.home()].name;
+}
+
+std::vector<std::string> sent_from_home_by_their_lines(const config::SnapshotPtr& snapshot,
+                                                       const config::DatabasePtr& database) {
+  const ShardMap map(snapshot, database);
+  std::set<std::string> moved;
+  for (const auto& line : snapshot->tenants) {
+    const auto key = config::TenantKey::parse(database->tenant_type, line.first);
+    if (key && placement_of(map, line.first).second != database->shards[database->home()].name)
+      moved.emplace(key->text());
+  }
+  return {moved.begin(), moved.end()};
+}
+
 }  // namespace
 
 std::vector<std::string> sharded_names(const config::Snapshot& before,
@@ -75,7 +98,11 @@ std::vector<Rehoming> rehomed(const config::SnapshotPtr& before, const config::S
     const auto old_database = before->database(name);
     const auto new_database = after->database(name);
     if (!old_database || !new_database) continue;
-    if (!same_scheme(*old_database, *new_database)) {
+    if (became_home_shard(*old_database, *new_database, *after) &&
+        places_all_at_home(*new_database)) {
+      if (auto moved = sent_from_home_by_their_lines(after, new_database); !moved.empty())
+        changes.push_back({name, false, std::move(moved)});
+    } else if (!same_scheme(*old_database, *new_database)) {
       changes.push_back({name, true, {}});
     } else if (auto moved = moved_by_their_lines(before, after, name); !moved.empty()) {
       changes.push_back({name, false, std::move(moved)});

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "pgbraid/catalog/type_map.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::session {
@@ -143,6 +144,19 @@ void Backend::close_statement(std::string_view name, Entry entry) {
   ledger.push(std::move(entry));
 }
 
+std::string_view Backend::parameter_types(const Statement& statement) {
+  if (!statement.exact_types.empty() && database == statement.described_on)
+    return statement.exact_types;
+  if (type_map == nullptr) return statement.types;
+  constexpr catalog::Oid kNoSuchType = UINT32_MAX;  // The server then gives an error.
+  translated_types_ = statement.types;
+  for (std::size_t at = 0; at + 4 <= translated_types_.size(); at += 4) {
+    const auto id = static_cast<catalog::Oid>(wire::read_int32(&translated_types_[at]));
+    catalog::put_oid(&translated_types_[at], type_map->to_shard(id).value_or(kNoSuchType));
+  }
+  return translated_types_;
+}
+
 std::string Backend::prepare_copy(const StatementRef& statement, Digest environment, Entry parse,
                                   std::size_t max_copies) {
   const Receiver quiet = quietly(parse.receiver);
@@ -156,7 +170,7 @@ std::string Backend::prepare_copy(const StatementRef& statement, Digest environm
                     {.receiver = quiet, .purpose = Purpose::kCloseCopy, .tag = *unwanted});
   }
   std::string name = copy_name(id);
-  wire::write_parse(outbox, name, statement->text, statement->types_on(database));
+  wire::write_parse(outbox, name, statement->text, parameter_types(*statement));
   parse.kind = Kind::kParse;
   ledger.push(std::move(parse));
   describe(statement, name, quiet, id);
@@ -214,7 +228,7 @@ Result<void, BackendFailure> Backend::read_replies(Buffer& in, ReplyConsumer& co
   std::string_view rest = in.view();
   Result<void, BackendFailure> outcome;
   while (outcome && !rest.empty()) {
-    if (!ledger.empty() && streams(ledger.head())) {
+    if (!ledger.empty() && streams(ledger.head()) && (type_map == nullptr || !consumer.wants_whole_rows())) {
       if (const std::size_t size = take_rows(rest); size > 0) {
         consumer.on_rows(ledger.head(), rest.substr(0, size));
         rest.remove_prefix(size);
@@ -224,6 +238,7 @@ Result<void, BackendFailure> Backend::read_replies(Buffer& in, ReplyConsumer& co
     if (reply.state == wire::Frame::State::kBadLength || reply.size > kLargestReply) {
       outcome = broken("the server sent a message with an invalid length");
     } else if (reply.whole()) {
+      if (type_map != nullptr && !ledger.empty() && !consumer.preview(ledger.head(), reply)) break;
       rest.remove_prefix(reply.size);
       outcome = take_reply(reply, consumer);
     } else {

@@ -28,7 +28,7 @@ Digest parse_key(std::string_view text, std::string_view types, const Settings& 
 void Context::note_parsed(const Statement& statement, const Description& description,
                           Digest database) const {
   facts->parses.note(under_snapshot(statement.parse_key, *this),
-                     {statement.types, description, database});
+                     {statement.types, description, database, statement.involves_type_ids});
 }
 
 std::shared_ptr<const KnownParses::Known> Context::known_parse(std::string_view text,
@@ -38,7 +38,8 @@ std::shared_ptr<const KnownParses::Known> Context::known_parse(std::string_view 
   const auto is_built_in = [](const Setting& local) { return !is_custom(local.name); };
   if (client.extras && std::ranges::any_of(client.extras->deferred.locals(), is_built_in))
     return nullptr;
-  return facts->parses.find(under_snapshot(parse_key(text, types, *client.settings), *this));
+  auto known = facts->parses.find(under_snapshot(parse_key(text, types, *client.settings), *this));
+  return known && known->involves_type_ids && client.translates_types ? nullptr : known;
 }
 
 const catalog::Verdict& Context::classify(Classified& memo, std::string_view text,

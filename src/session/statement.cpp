@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "pgbraid/catalog/type_map.h"
 #include "pgbraid/session/literal_settings.h"
 #include "pgbraid/wire/reader.h"
 
@@ -28,6 +29,17 @@ Digest digest_columns(std::string_view row_description, bool portable) {
     columns = chain(chain(columns, name), typing);
   }
   return columns;
+}
+
+bool columns_involve_type_ids(std::string_view row_description) {
+  wire::Reader reader(row_description);
+  for (int left = reader.uint16(); left > 0 && reader.ok(); --left) {
+    reader.string();
+    reader.bytes(6);
+    if (catalog::involves_type_ids(static_cast<catalog::Oid>(reader.int32()))) return true;
+    reader.bytes(8);
+  }
+  return false;
 }
 
 // `declared` with the built-in types among `inferred` filled in.
@@ -66,7 +78,8 @@ bool Statement::describe(std::string_view parameters, std::string_view row, Dige
   columns = found_columns(false);
   portable_columns = found_columns(true);
   identity = chain(chain(digest(text), inferred), columns);
-  if (!exact_types.empty() || columns != portable_columns) identity = chain(identity, database);
+  involves_type_ids = has_user_type(inferred) || columns_involve_type_ids(row);
+  if (has_user_type(inferred) || columns != portable_columns) identity = chain(identity, database);
   if (!is_shareable(*classified.verdict)) identity = chain(identity, Digest{serial, 0});
   return true;
 }

@@ -13,7 +13,7 @@ bool parse_as_itself(const Visit& visit, const StatementRef& statement) {
   const bool named = !statement->name.empty();
   if (named) backend.close_statement(statement->name, {.receiver = Receiver::kClientOnError});
   wire::write_parse(backend.outbox, statement->name, statement->text,
-                    statement->types_on(backend.database));
+                    backend.parameter_types(*statement));
   backend.ledger.push({Kind::kParse, Receiver::kClientOnError,
                        named ? Purpose::kNamedParse : Purpose::kNone, 0, statement});
   (named ? backend.state.named_statements[statement->name] : backend.state.unnamed) =
@@ -121,7 +121,7 @@ void substitute_text(const Visit& visit, const Statement& statement, std::string
   backend.close_statement(statement.name, {.receiver = Receiver::kClientOnError});
   backend.state.named_statements[statement.name] = 0;
   under_old_settings(visit, drift_of(visit, statement), [&] {
-    wire::write_parse(backend.outbox, statement.name, text, statement.types_on(backend.database));
+    wire::write_parse(backend.outbox, statement.name, text, backend.parameter_types(statement));
     backend.ledger.push({Kind::kParse, Receiver::kClientOnError});
     return true;
   });

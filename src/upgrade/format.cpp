@@ -124,7 +124,7 @@ PGBRAID_FIELDS(session::VisitId, client, number)
 PGBRAID_FIELDS(session::Horizon, database, xid)
 PGBRAID_FIELDS(session::UnseenParse, declared_types, horizon, rejected)
 PGBRAID_FIELDS(session::Statement, name, text, types, exact_types, described_on, serial, from_sql,
-               shape, columns, portable_columns, identity, described_in, parse_key, unseen,
+               shape, involves_type_ids, columns, portable_columns, identity, described_in, parse_key, unseen,
                classified, dialect, parsed_under, parsed_with)
 PGBRAID_FIELDS(session::Deferred::Savepoint, name, locals)
 PGBRAID_FIELDS(session::Deferred::FirstRead, server, at)
@@ -144,7 +144,7 @@ PGBRAID_FIELDS(engine::ClientTokens::State, login, request, refusal, redactor)
 template <typename Archive>
 void serialize(Archive& archive, session::ClientSession& session) {
   auto& [id, visits, sequence_visit, unnamed_serial, baseline, settings, report, unnamed, extras,
-         grant, status, pins, mode] = session;
+         grant, status, pins, translates_types, mode] = session;
   archive(id, visits, sequence_visit, unnamed_serial, baseline, settings, report, unnamed, extras,
           status, pins, mode);
 }

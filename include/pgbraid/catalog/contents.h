@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,8 +36,18 @@ enum class Source : std::uint8_t {
   kCasts,
   kEventTriggers,
   kOtherCallers,
+  // The rest are read only on a shard.
+  kWrapperTypes,
+  kTenantColumns,
 };
-inline constexpr std::size_t kSourceCount = static_cast<std::size_t>(Source::kOtherCallers) + 1;
+inline constexpr std::size_t kSourceCount = static_cast<std::size_t>(Source::kTenantColumns) + 1;
+
+// What is read of a database because it is a shard.
+struct ShardScope {
+  std::vector<std::string> tenant_columns;  // Of the sharded databases that it belongs to.
+
+  bool operator==(const ShardScope&) const = default;
+};
 
 // The part of an object that mentions no OID of a user's. Its copies in many schemas share one.
 struct Definition {
@@ -93,6 +104,7 @@ struct Contents {
 
   std::array<std::vector<Chunk>, kSourceCount> chunks;
   Horizon horizon;
+  std::optional<ShardScope> shard;
 };
 
 }  // namespace pgbraid::catalog

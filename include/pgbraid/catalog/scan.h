@@ -29,7 +29,7 @@ class Scan {
   ~Scan();
 
   // Starts a pass. One that was under way is given up, though what it has read is kept.
-  void begin();
+  void begin(const std::optional<ShardScope>& shard = std::nullopt);
   [[nodiscard]] bool done() const { return phase_ == Phase::kDone; }
   // The statements of the next step. Run them in order in one transaction, and pass their rows, in
   // text format, to accept().
@@ -71,6 +71,7 @@ class Scan {
   std::vector<Chunk> chunks_;       // By source and range. A source's ranges leave no gap.
   std::vector<std::size_t> asked_;  // The chunks of the step under way, ascending.
   std::unique_ptr<ObjectReader> reader_;
+  std::optional<ShardScope> shard_;
   Horizon horizon_;
   // The server's snapshot when this pass began, and when the last whole one did.
   std::string transactions_;
@@ -79,6 +80,7 @@ class Scan {
   // What take_contents() last returned.
   std::uint64_t taken_identity_ = 0;
   Horizon taken_horizon_;
+  std::optional<ShardScope> taken_shard_;
 };
 
 }  // namespace pgbraid::catalog

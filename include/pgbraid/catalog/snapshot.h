@@ -14,6 +14,7 @@ namespace pgbraid::catalog {
 
 struct Contents;
 class DependencyGraph;
+class ShardCatalog;
 
 // SQL with which a backend shows, cheaply, that a snapshot may have become stale. Both expressions
 // mean the same under any search_path, role and client encoding.
@@ -55,6 +56,8 @@ class Snapshot {
   [[nodiscard]] std::vector<std::string> database_mark() const;
   [[nodiscard]] const TripwireSql& tripwire() const { return *tripwire_; }
   [[nodiscard]] const DependencyGraph& graph() const { return *graph_; }
+  // Null unless the database was read as a shard.
+  [[nodiscard]] const std::shared_ptr<const ShardCatalog>& shard() const { return shard_; }
 
   [[nodiscard]] bool is_void(const std::string& name) const;
   [[nodiscard]] bool is_void(std::uint32_t node) const {
@@ -65,6 +68,7 @@ class Snapshot {
   std::uint64_t version_ = 0;
   std::shared_ptr<const DependencyGraph> graph_;
   std::shared_ptr<const TripwireSql> tripwire_;
+  std::shared_ptr<const ShardCatalog> shard_;
   std::vector<std::string> assigned_settings_;
   bool all_void_ = false;
   std::set<std::string> void_names_;  // As name_key() gives them.

@@ -97,6 +97,12 @@ struct Verdict {
   bool wrong_on_standby = false;
   // Whether it names no user's relation, sequence or function, so that any shard can answer it.
   bool table_free = false;
+  // On a shard: the bare names of the tables with a tenant column that it is seen to use, itself or
+  // through views, functions, triggers and policies. Those that only a foreign key leads to are
+  // left out.
+  std::vector<std::string> tenant_tables;
+  // Whether it names a catalog or a function with which drivers look up the ids of types.
+  bool looks_up_types = false;
   // Whether it is kUnknown because it names a relation or function that the snapshot lacks.
   bool names_missing = false;
   // Whether it is kUnknown only because the snapshot is old or void, and was standby_safe under it.

@@ -26,6 +26,8 @@ class CatalogWatch {
   // of them counts for all. Call it before anything else.
   void set_dbname(std::string_view dbname);
   void set_harmless_functions(const std::vector<std::string>& patterns);
+  // Nothing if the database is no shard.
+  void set_shard_scope(std::optional<catalog::ShardScope> scope);
 
   [[nodiscard]] bool current(Time now) const {
     return now < valid_until_.load() && verified_changes_.load() == unnamed_changes();
@@ -64,6 +66,7 @@ class CatalogWatch {
   // one caller a second.
   [[nodiscard]] bool take_defaults_check(Time now);
 
+  [[nodiscard]] bool claimed() const { return claimed_.load(); }
   // Only the holder of the claim may call the methods that follow it.
   [[nodiscard]] bool try_claim() { return !claimed_.exchange(true); }
   void release_claim() { claimed_ = false; }
@@ -121,6 +124,7 @@ class CatalogWatch {
   SnapshotRef snapshot_;
   std::optional<sql::Redefinitions> since_check_began_;
   std::vector<std::string> harmless_;
+  std::optional<catalog::ShardScope> shard_scope_;
   std::string refusal_;
 };
 

@@ -51,6 +51,8 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   // names. So a tenant that was set for one transaction ends with it.
   [[nodiscard]] std::string current_tenant() const;
   [[nodiscard]] TenantGuard& guard() { return router().guard; }
+  [[nodiscard]] CatalogWait& catalog_wait() { return router().catalog_wait; }
+  [[nodiscard]] ClientTypeIds& type_ids() { return router().type_ids; }
   // The end of the last pause or failover that has held requests back here; `now` if it goes on.
   [[nodiscard]] Time delayed_until(Time now) const;
 
@@ -80,6 +82,7 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] bool awaits_listener();
   [[nodiscard]] bool has_lost_transaction(Server& server) const;
   void choose_executor();
+  [[nodiscard]] bool batch_can_translate();
   void run_alone(stats::Count read_reason, stats::Count write_reason);
   void relay_on(Server& server);
   [[nodiscard]] bool lead_batch(Server& server);

@@ -112,6 +112,8 @@ class Client final : public Connection, private io::StreamHandler {
   void complete(const request::Completion& completion);
 
   void on_replies();
+  // A check that its request was waiting for has ended, or has been given up; see CatalogWait.
+  void on_catalog_checked();
   void on_server_lost(const session::BackendFailure& failure);
   // `settled` says that the listener now has exactly the client's channels.
   void on_listener_synced(bool settled);

@@ -25,6 +25,10 @@ class Lease final : private exec::RelayHost {
   [[nodiscard]] Time granted() const { return granted_; }
   [[nodiscard]] Time pinned_since() const { return pinned_since_; }
 
+  // Whether the present request has had to wait for a check of a catalog, and so has begun although
+  // the server may have nothing of it.
+  [[nodiscard]] bool awaited_catalog() const { return awaited_catalog_; }
+
   // Starts the lease and its first visit.
   void begin(Client& client, const request::Request& request);
   void begin_visit(const request::Request& request);
@@ -79,6 +83,9 @@ class Lease final : private exec::RelayHost {
   void on_completion(const request::Completion& completion) override;
   void sync_listener(std::span<const std::string> channels, bool afresh) override;
   void vacate_database(const std::string& dbname) override;
+  [[nodiscard]] catalog::TypeMap type_map() override;
+  [[nodiscard]] bool awaits_types(const catalog::TypeMiss& miss) override;
+  [[nodiscard]] bool defers_objection(const catalog::Verdict& verdict) override;
   [[nodiscard]] std::optional<wire::Error> objection(const catalog::Verdict& verdict,
                                                      std::string_view text,
                                                      session::Arguments& arguments) override;
@@ -104,6 +111,7 @@ class Lease final : private exec::RelayHost {
   std::size_t completed_size_ = 0;  // How much of that belongs to requests that are over.
   bool counted_ = false;            // The grant has counted the next transaction for its tenant.
   bool may_cancel_ = true;
+  bool awaited_catalog_ = false;
   io::Pending vacating_;
 
   bool on_replica_ = false;

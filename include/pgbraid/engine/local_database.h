@@ -12,6 +12,7 @@
 
 namespace pgbraid::engine {
 
+class CatalogRefresh;
 class Directory;
 class PrimaryBorrower;
 class Worker;
@@ -40,6 +41,13 @@ class LocalDatabase {
   [[nodiscard]] pool::TenantCache* tenants() { return tenants_ ? &*tenants_ : nullptr; }
   [[nodiscard]] Directory* directory() { return directory_.get(); }
   [[nodiscard]] PrimaryBorrower& primary_borrower();
+  [[nodiscard]] CatalogRefresh& catalog_refresh();
+  // Whether its servers are those of `shard`. A database that a reload has made a sharded one may
+  // still have some, which are then its home shard's.
+  [[nodiscard]] bool stands_for(const LocalDatabase& shard) const {
+    return this == &shard ||
+           (config().sharded() && config().shards[config().home()].name == shard.shared->name);
+  }
 
   [[nodiscard]] const routing::TopologyView& hosts() const { return hosts_; }
   void set_hosts(const routing::TopologyView& view);
@@ -68,6 +76,7 @@ class LocalDatabase {
   std::unique_ptr<PrimaryBorrower> primary_borrower_;
   routing::PlacementViewPtr placements_;
   bool movable_ = false;
+  std::unique_ptr<CatalogRefresh> catalog_refresh_;
   routing::TopologyView hosts_;
   std::optional<std::size_t> last_primary_;
   std::map<std::uint64_t, io::Task> awaiting_listener_;

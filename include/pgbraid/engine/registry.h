@@ -109,6 +109,7 @@ class Registry {
   std::map<std::tuple<const SharedDatabase*, std::string, int>, std::weak_ptr<SharedPool>> pools_;
   std::vector<std::weak_ptr<SharedPool>> superseded_;
   std::multimap<std::string, config::DatabasePtr> readers_;  // Lines with replica_reads, by dbname.
+  std::map<std::string, catalog::ShardScope> shard_scopes_;  // By the shard's name.
   // The clocks are keyed by the servers and the dbname of such a line.
   std::map<std::string, std::weak_ptr<routing::WriteClock>> clocks_;
   Pauses pauses_;

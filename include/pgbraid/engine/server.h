@@ -61,6 +61,8 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   void feed(Buffer& in);
   // Stops or resumes reading, as the client's output fills and drains.
   void throttle(bool stopped);
+  // Offers the relay once more the replies that it has left unread, and lets its client go on.
+  void resume_replies() { on_input(); }
   // Ends the lease, perhaps in the middle of something.
   void abandon(session::Mode mode, session::Pins pins);
   // The server is withheld from others until the cancel has been delivered.

@@ -5,6 +5,7 @@
 #include "pgbraid/exec/portals.h"
 #include "pgbraid/exec/sent_statements.h"
 #include "pgbraid/exec/statement_placer.h"
+#include "pgbraid/exec/type_gate.h"
 #include "pgbraid/session/command_hooks.h"
 #include "pgbraid/session/visit_tracker.h"
 
@@ -21,8 +22,8 @@ class Forwarder {
   enum class Step : std::uint8_t { kForwarded, kDropped, kWait, kNeedWhole, kMalformed };
 
   Forwarder(session::Backend& backend, session::VisitTracker& tracker, SendGate& gate,
-            ReplyFilter& filter)
-      : backend_(backend), tracker_(tracker), gate_(gate), filter_(filter) {}
+            ReplyFilter& filter, TypeGate& types)
+      : backend_(backend), tracker_(tracker), gate_(gate), filter_(filter), types_(types) {}
 
   MessageGroup group;
   Portals portals;
@@ -73,6 +74,12 @@ class Forwarder {
                  session::Arguments& arguments, bool simple);
   Obstacle check_tenant_first(const catalog::Verdict& verdict, bool simple);
   Obstacle obstacle_of(Readiness readiness, bool simple = false);
+  Obstacle obstacle_of(TypeGate::Status status, bool simple = false);
+  // Gives what the server is to get in place of a look-up's text and of its Bind's values.
+  Obstacle translate_bind(const wire::Frame& frame, session::Statement& statement,
+                          std::string_view bound, std::optional<std::string>& text,
+                          std::optional<std::string>& values);
+  Step pass_parse(const wire::Frame& frame, const session::Parse& parse, session::Entry entry);
   [[nodiscard]] bool awaits_listener(const catalog::Verdict& verdict);
   [[nodiscard]] bool awaits_literal_settings(std::string_view text);
   Step refuse(wire::Error error, bool simple);
@@ -89,6 +96,7 @@ class Forwarder {
   session::VisitTracker& tracker_;
   SendGate& gate_;
   ReplyFilter& filter_;
+  TypeGate& types_;
   StatementPlacer placer_{backend_, tracker_, gate_, filter_, group};
   RelayHost* host_ = nullptr;
   Front front_;

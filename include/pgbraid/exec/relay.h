@@ -78,6 +78,8 @@ class Relay final : private session::ReplyConsumer {
     const bool whole = !backend_.ledger.open() && gate_.copy.state() == CopyIn::State::kNone;
     return whole ? progress_.will_commit : Writes::kNothing;
   }
+  // Whether read_replies() has left a reply unread, as it waits for RelayHost::awaits_types().
+  [[nodiscard]] bool holds_reply() const { return types_.holds_reply(); }
   [[nodiscard]] bool may_have_portal() const { return forwarder_.portals.may_be_open(); }
   [[nodiscard]] SentStatements& sent() { return forwarder_.sent; }
   [[nodiscard]] const SentStatements& sent() const { return forwarder_.sent; }
@@ -100,6 +102,7 @@ class Relay final : private session::ReplyConsumer {
     bool checks_inside =
         false;  // The tripwire's check ends what is sent ahead, with no COMMIT after it.
     Writes will_commit = Writes::kNothing;
+    Writes last_writes = Writes::kNothing;  // Of the group that was ended last.
     std::size_t groups = 0;
     std::size_t owed_syncs = 0;  // Syncs that the server needs and the client will not send.
   };
@@ -119,6 +122,8 @@ class Relay final : private session::ReplyConsumer {
   void on_rows(const session::Entry& entry, std::string_view bytes) override;
   void on_reply(const session::Entry* entry, const wire::Frame& reply) override;
   void on_outcome(session::Entry& entry, session::Outcome outcome) override;
+  [[nodiscard]] bool wants_whole_rows() const override { return types_.wants_rows(); }
+  [[nodiscard]] bool preview(const session::Entry& entry, const wire::Frame& reply) override;
   void pass_on(const session::Entry& entry, const wire::Frame& reply);
   void undo(const session::Entry& entry);
   void complete_request(request::Completion completion);
@@ -142,7 +147,8 @@ class Relay final : private session::ReplyConsumer {
   std::deque<request::Completion> awaited_;
   SendGate gate_;
   ReplyFilter filter_;
-  Forwarder forwarder_{backend_, tracker_, gate_, filter_};
+  TypeGate types_{backend_};
+  Forwarder forwarder_{backend_, tracker_, gate_, filter_, types_};
 };
 
 }  // namespace pgbraid::exec

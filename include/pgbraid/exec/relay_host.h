@@ -5,6 +5,7 @@
 #include <string>
 
 #include "pgbraid/base/buffer.h"
+#include "pgbraid/catalog/type_map.h"
 #include "pgbraid/request/completion.h"
 #include "pgbraid/session/messages.h"
 #include "pgbraid/session/server_check.h"
@@ -28,8 +29,16 @@ class RelayHost {
   // A statement is being sent that fails while any session is connected to this database.
   virtual void vacate_database(const std::string& dbname) = 0;
 
+  // These two are called only if the client's session `translates_types`. The second says whether a
+  // check of the catalogs that may explain the miss is under way. The host then has the relay fed,
+  // and its replies read, again later.
+  [[nodiscard]] virtual catalog::TypeMap type_map() { return {}; }
+  [[nodiscard]] virtual bool awaits_types(const catalog::TypeMiss& /*miss*/) { return false; }
+
   // The rest are called only under RelayOptions::guarded.
 
+  // Whether objection() must not be asked yet. The host then feeds the relay again later.
+  [[nodiscard]] virtual bool defers_objection(const catalog::Verdict& /*verdict*/) { return false; }
   // Why the statement may not run on this backend, if it may not. It is asked once for each
   // statement, at its Query or Bind.
   [[nodiscard]] virtual std::optional<wire::Error> objection(const catalog::Verdict& verdict,

@@ -31,6 +31,9 @@ class ReplyFilter {
   [[nodiscard]] bool can_retract() const { return request_.lone_read && owed_readies_ == 0; }
   // The check has failed.
   void retract();
+  // The client gets this error, and none of the request's further replies.
+  void reject(const wire::Error& error);
+  [[nodiscard]] bool rejected() const { return request_.rejected; }
   // The client is to get this error in place of that of the entry with Purpose::kRefusal.
   void set_refusal(wire::Error error) { refusal_ = std::move(error); }
   // The client is to get this error in place of that of a check of its tenant.
@@ -38,6 +41,7 @@ class ReplyFilter {
   // The cancel that is on its way stands for the client's statement_timeout.
   void blame_timeout() { request_.timed_out = true; }
 
+  [[nodiscard]] bool muted() const { return request_.muted; }
   void pass(std::string_view bytes) {
     if (!request_.muted) host_->send(bytes);
   }
@@ -50,6 +54,7 @@ class ReplyFilter {
   struct RequestState {
     bool lone_read = false;
     bool muted = false;  // The client has had an error, and gets no more of them.
+    bool rejected = false;
     bool timed_out = false;
     bool failed = false;
   };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "pgbraid/request/request.h"
 #include "pgbraid/session/setting_tracker.h"
 
@@ -19,5 +21,10 @@ struct RouteHints {
                                           const session::ClientSession& client,
                                           session::Context& context,
                                           session::SettingTracker* tracker = nullptr);
+
+// Calls `visit` for each text that the same part of the request runs.
+using VerdictVisitor = absl::FunctionRef<void(const catalog::Verdict&)>;
+void for_each_run(const Request& request, const session::ClientSession& client,
+                  session::Context& context, VerdictVisitor visit);
 
 }  // namespace pgbraid::request

@@ -17,6 +17,10 @@
 #include "pgbraid/wire/messages.h"
 #include "pgbraid/wire/reader.h"
 
+namespace pgbraid::catalog {
+struct TypeMap;
+}
+
 namespace pgbraid::session {
 
 // Takes a backend's replies. It is the executor that is using the backend at the time.
@@ -29,6 +33,14 @@ class ReplyConsumer {
   virtual void on_reply(const Entry* entry, const wire::Frame& reply) = 0;
   // The entry has left the ledger. After an error the newest comes first, the failed one last.
   virtual void on_outcome(Entry& entry, Outcome outcome) = 0;
+
+  // These two are called only while Backend::type_map is set. The first says that rows must come
+  // whole, through on_reply(). The second sees each whole reply first, and returns false to leave it
+  // and all behind it unread for now.
+  [[nodiscard]] virtual bool wants_whole_rows() const { return false; }
+  [[nodiscard]] virtual bool preview(const Entry& /*entry*/, const wire::Frame& /*reply*/) {
+    return true;
+  }
 
  protected:
   ~ReplyConsumer() = default;
@@ -77,6 +89,7 @@ class Backend {
   Report report;
   DefaultsRef defaults;
   Digest database;  // Equal for backends on which an OID stands for the same object.
+  const catalog::TypeMap* type_map = nullptr;  // Set while its client knows other ids for types.
   wire::Status status = wire::Status::kIdle;  // As of the last ReadyForQuery.
   Reuse reuse;
   Tripwire tripwire{*this};
@@ -121,6 +134,8 @@ class Backend {
   void provoke_error(Entry entry);
   void close_statement(std::string_view name, Entry entry);
 
+  // The types to parse the statement with here. The result is valid until the next call.
+  [[nodiscard]] std::string_view parameter_types(const Statement& statement);
   // Parses and describes a new copy, and closes those that no longer fit. Returns its name.
   std::string prepare_copy(const StatementRef& statement, Digest environment, Entry parse,
                            std::size_t max_copies);
@@ -157,6 +172,7 @@ class Backend {
   std::uint64_t wipes_ = 0;
   std::size_t row_left_ = 0;
   Description description_;
+  std::string translated_types_;
   std::vector<Entry> skipped_;
 };
 

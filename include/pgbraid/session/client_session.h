@@ -77,6 +77,8 @@ struct ClientSession {
   // As last told. With no backend, anything but kIdle means a deferred transaction.
   wire::Status status = wire::Status::kIdle;
   Pins pins = 0;
+  // Whether its latest request went to a shard whose ids for users' types are not those it knows.
+  bool translates_types = false;
   Mode mode = Mode::kTransaction;  // Fixed at login.
 
   [[nodiscard]] SessionExtras& ensure_extras() {

@@ -20,6 +20,7 @@ class KnownParses {
     std::string types;  // As Statement::types.
     Description description;
     Digest database;  // The Backend::database that gave it.
+    bool involves_type_ids = false;
   };
 
   void note(Digest key, Known known);

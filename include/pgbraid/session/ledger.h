@@ -46,6 +46,7 @@ enum class Purpose : std::uint8_t {
   kTrial,           // A query that the server may refuse. Its error is the answer numbered `tag`.
   kParameterTypes,  // Its rows are the types of the parameters of `statement`.
   kTripwire,        // Its replies go to the backend's Tripwire first.
+  kColumns,  // It describes the portal whose rows come next, for the translation of type ids.
   kEndPrefix,
 };
 

@@ -83,6 +83,9 @@ class Arguments {
   // The format codes that the Bind asks of the result, without their count.
   [[nodiscard]] std::string_view result_formats() const;
   [[nodiscard]] bool binary_results() const;
+  [[nodiscard]] bool any_binary_result() const {
+    return result_formats().find_first_not_of('\0') != std::string_view::npos;
+  }
 
  private:
   Known as_text(std::string_view value, bool binary, std::uint32_t type);

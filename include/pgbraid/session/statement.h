@@ -59,7 +59,7 @@ struct Statement {
   std::string name;
   std::string text;
   // Parameter type OIDs as on the wire: those declared, and once described, the built-in ones among
-  // those inferred. They hold in every database.
+  // those inferred. They hold in every database, as declared ones are translated for a shard.
   std::string types;
   // The same with the inferred types that users have defined; empty if there are none. Such a type
   // has another OID in another database, such as a second shard.
@@ -70,6 +70,8 @@ struct Statement {
   std::uint64_t serial = 0;
   bool from_sql = false;
   Shape shape = Shape::kUndescribed;
+  // Once described: whether its description or its rows may hold the id of a user's type.
+  bool involves_type_ids = false;
   Digest columns;                  // kRows: the names and types of the result's columns.
   Digest portable_columns;         // The same, with all user-defined types alike.
   Digest identity;                 // Once described: equal for statements that may share a copy.
@@ -87,11 +89,6 @@ struct Statement {
                                          const Settings& defaults) const;
   // Takes the OIDs that a server in that database has given its parameters.
   void fix_types(std::string_view inferred, Digest database);
-
-  // The parameter types to parse it with in that database.
-  [[nodiscard]] std::string_view types_on(Digest database) const {
-    return exact_types.empty() || database != described_on ? types : exact_types;
-  }
 
   // Takes the bodies of ParameterDescription and RowDescription (empty for NoData). Returns false,
   // changing nothing, if they contradict what the client may have been told.

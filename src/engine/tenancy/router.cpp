@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "pgbraid/engine/tenancy/directory.h"
+#include "pgbraid/engine/tenancy/home_shard.h"
 #include "pgbraid/engine/tenancy/shard_placement.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/request/route_hints.h"
@@ -85,6 +86,48 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
 
 }  // namespace
 
+// For a request that uses no table. A transaction may go on to take a lock or to notify.
+Router::Need Router::need_without_tenant(const Account& account, const Input& input) {
+  const bool in_transaction = input.client.status != wire::Status::kIdle;
+  Need need = in_transaction || account.database->config().shares_tables() ? Need::kHomeIfUp
+                                                                           : Need::kAny;
+  const auto see = [&need](const catalog::Verdict& verdict) {
+    for (const sql::Command& command : verdict.analysis.commands) {
+      if (command.verb == sql::Verb::kBegin) need = std::max(need, Need::kHomeIfUp);
+      if (coordinates_clients(command, verdict)) need = Need::kHome;
+    }
+  };
+  request::for_each_run(input.request, input.client, input.last_pool.context, see);
+  return need;
+}
+
+const Target& Router::shard_without_tenant(const Account& account, const LocalPool& last) const {
+  if (need_ == Need::kHome || (need_ == Need::kHomeIfUp && usable(home_of(account))))
+    return home_of(account);
+  return any_live(account, last);
+}
+
+// The guard sees no batch, and cannot wait for the catalog without keeping a server.
+std::optional<Router::Choice> Router::screen_for_home(const Account& account, const Input& input) {
+  if (account.database->config().tenant_column.empty()) return std::nullopt;
+  const Target& home = home_of(account);
+  LocalPool& judge = *home.pools().front();
+  judge.refresh(account.worker.now());
+  input.request.refresh(input.request.input(), input.client, judge.context);
+  bool doubtful = false;
+  std::optional<wire::Error> error;
+  const auto see = [&](const catalog::Verdict& verdict) {
+    doubtful |= verdict.kind == catalog::Class::kUnknown ||
+                may_hide_tenant_table(account, judge, verdict);
+    if (!error) error = tenant_table_error(account, judge, verdict);
+  };
+  request::for_each_run(input.request, input.client, judge.context, see);
+  if (doubtful && catalog_wait.must_wait(home, input.client.id, input.asked_at))
+    return Choice{Kind::kPark};
+  if (error) return Choice{.kind = Kind::kRefuse, .error = std::move(*error)};
+  return std::nullopt;
+}
+
 std::string Router::tenant(const Account& account) const {
   std::string scratch;
   const std::string_view name = tenant_named(account, guard.tracker().value(), scratch);
@@ -115,11 +158,19 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
     return {Kind::kPark};
   }
   const auto on = [&](const Target& target) {
-    guard.note_choice(account, target.database().layout(), tenant, placed_);
+    guard.note_choice(account, target.database().layout(), tenant, need_ == Need::kTenants);
     return choose_host(account, target, input, hints, tenant);
   };
-  placed_ = placement.found == ShardPlacement::Found::kYes;
-  if (placed_) return on(account.targets()[placement.shard]);
+  need_ = placement.found == ShardPlacement::Found::kYes ? Need::kTenants : Need::kAny;
+  if (need_ == Need::kTenants) return on(account.targets()[placement.shard]);
+  if (placement.found == ShardPlacement::Found::kNoTenant && entry.sharded()) {
+    if (entry.shares_tables() && (!hints.table_free || for_good)) {
+      need_ = Need::kHome;
+      if (auto choice = screen_for_home(account, input)) return std::move(*choice);
+      return on(home_of(account));
+    }
+    need_ = need_without_tenant(account, input);
+  }
   // A client whose tenant lives nowhere must still be able to name another.
   const bool anywhere = hints.table_free && !for_good &&
                         (placement.found == ShardPlacement::Found::kNoTenant ||
@@ -129,7 +180,7 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
       hints.computes_settings && !entry.sharded() && !input.request.batchable();
   if (auto error = anywhere || left_to_guard ? std::nullopt : placement_error(account, placement))
     return {.kind = Kind::kRefuse, .error = std::move(*error)};
-  return on(any_live(account, input.last_pool));
+  return on(shard_without_tenant(account, input.last_pool));
 }
 
 bool Router::still_fits(const RoutedClient& routed) const {
@@ -142,7 +193,7 @@ bool Router::still_fits(const RoutedClient& routed) const {
                            static_cast<std::size_t>(routed.pool.shared->host), account.worker.now())
                      : primary != nullptr && primary->get() == &routed.pool;
   if (!host_fits || !account.database->layout().shards) return host_fits;
-  if (!placed_) return &any_live(account, routed.pool) == target;
+  if (need_ != Need::kTenants) return &shard_without_tenant(account, routed.pool) == target;
   std::string scratch;
   return placement_of(account, routed.client,
                       tenant_named(account, guard.tracker().value(), scratch))

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "pgbraid/engine/tenancy/directory.h"
+#include "pgbraid/engine/tenancy/home_shard.h"
 #include "pgbraid/engine/tenancy/shard_placement.h"
 #include "pgbraid/engine/worker.h"
 
@@ -148,6 +149,10 @@ void TenantGuard::note_merged_write(const RoutedClient& routed) {
   note_reply(routed);
 }
 
+bool TenantGuard::works_at_home(const Account& account) const {
+  return account.database->config().shares_tables() && !has_tenant(account, setting_.value());
+}
+
 void TenantGuard::note_out_of_order() {
   setting_.lose_order();
   verified_ = read_only_ = false;
@@ -173,7 +178,7 @@ std::optional<wire::Error> TenantGuard::objection(const RoutedClient& routed,
   const auto& commands = verdict.analysis.commands;
   if (commands.empty()) {
     if (verdict.table_free) return std::nullopt;
-    auto error = verify(routed);  // A FunctionCall.
+    auto error = verify(routed, verdict);  // A FunctionCall.
     wrote_ = std::max(wrote_, Wrote::kForActing);
     const bool may_assign = verdict.kind == catalog::Class::kUnknown &&
                             routed.account.tenant_source() == TenantSource::kSetting;
@@ -242,13 +247,17 @@ std::optional<wire::Error> TenantGuard::follow(const RoutedClient& routed,
     const bool hides =
         watching && (hides_assignments(verdict) || (run != nullptr && hides_assignments(*run)));
     if (!may_touch_rows(verb) || (verdict.table_free && verb != Verb::kExecute)) {
+      if (coordinates_clients(command, verdict) && routed.account.database->config().sharded() &&
+          !has_tenant(routed.account, setting_.value())) {
+        if (auto error = away_from_home(routed)) return error;
+      }
       read_only_ = read_only_ && verb != Verb::kOther;  // Such as SET TRANSACTION READ WRITE.
       if (hides && may_touch_rows(verb)) setting_.doubt();
       continue;
     }
     assigns |= watching && setting_.apply_reached(verdict);
     verified_ = verified_ && !assigns;
-    if (auto error = verify(routed)) return error;
+    if (auto error = verify(routed, run != nullptr ? *run : verdict)) return error;
     if (!assigns) {
       add_check(routed, index);
     } else if (!had_tenant) {
@@ -325,9 +334,10 @@ std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, 
 }
 
 // Why the current tenant may not use its rows here.
-std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed) {
+std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed, const catalog::Verdict& verdict) {
   if (verified_) return std::nullopt;
-  if (auto error = check_place(routed, true)) return error;
+  const bool at_home = works_at_home(routed.account);
+  if (auto error = at_home ? home_objection(routed, verdict) : check_place(routed, true)) return error;
   const std::uint32_t rules = rules_version(routed.account);
   std::string scratch;
   const pool::TenantRef& tenant =
@@ -347,7 +357,7 @@ std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed) {
     acting_ = tenant;
   }
   rules_ = rules;
-  verified_ = true;
+  verified_ = !at_home;  // Without a tenant, each statement is judged by its tables.
   return std::nullopt;
 }
 

@@ -11,6 +11,7 @@ struct RoutedClient {
   LocalPool& pool;
   const pool::TenantRef& queued_as;
   bool replica = false;
+  Time asked_at = {};  // When the request began.
 };
 
 }  // namespace pgbraid::engine

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "pgbraid/engine/tenancy/client_type_ids.h"
 #include "pgbraid/engine/tenancy/tenant_guard.h"
 #include "pgbraid/request/request.h"
 
@@ -31,9 +32,12 @@ class Router {
     const session::ClientSession& client;
     LocalPool& last_pool;  // For which it has been classified.
     bool primary_only = false;
+    Time asked_at = {};  // When the request began.
   };
 
   TenantGuard guard;
+  CatalogWait catalog_wait;
+  ClientTypeIds type_ids;
 
   // Sets `tenant` to the queue that the request belongs in.
   [[nodiscard]] Choice choose(const Account& account, const Input& input, pool::TenantRef& tenant);
@@ -43,7 +47,16 @@ class Router {
   [[nodiscard]] std::string tenant(const Account& account) const;
 
  private:
-  bool placed_ = false;  // The request went to its tenant's shard, and not to just any.
+  // Which shard the request needs.
+  enum class Need : std::uint8_t { kAny, kHomeIfUp, kHome, kTenants };
+
+  [[nodiscard]] static Need need_without_tenant(const Account& account, const Input& input);
+  [[nodiscard]] const Target& shard_without_tenant(const Account& account,
+                                                   const LocalPool& last) const;
+  // Nothing if the request may go on to the home shard.
+  [[nodiscard]] std::optional<Choice> screen_for_home(const Account& account, const Input& input);
+
+  Need need_ = Need::kAny;
 };
 
 }  // namespace pgbraid::engine

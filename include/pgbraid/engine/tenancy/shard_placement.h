@@ -22,7 +22,7 @@ struct ShardPlacement {
   std::string text = {};
 
   [[nodiscard]] bool is(const Account& account, const LocalPool& pool) const {
-    return found == Found::kYes && &account.targets()[shard].database() == pool.database.get();
+    return found == Found::kYes && pool.database->stands_for(account.targets()[shard].database());
   }
 };
 

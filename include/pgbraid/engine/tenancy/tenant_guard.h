@@ -27,6 +27,8 @@ class TenantGuard {
   void note_choice(const Account& account, const DatabaseLayout& layout,
                    const pool::TenantRef& tenant, bool placed);
 
+  // Whether the client has no tenant now, and so may use the home shard's shared tables.
+  [[nodiscard]] bool works_at_home(const Account& account) const;
   // Why a statement may not run. Call it once for each, in order.
   [[nodiscard]] std::optional<wire::Error> objection(const RoutedClient& routed,
                                                      const catalog::Verdict& verdict,
@@ -52,7 +54,7 @@ class TenantGuard {
                                                   session::Arguments& arguments);
   void add_check(const RoutedClient& routed, std::size_t position);
   [[nodiscard]] std::optional<wire::Error> check_place(const RoutedClient& routed, bool needs_rows);
-  [[nodiscard]] std::optional<wire::Error> verify(const RoutedClient& routed);
+  [[nodiscard]] std::optional<wire::Error> verify(const RoutedClient& routed, const catalog::Verdict& verdict);
   [[nodiscard]] std::optional<wire::Error> admit_guest(const RoutedClient& routed,
                                                        const pool::TenantRef& tenant);
   void note_writes(const sql::Command& command, const catalog::Verdict& verdict);

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "pgbraid/engine/tenancy/routed_client.h"
+
+// The rules for statements with no tenant in a sharded database.
+namespace pgbraid::engine {
+
+[[nodiscard]] const Target& home_of(const Account& account);
+
+// Whether the command takes an advisory lock, listens or notifies. Clients with no tenant can only
+// meet that way if they all do it on the home shard. `verdict` is that of the command's text.
+[[nodiscard]] bool coordinates_clients(const sql::Command& command,
+                                       const catalog::Verdict& verdict);
+
+// Why a statement with no tenant may not run in that pool, if it is not one of the home shard's.
+[[nodiscard]] std::optional<wire::Error> away_from_home(const RoutedClient& routed);
+
+// Why a statement with no tenant may not use the tables that it is seen to reach. `verdict` was
+// reached under the snapshot of `home`.
+[[nodiscard]] std::optional<wire::Error> tenant_table_error(const Account& account,
+                                                            const LocalPool& home,
+                                                            const catalog::Verdict& verdict);
+
+// Whether the statement might reach a table with tenant_column that the snapshot does not show.
+[[nodiscard]] bool may_hide_tenant_table(const Account& account, const LocalPool& home,
+                                         const catalog::Verdict& verdict);
+
+// Why a statement with no tenant may not run where it is, in a database that shares tables.
+[[nodiscard]] std::optional<wire::Error> home_objection(const RoutedClient& routed,
+                                                        const catalog::Verdict& verdict);
+
+}  // namespace pgbraid::engine
