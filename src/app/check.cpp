@@ -13,6 +13,7 @@
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/login/password_command.h"
 #include "pgbraid/session/server_support.h"
+#include "shard_check.h"
 #include "test_connection.h"
 
 namespace pgbraid::app {
@@ -81,6 +82,25 @@ class Checker {
     check_auth_query(database);
   }
 
+  // Call it once every shard has been checked by itself.
+  void compare_shards(const config::Database& database) {
+    report_.set_subject(database.name);
+    std::vector<ShardSession> shards;
+    for (const config::Shard& shard : database.shards) {
+      auto connection = connect_to_primary(*snapshot_.database(shard.name));
+      if (!connection) {
+        return report_.warning(fmt::format(
+            "the shards were not compared, as that needs a login to the primary of {} with a plain "
+            "password",
+            shard.name));
+      }
+      shards.push_back({shard.name, std::move(*connection)});
+    }
+    std::swap(shards.front(), shards[database.home()]);
+    compare_schemas(database, shards, report_);
+    compare_sequences(database, shards, report_);
+  }
+
   // Ends the report, and gives the number of problems.
   int finish() {
     for (const auto& [user, cause] : refused_) {
@@ -138,7 +158,9 @@ class Checker {
       const Result<> connected = log_in(location, connection, login.user);
       if (connected) {
         inspect(connection, database, login.user);
-        if (database.user.empty() && database.password_command.empty()) check_other_users(location, connection);
+        working_logins_[database.name].emplace_back(endpoint, login);
+        if (database.user.empty() && database.password_command.empty())
+          check_other_users(location, connection);
         return;
       }
       if (is_missing_database(connected.error())) return report_.problem(connected.error());
@@ -152,6 +174,20 @@ class Checker {
         report_.problem(error);
       }
     }
+  }
+
+  // It tries only the user that has already logged in there.
+  std::optional<TestConnection> connect_to_primary(const config::Database& shard) {
+    for (const auto& [endpoint, login] : working_logins_[shard.name]) {
+      TestConnection connection(snapshot_.settings, shard, endpoint, login);
+      if (connection.connect() &&
+          connection.query(
+              "SET search_path = pg_catalog; SET lock_timeout = '5s'; SET jit = off") &&
+          connection.query("SELECT pg_is_in_recovery()") == "f") {
+        return connection;
+      }
+    }
+    return std::nullopt;
   }
 
   // Tries the users whose secrets are hashes, and returns whether the server has accepted any. An
@@ -185,7 +221,7 @@ class Checker {
   // A wrong password is sent only once to a server, whose log would otherwise look like an attack.
   Result<> log_in(const Location& location, TestConnection& connection, const std::string& user) {
     if (!location.database.user.empty() || !location.database.password_command.empty())
- return connection.connect();
+      return connection.connect();
     auto& bad_passwords = location.server.bad_passwords;
     if (const auto bad = bad_passwords.find(user); bad != bad_passwords.end())
       return fail(bad->second);
@@ -354,6 +390,8 @@ class Checker {
   std::vector<StoredLogin> listed_;            // The users of auth_file that libpq can log in as.
   std::map<std::string, std::string> hashed_;  // Its other users, and their secrets.
   std::map<std::pair<std::string, int>, Server> servers_;
+  // By database: a login that each of its hosts has accepted.
+  std::map<std::string, std::vector<std::pair<config::Endpoint, StoredLogin>>> working_logins_;
   std::set<std::string> admitted_;                     // Listed users who have logged in somewhere.
   std::map<std::string, std::string> refused_;         // Listed user to the latest refusal.
   std::set<std::array<std::string, 3>> auth_queries_;  // Those tried: database, user and text.
@@ -364,6 +402,9 @@ class Checker {
 int check_databases(const config::Snapshot& snapshot, std::ostream& report) {
   Checker checker(snapshot, report);
   for (const auto& [name, database] : snapshot.databases) checker.check(*database);
+  for (const auto& [name, database] : snapshot.databases) {
+    if (database->shards.size() > 1) checker.compare_shards(*database);
+  }
   if (snapshot.fallback) {
     // Any name may be asked for; this is the one that a server is sure to have.
     config::Database any = *snapshot.fallback;

@@ -7,14 +7,14 @@
 
 namespace pgbraid::app {
 
-TestConnection::TestConnection(const config::Settings& settings, const config::Database& database, const config::Endpoint& endpoint, const StoredLogin& login) {
+TestConnection::TestConnection(const config::Settings& settings, const config::Database& database,
+                               const config::Endpoint& endpoint, const StoredLogin& login) {
   const config::ServerTls tls = config::server_tls(settings, database);
   // Left unset, these would be looked for under the placement of whoever runs the check.
   const auto file = [](const std::string& path) { return path.empty() ? "/nonexistent" : path; };
   const bool verifies = tls.sslmode >= config::SslMode::kVerifyCa;
   const std::string system_roots = "/etc/ssl/certs/ca-certificates.crt";
-  const std::string& roots =
-      tls.ca_file.empty() ? system_roots : tls.ca_file;
+  const std::string& roots = tls.ca_file.empty() ? system_roots : tls.ca_file;
   const std::pair<const char*, std::string> parameters[] = {
       {"host", endpoint.host},
       {"port", std::to_string(endpoint.port)},
@@ -52,7 +52,7 @@ Result<> TestConnection::connect() {
   return {};
 }
 
-Result<std::string> TestConnection::query(const std::string& sql, const char* parameter) {
+Result<TestConnection::Rows> TestConnection::rows(const std::string& sql, const char* parameter) {
   PGconn* connection = connection_.get();
   const std::unique_ptr<PGresult, decltype(&PQclear)> result(
       parameter == nullptr
@@ -60,8 +60,19 @@ Result<std::string> TestConnection::query(const std::string& sql, const char* pa
           : PQexecParams(connection, sql.c_str(), 1, nullptr, &parameter, nullptr, nullptr, 0),
       PQclear);
   if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) return fail(last_error());
-  if (PQntuples(result.get()) == 0 || PQnfields(result.get()) == 0) return std::string();
-  return std::string(PQgetvalue(result.get(), 0, 0));
+  Rows all;
+  for (int row = 0; row < PQntuples(result.get()); ++row) {
+    auto& cells = all.emplace_back();
+    for (int column = 0; column < PQnfields(result.get()); ++column)
+      cells.emplace_back(PQgetvalue(result.get(), row, column));
+  }
+  return all;
+}
+
+Result<std::string> TestConnection::query(const std::string& sql, const char* parameter) {
+  return rows(sql, parameter).map([](const Rows& all) {
+    return all.empty() || all.front().empty() ? std::string() : all.front().front();
+  });
 }
 
 // libpq gives a line for each attempt: each address of a name, with TLS and without. The attempt

@@ -19,11 +19,15 @@ struct StoredLogin {
 // A libpq connection made as the pooler would make it. Errors are libpq's, on one line.
 class TestConnection {
  public:
-  TestConnection(const config::Settings& settings, const config::Database& database, const config::Endpoint& endpoint, const StoredLogin& login);
+  TestConnection(const config::Settings& settings, const config::Database& database,
+                 const config::Endpoint& endpoint, const StoredLogin& login);
 
   // Whether a server is accepting connections. It needs no valid account.
   [[nodiscard]] bool answers() const;
   [[nodiscard]] Result<> connect();
+  // A NULL is "".
+  using Rows = std::vector<std::vector<std::string>>;
+  [[nodiscard]] Result<Rows> rows(const std::string& sql, const char* parameter = nullptr);
   // The first value of the first row, or "".
   [[nodiscard]] Result<std::string> query(const std::string& sql, const char* parameter = nullptr);
 

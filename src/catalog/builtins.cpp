@@ -146,8 +146,8 @@ bool is_schema_catalog(std::string_view name) {
 }
 
 bool shows_type_ids(std::string_view name) {
-  return is_listed(name,
-                   "format_type pg_attribute pg_enum pg_range pg_type pg_typeof regtype to_regtype");
+  return is_listed(
+      name, "format_type pg_attribute pg_enum pg_range pg_type pg_typeof regtype to_regtype");
 }
 
 bool is_universal_type(std::string_view name) {

@@ -31,7 +31,8 @@ namespace pgbraid::catalog {
 // Whether it is one of the catalogs in which drivers look up types and settings as they connect.
 [[nodiscard]] bool is_schema_catalog(std::string_view name);
 
-// Whether it is a catalog, a function or a type through which a query can give or take a type's OID.
+// Whether it is a catalog, a function or a type through which a query can give or take a type's
+// OID.
 [[nodiscard]] bool shows_type_ids(std::string_view name);
 
 }  // namespace pgbraid::catalog

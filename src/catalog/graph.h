@@ -50,9 +50,9 @@ class DependencyGraph {
   enum class Exists : std::uint8_t { kNothing, kType, kRelation, kFunction };
 
   enum class EdgeKind : std::uint8_t {
-    kExact,   // The source has all the effects of the target.
+    kExact,       // The source has all the effects of the target.
     kForeignKey,  // Likewise, though the source only keeps a foreign key true.
-    kCoarse,  // The source is opaque if the target is dangerous.
+    kCoarse,      // The source is opaque if the target is dangerous.
   };
 
   struct Node {
@@ -90,7 +90,8 @@ class DependencyGraph {
 
   // The nodes that exact edges lead to from `start`, or nothing if they number over `limit`.
   [[nodiscard]] std::optional<std::vector<Id>> reachable(std::span<const Id> start,
-                                                         std::size_t limit, bool through_foreign_keys = true) const;
+                                                         std::size_t limit,
+                                                         bool through_foreign_keys = true) const;
   // Sets the flags of the name's nodes, and of all that lead to them.
   void flag_dependents(std::string_view name, std::vector<bool>& flags) const;
   // The shortest chain of objects from `start` to dangerous code. Empty if there is none.

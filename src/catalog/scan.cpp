@@ -93,8 +93,8 @@ std::vector<std::string> Scan::next_step() {
     work += kStatementWork + (reads ? kChunkReadWork * rows / full : rows);
     if (work > kStepWork && !asked_.empty()) break;
     asked_.push_back(i);
-    statements.push_back(
-        (reads ? read_query : measure_query)(chunk.source, {chunk.first, chunk.last}, shard_.value_or(ShardScope{})));
+    statements.push_back((reads ? read_query : measure_query)(
+        chunk.source, {chunk.first, chunk.last}, shard_.value_or(ShardScope{})));
   }
   return statements;
 }
@@ -235,7 +235,9 @@ std::uint64_t Scan::identity() const {
   return sum;
 }
 
-bool Scan::changed() const { return identity() != taken_identity_ || horizon_ != taken_horizon_ || shard_ != taken_shard_; }
+bool Scan::changed() const {
+  return identity() != taken_identity_ || horizon_ != taken_horizon_ || shard_ != taken_shard_;
+}
 
 Contents Scan::take_contents() {
   PGBRAID_ASSERT(done());

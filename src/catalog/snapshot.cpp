@@ -59,7 +59,9 @@ bool Snapshot::is_changed_by(const sql::Redefinitions& redefinitions) const {
          std::ranges::any_of(redefinitions.dropped, exists);
 }
 
-std::uint64_t Snapshot::identity() const { return graph_->identity() + (shard_ ? shard_->identity() : 0); }
+std::uint64_t Snapshot::identity() const {
+  return graph_->identity() + (shard_ ? shard_->identity() : 0);
+}
 
 bool Snapshot::folds_settings() const { return graph_->folds_settings(); }
 

@@ -353,7 +353,8 @@ std::string read_query(Source source, KeyRange range, const ShardScope& shard) {
   return fmt::format(
       "SELECT ({0})::text FROM {1} AND {2} UNION ALL SELECT NULL, NULL, NULL, NULL, {3}, NULL, "
       "NULL, NULL, NULL, NULL FROM (SELECT {4} AS key, xmin FROM {1}) AS chunk",
-      fmt::join(columns, ")::text, ("), rows_in(source, range, shard), q.filter, kFingerprint, q.key);
+      fmt::join(columns, ")::text, ("), rows_in(source, range, shard), q.filter, kFingerprint,
+      q.key);
 }
 
 std::string oid_counter_query() { return "SELECT next_oid FROM pg_control_checkpoint()"; }

@@ -33,6 +33,7 @@ void CatalogWatch::set_shard_scope(std::optional<catalog::ShardScope> scope) {
   const std::lock_guard lock(mutex_);
   if (shard_scope_ == scope) return;
   shard_scope_ = std::move(scope);
+  if (shard_scope_) require_snapshot();
   request_check();
 }
 

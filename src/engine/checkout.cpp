@@ -43,7 +43,12 @@ Router& Checkout::router() {
 }
 
 RoutedClient Checkout::routed() const {
-  return {client_.account(), client_.session(), *pool_, tenant, to_replica_, client_.clock().request_start()};
+  return {client_.account(),
+          client_.session(),
+          *pool_,
+          tenant,
+          to_replica_,
+          client_.clock().request_start()};
 }
 
 std::string Checkout::tenant_key() const {
@@ -180,11 +185,12 @@ bool Checkout::route() {
     if (pool_ == *chosen) return true;
   } else {
     const pool::Tenant* const last_tenant = tenant.get();
-    Router::Choice choice =
-        router().choose(account, {*request_, client_.session(), *pool_, resent_, client_.clock().request_start()}, tenant);
+    Router::Choice choice = router().choose(
+        account, {*request_, client_.session(), *pool_, resent_, client_.clock().request_start()},
+        tenant);
     const bool has_read = first_read(client_.session()) != nullptr;
-    if (has_read && choice.kind == Kind::kGo && !pool_->database->stands_for(*(*choice.pool)->database) &&
-        tenant.get() != last_tenant)
+    if (has_read && choice.kind == Kind::kGo &&
+        !pool_->database->stands_for(*(*choice.pool)->database) && tenant.get() != last_tenant)
       choice = {.kind = Kind::kRefuse, .error = change_of_shard_refused()};
     if (has_read && to_replica_ && choice.kind == Kind::kGo && !choice.replica)
       client_.session().extras->deferred.first_read->server = {};
@@ -238,7 +244,8 @@ void Checkout::choose_executor() {
 // A read whose reply has a type that is not known yet runs again alone. A write cannot.
 bool Checkout::batch_can_translate() {
   if (!exec::translates_in_batch(*request_)) return false;
-  return batchable || lower(request_->steps().front().text()).find("returning") == std::string::npos ||
+  return batchable ||
+         lower(request_->steps().front().text()).find("returning") == std::string::npos ||
          type_ids().ready(routed());
 }
 

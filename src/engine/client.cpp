@@ -334,7 +334,8 @@ bool Client::drive_relay() {
   const exec::Relay& relay = lease.relay();
   Buffer& in = input();
   server_->throttle(stream().pending_output() >= kMostUnread || relay.holds_reply());
-  if (!in.empty() && !relay.running() && lease.granted() != worker().now() && !lease.awaited_catalog()) {
+  if (!in.empty() && !relay.running() && lease.granted() != worker().now() &&
+      !lease.awaited_catalog()) {
     clock_.begin_request(worker().now());
     timeouts_.watch();
   }

@@ -270,7 +270,8 @@ catalog::TypeMap Lease::type_map() {
 
 bool Lease::awaits_types(const catalog::TypeMiss& miss) {
   Checkout& checkout = client_->checkout();
-  const bool waits = checkout.type_ids().must_wait(checkout.routed(), miss, checkout.catalog_wait());
+  const bool waits =
+      checkout.type_ids().must_wait(checkout.routed(), miss, checkout.catalog_wait());
   awaited_catalog_ |= waits;
   return waits;
 }
@@ -280,10 +281,10 @@ bool Lease::defers_objection(const catalog::Verdict& verdict) {
   const Account& account = client_->account();
   Checkout& checkout = client_->checkout();
   const bool waits = checkout.guard().works_at_home(account) &&
-         client_->pool().database.get() == &home_of(account).database() &&
-         may_hide_tenant_table(account, client_->pool(), verdict) &&
-         checkout.catalog_wait().must_wait(home_of(account), client_->id(),
-                                           client_->clock().request_start());
+                     client_->pool().database.get() == &home_shard_of(account).database() &&
+                     may_hide_tenant_table(account, client_->pool(), verdict) &&
+                     checkout.catalog_wait().must_wait(home_shard_of(account), client_->id(),
+                                                       client_->clock().request_start());
   awaited_catalog_ |= waits;
   return waits;
 }

@@ -145,7 +145,8 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   database.set_layout(std::move(layout));
   database.catalog.set_harmless_functions(config_->settings.harmless_functions);
   const auto scope = shard_scopes_.find(database.name);
-  database.catalog.set_shard_scope(scope == shard_scopes_.end() ? std::nullopt : std::optional(scope->second));
+  database.catalog.set_shard_scope(scope == shard_scopes_.end() ? std::nullopt
+                                                                : std::optional(scope->second));
 }
 
 void Registry::attach_clocks(DatabaseLayout& layout) {

@@ -142,7 +142,8 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
   const catalog::Verdict& verdict = now.context.classify(front_.classified, *text, now.dialect());
   std::optional<std::string> rewritten;
   if (types_.active() && verdict.looks_up_types) {
-    if (const auto obstacle = obstacle_of(types_.lookup_text(*text, now.dialect(), rewritten), true))
+    if (const auto obstacle =
+            obstacle_of(types_.lookup_text(*text, now.dialect(), rewritten), true))
       return *obstacle;
   }
   Arguments arguments;
@@ -233,8 +234,9 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
     backend_.state.unnamed = statement->serial;
     group.unnamed = statement;
     group.unnamed_described = false;
-    return pass_parse(frame, *parse,
-                {Kind::kParse, Receiver::kClient, Purpose::kUnnamed, 0, std::move(statement)});
+    return pass_parse(
+        frame, *parse,
+        {Kind::kParse, Receiver::kClient, Purpose::kUnnamed, 0, std::move(statement)});
   }
   if (previous && now.pooled()) {  // The server gives the error for a name that is in use.
     mirror_existence(now, parse->name);
@@ -265,13 +267,14 @@ Forwarder::Obstacle Forwarder::translate_bind(const wire::Frame& frame, Statemen
   if (!frame.whole() || Arguments(bound, "").any_binary_result()) types_.note_binary_results();
   if (const auto obstacle = obstacle_of(types_.admit_types(statement.types))) return obstacle;
   if (!statement.classified.verdict->looks_up_types) return std::nullopt;
-  if (const auto obstacle = obstacle_of(types_.lookup_text(statement.text, statement.dialect, text)))
+  if (const auto obstacle =
+          obstacle_of(types_.lookup_text(statement.text, statement.dialect, text)))
     return obstacle;
   if (frame.whole()) return obstacle_of(types_.lookup_values(statement, bound, values));
   const std::size_t limit = visit().context.options.max_statement_size;
   if (frame.size <= limit) return Step::kNeedWhole;
-  return refuse(past_limit("bytes in the values of a look-up of types", "max_statement_size", limit),
-                false);
+  return refuse(
+      past_limit("bytes in the values of a look-up of types", "max_statement_size", limit), false);
 }
 
 Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
@@ -298,7 +301,8 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
         frame.size <= options.max_statement_size)
       return Step::kNeedWhole;
     if (const auto obstacle = admit(*verdict, statement->text, arguments, false)) return *obstacle;
-    if (frame.whole() && !rewritten) rewritten = tracker_.with_sequence_values(statement->text, *verdict);
+    if (frame.whole() && !rewritten)
+      rewritten = tracker_.with_sequence_values(statement->text, *verdict);
   }
   // A rewritten text is parsed for this one Bind, and closed right after it.
   std::string name;

@@ -303,8 +303,8 @@ void Relay::end_if_only_prepared() {
   const Ledger& ledger = backend_.ledger;
   MessageGroup& group = forwarder_.group;
   if (!group.extended || group.bound || group.opens || phase_ != Phase::kServing ||
-      !visit().pooled() || !ledger.empty() || ledger.skipping() || filter_.rejected() || body_left_ > 0 ||
-      backend_.status != wire::Status::kIdle) {
+      !visit().pooled() || !ledger.empty() || ledger.skipping() || filter_.rejected() ||
+      body_left_ > 0 || backend_.status != wire::Status::kIdle) {
     return;
   }
   forwarder_.describe_unbound(Receiver::kDiscard);
@@ -470,7 +470,8 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
       if (outcome == Outcome::kChangedShape) now.context.facts->parses.forget();
       // A later description may be of a text that was parsed with the types of the first.
       if (done && entry.statement->parse_key != Digest{} && !entry.statement->from_sql &&
-          tracker_.resolves_names_as_usual() && !(types_.active() && has_user_type(entry.statement->types))) {
+          tracker_.resolves_names_as_usual() &&
+          !(types_.active() && has_user_type(entry.statement->types))) {
         now.context.note_parsed(*entry.statement, backend_.last_description(), backend_.database);
       }
       entry.statement->parse_key = {};

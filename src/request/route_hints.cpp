@@ -140,7 +140,9 @@ struct RunCollector {
   VerdictVisitor visit;
 
   void see(const catalog::Verdict& /*verdict*/) const {}
-  void run(const catalog::Verdict& verdict, const Arguments& /*arguments*/) const { visit(verdict); }
+  void run(const catalog::Verdict& verdict, const Arguments& /*arguments*/) const {
+    visit(verdict);
+  }
 };
 
 }  // namespace

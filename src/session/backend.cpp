@@ -228,7 +228,8 @@ Result<void, BackendFailure> Backend::read_replies(Buffer& in, ReplyConsumer& co
   std::string_view rest = in.view();
   Result<void, BackendFailure> outcome;
   while (outcome && !rest.empty()) {
-    if (!ledger.empty() && streams(ledger.head()) && (type_map == nullptr || !consumer.wants_whole_rows())) {
+    if (!ledger.empty() && streams(ledger.head()) &&
+        (type_map == nullptr || !consumer.wants_whole_rows())) {
       if (const std::size_t size = take_rows(rest); size > 0) {
         consumer.on_rows(ledger.head(), rest.substr(0, size));
         rest.remove_prefix(size);

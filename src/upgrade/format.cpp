@@ -124,8 +124,8 @@ PGBRAID_FIELDS(session::VisitId, client, number)
 PGBRAID_FIELDS(session::Horizon, database, xid)
 PGBRAID_FIELDS(session::UnseenParse, declared_types, horizon, rejected)
 PGBRAID_FIELDS(session::Statement, name, text, types, exact_types, described_on, serial, from_sql,
-               shape, involves_type_ids, columns, portable_columns, identity, described_in, parse_key, unseen,
-               classified, dialect, parsed_under, parsed_with)
+               shape, involves_type_ids, columns, portable_columns, identity, described_in,
+               parse_key, unseen, classified, dialect, parsed_under, parsed_with)
 PGBRAID_FIELDS(session::Deferred::Savepoint, name, locals)
 PGBRAID_FIELDS(session::Deferred::FirstRead, server, at)
 PGBRAID_FIELDS(session::SavedSequences, values, database, last_sequence)

@@ -9,7 +9,7 @@ TEST_F(OneDsn, WorkWithNoTenantRunsOnTheHomeShard) {
   Client client = pooler.connect(app_);
   run_lines(client, "BEGIN\n" + set_tenant("m", "LOCAL") + "\nTABLE issues\nCOMMIT");
   for (const char* sql :
-       {kWhere, "SELECT current_database()", "SELECT current_database() WHERE EXISTS (TABLE jobs)",
+       {kWhere, "SELECT current_database()", "SELECT current_database() WHERE NOT EXISTS (TABLE jobs)",
         "SELECT current_database() FROM tenants AS t WHERE t.issues = 1 AND id = 'm'",
         "SELECT DISTINCT table_catalog FROM information_schema.columns",
         "INSERT INTO jobs (tenant_id) VALUES ('m') RETURNING current_database()",
@@ -92,7 +92,8 @@ TEST_F(OneDsn, ClientsWithNoTenantShareLocksAndChannels) {
 TEST_F(OneDsn, OneDatabaseBecomesShardsUnderItsClients) {
   Pooler pooler({.more = fmt::format("app = host=127.0.0.1 port={} dbname=home "
                                      "tenant_from=app.tenant_id\n",
-                                     server->port()), .server_port = server->port()});
+                                     server->port()),
+                 .server_port = server->port()});
   Client idle = pooler.connect(tenant_login("m"));
   Client open = pooler.connect(tenant_login("m"));
   Client pinned = pooler.connect(tenant_login("m"));

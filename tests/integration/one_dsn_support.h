@@ -40,14 +40,16 @@ class OneDsn : public testing::Test {
   }
   static std::string shard_lines(const std::string& keys = "") {
     return fmt::format(
-        "s0 = host=127.0.0.1 port={0} dbname=home {1}\ns1 = host=127.0.0.1 port={0} dbname=away {1}\n",
+        "s0 = host=127.0.0.1 port={0} dbname=home {1}\ns1 = host=127.0.0.1 port={0} dbname=away "
+        "{1}\n",
         server->port(), keys);
   }
   static PoolerOptions sharded(const std::string& keys = "tenant_column=tenant_id home_tables=jobs",
                                const std::string& shard_keys = "") {
     return {.more = shard_lines(shard_keys) +
                     "app = shards=s0,s1 shard_by=range shard_bounds=k tenant_from=app.tenant_id " +
-                    keys + "\n", .server_port = server->port()};
+                    keys + "\n",
+            .server_port = server->port()};
   }
 
   static constexpr const char* kWhere = "SELECT current_database() FROM tenants LIMIT 1";

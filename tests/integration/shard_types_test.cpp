@@ -36,7 +36,8 @@ TEST_F(OneDsn, DescriptionsParametersAndValuesHaveTheHomeShardsIds) {
   const int status = type_oid(home, "status");
   ASSERT_NE(status, type_oid(away, "status"));
   const std::string values = fmt::format(
-      "SELECT status, labels, ARRAY[[status], [NULL::status]], {0}, ARRAY[{0}], ROW(1, ARRAY[ROW(status)]), "
+      "SELECT status, labels, ARRAY[[status], [NULL::status]], {0}, ARRAY[{0}], ROW(1, "
+      "ARRAY[ROW(status)]), "
       "span({0}, NULL), span_multirange(span({0}, NULL)), '{{}}'::status[], issues FROM issues",
       kChangeRow);
   const std::string array = msg::int32(1) + msg::int32(0) + msg::int32(status) + msg::int32(1) +
@@ -87,8 +88,10 @@ TEST_F(OneDsn, AStatementKeepsItsIdsAcrossShardsAndAShardByNameKeepsItsOwn) {
     prepare(client, status);
     for (const char* tenant : {"m", "a", "m"}) {
       client.sql(set_tenant(tenant));
-      EXPECT_EQ(with_type_ids(client.exchange(run)), with_type_ids(home.exchange(run))) << first << tenant;
-      EXPECT_EQ(with_type_ids(by_name.exchange(run)), with_type_ids(away.exchange(run))) << first << tenant;
+      EXPECT_EQ(with_type_ids(client.exchange(run)), with_type_ids(home.exchange(run)))
+          << first << tenant;
+      EXPECT_EQ(with_type_ids(by_name.exchange(run)), with_type_ids(away.exchange(run)))
+          << first << tenant;
     }
   }
 }
@@ -106,7 +109,8 @@ TEST_F(OneDsn, LookUpsOfTypesTakeAndGiveTheHomeShardsIds) {
       msg::query("SELECT oid, oid::int, typname, typelem, typbasetype FROM pg_type WHERE typname "
                  "LIKE '%status%' ORDER BY typname"),
       msg::query("SELECT typname FROM pg_type AS t LEFT JOIN pg_range ON oid = rngtypid WHERE "
-                 "t.oid IN (23, " + id + ") ORDER BY 1"),
+                 "t.oid IN (23, " +
+                 id + ") ORDER BY 1"),
       msg::query(fmt::format("SELECT {0}::regtype, format_type({0}, NULL), {0}", id)),
       msg::extended("SELECT enumlabel FROM pg_enum WHERE enumtypid = '" + id + "'") + msg::sync(),
       msg::extended(by_id, {id}) + msg::sync(),
@@ -114,7 +118,8 @@ TEST_F(OneDsn, LookUpsOfTypesTakeAndGiveTheHomeShardsIds) {
       in_binary(by_id, {msg::int32(status)}),
       in_binary(by_id, {msg::int32(0) + msg::int32(status)}, {20}),
       in_binary("SELECT ti.* FROM (SELECT oid, typname FROM pg_type) AS ti WHERE ti.oid = "
-                "any($1::oid[])", {ids}),
+                "any($1::oid[])",
+                {ids}),
       in_binary("SELECT array_agg(atttypid ORDER BY attnum) FROM pg_attribute WHERE attrelid = "
                 "'change'::regclass"),
   };
@@ -124,7 +129,8 @@ TEST_F(OneDsn, LookUpsOfTypesTakeAndGiveTheHomeShardsIds) {
     for (const std::string& request : requests) {
       const Reply expected = home.exchange(request);
       ASSERT_PRED2(contains, expected.types(), "D") << expected.text();
-      EXPECT_EQ(with_type_ids(client.exchange(request)), with_type_ids(expected)) << &request - requests.data();
+      EXPECT_EQ(with_type_ids(client.exchange(request)), with_type_ids(expected))
+          << &request - requests.data();
     }
     client.sql(step);
     home.sql(step);

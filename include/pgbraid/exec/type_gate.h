@@ -61,7 +61,7 @@ class TypeGate {
   ReplyTranslator replies_;
   std::string_view translated_;
   wire::Error error_;
-  bool map_is_old_ = false;  // It was fetched for an earlier request.
+  bool map_is_old_ = false;      // It was fetched for an earlier request.
   bool lookup_ = false;          // The present request looks up types.
   bool binary_results_ = false;  // A portal of this visit may give its rows in binary.
   bool holds_reply_ = false;

@@ -35,8 +35,8 @@ class ReplyConsumer {
   virtual void on_outcome(Entry& entry, Outcome outcome) = 0;
 
   // These two are called only while Backend::type_map is set. The first says that rows must come
-  // whole, through on_reply(). The second sees each whole reply first, and returns false to leave it
-  // and all behind it unread for now.
+  // whole, through on_reply(). The second sees each whole reply first, and returns false to leave
+  // it and all behind it unread for now.
   [[nodiscard]] virtual bool wants_whole_rows() const { return false; }
   [[nodiscard]] virtual bool preview(const Entry& /*entry*/, const wire::Frame& /*reply*/) {
     return true;
@@ -90,7 +90,7 @@ class Backend {
   DefaultsRef defaults;
   Digest database;  // Equal for backends on which an OID stands for the same object.
   const catalog::TypeMap* type_map = nullptr;  // Set while its client knows other ids for types.
-  wire::Status status = wire::Status::kIdle;  // As of the last ReadyForQuery.
+  wire::Status status = wire::Status::kIdle;   // As of the last ReadyForQuery.
   Reuse reuse;
   Tripwire tripwire{*this};
 

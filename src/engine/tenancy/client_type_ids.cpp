@@ -19,12 +19,12 @@ const Target& ClientTypeIds::source(const Account& account) const {
   const auto named = std::ranges::find_if(account.targets(), [this](const Target& target) {
     return target.database().shared->name == source_;
   });
-  return named != account.targets().end() ? *named : home_of(account);
+  return named != account.targets().end() ? *named : home_shard_of(account);
 }
 
 bool ClientTypeIds::differ_in(const Account& account, const LocalPool& pool) {
   if (!account.database->config().sharded()) return false;
-  if (source_.empty()) source_ = home_of(account).database().shared->name;
+  if (source_.empty()) source_ = home_shard_of(account).database().shared->name;
   return !pool.database->stands_for(source(account).database());
 }
 

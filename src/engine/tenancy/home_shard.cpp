@@ -25,7 +25,7 @@ wire::Error needs_tenant(const Account& account, std::string_view because) {
 
 }  // namespace
 
-const Target& home_of(const Account& account) {
+const Target& home_shard_of(const Account& account) {
   return account.targets()[account.database->config().home()];
 }
 
@@ -40,7 +40,7 @@ bool coordinates_clients(const sql::Command& command, const catalog::Verdict& ve
 }
 
 std::optional<wire::Error> away_from_home(const RoutedClient& routed) {
-  const LocalDatabase& home = home_of(routed.account).database();
+  const LocalDatabase& home = home_shard_of(routed.account).database();
   if (routed.pool.database->stands_for(home)) return std::nullopt;
   return wire::Error{
       "0A000",
@@ -60,9 +60,9 @@ std::optional<wire::Error> tenant_table_error(const Account& account, const Loca
       if (lower(table.column) != lower(entry.tenant_column) ||
           entry.is_home_table(table.schema, table.name))
         continue;
-      return needs_tenant(account,
-                          fmt::format("table \"{}\" has the column \"{}\" and is not in home_tables",
-                                      table.name, table.column));
+      return needs_tenant(
+          account, fmt::format("table \"{}\" has the column \"{}\" and is not in home_tables",
+                               table.name, table.column));
     }
   }
   return std::nullopt;

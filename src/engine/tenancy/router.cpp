@@ -89,8 +89,8 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
 // For a request that uses no table. A transaction may go on to take a lock or to notify.
 Router::Need Router::need_without_tenant(const Account& account, const Input& input) {
   const bool in_transaction = input.client.status != wire::Status::kIdle;
-  Need need = in_transaction || account.database->config().shares_tables() ? Need::kHomeIfUp
-                                                                           : Need::kAny;
+  Need need =
+      in_transaction || account.database->config().shares_tables() ? Need::kHomeIfUp : Need::kAny;
   const auto see = [&need](const catalog::Verdict& verdict) {
     for (const sql::Command& command : verdict.analysis.commands) {
       if (command.verb == sql::Verb::kBegin) need = std::max(need, Need::kHomeIfUp);
@@ -102,23 +102,23 @@ Router::Need Router::need_without_tenant(const Account& account, const Input& in
 }
 
 const Target& Router::shard_without_tenant(const Account& account, const LocalPool& last) const {
-  if (need_ == Need::kHome || (need_ == Need::kHomeIfUp && usable(home_of(account))))
-    return home_of(account);
+  if (need_ == Need::kHome || (need_ == Need::kHomeIfUp && usable(home_shard_of(account))))
+    return home_shard_of(account);
   return any_live(account, last);
 }
 
 // The guard sees no batch, and cannot wait for the catalog without keeping a server.
 std::optional<Router::Choice> Router::screen_for_home(const Account& account, const Input& input) {
   if (account.database->config().tenant_column.empty()) return std::nullopt;
-  const Target& home = home_of(account);
+  const Target& home = home_shard_of(account);
   LocalPool& judge = *home.pools().front();
   judge.refresh(account.worker.now());
   input.request.refresh(input.request.input(), input.client, judge.context);
   bool doubtful = false;
   std::optional<wire::Error> error;
   const auto see = [&](const catalog::Verdict& verdict) {
-    doubtful |= verdict.kind == catalog::Class::kUnknown ||
-                may_hide_tenant_table(account, judge, verdict);
+    doubtful |=
+        verdict.kind == catalog::Class::kUnknown || may_hide_tenant_table(account, judge, verdict);
     if (!error) error = tenant_table_error(account, judge, verdict);
   };
   request::for_each_run(input.request, input.client, judge.context, see);
@@ -167,7 +167,7 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
     if (entry.shares_tables() && (!hints.table_free || for_good)) {
       need_ = Need::kHome;
       if (auto choice = screen_for_home(account, input)) return std::move(*choice);
-      return on(home_of(account));
+      return on(home_shard_of(account));
     }
     need_ = need_without_tenant(account, input);
   }

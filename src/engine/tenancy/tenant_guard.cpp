@@ -334,10 +334,12 @@ std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, 
 }
 
 // Why the current tenant may not use its rows here.
-std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed, const catalog::Verdict& verdict) {
+std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed,
+                                               const catalog::Verdict& verdict) {
   if (verified_) return std::nullopt;
   const bool at_home = works_at_home(routed.account);
-  if (auto error = at_home ? home_objection(routed, verdict) : check_place(routed, true)) return error;
+  if (auto error = at_home ? home_objection(routed, verdict) : check_place(routed, true))
+    return error;
   const std::uint32_t rules = rules_version(routed.account);
   std::string scratch;
   const pool::TenantRef& tenant =

@@ -7,7 +7,7 @@
 // The rules for statements with no tenant in a sharded database.
 namespace pgbraid::engine {
 
-[[nodiscard]] const Target& home_of(const Account& account);
+[[nodiscard]] const Target& home_shard_of(const Account& account);
 
 // Whether the command takes an advisory lock, listens or notifies. Clients with no tenant can only
 // meet that way if they all do it on the home shard. `verdict` is that of the command's text.

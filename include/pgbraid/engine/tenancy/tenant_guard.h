@@ -54,7 +54,8 @@ class TenantGuard {
                                                   session::Arguments& arguments);
   void add_check(const RoutedClient& routed, std::size_t position);
   [[nodiscard]] std::optional<wire::Error> check_place(const RoutedClient& routed, bool needs_rows);
-  [[nodiscard]] std::optional<wire::Error> verify(const RoutedClient& routed, const catalog::Verdict& verdict);
+  [[nodiscard]] std::optional<wire::Error> verify(const RoutedClient& routed,
+                                                  const catalog::Verdict& verdict);
   [[nodiscard]] std::optional<wire::Error> admit_guest(const RoutedClient& routed,
                                                        const pool::TenantRef& tenant);
   void note_writes(const sql::Command& command, const catalog::Verdict& verdict);
