@@ -89,6 +89,7 @@ void Services::prune() {
     auto& [database, group] = *slot;
     const config::Database& was = *group.config;
     const config::Database& is = worker_.local(database)->config();
+    if (!routing::is_movable(is)) group.follower.reset();
     // Those who were listening before the database got shards go on hearing its home shard.
     if (!database->removed && routing::became_home_shard(was, is, worker_.config())) {
       group.monitor.reset();
@@ -106,7 +107,6 @@ void Services::prune() {
       group.monitor.reset();
       group.config = worker_.local(database)->layout().config;
     }
-    if (!routing::is_movable(is)) group.follower.reset();
     slot = moved ? groups_.erase(slot) : std::next(slot);
   }
   start_followers();
