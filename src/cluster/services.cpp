@@ -37,8 +37,7 @@ void Services::start_followers() {
     const auto database = worker_.shared().registry.database(name);
     const auto home = worker_.config().database(entry->shards[entry->home()].name);
     if (!database || !home || group_of(*database).follower) continue;
-    const std::string& user =
-        entry->user.empty() ? config::replication_role(*home, entry.get()) : entry->user;
+    const std::string& user = config::replication_role(*home, entry.get());
     if (!user.empty()) follower_of(*database).offer_user(user);
   }
 }

@@ -30,6 +30,9 @@ SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
   ('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '3')) v (name, value) USING (name))";
 
 constexpr Duration kDdlPatience = 60s;
+// In milliseconds. On a busy table, the wait must outlast the transactions that are under way.
+constexpr int kFirstLockWait = 20;
+constexpr int kLongestLockWait = 200;
 constexpr Duration kDdlRest = 100ms;
 constexpr std::size_t kCopyChunk = std::size_t{64} << 10;
 
@@ -119,12 +122,12 @@ Strings Connection::column(const std::string& sql, const Strings& parameters) {
 // Autovacuum gives way only to a lock that has been awaited for deadlock_timeout.
 void Connection::alter(const std::string& sql) {
   const Time deadline = Clock::now() + kDdlPatience;
-  while (true) {
+  for (int wait = kFirstLockWait;; wait = std::min(wait + kFirstLockWait / 2, kLongestLockWait)) {
     try {
-      query(
-          "SET LOCAL lock_timeout = 40; SELECT set_config('deadlock_timeout', '10', true) "
-          "WHERE has_parameter_privilege('deadlock_timeout', 'SET'); " +
-          sql);
+      query(fmt::format(
+          "SET LOCAL lock_timeout = {}; SELECT set_config('deadlock_timeout', '10', true) "
+          "WHERE has_parameter_privilege('deadlock_timeout', 'SET'); {}",
+          wait, sql));
       return;
     } catch (const Failure& error) {
       if (!error.is_lock_conflict()) throw;

@@ -53,7 +53,7 @@ class Connection {
   Rows receive();
 
   // Runs DDL in a transaction that never keeps the application waiting for long: it gives up its
-  // place in a lock's queue at once, and tries again.
+  // place in a lock's queue soon, and tries again.
   void alter(const std::string& sql);
 
   // Streams the rows of `select` into `table` on `target`, in constant memory. `on_row` is called

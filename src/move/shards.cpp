@@ -20,8 +20,7 @@ Keywords Shards::address(const std::string& shard) const {
     hosts.push_back(endpoint.host);
     ports.push_back(endpoint.port);
   }
-  const std::string& role = config::replication_role(*entry, database_.get());
-  const std::string& user = role.empty() ? database_->user : role;
+  const std::string& user = config::replication_role(*entry, database_.get());
   std::string password = user == entry->user ? entry->password : "";
   if (const std::string* listed = config_->secret(user); password.empty() && listed != nullptr)
     password = *listed;

@@ -49,10 +49,11 @@ class Shards:
     def ini(self, database: str) -> Path:
         path = self.folder / f"{database}.ini"
         lines = "".join(
-            f"s{n} = host={HOST} port={server.port} dbname={database}\n"
+            f"s{n} = host={HOST} port={server.port} dbname={database} "
+            f"user={USER}\n"
             for n, server in enumerate(self.servers))
         path.write_text(
-            f"[databases]\n{lines}app = shards=s0,s1:0 user={USER} "
+            f"[databases]\n{lines}app = shards=s0,s1:0 "
             "tenant_from=app.tenant_id tenant_column=tenant_id "
             "tenant_type=bigint replication_user=postgres\n"
             f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {self.port}\n"
@@ -125,7 +126,7 @@ def _under_load(shards: Shards, tenant: int = 7) -> list[str]:
                shards.folder / "pgbraid.log", SIGQUIT) as pooler:
         pooler.wait_until(lambda: accepts(shards.port), 15)
         with spawn([shards.options.postgres / "pgbench", "-n", "-c", "20",
-                    "-R", "500", "-T", "10", *scripts,
+                    "-R", "500", "-T", "10", "-D", "turn=0", *scripts,
                     f"host={HOST} port={shards.port} user={USER} dbname=app"],
                    shards.folder / "pgbench.log") as load:
             time.sleep(2)

@@ -1,5 +1,6 @@
 // The ledger through two poolers, while a move is hit by a fault. Each case is one victim at one
-// step. PGBRAID_TEST_MOVE_CASES says how many are drawn, by PGBRAID_TEST_SEED; `all` runs them all.
+// step. PGBRAID_TEST_MOVE_CASES says how many are drawn, by PGBRAID_TEST_SEED; `all` runs them all,
+// and a step's name those of that step.
 #include <atomic>
 #include <deque>
 #include <random>
@@ -141,6 +142,10 @@ std::vector<Fault> chosen_faults(std::mt19937& random) {
       faults.push_back({victim, step});
   }
   const std::string wanted = environment("PGBRAID_TEST_MOVE_CASES", "2");
+  if (std::ranges::count(move::kSteps, wanted) > 0) {
+    std::erase_if(faults, [&](const Fault& fault) { return fault.step != wanted; });
+    return faults;
+  }
   if (wanted != "all") {
     // The mover waits for a frozen pooler at each step, which is slow.
     std::erase_if(faults, [](const Fault& fault) { return fault.victim == Victim::kFrozenPooler; });
@@ -156,11 +161,12 @@ TEST_F(Moves, NothingAcknowledgedIsLostWhoeverDies) {
   PoolerOptions quick = options();
   quick.settings = {{"server_login_retry", "0.05"}};
   std::array<Pooler, 2> poolers{Pooler(quick), Pooler(quick)};
-  std::mt19937 random(std::stoul(environment("PGBRAID_TEST_SEED", "1")));
+  const int seed = std::stoi(environment("PGBRAID_TEST_SEED", "1"));
+  std::mt19937 random(static_cast<unsigned>(seed));
   int round = 0;
   for (const auto& [victim, step] : chosen_faults(random)) {
     // The home shard is the source, the target or neither.
-    const int route = ++round <= 2 ? round : static_cast<int>(random() % 3);
+    const int route = (++round + seed - 1) % 3;
     const int source = route == 0 ? 0 : 1;
     const int target = std::array{1, 0, 2}.at(route);
     const int tenant = source * 1000 + round;
