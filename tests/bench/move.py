@@ -149,6 +149,5 @@ def measure(options: argparse.Namespace) -> str:
         shards = Shards(options, folder, stack)
         if int(shards.servers[0].sql("SHOW server_version_num")) < 150000:
             raise Failure("a move needs PostgreSQL 15 or later")
-        return "\n".join(["| Moving a tenant | Result |", "|---|---|",
-                          *_beside_copy(shards, options.move),
-                          *_under_load(shards)])
+        rows = _beside_copy(shards, options.move) + _under_load(shards)
+    return "\n".join(["| Moving a tenant | Result |", "|---|---|", *rows])

@@ -117,8 +117,8 @@ TEST(Manual, EveryNameIsOneOfOursOrOfPostgres) {
 
 // An example is read if some test asks for it by its page and a part of its text.
 TEST(Manual, EveryExampleIsReadByATest) {
-  const Strings calls =
-      required(sources({"tests/integration"}), R"re(manual_(?:block|options)\(("\w+", "[^"]+)")re");
+  const Strings calls = required(sources({"tests/integration"}),
+                                 R"re(manual_(?:block|options)\(("[\w-]+", "[^"]+)")re");
   const std::regex needs_the_machine("(^|\n)(scripts/|sudo [ac]|(\\S+ )?docker |ninja )");
   for (const std::string& page : pages()) {
     std::set<std::string> read;
