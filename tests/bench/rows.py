@@ -183,7 +183,7 @@ GROUPS: dict[str, list[Row]] = {
             twin=Twin("no tenant_from", Setup())),
         Row("tokens", "Django requests that only read, each with a token",
             (Load(mix=frameworks.django_of_one_tenant(True), sampling=0.2),),
-            replace(TRACKER_TENANTS, tokens=True),
+            replace(TRACKER, tokens=True),
             twin=Twin("a plain setting", TRACKER_TENANTS, (Load(
                 mix=frameworks.django_of_one_tenant(False), sampling=0.2),))),
         Row("before-burst", "900 tenants beside 100 like them; 10 backends",
