@@ -117,7 +117,7 @@ bool Client::can_leave() const {
 // In session mode a visit never ends.
 bool Client::stays_between_transactions() const {
   return session_.mode == session::Mode::kSession &&
-         server_->lease().relay().between_transactions();
+         server_->lease().relay().between_transactions() && !server_->lease().awaited_catalog();
 }
 
 std::unique_ptr<io::Stream> Client::leave() {

@@ -148,6 +148,7 @@ ClientRecord export_client(engine::Client& client, ExportPlan plan, StreamExport
   if (!account.plain()) {
     record.tenant_setting = client.checkout().guard().tracker().value();
     record.tenant_confirmed = client.checkout().guard().tracker().confirmed();
+    record.type_ids_of = client.checkout().type_ids().source_name();
   }
   if (client.tokens() != nullptr) record.tokens = client.tokens()->state();
   record.held_by_pause = client.pool().shared->pool->holds_pinned(tenant.get());
@@ -205,6 +206,11 @@ engine::Client* import_client(engine::Worker& worker, ClientRecord& record, pool
   client.checkout().resume(tenant, record.on_replica);
   if (!account->plain() && client.session().mode == session::Mode::kSession && record.server)
     client.checkout().guard().tracker().resume(record.tenant_setting, record.tenant_confirmed);
+  if (!record.type_ids_of.empty()) {
+    engine::ClientTypeIds& type_ids = client.checkout().type_ids();
+    type_ids.resume(record.type_ids_of);
+    client.session().translates_types = type_ids.differ_in(*account, *pool);
+  }
   if (record.held_by_pause) hold_as_before(*pool, tenant);
   if (record.server) client.resume_on(import_server(*pool, *record.server, std::move(slot)));
   client.on_state_change();

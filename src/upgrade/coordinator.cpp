@@ -79,6 +79,7 @@ Result<> Coordinator::check_ready() const {
 
 void Coordinator::begin(Preamble preamble, const std::vector<std::string>& arguments, Done done) {
   preamble.hash_secret = hash_secret();
+  preamble.descriptors = net::Socket::open_count();
   auto child = Child::spawn(preamble, arguments);
   if (!child) return done(fail(child.error()));
   Successor::Events events{[this, done = std::move(done)](const Result<pid_t>& outcome) {

@@ -156,8 +156,9 @@ PGBRAID_FIELDS(ServerRecord, stream, pid, cancel_key, protocol_version, host, ad
 PGBRAID_FIELDS(FeedRecord, pool, fence)
 PGBRAID_FIELDS(ClientRecord, stream, database, user, credentials, cancel_key, long_key, connected,
                clock, session, dropping, tokens, pool, defaults, on_replica, queue, tenant_setting,
-               tenant_confirmed, held_by_pause, server, feeds)
-PGBRAID_FIELDS(Preamble, hash_secret, program, source, fixed, assigned, socket_activated)
+               tenant_confirmed, type_ids_of, held_by_pause, server, feeds)
+PGBRAID_FIELDS(Preamble, hash_secret, program, source, fixed, assigned, socket_activated,
+               descriptors)
 PGBRAID_FIELDS(Holdings::Count, pooled, dedicated)
 PGBRAID_FIELDS(Holdings, pools)
 PGBRAID_FIELDS(Takeover::Listener, socket, owns_file)

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "pgbraid/base/text.h"
+#include "pgbraid/net/descriptors.h"
 #include "pgbraid/upgrade/coordinator.h"
 
 namespace pgbraid::upgrade {
@@ -31,6 +32,14 @@ std::vector<char*> c_strings(const std::vector<std::string>& texts) {
 // may stay for long. An orphan becomes systemd's.
 void become_orphan_under_systemd() {
   if (std::getenv("NOTIFY_SOCKET") != nullptr && fork() > 0) _exit(0);
+}
+
+// Once a process has threads, each doubling of its table of descriptors stalls all that need one
+// for many milliseconds. The table never shrinks, so one high descriptor, now, avoids that.
+void grow_descriptor_table(int any, std::uint64_t descriptors) {
+  constexpr std::uint64_t kSpare = 512;
+  const std::uint64_t highest = std::min(descriptors + kSpare, net::descriptor_limit() - 1);
+  net::Socket(fcntl(any, F_DUPFD_CLOEXEC, static_cast<int>(highest))).close();
 }
 
 Result<Preamble> read_preamble(net::MessageSocket& socket) {
@@ -114,6 +123,7 @@ Result<std::optional<Inheritance>> Inheritance::find() {
     found.refuse(preamble.error());
     return fail("upgrade: " + preamble.error());
   }
+  grow_descriptor_table(fd, preamble->descriptors);
   found.preamble = std::move(*preamble);
   return found;
 }

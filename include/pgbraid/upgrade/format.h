@@ -86,6 +86,7 @@ struct ClientRecord {
   std::optional<std::string> queue;  // The name of the tenant or group that it was queued as.
   std::string tenant_setting;        // As its SettingTracker has it.
   bool tenant_confirmed = false;
+  std::string type_ids_of;  // The shard whose type ids it knows.
   bool held_by_pause = false;
 
   std::optional<ServerRecord> server;
@@ -102,6 +103,7 @@ struct Preamble {
   std::map<std::string, std::string> fixed;     // The running values of restart-only settings.
   std::map<std::string, std::string> assigned;  // By the console's SET.
   bool socket_activated = false;
+  std::uint64_t descriptors = 0;  // About as many as the successor will have.
 };
 
 // How many server connections the predecessor has. The successor counts them against its limits.

@@ -19,6 +19,10 @@ class ClientTypeIds {
   // Whether a reply to the request can be translated with no chance to wait.
   [[nodiscard]] bool ready(const RoutedClient& routed) const;
 
+  // For an upgrade.
+  [[nodiscard]] const std::string& source_name() const { return source_; }
+  void resume(std::string source_name) { source_ = std::move(source_name); }
+
  private:
   [[nodiscard]] const Target& source(const Account& account) const;
 
