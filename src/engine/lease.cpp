@@ -113,19 +113,18 @@ void Lease::keep_pinned() {
 }
 
 void Lease::record(const exec::SentStatements::Finished& finished) {
-  const Time arrived = client_->clock().request_start();
-  const Duration wait = has_counted() ? Duration::zero() : granted_ - arrived;
-  record_relayed(*client_, finished, std::max({arrived, granted_, counted_until_}),
-                 std::max(wait, Duration::zero()));
-  counted_until_ = client_->worker().now();
-  for (const exec::SentStatements::Statement& statement : finished.statements) {
-    const catalog::Verdict* verdict = statement.verdict.get();
-    if (verdict == nullptr || verdict->kind == catalog::Class::kInert) continue;
-    namespace effect = sql::effect;
-    constexpr sql::Effects kPins =
-        effect::kLocks | effect::kTemp | effect::kCursors | effect::kSeed | effect::kImmovable;
-    if (!may_pin_ || (verdict->effects & kPins) != 0) may_pin_ = statement.verdict;
-  }
+  const Time now = client_->worker().now();
+  const Time arrived = std::max(client_->clock().request_start(), counted_until_);
+  const Time began = std::max(arrived, granted_);
+  record_relayed(*client_, finished, now - began, began - arrived);
+  counted_until_ = now;
+}
+
+void Lease::note_possible_pin(const session::VerdictRef& verdict) {
+  namespace effect = sql::effect;
+  constexpr sql::Effects kPins =
+      effect::kLocks | effect::kTemp | effect::kCursors | effect::kSeed | effect::kImmovable;
+  if (!may_pin_ || (verdict->effects & kPins) != 0) may_pin_ = verdict;
 }
 
 void Lease::record_unfinished() {
@@ -142,7 +141,7 @@ void Lease::end() {
     long_use_ended_ = client_->worker().now();
     long_use_ = long_use_ended_ - granted_;
   }
-  may_pin_.reset();
+  if (may_pin_) may_pin_.reset();
   client_ = nullptr;
   relay_.end();
   held_.drop();

@@ -32,14 +32,12 @@ std::string_view why_alone(Client& client, const catalog::Verdict& verdict) {
   return client.checkout().quick() ? "quiet" : "history";
 }
 
-[[gnu::noinline]] void note_sample(Client& client, const catalog::Verdict& verdict,
-                                   const stats::Call& call, stats::QueryRow& row,
-                                   std::uint64_t weight) {
+[[gnu::noinline]] void note_sample(Client& client, const catalog::Verdict& verdict, bool ran_alone,
+                                   stats::QueryRow& row, std::uint64_t weight) {
   if (const std::string tenant = client.checkout().tenant_key(); !tenant.empty())
     row.tenant.add(tenant, weight);
   row.application.add(client.session().report->value(session::kApplicationName), weight);
-  if (call.way == Way::kAlone && call.backend_time > Duration::zero())
-    row.why_alone.add(why_alone(client, verdict), weight);
+  if (ran_alone) row.why_alone.add(why_alone(client, verdict), weight);
 }
 
 [[gnu::always_inline]] inline stats::QueryRow& record_call(Client& client,
@@ -47,7 +45,8 @@ std::string_view why_alone(Client& client, const catalog::Verdict& verdict) {
                                                            const stats::Call& call) {
   stats::QueryTable::Entry& entry = entry_of(client, verdict, call.backend_time);
   if (const std::uint64_t weight = entry.count(call))
-    note_sample(client, verdict, call, entry.row, weight);
+    note_sample(client, verdict, call.way == Way::kAlone && call.backend_time > Duration::zero(),
+                entry.row, weight);
   return entry.row;
 }
 
@@ -72,8 +71,11 @@ std::string_view why_scrubbed(const catalog::Verdict& verdict) {
   return (verdict.effects & sql::effect::kAnySetting) != 0 ? "a setting of unknown name" : "";
 }
 
-[[gnu::noinline]] void note_slow_ways(const session::ClientSession& session,
-                                      const catalog::Verdict& verdict, stats::QueryRow& row) {
+[[gnu::noinline]] void note_slow_ways(Client& client, const session::VerdictRef& ran,
+                                      stats::QueryRow& row) {
+  const session::ClientSession& session = client.session();
+  const catalog::Verdict& verdict = *ran;
+  if (client.server() != nullptr) client.server()->lease().note_possible_pin(ran);
   if (session.pins != 0) {
     ++row.pinned;
     if (row.why_pinned.empty()) row.why_pinned = session::describe_pins(session.pins);
@@ -81,6 +83,35 @@ std::string_view why_scrubbed(const catalog::Verdict& verdict) {
              !why.empty() && session.mode != session::Mode::kSession) {
     ++row.scrubbed;
     row.why_scrubbed = why;
+  }
+}
+
+[[gnu::always_inline]] inline void record_one(Client& client,
+                                              const exec::SentStatements::Statement& statement,
+                                              bool failed, Duration took, Duration wait) {
+  const catalog::Verdict* verdict = statement.verdict.get();
+  if (verdict == nullptr) return;
+  stats::QueryRow& row =
+      record_call(client, *verdict, {Way::kAlone, failed, statement.rows, took, wait, wait + took});
+  if (verdict->kind != catalog::Class::kInert || client.session().pins != 0)
+    note_slow_ways(client, statement.verdict, row);
+}
+
+// The server answers a request's statements together, so they get equal shares of its time.
+[[gnu::noinline]] void record_several(Client& client,
+                                      const exec::SentStatements::Finished& finished, Duration took,
+                                      Duration wait) {
+  const auto is_work = [](const auto& each) { return !exec::is_preamble(each.verdict.get()); };
+  const std::ptrdiff_t working = std::ranges::count_if(finished.statements, is_work);
+  for (const exec::SentStatements::Statement& statement : finished.statements) {
+    const bool failed = &statement == finished.failed;
+    if (working > 0 && !is_work(statement)) {
+      record_one(client, statement, failed, {}, {});
+    } else {
+      record_one(client, statement, failed,
+                 took / (working > 0 ? working : std::ssize(finished.statements)),
+                 std::exchange(wait, {}));
+    }
   }
 }
 
@@ -111,28 +142,10 @@ void record_unserved(Client& client, const request::Request& request) {
     record_call(client, *verdict, {.failed = true, .wait = wait, .latency = wait});
 }
 
-// The server answers a request's statements together, so they get equal shares of its time.
-void record_relayed(Client& client, const exec::SentStatements::Finished& finished, Time began,
+void record_relayed(Client& client, const exec::SentStatements::Finished& finished, Duration took,
                     Duration wait) {
-  const auto is_work = [](const auto& each) { return !exec::is_preamble(each.verdict.get()); };
-  const std::ptrdiff_t working =
-      finished.statements.size() > 1 ? std::ranges::count_if(finished.statements, is_work) : 0;
-  Duration share = client.worker().now() - began;
-  if (finished.statements.size() > 1)
-    share /= working > 0 ? working : std::ssize(finished.statements);
-  for (const exec::SentStatements::Statement& statement : finished.statements) {
-    if (!statement.verdict) continue;
-    const catalog::Verdict& verdict = *statement.verdict;
-    stats::Call call{.failed = &statement == finished.failed, .rows = statement.rows};
-    if (working == 0 || is_work(statement)) {
-      call.backend_time = share;
-      call.wait = std::exchange(wait, {});
-      call.latency = call.wait + share;
-    }
-    stats::QueryRow& row = record_call(client, verdict, call);
-    if (verdict.kind != catalog::Class::kInert || client.session().pins != 0)
-      note_slow_ways(client.session(), verdict, row);
-  }
+  if (finished.statements.size() != 1) return record_several(client, finished, took, wait);
+  record_one(client, finished.statements.front(), finished.failed != nullptr, took, wait);
 }
 
 void record_pin(Client& client, const catalog::Verdict& verdict) {

@@ -9,6 +9,14 @@ bool is_preamble(const catalog::Verdict* verdict) {
          verb == Verb::kSavepoint;
 }
 
+void SentStatements::append(Statement statement) {
+  if (counted_ == sent_.size() || counted_ >= kMostKept) {
+    sent_.erase(sent_.begin(), sent_.begin() + static_cast<std::ptrdiff_t>(counted_));
+    answered_ -= std::exchange(counted_, 0);
+  }
+  sent_.push_back(std::move(statement));
+}
+
 void SentStatements::bind_named(std::string_view portal, const session::VerdictRef& verdict) {
   constexpr std::size_t kMostPortals = 8;
   if (named_.size() == kMostPortals) named_.pop_back();
@@ -25,7 +33,7 @@ session::VerdictRef SentStatements::find_named(std::string_view portal) const {
 // The server holds its results back until the request ends, so a BEGIN may look unanswered for as
 // long as the statement behind it runs.
 const catalog::Verdict* SentStatements::current() const {
-  if (sent_.empty()) return nullptr;
+  if (!any_sent_) return nullptr;
   std::size_t place = std::min(answered_, sent_.size() - 1);
   while (place + 1 < sent_.size() && is_preamble(sent_[place].verdict.get())) ++place;
   return sent_[place].verdict.get();

@@ -45,6 +45,8 @@ class Lease final : private exec::RelayHost {
 
   // Counts the statements of a visit that is being broken off, the last one as an error.
   void record_unfinished();
+  // The statement, which has run, is not inert.
+  void note_possible_pin(const session::VerdictRef& verdict);
   // Whether a request of this lease has been counted already.
   [[nodiscard]] bool has_counted() const { return counted_until_ != Time{}; }
   // How long the server's last long lease took, if that has only just ended; otherwise zero.

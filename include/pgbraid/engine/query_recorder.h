@@ -19,8 +19,8 @@ void record_answered(Client& client, const request::Request& request, stats::Way
 // The request has failed while it waited for a server.
 void record_unserved(Client& client, const request::Request& request);
 
-// The statements have run in a Relay, from `began` until now, after the client had waited `wait`.
-void record_relayed(Client& client, const exec::SentStatements::Finished& finished, Time began,
+// The statements have run in a Relay, for `took`, after the client had waited `wait`.
+void record_relayed(Client& client, const exec::SentStatements::Finished& finished, Duration took,
                     Duration wait);
 
 // The statement has left its client pinned.

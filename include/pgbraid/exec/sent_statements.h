@@ -80,31 +80,37 @@ class SentStatements {
 
   // The statement that the server is at, or else the last one; null if there is none.
   [[nodiscard]] const catalog::Verdict* current() const;
+  // Forgets the last visit's, but keeps their storage.
   void clear() {
-    sent_.clear();
-    unnamed_.reset();
-    named_.clear();
-    counted_ = answered_ = 0;
-    requests_sent_ = requests_over_ = 0;
+    counted_ = answered_ = sent_.size();
+    requests_over_ = requests_sent_;
+    any_sent_ = false;
+    if (unnamed_) unnamed_.reset();
+    if (!named_.empty()) named_.clear();
   }
 
  private:
   static constexpr std::size_t kMostKept = 256;
 
-  void add(session::VerdictRef verdict, std::int32_t row_limit) {
-    if (counted_ > 0 && (counted_ == sent_.size() || counted_ >= kMostKept)) drop_counted();
-    sent_.push_back({std::move(verdict), requests_sent_, row_limit});
+  // Most requests have one statement, which takes the place of the last.
+  template <typename Ref>
+  void add(Ref&& verdict, std::int32_t row_limit) {
+    any_sent_ = true;
+    if (counted_ != 1 || sent_.size() != 1)
+      return append({std::forward<Ref>(verdict), requests_sent_, row_limit});
+    Statement& only = sent_.front();
+    only.verdict = std::forward<Ref>(verdict);
+    only.request = requests_sent_;
+    only.row_limit = row_limit;
+    only.rows = counted_ = answered_ = 0;
   }
+  void append(Statement statement);
   void bind_named(std::string_view portal, const session::VerdictRef& verdict);
   [[nodiscard]] session::VerdictRef find_named(std::string_view portal) const;
   [[nodiscard]] Finished take(std::size_t end, std::size_t next, bool failed) {
     const std::span<const Statement> taken(sent_.data() + counted_, end - counted_);
     counted_ = answered_ = next;
     return {taken, failed && !taken.empty() ? &taken.back() : nullptr};
-  }
-  void drop_counted() {
-    sent_.erase(sent_.begin(), sent_.begin() + static_cast<std::ptrdiff_t>(counted_));
-    answered_ -= std::exchange(counted_, 0);
   }
 
   session::VerdictRef unnamed_;  // Of the unnamed portal, while it may have rows left.
@@ -114,6 +120,7 @@ class SentStatements {
   std::size_t answered_ = 0;
   std::uint32_t requests_sent_ = 0;
   std::uint32_t requests_over_ = 0;
+  bool any_sent_ = false;  // In this visit.
 };
 
 // Whether it only begins a transaction or sets it up, and so takes the server no time to speak of.

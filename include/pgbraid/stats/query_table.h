@@ -35,7 +35,7 @@ class QueryTable {
 
   struct Entry {
     // Counts the call. Looking up its client's names would cost more than all the rest, so that is
-    // done only for a sample: whenever the shape's weight has grown by a 256th. The result is then
+    // done only for a sample: whenever the shape's weight has grown by a 64th. The result is then
     // the weight that the call stands for, and otherwise zero.
     [[nodiscard]] std::uint64_t count(const Call& call) {
       ++row.calls;
@@ -46,7 +46,7 @@ class QueryTable {
       row.wait_time += call.wait;
       row.latencies.record(call.latency);
       const std::uint64_t unsampled = weight() - sampled;
-      if (unsampled <= sampled / 256) return 0;
+      if (unsampled <= sampled / 64) return 0;
       sampled += unsampled;
       return unsampled;
     }
