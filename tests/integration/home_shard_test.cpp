@@ -90,10 +90,9 @@ TEST_F(OneDsn, ClientsWithNoTenantShareLocksAndChannels) {
 }
 
 TEST_F(OneDsn, OneDatabaseBecomesShardsUnderItsClients) {
-  Pooler pooler({.more = fmt::format("app = host=127.0.0.1 port={} dbname=home "
-                                     "tenant_from=app.tenant_id\n",
-                                     server->port()),
-                 .server_port = server->port()});
+  PoolerOptions options = manual_options("sharding", "app = host=db1", {server->port()});
+  options.more = replaced(options.more, "dbname=test", "dbname=home");
+  Pooler pooler(options);
   Client idle = pooler.connect(tenant_login("m"));
   Client open = pooler.connect(tenant_login("m"));
   Client pinned = pooler.connect(tenant_login("m"));
