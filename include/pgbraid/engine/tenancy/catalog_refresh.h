@@ -12,7 +12,7 @@ namespace pgbraid::engine {
 class CatalogRefresh final : private ServerWaiter {
  public:
   // How long a request waits for a check. It may itself hold the last server of the pool.
-  static constexpr Duration kPatience = std::chrono::seconds(3);
+  static constexpr Duration kPatience = std::chrono::seconds(5);
 
   explicit CatalogRefresh(Worker& worker);
   CatalogRefresh(const CatalogRefresh&) = delete;
