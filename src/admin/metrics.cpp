@@ -144,6 +144,10 @@ void add_tenants_and_shards(Exposition& out, const stats::Snapshot& snapshot,
             group(slots, {"database", "shard", "slot"}, limit, [](const stats::MoveRow& row) {
               return Member{{row.database, row.source, row.slot}, as_value(row.slot_bytes)};
             }));
+  add_table(out, "pgbraid_cache_", kCacheMetrics, snapshot.caches,
+            group(snapshot.caches, {"database"}, limit, [](const stats::CacheRow& row) {
+              return Member{{row.database}, as_value(row.bytes)};
+            }));
   const std::vector<ShardLoad> shards = shard_loads(snapshot);
   add_table(out, "pgbraid_shard_", kShardMetrics, shards,
             group(shards, {"database", "shard"}, limit, [](const ShardLoad& row) {

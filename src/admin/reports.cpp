@@ -6,6 +6,7 @@
 #include <array>
 #include <utility>
 
+#include "pgbraid/admin/cache_report.h"
 #include "pgbraid/admin/connection_reports.h"
 #include "pgbraid/admin/shards.h"
 #include "pgbraid/admin/version.h"
@@ -324,6 +325,7 @@ constexpr ConsoleReport kReports[] = {
     {"DNS_ZONES", show_dns_zones},
     {"VERSION", show_version},
     {"TENANTS", show_tenants, {.tenants = true}},
+    {"CACHE", show_cache, {.cache_shapes = true}},
     {"SHARDS", show_shards, {.tenants = true}},
     {"QUERIES", show_queries, {.queries = SIZE_MAX}},
     {"MOVES", show_moves},

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <tuple>
 
+#include "pgbraid/admin/cache_report.h"
 #include "pgbraid/admin/diagnosis.h"
 #include "pgbraid/admin/problems.h"
 #include "pgbraid/admin/shards.h"
@@ -205,6 +206,34 @@ Json queries_json(const stats::Snapshot& snapshot, bool show_sql) {
       });
 }
 
+Json caches_json(const stats::Snapshot& snapshot) {
+  return top_rows(
+      cache_lines(snapshot), [](auto& line) { return line.totals != nullptr; },
+      [](auto& line) { return line.figures.saved; },
+      [](const CacheLine& line) {
+        return Json{{"database", printable(line.figures.database)},
+                    {"hits", line.figures.hits},
+                    {"misses", line.figures.misses},
+                    {"saved", in_seconds(line.figures.saved)},
+                    {"bytes", line.totals->bytes},
+                    {"lag", in_seconds(line.totals->lag)},
+                    {"reason", printable(line.figures.remark)}};
+      });
+}
+
+Json uncached_json(const stats::Snapshot& snapshot, bool show_sql) {
+  return top_rows(
+      snapshot.cache_shapes, [](auto& row) { return !row.remark.empty(); },
+      [](auto& row) { return row.misses; },
+      [&](const stats::CacheShapeRow& row) {
+        Json shape = {{"database", printable(row.database)},
+                      {"query_id", stats::query_id_text(row.id)},
+                      {"reason", printable(row.remark)}};
+        if (show_sql) shape["query"] = printable(row.text);
+        return shape;
+      });
+}
+
 const char* health_name(Health health) {
   if (health == Health::kGood) return "good";
   return health == Health::kWarning ? "warning" : "bad";
@@ -239,6 +268,8 @@ std::string status_json(const stats::Snapshot& snapshot, bool show_sql) {
               {"holders", holders_json(snapshot, show_sql)},
               {"tenants", tenants_json(snapshot)},
               {"queries", queries_json(snapshot, show_sql)},
+              {"caches", caches_json(snapshot)},
+              {"uncached", uncached_json(snapshot, show_sql)},
               {"shards", shards_json(snapshot)},
               {"pins", pins_json(snapshot)}}
       .dump();

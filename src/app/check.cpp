@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "check_cache.h"
 #include "check_report.h"
 #include "hash_login.h"
 #include "pgbraid/auth/secret.h"
@@ -146,6 +147,7 @@ class Checker {
       if (!knock.answers()) location.server.reached = knock.connect();
     }
     if (!location.server.reached) return report_.problem(location.server.reached.error());
+    check_replication_login(location);
     const Result<bool> has_hashed_user = check_hashed_users(location);
     if (!has_hashed_user) return report_.problem(has_hashed_user.error());
     if (logins.empty()) {
@@ -188,6 +190,19 @@ class Checker {
       }
     }
     return std::nullopt;
+  }
+
+  // The cache's role need not be a client's. Its rights are checked along with the publication.
+  void check_replication_login(const Location& location) {
+    const config::Database& database = location.database;
+    const config::CacheSource& source = database.cache_source;
+    if (source.publication.empty() || source.user.empty() || source.user == database.user) return;
+    const std::string* secret = snapshot_.secret(source.user);
+    StoredLogin login{source.user, secret != nullptr ? *secret : ""};
+    if (is_hash(login.password) || !use_password_command(database, location.endpoint, login))
+      return;
+    if (const Result<> connected = connection_to(location, login).connect(); !connected)
+      report_.problem("replication_user: " + connected.error());
   }
 
   // Tries the users whose secrets are hashes, and returns whether the server has accepted any. An
@@ -285,6 +300,7 @@ class Checker {
     report_.ok(fmt::format("logged in as {}{}{}", user, version ? "; PostgreSQL " + *version : "",
                            standby == "t" ? ", a standby" : ""));
     if (!support.complete()) report_.warning(session::describe_step_down(support));
+    if (standby != "t") check_cache(connection, database, report_);
     const auto slots = connection.query("SHOW max_connections");
     if (!slots) return;
 

@@ -47,6 +47,16 @@ constexpr std::string_view kOwnTransactionBuiltins =
     "pg_table_size pg_tablespace_* pg_terminate_backend pg_total_relation_size pg_try_advisory_* "
     "pg_xact_* setseed setval txid_*";
 
+// Of the pure functions, these depend on nothing but their arguments, the session's role and its
+// settings. Those that read the clock when given fewer arguments are judged where they are seen.
+constexpr std::string_view kRepeatableBuiltins =
+    "age anytextcat array_to_json array_to_string concat concat_ws convert convert_from convert_to "
+    "current_database current_setting current_user date date_* enum_first enum_last enum_range "
+    "extract format generate_series getdatabaseencoding getpgusername in_range "
+    "interval_pl_timestamptz json_* jsonb_* length make_timestamptz money numeric overlaps "
+    "quote_literal quote_nullable row_to_json session_user textanycat time timestamp timestamp_* "
+    "timestamptz timestamptz_* timezone to_char to_date to_json to_jsonb to_number to_timestamp";
+
 // A standby refuses these.
 constexpr std::string_view kPrimaryOnlyBuiltins =
     "pg_current_wal_* pg_current_xact_id txid_current pg_notify nextval setval";
@@ -89,6 +99,7 @@ ReachableEffects builtin_reach(std::string_view function) {
     if (is_listed(function, kWrongOnStandbyBuiltins))
       reach.traits |= trait::kPrimaryOnly | trait::kWrongOnStandby;
   }
+  if (!is_listed(function, kRepeatableBuiltins)) reach.traits |= trait::kUnrepeatable;
   return reach;
 }
 

@@ -27,6 +27,7 @@ std::size_t weight_of(const Verdict& verdict) {
                        (verdict.redefinitions ? verdict.redefinitions->names.size() : 0)) *
                       2 * sizeof(std::string);
   bytes += verdict.shape_text.size();
+  bytes += verdict.read_by_code.size() * 2 * sizeof(std::string);
   for (const sql::Command& command : verdict.analysis.commands) {
     bytes += sizeof command + command.body.size() + command.modes.size();
     for (const std::string& type : command.parameter_types)

@@ -34,6 +34,17 @@ std::vector<std::string> relations_among(const sql::References& references,
   return relations;
 }
 
+std::vector<std::string> relations_read_by_code(std::vector<DependencyGraph::Id> reached,
+                                                const DependencyGraph& graph) {
+  std::erase_if(reached, [&graph](auto id) { return graph[id].use == NameUse::kName; });
+  std::vector<std::string> names;
+  // These are among the nodes that have been reached already, so they are few enough.
+  for (const DependencyGraph::Id id : graph.reachable(reached, SIZE_MAX).value_or(reached)) {
+    if (graph[id].exists == DependencyGraph::Exists::kRelation) names.push_back(graph.name_of(id));
+  }
+  return names;
+}
+
 void list_relations(const TextReach& text, const Snapshot& snapshot, Verdict& verdict) {
   const DependencyGraph& graph = snapshot.graph();
   const auto reached = graph.reachable(text.nodes, kMostNodesListed);
@@ -48,6 +59,10 @@ void list_relations(const TextReach& text, const Snapshot& snapshot, Verdict& ve
   }
   std::ranges::sort(verdict.reads);
   std::ranges::sort(verdict.writes);
+  verdict.repeatable = verdict.batchable && verdict.sets_complete && !graph.hides_roles &&
+                       !verdict.is_volatile && !verdict.uses_clock &&
+                       !text.all.has(trait::kUnrepeatable | trait::kSystemColumns);
+  if (verdict.repeatable && reached) verdict.read_by_code = relations_read_by_code(*reached, graph);
 }
 
 // A column may have the name of a table, so in a query a name counts only where a relation or a

@@ -41,6 +41,8 @@ inline constexpr Traits kUnwatched = 1U << 24;  // The tripwire would miss a cha
 // Its parsing or planning depends on what a role is a member of, or may bypass.
 inline constexpr Traits kDependsOnRoles = 1U << 25;
 inline constexpr Traits kComparesColumns = 1U << 26;  // As in sql::TransactionUse.
+// It calls a built-in function that may answer otherwise although no row or setting has changed.
+inline constexpr Traits kUnrepeatable = 1U << 30;
 }  // namespace trait
 
 // An upper bound on what using an object can do, including through the code that it can run.

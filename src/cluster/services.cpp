@@ -4,6 +4,12 @@
 #include "pgbraid/routing/same_server.h"
 
 namespace pgbraid::cluster {
+namespace {
+
+// The server gives other sessions five seconds to leave a database.
+constexpr Duration kVacatedFor = std::chrono::seconds(6);
+
+}  // namespace
 
 Services::Group& Services::group_of(const std::shared_ptr<engine::SharedDatabase>& database) {
   Group& group = groups_[database];
@@ -47,6 +53,17 @@ void Services::request(engine::ListenRequest request) {
       [this, request = std::move(request)] { listener_of(request.pool->database).serve(request); });
 }
 
+void Services::request_proof(engine::ProofRequest request) {
+  if (request.worker == worker_.index()) return prove(std::move(request));
+  worker_.post([this, request = std::move(request)]() mutable { prove(std::move(request)); });
+}
+
+void Services::prove(engine::ProofRequest request) {
+  const auto feed = feeds_.find(request.database);
+  feed != feeds_.end() ? feed->second.prove(std::move(request))
+                       : answer_proof_request(worker_, std::move(request), false);
+}
+
 void Services::note_subscriber(std::shared_ptr<engine::SharedPool> pool, std::uint64_t client,
                                bool present) {
   worker_.post([this, pool = std::move(pool), client, present] {
@@ -59,6 +76,8 @@ void Services::vacate(std::shared_ptr<engine::SharedDatabase> database) {
     for (const auto& [sharded, group] : groups_) {
       if (group.follower) group.follower->vacate(*database);
     }
+    if (const auto feed = feeds_.find(database); feed != feeds_.end())
+      feed->second.interrupt("its database is to be dropped, copied or altered", kVacatedFor);
     const auto found = groups_.find(database);
     if (found == groups_.end()) return;
     if (found->second.listener) found->second.listener->close_if_unused();
@@ -83,7 +102,34 @@ void Services::drop_listener(const std::shared_ptr<engine::SharedDatabase>& data
     group->second.listener->drop({"57P01", why});
 }
 
+void Services::stop() {
+  stopped_ = true;
+  groups_.clear();
+  feeds_.clear();
+}
+
+void Services::keep_feeds() {
+  std::erase_if(feeds_, [this](const auto& feed) {
+    return feed.first->removed || !feed.second.fits(worker_.local(feed.first)->layout());
+  });
+  const auto has_cache = [](const config::DatabasePtr& entry) {
+    return entry && !entry->cache_source.publication.empty();
+  };
+  const config::Snapshot& config = worker_.config();
+  if (stopped_ ||
+      (!has_cache(config.fallback) && std::ranges::none_of(config.databases, [&](const auto& line) {
+        return has_cache(line.second);
+      }))) {
+    return;
+  }
+  for (const auto& database : worker_.shared().registry.databases()) {
+    if (database->layout().cache && worker_.local(database)->layout().cache)
+      feeds_.try_emplace(database, worker_, database);
+  }
+}
+
 void Services::prune() {
+  keep_feeds();
   for (auto slot = groups_.begin(); slot != groups_.end();) {
     auto& [database, group] = *slot;
     const config::Database& was = *group.config;

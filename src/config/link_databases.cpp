@@ -224,6 +224,23 @@ Result<> link_tenants(Draft& draft) {
   return {};
 }
 
+void link_cache(Database& server, const Database& line) {
+  CacheSource& source = server.cache_source;
+  if (source.publication.empty()) source.publication = line.cache_publication;
+  if (source.tenant_column.empty()) source.tenant_column = line.tenant_column;
+  if (&server == &line || !line.replication_user.empty())
+    source.user = replication_role(server, &line);
+}
+
+void link_caches(Draft& draft) {
+  for (auto& [name, database] : draft.databases) {
+    if (!database.sharded()) link_cache(database, database);
+  }
+  for (const auto& [name, database] : draft.databases) {
+    for (const Shard& shard : database.shards) link_cache(draft.databases.at(shard.name), database);
+  }
+}
+
 }  // namespace
 
 Result<> link_databases(Draft& draft) {
@@ -240,6 +257,7 @@ Result<> link_databases(Draft& draft) {
     if (auto linked = link_tenant_claim(draft, database); !linked)
       return blame_database(draft, name, linked.error());
   }
+  link_caches(draft);
   for (const auto& [name, database] : draft.databases) {
     (name == "*" ? snapshot.fallback : snapshot.databases[name]) =
         std::make_shared<const Database>(database);

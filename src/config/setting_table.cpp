@@ -106,6 +106,8 @@ constexpr SettingKey kSessionSettings[] = {
      "Prepared statements kept on each server connection.", Trait::kPlain, kLimitBounds},
     {"pin_temp_objects", &Settings::pin_temp_objects, "1",
      "A client keeps its server connection while it has temporary objects."},
+    {"cache_size", &Settings::cache_size, "256MB",
+     "Most memory for cached results, over all databases that have a `cache_publication`."},
     {"harmless_functions", &Settings::harmless_functions, "",
      "Functions that leave no session state although their code cannot be read, as name, "
      "schema.name or schema.*."},

@@ -3,6 +3,7 @@
 #include "pgbraid/base/assert.h"
 #include "pgbraid/base/text.h"
 #include "pgbraid/engine/client.h"
+#include "pgbraid/engine/local_cache.h"
 #include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
@@ -22,6 +23,8 @@ constexpr Duration kLongestParseWait = std::chrono::seconds(1);
 
 // A request that leaves a batch through no fault of its own may join another, but not for ever.
 constexpr int kMostBatches = 3;
+// Each client that shares an execution gets its own copy of the reply, all in one turn.
+constexpr std::size_t kMostSharers = 256;
 
 // Null unless the client has a deferred transaction that has read.
 const session::Deferred::FirstRead* first_read(const session::ClientSession& client) {
@@ -105,6 +108,7 @@ void Checkout::enter(State state) {
 }
 
 void Checkout::leave_queue() {
+  keyed_.reset();
   if (state_ == State::kQueued) pool_->dispatcher().remove(*this);
   if (state_ == State::kBatched)
     std::exchange(batch_server_, nullptr)->leave_batch(place_in_batch_);
@@ -160,11 +164,81 @@ void Checkout::find_server() {
     return client_.dismiss(pooler_error("server shutting down"));
   if (!route() || awaits_listener()) return;
 
-  const Time now = client_.worker().now();
   choose_executor();
-  pool::PooledConnection* member =
-      batchable || mergeable ? nullptr : pool_->dispatcher().try_acquire(*this, now);
+  if (pool_->database->layout().cache && consults_cache()) return;
+  ask_pool();
+}
+
+// Returns true if the request now waits for a proof. Entries are read on the primary alone.
+bool Checkout::consults_cache() {
+  LocalCache& cache = *pool_->database->local_cache();
+  if (resent_ || !cache.considers(*request_, routed(), choice_.costly)) return false;
+  const std::shared_ptr<LocalPool>* primary = &pool_;
+  if (to_replica_) {
+    const auto& targets = client_.account().targets();
+    const auto target = std::ranges::find(targets, pool_->database.get(),
+                                          [](const Target& each) { return &each.database(); });
+    const bool may_move = target != targets.end() && first_read(client_.session()) == nullptr;
+    primary = may_move ? target->primary() : nullptr;
+  }
+  if (primary == nullptr || (*primary)->shared->pool->resumed_at(tenant.get()) == pool::kNever)
+    return false;
+  const Digest key = read_key(*request_, routed(), **primary, *(*primary)->defaults);
+  if (!cache.admits(key, *request_->verdict())) return false;
+  if (std::exchange(to_replica_, false)) pool_ = *primary;
+  keyed_.reset(new KeyedRead{*this, key});
+  cache.gate.await_proof(*keyed_);
+  enter(State::kAwaitingProof);
+  return true;
+}
+
+void Checkout::on_proof(bool proven) {
+  PGBRAID_ASSERT(state_ == State::kAwaitingProof);
+  state_ = State::kParked;
+  if (!client_.account().plain() && !router().still_fits(routed())) return reroute();
+  pool_->refresh(client_.worker().now());
+  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  if (proven && answer_from_cache()) return;
+  pool_->database->local_cache()->note_miss(*request_->verdict());
+  keyed_->fills = proven && choice_.may_share;
+  batchable = batchable && !keyed_->fills;
+  ask_pool();
+  client_.proceed();
+}
+
+bool Checkout::answer_from_cache() {
+  const auto* read = first_read(client_.session());
+  const cache::EntryRef entry = pool_->database->local_cache()->find(
+      keyed_->key, *request_->verdict(), read != nullptr ? read->server : Digest{});
+  if (!entry) return false;
+  std::string_view reply = entry->reply;
+  exec::Translated translated;
+  if (client_.session().translates_types) {
+    translated = exec::translate_batch_reply(type_ids().map(routed()), reply);
+    if (!translated) return false;
+    reply = *translated;
+  }
+  keyed_.reset();
+  exec::note_read(client_.session(), entry->server, client_.worker().now());
+  if (tenant && read == nullptr) tenant->count_transaction();
+  const std::unique_ptr<request::Request> request = std::move(request_);
+  record_answered(client_, *request, stats::Way::kCached, reply);
+  enter(State::kIdle);
+  client_.answer_from_batch(*request, reply);
+  return true;
+}
+
+void Checkout::ask_pool() {
+  const Time now = client_.worker().now();
+  const bool gathers = batchable || mergeable || (keyed_ && keyed_->fills);
+  pool::PooledConnection* member = gathers ? nullptr : pool_->dispatcher().try_acquire(*this, now);
   if (member == nullptr) {
+    if (!keyed_ && choice_.may_share && !(tenant && tenant->rate_limited()) &&
+        client_.worker().settings().batch_reads != config::Sharing::kOff &&
+        exec::can_share(*request_, client_.session(), *pool_->defaults)) {
+      keyed_.reset(new KeyedRead{*this, read_key(*request_, routed(), *pool_, *pool_->defaults)});
+    }
+    if (keyed_ && choice_.may_share) pool_->queued_reads.insert(*keyed_);
     enter(State::kQueued);
     if (!request_->runs()) client_.timeouts().check_by(now + kParsePatience);
     return pool_->dispatcher().enqueue(*this, now);
@@ -235,6 +309,10 @@ void Checkout::choose_executor() {
   long_running = choice_.long_running;
   batchable = choice_.kind == ExecutorChoice::Kind::kReadBatch;
   mergeable = choice_.kind == ExecutorChoice::Kind::kWriteGroup;
+  if (client_.session().translates_types && (choice_.costly || choice_.may_share) &&
+      !batch_can_translate()) {
+    choice_.costly = choice_.may_share = false;
+  }
   if (client_.session().translates_types && (batchable || mergeable) && !batch_can_translate())
     run_alone(Count::kReplayForStatement, Count::kUnmergedStatement);
   const auto* read = first_read(client_.session());
@@ -268,6 +346,7 @@ void Checkout::on_granted(Server& server) {
     server.release();
     return reroute();
   }
+  if (keyed_ && lead_shared_read(server)) return;
   if ((batchable || mergeable) && lead_batch(server)) return;
   request_->refresh(client_.input().view(), client_.session(), pool_->context);
   relay_on(server);
@@ -277,6 +356,7 @@ void Checkout::on_granted(Server& server) {
 // Unless the server turns out to be unfit for this client. It is then disposed of, and the request
 // is read again from the input, or the client is disconnected.
 void Checkout::relay_on(Server& server) {
+  keyed_.reset();
   if (has_lost_transaction(server)) {
     server.release();
     return client_.fail_request(transaction_lost());
@@ -307,6 +387,43 @@ void Checkout::relay_on(Server& server) {
   client_.relay_on(server, *request);
 }
 
+// Runs the request once for all the equal ones that are queued, and for the cache. Returns false if
+// it would serve neither.
+bool Checkout::lead_shared_read(Server& server) {
+  const std::unique_ptr<KeyedRead> keyed = std::move(keyed_);
+  keyed->among_queued.unlink();
+  QueuedReads& queued = pool_->queued_reads;
+  if (!choice_.may_share || (!keyed->fills && queued.find(*keyed) == queued.end())) return false;
+  session::Backend& backend = server.backend();
+  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  if (!exec::can_share(*request_, client_.session(), *pool_->defaults) || !fits_batch_on(backend))
+    return false;
+  auto keep = keyed->fills
+                  ? pool_->database->local_cache()->prepare_fill(*request_, routed(), backend)
+                  : nullptr;
+  if (!keep && queued.find(*keyed) == queued.end()) return false;
+
+  exec::SharedRead& read = server.begin_shared_read();
+  read.explain(std::move(keep));
+  bool any = join(server, read);
+  for (auto equal = queued.find(*keyed); equal != queued.end() && read.size() < kMostSharers;
+       equal = queued.find(*keyed)) {
+    Checkout& other = equal->checkout;
+    other.leave_queue();
+    if (!other.join(server, read)) continue;
+    any = true;
+    if (tenant && other.transaction_began == pool::kNever) tenant->count_transaction();
+  }
+  any ? server.send_batch() : server.release();
+  return true;
+}
+
+bool Checkout::fits_batch_on(const session::Backend& backend) const {
+  const bool scrubs = !backend.tripwire.proven(pool_->context);
+  return session::can_take_settings(backend, *client_.session().settings, client_.id()) &&
+         !(scrubs && backend.defaults->has_privileged_base());
+}
+
 // Fills a batch with this request and those queued behind it. Returns false if the request is
 // better off alone.
 bool Checkout::lead_batch(Server& server) {
@@ -315,10 +432,7 @@ bool Checkout::lead_batch(Server& server) {
     run_alone(Count::kReplayForQuiet, Count::kUnmergedCatalog);
     return false;
   }
-  const bool scrubs = !backend.tripwire.proven(pool_->context);
-  if (!session::can_take_settings(backend, *client_.session().settings, client_.id()) ||
-      (scrubs && backend.defaults->has_privileged_base()))
-    return false;
+  if (!fits_batch_on(backend)) return false;
   pool::Dispatcher& dispatcher = pool_->dispatcher();
   const Time now = client_.worker().now();
   pool::Waiter* next = dispatcher.take_companion();
@@ -342,6 +456,7 @@ bool Checkout::lead_batch(Server& server) {
 // Returns false, with the request queued again, if the catalog or the tenant's place has changed
 // during the wait.
 bool Checkout::join(Server& server, exec::Batch& batch) {
+  keyed_.reset();
   const Time now = client_.worker().now();
   session::ClientSession& session = client_.session();
   request_->refresh(client_.input().view(), session, pool_->context);

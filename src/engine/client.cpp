@@ -52,7 +52,7 @@ void Client::enter(State state) {
 
 void Client::on_state_change() {
   using Shown = ClientCounts::State;
-  const bool served = server_ != nullptr || checkout_.state() == Checkout::State::kBatched;
+  const bool served = server_ != nullptr || checkout_.served();
   const Shown unless_waiting = served ? Shown::kActive : Shown::kIdle;
   self_.counted.set_state(checkout_.waiting() ? Shown::kWaiting : unless_waiting);
   timeouts_.watch();
@@ -483,7 +483,7 @@ void Client::acknowledge_parses() {
 }
 
 bool Client::busy() const {
-  return checkout_.state() == Checkout::State::kBatched || stream().pending_output() > 0 ||
+  return checkout_.served() || stream().pending_output() > 0 ||
          (state_ == State::kRelaying && !server_->lease().relay().quiet());
 }
 

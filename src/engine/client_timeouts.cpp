@@ -60,7 +60,7 @@ session::Timeouts ClientTimeouts::limits() const {
 Doing ClientTimeouts::doing() const {
   if (client_.parked() || client_.held_by_pause()) return Doing::kParked;
   if (client_.checkout().waiting()) return Doing::kQueued;
-  if (client_.checkout().state() == Checkout::State::kBatched) return Doing::kRunning;
+  if (client_.checkout().served()) return Doing::kRunning;
   Server* server = client_.server();
   if (server == nullptr) return Doing::kNothing;
   // The probe that follows a request counts too, as the next request waits for it.

@@ -66,6 +66,8 @@ ExecutorChoice choose_executor(const request::Request& request, const RoutedClie
                               : forecast_of(request.shape());
   ExecutorChoice choice{.cost = own.cost.value_or(Duration::zero()),
                         .long_running = own.long_running};
+  choice.costly = own.costly;
+  choice.may_share = (own.costly || !own.known) && !own.barred && !resent && !writes;
   if (request.batchable() && !resent)
     pool.database->counters.add(Count::kReads, request.steps().size());
 

@@ -1,6 +1,7 @@
 #include "pgbraid/engine/local_database.h"
 
 #include "pgbraid/engine/database_services.h"
+#include "pgbraid/engine/local_cache.h"
 #include "pgbraid/engine/primary_borrower.h"
 #include "pgbraid/engine/tenancy/catalog_refresh.h"
 #include "pgbraid/engine/tenancy/directory.h"
@@ -24,6 +25,7 @@ void LocalDatabase::reconfigure() {
   tenants_.reset();
   if (layout_.tenants) tenants_.emplace(layout_.tenants);
   directory_ = layout_.directory ? std::make_unique<Directory>(worker_, layout_) : nullptr;
+  if (layout_.cache && !local_cache_) local_cache_ = std::make_unique<LocalCache>(worker_, *this);
 }
 
 PrimaryBorrower& LocalDatabase::primary_borrower() {
@@ -38,6 +40,7 @@ CatalogRefresh& LocalDatabase::catalog_refresh() {
 
 void LocalDatabase::close() {
   catalog_refresh_.reset();
+  layout_.cache.reset();
   primary_borrower_.reset();
   directory_.reset();
   awaiting_listener_.clear();

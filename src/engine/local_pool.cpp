@@ -85,6 +85,7 @@ void LocalPool::reconfigure() {
       .max_packet_size = size(settings.max_packet_size),
       .longest_replica_lag = database->config().replica_max_lag,
       .hostile_clients = database->config().confines_tenants};
+  sharing.set_has_cache(database->layout().cache != nullptr);
   next_address_check_ = {};
 }
 

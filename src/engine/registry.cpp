@@ -84,6 +84,7 @@ config::SnapshotPtr Registry::config() const {
 void Registry::apply(config::SnapshotPtr config) {
   const std::lock_guard lock(mutex_);
   const config::SnapshotPtr before = std::exchange(config_, std::move(config));
+  cache_store_->set_capacity(config_->settings.cache_size);
   readers_.clear();
   shard_scopes_.clear();
   for (const auto& [name, entry] : config_->databases) {
@@ -141,6 +142,11 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   database.cap->set_limit(config::effective(*config_, *entry, "").max_db_connections);
   DatabaseLayout layout = make_layout(config_, std::move(entry), before, by_database_);
   attach_clocks(layout);
+  if (!layout.config->cache_source.publication.empty() && config_->settings.cache_size > 0) {
+    layout.cache =
+        before.cache ? before.cache : std::make_shared<cache::DatabaseCache>(cache_store_);
+    database.catalog.require_snapshot();
+  }
   pauses_.cover_tenants(layout, *config_);
   database.set_layout(std::move(layout));
   database.catalog.set_harmless_functions(config_->settings.harmless_functions);

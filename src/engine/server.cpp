@@ -256,6 +256,23 @@ exec::Batch& Server::begin_batch(exec::Batch& batch) {
   return batch;
 }
 
+exec::SharedRead& Server::begin_shared_read() {
+  std::ignore = begin_batch(shared_read_);
+  return shared_read_;
+}
+
+void Server::leave_batch(std::size_t place) {
+  batch_->leave(place);
+  cancel_abandoned_read();
+}
+
+void Server::cancel_abandoned_read() {
+  if (!shared_read_.take_abandoned() || use_ != Use::kBatch || backend_.ledger.empty()) return;
+  cancel(nullptr);
+  batch_overdue_ = true;
+  arm(std::min(silence_limit(pool_->worker.settings()), kBatchLimit));
+}
+
 void Server::send_batch() {
   use_ = Use::kBatch;
   visited_ = true;
@@ -316,6 +333,7 @@ void Server::read_replies(Buffer& in) {
   if (relaying) return client()->on_replies();
   if (use == Use::kInternalQuery && query_.done()) return finish_internal_query();
   if (use != Use::kBatch) return;
+  cancel_abandoned_read();
   // As on a direct connection, a commit may wait for a synchronous standby without end.
   if (batch_->committing() || backend_.ledger.empty()) timer_->stop();
   if (backend_.ledger.empty()) prepare_for_reuse();

@@ -31,7 +31,7 @@ bool SharingPolicy::batches(Sharing when, Time now) {
 bool SharingPolicy::spares_backends(Sharing when, Time now) const {
   if (when != Sharing::kWhenBusy) return when == Sharing::kAlways;
   const int capacity = dispatcher_.capacity();
-  return saturated(now) ||
+  return has_cache_ || saturated(now) ||
          (capacity > 0 && dispatcher_.load_exceeds(std::max((capacity - 1) / 2, 1)));
 }
 

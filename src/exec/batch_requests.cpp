@@ -19,6 +19,7 @@ using stats::Count;
 // No batch lets a statement run for longer.
 constexpr Duration kLeastClientTimeout = std::chrono::milliseconds(50);
 constexpr std::size_t kLargestReply = std::size_t{64} << 10;
+constexpr std::size_t kLargestLoneReply = std::size_t{1} << 20;
 
 void add_once(std::vector<Digest>& shapes, Digest shape) {
   if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(shape);
@@ -27,6 +28,12 @@ void add_once(std::vector<Digest>& shapes, Digest shape) {
 bool is_empty_update(std::string_view message) {
   using namespace std::string_view_literals;
   return message.starts_with(wire::back::kCommandComplete) && message.ends_with("UPDATE 0\0"sv);
+}
+
+std::string_view first_value(std::string_view row) {
+  wire::Reader reader(row);
+  reader.uint16();
+  return reader.value().value_or("");
 }
 
 // From a row of Own::kReadClock.
@@ -90,6 +97,7 @@ void BatchRequests::begin(session::Context& context, ShapeHistory& history, Open
   broken_ = reply_begun_ = false;
   stopped_.reset();
   failure_.reset();
+  if (opening.lone_read) explanation_ = {};
   replies_.clear();
 }
 
@@ -97,7 +105,8 @@ void BatchRequests::begin(session::Context& context, ShapeHistory& history, Open
 void BatchRequests::open(const session::SettingsRef& first) {
   // The check at the end covers those who came before, too.
   std::ignore = backend_.tripwire.hand_over_to(Tripwire::kSeveralClients, *context_);
-  const session::SettingsRef base = backend_.reuse.needs_scrub() ? first : backend_.state.settings;
+  const session::SettingsRef base =
+      backend_.reuse.needs_scrub() || opening_.lone_read ? first : backend_.state.settings;
   prefix_pending_ = session::write_prefix(backend_, {base}, *context_);
   in_force_ = backend_.state.settings;
   backend_.state.batched = true;
@@ -149,7 +158,12 @@ void BatchRequests::write_step(const session::ClientSession& client, const reque
   const sql::Dialect dialect = client.report->dialect();
   Digest key;
   BatchStatements::Placed placed;
-  if (sent.has_text()) {
+  if (opening_.explains) write_explanation(sent);
+  if (sent.has_text() && opening_.lone_read) {
+    query_.values.clear();
+    wire::write_parse(backend_.outbox, "", sent.parse.text, sent.parse.types);
+    backend_.ledger.push({Kind::kParse, Receiver::kClientOnError});
+  } else if (sent.has_text()) {
     session::Parse parse = sent.parse;
     if (sent.simple) {
       sql::parameterize(parse.text, dialect, query_);
@@ -181,10 +195,31 @@ void BatchRequests::write_step(const session::ClientSession& client, const reque
   step.generic = placed.generic;
 }
 
+void BatchRequests::write_explanation(const request::Step& sent) {
+  backend_.run(Own::kReadRights, Receiver::kDiscard, {}, session::Purpose::kRights);
+  wire::write_parse(backend_.outbox, "",
+                    std::string("EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) ").append(sent.text()),
+                    sent.types());
+  backend_.ledger.push({Kind::kParse, Receiver::kDiscard});
+  {
+    // It takes the read's own values, and asks for its row as text.
+    const std::size_t formats = 2 + sent.arguments().result_formats().size();
+    const std::string_view values = sent.simple ? std::string_view("\0\0\0\0", 4)
+                                                : sent.bound.substr(0, sent.bound.size() - formats);
+    wire::Writer(backend_.outbox, wire::front::kBind).byte('\0').byte('\0').bytes(values).int16(0);
+  }
+  backend_.ledger.push({Kind::kBind, Receiver::kDiscard});
+  wire::write_execute(backend_.outbox, "");
+  backend_.ledger.push({Kind::kExecute, Receiver::kDiscard, session::Purpose::kPlan});
+}
+
 std::string_view BatchRequests::find_copy(const session::ClientSession& client,
                                           const session::Statement& statement, Digest environment) {
   context_->counters->add(Count::kBinds);
-  if (const std::string* copy = backend_.copies.find(statement, environment)) return *copy;
+  // An old plan may overlook a REVOKE, and a lone read's result goes to others too.
+  const std::string* copy =
+      opening_.lone_read ? nullptr : backend_.copies.find(statement, environment);
+  if (copy != nullptr) return *copy;
   context_->counters->add(Count::kServerParses);
   return name_ = backend_.prepare_copy(client.statement(statement.name), environment,
                                        {.receiver = Receiver::kClientOnError},
@@ -249,7 +284,8 @@ void BatchRequests::gather(std::string_view bytes) {
         replies_.append(description);
     }
   }
-  const bool too_large = replies_.size() - request_begin_ + bytes.size() > kLargestReply;
+  const bool too_large = replies_.size() - request_begin_ + bytes.size() >
+                         (opening_.lone_read ? kLargestLoneReply : kLargestReply);
   too_large ? blame_current(Count::kFallbackOverflow) : replies_.append(bytes);
 }
 
@@ -268,7 +304,13 @@ void BatchRequests::on_reply(const session::Entry* entry, const wire::Frame& rep
     // It is about a Parse or a plan that several members share, and each would have had its own.
     blame_current(Count::kFallbackError);
   } else if (entry->receiver == Receiver::kDiscard && reply.type == wire::back::kDataRow) {
-    run_.on_server = time_in_transaction(reply.body());
+    if (entry->purpose == session::Purpose::kPlan) {
+      explanation_.plan = first_value(reply.body());
+    } else if (entry->purpose == session::Purpose::kRights) {
+      explanation_.rights = first_value(reply.body());
+    } else {
+      run_.on_server = time_in_transaction(reply.body());
+    }
   } else if (entry->receiver == Receiver::kPooler) {
     statements_.on_reply(reply);
   } else if (entry->receiver == Receiver::kClient) {
@@ -302,6 +344,12 @@ void BatchRequests::on_outcome(const session::Entry& entry, session::Outcome out
 }
 
 void BatchRequests::finish(Time now) {
+  if (opening_.lone_read) {
+    // An explanation is taken to cost what a cheap read does twice.
+    if (!broken_)
+      history_->ran_on_server(run_.shapes.front(), run_.on_server / (opening_.explains ? 3 : 1));
+    return;
+  }
   // A kept plan may be what failed or was slow.
   broken_ ? statements_.distrust() : history_->ran_together(run_, now - began_, now);
 }

@@ -48,21 +48,29 @@ bool can_batch(const request::Request& request, const session::ClientSession& cl
   return request.batchable() && fits_in_batch(request, client, defaults);
 }
 
+void note_read(session::ClientSession& client, Digest server, Time now) {
+  if (client.status == wire::Status::kIdle) return;
+  session::Deferred& transaction = client.ensure_extras().deferred;
+  transaction.has_snapshot = true;
+  if (!transaction.first_read) transaction.first_read = {{}, now};
+  if (transaction.first_read->server == Digest{}) transaction.first_read->server = server;
+}
+
 void ReadBatch::begin(session::Context& context, ShapeHistory& history) {
-  requests_.begin(context, history, kReadOpening);
+  begin(context, history, kReadOpening);
+}
+
+void ReadBatch::begin(session::Context& context, ShapeHistory& history,
+                      BatchRequests::Opening opening) {
+  requests_.begin(context, history, opening);
   recovering_ = false;
 }
 
 std::size_t ReadBatch::add(BatchMember& member, session::ClientSession& client,
                            const request::Request& request, Duration cost) {
   PGBRAID_ASSERT(request.batchable());
-  if (client.status != wire::Status::kIdle) {
-    session::Deferred& transaction = client.ensure_extras().deferred;
-    transaction.has_snapshot = true;
-    if (!transaction.first_read) transaction.first_read = {{}, requests_.context().now};
-    if (transaction.first_read->server == Digest{})
-      transaction.first_read->server = backend_.server();
-  }
+  if (client.status != wire::Status::kIdle)
+    note_read(client, backend_.server(), requests_.context().now);
   return requests_.add(member, client, request, cost);
 }
 
@@ -71,10 +79,14 @@ bool ReadBatch::full(bool spare) const {
          requests_.size() >= kMostReads;
 }
 
-Duration ReadBatch::seal() {
+void ReadBatch::write_end() {
   requests_.write_end();
   backend_.run(Own::kCommit, Receiver::kPrefix);
   backend_.sync(Receiver::kPooler);
+}
+
+Duration ReadBatch::seal() {
+  write_end();
   requests_.context().counters->record_batch(requests_.size());
   return requests_.history().patience(requests_.run().forecast);
 }

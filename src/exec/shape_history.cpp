@@ -12,6 +12,9 @@ constexpr int kRunsToQualify = 3;
 constexpr std::size_t kLargestSmallReply = std::size_t{16} << 10;
 constexpr Duration kLeastCost = 2us;
 constexpr Duration kDearest = 1ms;
+constexpr Duration kCostly = 250us;
+constexpr Duration kDoubtfulRoundTrip = 300us;
+constexpr Duration kTypicallyCostly = 4ms;  // For a shape that is cheap with some of its values.
 constexpr Duration kFirstWriteCost = 100us;
 constexpr Duration kSlow = 8ms;
 constexpr Duration kLong = 25ms;
@@ -50,6 +53,18 @@ ShapeHistory::Record& ShapeHistory::record_of(Digest shape) {
   return records_[shape.low];
 }
 
+void ShapeHistory::Record::note_server_time(Duration took) {
+  on_server = on_server ? std::min(took, *on_server + *on_server / 64) : took;
+}
+
+// What seems to be a long round trip may be the time of the quickest statement that has been seen.
+// Then only the server's clock can tell, as for a read that has never run alone.
+bool ShapeHistory::is_costly(const Record& record) const {
+  if (record.typical == Duration::zero() || round_trip_ >= kDoubtfulRoundTrip)
+    return record.typical >= kTypicallyCostly || record.on_server.value_or(kCostly) >= kCostly;
+  return record.cost >= kCostly || record.typical >= kTypicallyCostly;
+}
+
 ShapeHistory::Forecast ShapeHistory::forecast(Digest shape, Time now) const {
   const auto found = records_.find(shape.low);
   if (found == records_.end()) return {};
@@ -57,7 +72,7 @@ ShapeHistory::Forecast ShapeHistory::forecast(Digest shape, Time now) const {
   const bool quick =
       record.streak >= kRunsToQualify && record.cost <= kDearest && !record.bar.holds(now);
   return {quick ? std::optional(record.cost) : std::nullopt, record.typical >= kLong,
-          record.bar.holds(now)};
+          record.bar.holds(now), true, is_costly(record)};
 }
 
 ShapeHistory::Forecast ShapeHistory::forecast_write(Digest shape, Time now) const {
@@ -112,6 +127,7 @@ void ShapeHistory::ran_together(const BatchRun& run, Duration took, Time now) {
     Record& record = record_of(shape);
     Duration& cost = run.writes ? record.write_cost : record.cost;
     cost = std::max(std::chrono::duration_cast<Duration>(cost * factor), kLeastCost);
+    record.note_server_time(run.on_server / std::max(run.generic_runs + run.other_runs, 1));
     const int runs = (run.generic_runs + run.other_runs) / static_cast<int>(run.shapes.size());
     record.owed_runs = static_cast<std::uint16_t>(std::max(record.owed_runs - runs, 0));
   }

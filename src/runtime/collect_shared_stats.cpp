@@ -74,6 +74,13 @@ void add_hosts(const engine::Registry& registry, const engine::SharedDatabase& d
   }
 }
 
+stats::CacheRow cache_row(const std::string& database, const cache::DatabaseCache& cache) {
+  cache::FeedStatus feed = cache.status();
+  const cache::Usage& usage = cache.usage();
+  return {database,        std::move(feed.obstacle), usage.entries, usage.bytes,
+          usage.evictions, feed.lag_bytes,           feed.lag};
+}
+
 void add_moves(const engine::SharedDatabase& database, const routing::PlacementView& placements,
                stats::Snapshot& snapshot) {
   for (const routing::MoveStatus& move : placements.moves) {
@@ -167,6 +174,7 @@ void add_shared_rows(const Process& process, stats::Detail detail, stats::Snapsh
   for (const auto& database : shared.registry.databases()) {
     const engine::DatabaseLayout layout = database->layout();
     snapshot.databases.push_back(database_row(*config, *database, *layout.config));
+    if (layout.cache) snapshot.caches.push_back(cache_row(database->name, *layout.cache));
     add_hosts(shared.registry, *database, *layout.config,
               detail.check_servers ? &process.failed_pings : nullptr, snapshot);
     for (const config::Shard& shard : layout.config->shards)

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "pgbraid/engine/account.h"
+#include "pgbraid/engine/local_cache.h"
 #include "pgbraid/engine/server.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/net/offload.h"
@@ -33,6 +34,7 @@ struct Part {
   std::vector<stats::ClientGroupRow> client_groups;
   std::vector<stats::QueryRow> queries;
   HostLoads host_loads;
+  std::vector<stats::CacheShapeRow> cache_shapes;
   std::map<int, int> forwarding;
   int logins = 0;
 };
@@ -131,6 +133,8 @@ void count_worker(WorkerThread& thread, stats::Detail detail, Part& part) {
     part.forwarding[id] = thread.login_service().forwarding(id);
   for (const auto& [shared, database] : worker.databases()) {
     if (!shared->removed) part.counters.emplace_back(shared->name, database->counters);
+    if (detail.cache_shapes && database->layout().cache)
+      database->local_cache()->add_rows(part.cache_shapes);
   }
   for (const auto& [shared, pool] : worker.pools()) {
     if (shared->database->removed) continue;
@@ -191,6 +195,24 @@ void move_rows(std::vector<Row>& from, std::vector<Row>& to) {
   to.insert(to.end(), std::move_iterator(from.begin()), std::move_iterator(from.end()));
 }
 
+void merge_cache_shapes(std::vector<stats::CacheShapeRow>& rows) {
+  std::map<std::pair<std::string, std::uint64_t>, stats::CacheShapeRow> merged;
+  for (const stats::CacheShapeRow& row : rows) {
+    const auto [place, fresh] = merged.try_emplace({row.database, row.id}, row);
+    stats::CacheShapeRow& sum = place->second;
+    if (fresh) continue;
+    // The worker that has tried the cache most knows best why it has failed.
+    if (row.hits + row.misses > sum.hits + sum.misses) sum.remark = row.remark;
+    sum.hits += row.hits;
+    sum.misses += row.misses;
+    sum.saved += row.saved;
+  }
+  rows.clear();
+  for (auto& [key, row] : merged) rows.push_back(std::move(row));
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const auto& row) { return row.hits + row.misses; });
+}
+
 void sum_parts(Collection& collection, const config::Snapshot& config) {
   stats::Snapshot& snapshot = collection.snapshot;
   NameTable<stats::DatabaseRow*> databases;
@@ -222,8 +244,10 @@ void sum_parts(Collection& collection, const config::Snapshot& config) {
     move_rows(part.servers, snapshot.servers);
     move_rows(part.client_groups, snapshot.client_groups);
     move_rows(part.queries, snapshot.queries);
+    move_rows(part.cache_shapes, snapshot.cache_shapes);
   }
   stats::merge_query_rows(snapshot.queries);
+  merge_cache_shapes(snapshot.cache_shapes);
   for (auto& [key, row] : pools) {
     const config::DatabasePtr entry = config.database(row.database);
     if (!entry) continue;

@@ -85,6 +85,13 @@ std::string build_text(Own statement) {
                 ARRAY(SELECT CASE WHEN rolsuper OR rolbypassrls OR NOT rolinherit
                         THEN ROW (oid, rolsuper, rolbypassrls, rolinherit) END
                       FROM pg_roles LIMIT 200) AS roles OFFSET 0) AS lists)");
+    case Own::kReadRights:
+      return sql::qualified(R"(
+        SELECT concat((date_part('epoch', pg_postmaster_start_time()) * 1000000)::int8, '/',
+          (SELECT sum(hashtextextended(concat(xmin, ':', roleid, ':', member), 0))
+           FROM pg_auth_members), ':',
+          (SELECT sum(hashtextextended(concat(oid, rolsuper, rolbypassrls, rolinherit, rolname), 0))
+           FROM pg_roles)))");
     case Own::kFindRelation:
       return "SELECT pg_catalog.to_regclass($1)";
     case Own::kReadClock:

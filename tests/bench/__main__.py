@@ -72,8 +72,10 @@ def measure(options: argparse.Namespace) -> results.Results:
             folder = Path(stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="pgbraid-bench-")))
             folder.chmod(0o755)
+        cached = any(row.setup.cache for row in options.rows)
         cluster = stack.enter_context(
-            start_cluster(options.postgres.resolve(), folder))
+            start_cluster(options.postgres.resolve(), folder,
+                          wal_level="logical" if cached else "replica"))
         server = cluster.sql("SHOW server_version").split()[0]
         run = describe_run(options, server)
         for row in options.rows:

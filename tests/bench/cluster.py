@@ -67,6 +67,9 @@ class Cluster:
         if database == "writes":
             self.sql("TRUNCATE pgbench_history, events, imports;"
                      "VACUUM pgbench_branches, pgbench_tellers", database)
+        if database == "dashboards":
+            self.sql("DELETE FROM facts WHERE tenant_id > 100;"
+                     "VACUUM facts", database)
         if database != "reads":
             self.sql("CHECKPOINT")
         self._wait_for_disk(setup.durable)

@@ -10,6 +10,7 @@ from .process import HOST
 REQUESTS = "pgbouncer_stats_totals_queries_pooled_total"
 SHARES = {
     "% of requests batched": "pgbraid_batched_reads_total",
+    "% of requests cached": "pgbraid_cache_hits_total",
     "% of requests merged": "pgbraid_merged_writes_total",
     "% of requests scrubbed": "pgbraid_scrubs_total",
     "% of requests that moved a backend": "pgbraid_backend_moves_total",
@@ -35,6 +36,11 @@ def shares(page: bytes) -> Figures:
         if line and not line.startswith("#"):
             series, value = line.rsplit(" ", 1)
             totals[series.partition("{")[0]] += float(value)
-    return {label: 100 * totals[name] / totals[REQUESTS]
-            for label, name in SHARES.items()
-            if totals[name] and totals[REQUESTS]}
+    figures = {label: 100 * totals[name] / totals[REQUESTS]
+               for label, name in SHARES.items()
+               if totals[name] and totals[REQUESTS]}
+    if totals["pgbraid_cache_up"]:
+        figures["kB cached"] = totals["pgbraid_cache_bytes"] / 1024
+        figures["kB of feed lag"] = (
+            totals["pgbraid_cache_feed_lag_bytes"] / 1024)
+    return figures

@@ -64,6 +64,7 @@ class Setup:
     # The first load starts this many seconds after the others, and is
     # measured from its first second.
     lead_in: int | None = None
+    cache: str = ""  # The size of the result cache, where there is one.
     # Only pgbraid has the rest.
     workers: int = 0
     tenant_from: str = ""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import rows
 
-CONTENDERS = ("pgbraid", "pgbouncer", "odyssey", "direct")
+CONTENDERS = ("pgbraid", "pgbouncer", "odyssey", "pgpool", "direct")
 
 
 def _names(text: str) -> list[str]:
@@ -41,6 +41,8 @@ def parse() -> argparse.Namespace:
         help="default: build/pgbraid, built first")
     add("--pgbouncer", type=Path, default=Path("/usr/sbin/pgbouncer"),
         metavar="PATH", help="default: Debian's")
+    add("--pgpool", type=Path, default=Path("/usr/sbin/pgpool"),
+        metavar="PATH", help="for the cache's rows (default: Debian's)")
     add("--odyssey", type=Path, metavar="PATH", help="default: left out")
     add("--postgres", type=Path, default=Path("/usr/lib/postgresql/15/bin"),
         metavar="DIR", help="PostgreSQL's programs (default: Debian's 15)")
@@ -71,4 +73,6 @@ def parse() -> argparse.Namespace:
         parser.error("--only odyssey needs --odyssey PATH")
     options.only = options.only or [
         name for name in CONTENDERS if name != "odyssey" or options.odyssey]
+    if not any(row.setup.cache and not row.twin for row in options.rows):
+        options.only = [name for name in options.only if name != "pgpool"]
     return options

@@ -7,15 +7,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from signal import SIGKILL, SIGURG
+from signal import SIGINT, SIGKILL, SIGURG
 
-from . import tokens
+from . import cache, tokens
 from .model import CONSOLE, USER, Failure, Setup
 from .process import (HOST, Child, accepts, hand_over, run, spawn,
                       unprivileged)
 
 CLIENT_LIMIT = 12000
 PIDFILE = "pgbraid.pid"
+PGPOOL_CLIENTS = 60
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Pooler:
-    name: str  # pgbraid, pgbouncer or odyssey.
+    name: str  # pgbraid, pgbouncer, odyssey or pgpool.
     program: Path
     version: str
 
@@ -62,7 +63,11 @@ class Pooler:
         file = site.folder / f"{self.name}.conf"
         file.write_text(self._configuration(setup, site, users))
         options = unprivileged() if self.name == "pgbouncer" else {}
-        with spawn([self.program, file], site.folder / f"{self.name}.log",
+        command: list[str | Path] = [self.program, file]
+        stop = SIGKILL
+        if self.name == "pgpool":  # It must end its own processes.
+            command[1:], stop = ["-n", "-F", os.devnull, "-f", file], SIGINT
+        with spawn(command, site.folder / f"{self.name}.log", stop,
                    **options) as child:
             child.wait_until(lambda: accepts(site.port), 10)
             yield child
@@ -70,6 +75,10 @@ class Pooler:
     def _configuration(self, setup: Setup, site: Site, users: Path) -> str:
         if self.name == "odyssey":
             return _odyssey(setup, site)
+        if self.name == "pgpool":
+            return cache.pgpool_configuration(
+                setup, site.folder, site.port, site.server_port,
+                PGPOOL_CLIENTS)
         server = f"host={HOST} port={site.server_port} dbname={setup.database}"
         databases = {setup.database: server}
         settings = _shared_settings(setup, site, users)
@@ -85,6 +94,9 @@ class Pooler:
             if setup.tenant_from:
                 databases[setup.database] += (
                     f" tenant_from={setup.tenant_from}")
+            if setup.cache:
+                databases[setup.database] += cache.DATABASE_KEYS
+                settings["cache_size"] = setup.cache
             if setup.tokens:
                 databases[setup.database] += " tenant_claim=org"
                 settings |= tokens.settings(site.folder)

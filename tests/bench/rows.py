@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from . import frameworks, workloads
+from . import cache, frameworks, workloads
 from .model import Load, Row, Setup, Tool, Twin
 
 SELECTS = {protocol: Load(builtin="select-only", protocol=protocol)
@@ -12,6 +12,10 @@ WRITES = Setup(database="writes")
 TENANTS = Setup(tenant_from="app.tenant_id")
 TRACKER = Setup(database="tracker", durable=True)
 TRACKER_TENANTS = replace(TRACKER, tenant_from=TENANTS.tenant_from)
+UNCACHED = Setup(database="dashboards", durable=True)
+CACHED = replace(UNCACHED, cache="64MB")
+DASHBOARDS = Load(cache.DASHBOARD, clients=48, sampling=0.2)
+INGEST = Load(cache.INGEST, name="ingest", clients=4, rate=500)
 FOUR_STEPS = Load(workloads.rls_local(1000), sampling=0.2)
 
 
@@ -190,6 +194,21 @@ GROUPS: dict[str, list[Row]] = {
             _burst(1), replace(TENANTS, pool_size=10)),
         Row("burst", "900 tenants while 100 send tenfold; 10 backends",
             _burst(10), replace(TENANTS, pool_size=10)),
+    ],
+    "cache": [
+        Row("dashboards", "Aggregates of 20,000 rows, beside other tenants' "
+            "inserts", (DASHBOARDS, INGEST), CACHED),
+        Row("cache-misses", "Such aggregates that never come again",
+            (replace(DASHBOARDS, script=cache.NEVER_AGAIN), INGEST), CACHED,
+            twin=Twin("no cache", UNCACHED)),
+        Row("cache-ingest", "Merged inserts flat out, beside 100 such "
+            "aggregates a second",
+            (Load(cache.INGEST), replace(DASHBOARDS, name="reads", clients=4,
+                                         rate=100)), CACHED,
+            twin=Twin("no cache", UNCACHED)),
+        Row("cache-overflow", "Ten times as many aggregates as fit in 256 kB",
+            (replace(DASHBOARDS, script=cache.MANY),),
+            replace(CACHED, cache="256kB"), twin=Twin("no cache", UNCACHED)),
     ],
     "routing": [
         # Both shards are the one server and share its 20 backends.

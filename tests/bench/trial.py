@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import metrics, tokens
+from . import cache, metrics, tokens
 from .cluster import MAX_CLIENTS, Cluster
 from .generator import Generator, Tools, generate, percentiles
 from .model import (CONSOLE, PASSWORD, USER, Failure, Figures, Load, Row,
@@ -44,6 +44,8 @@ def entries(row: Row, poolers: list[Pooler], direct: bool) -> list[Entry]:
                 found.append(replace(entry, label=f"pgbraid, {row.twin.label}",
                                      setup=row.twin.setup,
                                      loads=row.twin.loads or row.loads))
+        elif pooler.name == "pgpool" and not row.setup.cache:
+            continue
         elif not (row.twin or scrapes or row.setup.upgrade):
             found.append(replace(entry, loads=row.peer_loads or row.loads))
     clients = row.setup.idle_clients + sum(load.clients for load in row.loads)
@@ -86,7 +88,11 @@ class Trial:
             elif self._setup.upgrade and self._pooler:
                 figures = self._upgrade(self._pooler, folder)
             elif loads:
-                figures |= self._drive(folder)
+                with ExitStack() as probing:
+                    if self._setup.database == "dashboards":
+                        probing.enter_context(cache.probe(
+                            self._dsn(), self._dsn(direct=True), figures))
+                    figures |= self._drive(folder)
                 if metrics_port:
                     figures |= metrics.shares(metrics.scrape(metrics_port))
             elif self._pooler:
@@ -148,7 +154,9 @@ class Trial:
         return self._pooler.cpu_seconds() if self._pooler else 0
 
     def _cost(self, cpu_seconds: float, transactions: float) -> Figures:
-        if not self._pooler:
+        # Pgpool-II does its work in other processes.
+        pooler = self._entry.pooler
+        if not self._pooler or (pooler and pooler.name == "pgpool"):
             return {}
         return {"cpu_us": cpu_seconds * 1e6 / transactions,
                 "memory_mb": self._pooler.resident_bytes() / 1e6}

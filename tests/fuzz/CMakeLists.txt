@@ -4,14 +4,14 @@ if(NOT PGBRAID_SANITIZE MATCHES "fuzzer-no-link")
 endif()
 
 # The console's sources alone, since the rest of its module would bring in the whole proxy.
-set(console command connection_reports console_protocol reports shards table text)
+set(console cache_report command connection_reports console_protocol reports shards table text)
 list(TRANSFORM console REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/admin/\\0.cpp")
 add_library(fuzz_console STATIC ${console})
 target_link_libraries(fuzz_console PUBLIC pgbraid_routing pgbraid_stats pgbraid_wire)
 
 file(GLOB world CONFIGURE_DEPENDS ../unit/engine/*.cpp)
 list(FILTER world EXCLUDE REGEX "_test\\.cpp$")
-add_executable(fuzz main.cpp login.cpp messages.cpp texts.cpp ${model} ${world})
+add_executable(fuzz main.cpp cache.cpp login.cpp messages.cpp texts.cpp ${model} ${world})
 target_include_directories(fuzz PRIVATE ..)
 target_compile_options(fuzz PRIVATE -O0 -fno-sanitize=fuzzer-no-link,undefined)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)

@@ -50,6 +50,8 @@ void sql_text(std::string_view input);
 void console(std::string_view input);
 void ini(std::string_view input);
 void userlist(std::string_view input);
+void pgoutput(std::string_view input);
+void plan(std::string_view input);
 void hba(std::string_view input);
 
 }  // namespace pgbraid::fuzz

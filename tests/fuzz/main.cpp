@@ -17,7 +17,8 @@ Target chosen_target() {
       {"server", server_messages},    {"sql", sql_text},
       {"console", console},           {"ini", ini},
       {"userlist", userlist},         {"hba", hba},
-      {"token", token_or_keys},       {"proxy", proxy_header}};
+      {"token", token_or_keys},       {"proxy", proxy_header},
+      {"pgoutput", pgoutput},         {"plan", plan}};
   const char* wanted = std::getenv("PGBRAID_FUZZ_TARGET");
   for (const auto& [name, target] : kTargets) {
     if (wanted != nullptr && name == wanted) return target;

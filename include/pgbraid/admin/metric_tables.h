@@ -108,6 +108,13 @@ inline constexpr Metric<DatabaseRow> kOwnDatabaseMetrics[] = {
      kCounted<Count::kReplays>},
     {"reads_total", "Inert reads, batched or not.", kCounter, kCounted<Count::kReads>},
     {"batched_reads_total", "Reads sent in a batch.", kCounter, kCounted<Count::kBatchedReads>},
+    {"shared_reads_total", "Reads answered by the execution of an equal one.", kCounter,
+     kCounted<Count::kSharedReads>},
+    {"cache_hits_total", "Reads answered from the cache.", kCounter, kCounted<Count::kCacheHits>},
+    {"cache_misses_total", "Reads that might have been, and went to a server.", kCounter,
+     kCounted<Count::kCacheMisses>},
+    {"cache_saved_seconds_total", "What the hits took a server when they were cached.", kCounter,
+     [](const DatabaseRow& row) { return from_micros(row.counters[Count::kCacheSavedMicros]); }},
     {"batches_total", "Batches sent.", kCounter, kEntries<&Counters::batch>},
     {"merged_writes_total", "Writes committed in a group.", kCounter,
      kCounted<Count::kMergedWrites>},
@@ -209,6 +216,18 @@ inline constexpr Metric<TenantRow> kTenantMetrics[] = {
      kWaitPercentile<50>},
     {"wait_p95_seconds", "95th percentile of all waits, likewise.", kPeak, kWaitPercentile<95>},
     {"wait_p99_seconds", "99th percentile of all waits, likewise.", kPeak, kWaitPercentile<99>},
+};
+
+inline constexpr Metric<stats::CacheRow> kCacheMetrics[] = {
+    {"up", "1 while the cache is in use.", kGauge,
+     [](const stats::CacheRow& row) { return as_value(row.obstacle.empty()); }},
+    {"entries", "Cached results.", kGauge, kField<&stats::CacheRow::entries>},
+    {"bytes", "Memory that they take.", kGauge, kField<&stats::CacheRow::bytes>},
+    {"evictions_total", "Results dropped to make room.", kCounter,
+     kField<&stats::CacheRow::evictions>},
+    {"feed_lag_bytes", "WAL that the change feed has yet to pass.", kGauge,
+     kField<&stats::CacheRow::lag_bytes>},
+    {"feed_lag_seconds", "How long it has been behind.", kPeak, kField<&stats::CacheRow::lag>},
 };
 
 inline constexpr Metric<HostRow> kHostMetrics[] = {

@@ -7,8 +7,11 @@
 namespace pgbraid::admin {
 
 inline constexpr std::size_t kStatusRows = 25;
-inline constexpr stats::Detail kStatusDetail = {
-    .servers = true, .tenants = true, .queries = kStatusRows, .check_servers = true};
+inline constexpr stats::Detail kStatusDetail = {.servers = true,
+                                                .tenants = true,
+                                                .queries = kStatusRows,
+                                                .check_servers = true,
+                                                .cache_shapes = true};
 
 // Returns the body of /status.json. Each list is cut to its highest-ranking rows. Statements have
 // only their ids, unless `show_sql`.

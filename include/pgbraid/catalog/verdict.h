@@ -89,6 +89,11 @@ struct Verdict {
   std::vector<std::string> relations;
   // Whether it reads a table with many partitions, all of which a generic plan would lock.
   bool reads_partitions = false;
+  // Whether it is batchable, and its result depends only on the rows of tables, the role and the
+  // settings.
+  bool repeatable = false;
+  // With repeatable, those of `reads` that a function may read, so that no plan need show them.
+  std::vector<std::string> read_by_code;
   // Whether it has only inert reads, which a standby would answer as the primary does.
   bool standby_safe = false;
   // Whether it visibly does something that a standby would refuse, retain or answer differently.

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "pgbraid/cluster/feed_keeper.h"
 #include "pgbraid/cluster/host_monitor.h"
 #include "pgbraid/cluster/placement_follower.h"
 #include "pgbraid/cluster/shared_listener.h"
@@ -10,13 +11,14 @@
 
 namespace pgbraid::cluster {
 
-// Owns each database's shared listener, host monitor and follower of placements, and starts them
-// when they are wanted.
+// Owns each database's shared listener, host monitor, follower of placements and change feed, and
+// starts them when they are wanted.
 class Services final : public engine::DatabaseServices {
  public:
   explicit Services(engine::Worker& first) : worker_(first) {}
 
   void request(engine::ListenRequest request) override;
+  void request_proof(engine::ProofRequest request) override;
   void watch_hosts(std::shared_ptr<engine::SharedDatabase> database, std::string user) override;
   void follow_placements(std::shared_ptr<engine::SharedDatabase> database,
                          std::string user) override;
@@ -26,7 +28,7 @@ class Services final : public engine::DatabaseServices {
   void drop_listener(const std::shared_ptr<engine::SharedDatabase>& database,
                      const std::string& why) override;
   void prune() override;
-  void stop() override { groups_.clear(); }
+  void stop() override;
 
  private:
   struct Group {
@@ -42,8 +44,13 @@ class Services final : public engine::DatabaseServices {
   PlacementFollower& follower_of(const std::shared_ptr<engine::SharedDatabase>& database);
   void start_followers();
 
+  void prove(engine::ProofRequest request);
+  void keep_feeds();
+
   engine::Worker& worker_;
   std::map<std::shared_ptr<engine::SharedDatabase>, Group> groups_;
+  std::map<std::shared_ptr<engine::SharedDatabase>, FeedKeeper> feeds_;
+  bool stopped_ = false;
 };
 
 }  // namespace pgbraid::cluster

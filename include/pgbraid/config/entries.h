@@ -35,6 +35,16 @@ struct Shard {
   bool operator==(const Shard&) const = default;
 };
 
+// What a database's result cache follows. Its own line's values come first, and then those of a
+// sharded line that lists it.
+struct CacheSource {
+  std::string publication;  // Empty if it has no cache.
+  std::string user;
+  std::string tenant_column;
+
+  bool operator==(const CacheSource&) const = default;
+};
+
 struct Database {
   std::string name;
   bool automatic = false;  // Made from the `*` line.
@@ -70,6 +80,9 @@ struct Database {
   TenantType tenant_type{};
   std::string tenant_column;  // As the catalog spells it, with no quotes.
 
+  std::string cache_publication;  // As written; read `cache_source`.
+  CacheSource cache_source;       // Empty for a sharded database, as each shard has its own.
+
   bool replica_reads = false;
   ReplicaConsistency replica_consistency{};
   Duration replica_max_lag{};
@@ -101,6 +114,14 @@ struct Database {
   if (!server.replication_user.empty()) return server.replication_user;
   return parent != nullptr && !parent->replication_user.empty() ? parent->replication_user
                                                                 : server.user;
+}
+
+// What in the line keeps its cache from being used; empty if nothing does.
+[[nodiscard]] inline std::string_view cache_obstacle(const Database& database) {
+  if (database.cache_source.user.empty()) return "its line needs replication_user= or user=";
+  if (database.endpoints.size() > 1 && database.target_session_attrs != TargetSession::kPrimary)
+    return "with several hosts, its line needs target_session_attrs=primary";
+  return "";
 }
 
 // Whether a server connection made for one is as good as one made for the other.

@@ -77,6 +77,7 @@ struct Settings {
   int max_prepared_statements{};
   bool pin_temp_objects{};
   Names harmless_functions;
+  std::size_t cache_size{};
 
   AuthType auth_type{};
   std::string auth_file, auth_hba_file, auth_ident_file;

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "pgbraid/engine/executor_choice.h"
+#include "pgbraid/engine/keyed_read.h"
 #include "pgbraid/engine/tenancy/router.h"
 #include "pgbraid/exec/batch.h"
 
@@ -17,6 +18,7 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   enum class State : std::uint8_t {
     kIdle,    // It has no request.
     kParked,  // The request waits for a primary, for the directory or for the shared listener.
+    kAwaitingProof,  // It waits to learn whether the cache is up to date.
     kQueued,
     kBatched,
   };
@@ -27,6 +29,10 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] bool waiting() const {
     return state_ == State::kParked || state_ == State::kQueued;
+  }
+  // Whether the request is on its way to an answer, with no backend of its own.
+  [[nodiscard]] bool served() const {
+    return state_ == State::kBatched || state_ == State::kAwaitingProof;
   }
   // Whether the request is queued where it would be queued again.
   [[nodiscard]] bool waits_in_place() const;
@@ -63,6 +69,8 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   void fail();
   // Routes a request that is waiting afresh.
   void reroute();
+  // For the FreshnessGate.
+  void on_proof(bool proven);
 
   // For a client from another process: what its last request had, and the server that it has kept.
   void resume(pool::TenantRef queue, bool on_replica);
@@ -78,6 +86,9 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   void enter(State state);
   void leave_queue();
   void find_server();
+  [[nodiscard]] bool consults_cache();
+  [[nodiscard]] bool answer_from_cache();
+  void ask_pool();
   [[nodiscard]] bool route();
   [[nodiscard]] bool awaits_listener();
   [[nodiscard]] bool has_lost_transaction(Server& server) const;
@@ -85,6 +96,8 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   [[nodiscard]] bool batch_can_translate();
   void run_alone(stats::Count read_reason, stats::Count write_reason);
   void relay_on(Server& server);
+  [[nodiscard]] bool fits_batch_on(const session::Backend& backend) const;
+  [[nodiscard]] bool lead_shared_read(Server& server);
   [[nodiscard]] bool lead_batch(Server& server);
   [[nodiscard]] bool join(Server& server, exec::Batch& batch);
 
@@ -99,6 +112,7 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   std::shared_ptr<LocalPool> pool_;
   std::unique_ptr<Router> router_;             // Made at first use, as a plain account needs none.
   std::unique_ptr<request::Request> request_;  // Null exactly in State::kIdle.
+  std::unique_ptr<KeyedRead> keyed_;  // Only while it waits, and if it may share its result.
   Server* batch_server_ = nullptr;
   ExecutorChoice choice_;
   std::uint8_t fallbacks_ = 0;  // How often the request has left a batch.

@@ -16,12 +16,21 @@ struct ListenRequest {
   std::uint64_t ticket = 0;  // Zero wants no acknowledgement.
 };
 
-// What the workers ask of each database's shared listener and host monitor. Those run on the first
-// worker, and answer through each worker's LocalDatabase. The daemon's is cluster::Services.
+// Asks a database's change feed to show that it has delivered every commit up to now.
+struct ProofRequest {
+  std::shared_ptr<SharedDatabase> database;
+  unsigned worker = 0;
+  std::uint64_t ticket = 0;  // For that worker's FreshnessGate, which is sure to get an answer.
+};
+
+// What the workers ask of each database's shared listener, host monitor and change feed. Those run
+// on the first worker, and answer through each worker's LocalDatabase. The daemon's is
+// cluster::Services.
 class DatabaseServices {
  public:
   // These may be called on any worker's thread.
   virtual void request(ListenRequest request) = 0;
+  virtual void request_proof(ProofRequest request) = 0;
   virtual void watch_hosts(std::shared_ptr<SharedDatabase> database, std::string user) = 0;
   virtual void follow_placements(std::shared_ptr<SharedDatabase> database, std::string user) = 0;
   // A client of this pool has begun, or ceased, to rely on its database's listener.

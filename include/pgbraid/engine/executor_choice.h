@@ -14,6 +14,8 @@ struct ExecutorChoice {
   Duration cost{};  // What it would add to a batch; zero if it is not known to be quick.
   Kind kind = Kind::kRelay;
   bool long_running = false;
+  bool costly = false;     // It is known to take the server much longer than a round trip does.
+  bool may_share = false;  // It is a read that may be worth comparing with the others that wait.
   // For an autocommit write or a deferred transaction: what to count if it is relayed.
   std::optional<stats::Count> reason;
 };

@@ -14,6 +14,7 @@ namespace pgbraid::engine {
 
 class CatalogRefresh;
 class Directory;
+class LocalCache;
 class PrimaryBorrower;
 class Worker;
 
@@ -40,6 +41,8 @@ class LocalDatabase {
   // Null unless the database has them.
   [[nodiscard]] pool::TenantCache* tenants() { return tenants_ ? &*tenants_ : nullptr; }
   [[nodiscard]] Directory* directory() { return directory_.get(); }
+  // It outlasts a reload that turns the cache off; layout().cache says whether that is on.
+  [[nodiscard]] LocalCache* local_cache() const { return local_cache_.get(); }
   [[nodiscard]] PrimaryBorrower& primary_borrower();
   [[nodiscard]] CatalogRefresh& catalog_refresh();
   // Whether its servers are those of `shard`. A database that a reload has made a sharded one may
@@ -77,6 +80,7 @@ class LocalDatabase {
   routing::PlacementViewPtr placements_;
   bool movable_ = false;
   std::unique_ptr<CatalogRefresh> catalog_refresh_;
+  std::unique_ptr<LocalCache> local_cache_;
   routing::TopologyView hosts_;
   std::optional<std::size_t> last_primary_;
   std::map<std::uint64_t, io::Task> awaiting_listener_;

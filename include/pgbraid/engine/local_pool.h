@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 
+#include "pgbraid/engine/keyed_read.h"
 #include "pgbraid/engine/local_database.h"
 #include "pgbraid/engine/sharing_policy.h"
 #include "pgbraid/exec/shape_history.h"
@@ -44,6 +45,7 @@ class LocalPool final : public pool::DispatcherHost {
   session::Context context;
   exec::ShapeHistory history;
   SharingPolicy sharing{dispatcher_};
+  QueuedReads queued_reads;
   // These are the defaults of the last server that this worker has seen.
   session::DefaultsRef defaults = std::make_shared<const session::Defaults>();
 

@@ -113,6 +113,7 @@ class Registry {
   // The clocks are keyed by the servers and the dbname of such a line.
   std::map<std::string, std::weak_ptr<routing::WriteClock>> clocks_;
   Pauses pauses_;
+  const std::shared_ptr<cache::Store> cache_store_ = std::make_shared<cache::Store>();
   std::shared_ptr<pool::Tenants> by_database_ = std::make_shared<pool::Tenants>();
 };
 

@@ -10,6 +10,7 @@
 #include "pgbraid/engine/server_setup.h"
 #include "pgbraid/exec/internal_query.h"
 #include "pgbraid/exec/read_batch.h"
+#include "pgbraid/exec/shared_read.h"
 #include "pgbraid/exec/write_group.h"
 #include "pgbraid/io/timer.h"
 
@@ -70,9 +71,12 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
 
   [[nodiscard]] exec::Batch& begin_read_batch() { return begin_batch(reads_); }
   [[nodiscard]] exec::Batch& begin_write_group() { return begin_batch(writes_); }
+  [[nodiscard]] exec::SharedRead& begin_shared_read();
   void send_batch();
-  [[nodiscard]] std::size_t batch_size() const { return batch_requests_.size(); }
-  void leave_batch(std::size_t place) { batch_->leave(place); }
+  [[nodiscard]] std::size_t batch_size() const {
+    return batch_ == &shared_read_ ? shared_read_.size() : batch_requests_.size();
+  }
+  void leave_batch(std::size_t place);
 
   // `done` runs when the answers are in, or the connection is lost; the server is then released.
   void ask(const std::vector<session::Question>& questions, const session::SettingsRef& settings,
@@ -127,6 +131,7 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   void flush();
   [[nodiscard]] exec::Batch& begin_batch(exec::Batch& batch);
   void read_replies(Buffer& in);
+  void cancel_abandoned_read();
   void arm_tripwire();
   void finish_internal_query();
   void prepare_for_reuse();
@@ -152,6 +157,7 @@ class Server final : public pool::PooledConnection, private io::StreamHandler {
   exec::BatchRequests batch_requests_{backend_};
   exec::ReadBatch reads_{batch_requests_};
   exec::WriteGroup writes_{batch_requests_};
+  exec::SharedRead shared_read_{reads_, batch_requests_};
   exec::Batch* batch_ = &reads_;  // The one that was begun last.
   exec::InternalQuery query_{backend_};
   io::Callback<session::Answers> query_done_;

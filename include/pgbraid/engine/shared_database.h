@@ -9,6 +9,7 @@
 
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/base/name_table.h"
+#include "pgbraid/cache/database_cache.h"
 #include "pgbraid/engine/catalog_watch.h"
 #include "pgbraid/pool/cap.h"
 #include "pgbraid/pool/tenants.h"
@@ -27,6 +28,7 @@ struct DatabaseLayout {
   std::shared_ptr<pool::Tenants> tenants;
   std::shared_ptr<const routing::ShardMap> shards;
   std::shared_ptr<routing::DirectoryCache> directory;
+  std::shared_ptr<cache::DatabaseCache> cache;
   std::shared_ptr<routing::WriteClock> writes;
   // The clocks that record its writes: `writes`, and those of other entries for the same database.
   std::vector<std::shared_ptr<routing::WriteClock>> noted_in;

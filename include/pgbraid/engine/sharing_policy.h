@@ -18,6 +18,9 @@ class SharingPolicy {
   // Whether a transaction's read should leave its backend even if no other read shares the batch.
   [[nodiscard]] bool spares_backends(config::Sharing when, Time now) const;
 
+  // A transaction can use a result cache only while it holds no backend, however quiet the pool is.
+  void set_has_cache(bool has_cache) { has_cache_ = has_cache; }
+
   void note_begin(Time now);
   // Whether a BEGIN should be answered without a server.
   [[nodiscard]] bool defers_transactions(config::Sharing when, Time now);
@@ -29,6 +32,7 @@ class SharingPolicy {
   Time brisk_until_;
   Time counting_since_;
   int begins_ = 0;  // Since then.
+  bool has_cache_ = false;
 };
 
 }  // namespace pgbraid::engine

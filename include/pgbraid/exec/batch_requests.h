@@ -22,8 +22,16 @@ class BatchRequests {
   // How the transaction begins. The timeouts are in milliseconds.
   struct Opening {
     session::Own begin = session::Own::kBeginReadOnly;
-    std::string_view lock_timeout;
-    std::string_view statement_timeout;
+    wire::Value lock_timeout;  // Nothing stands for the default.
+    wire::Value statement_timeout;
+    // It has one read, which is parsed and planned afresh, and whose reply may be large.
+    bool lone_read = false;
+    bool explains = false;  // That read comes with an Explanation.
+  };
+  // What the server says just before it runs a read.
+  struct Explanation {
+    std::string rights;  // As Own::kReadRights gives it.
+    std::string plan;    // In JSON.
   };
   // Why the replies from some step on are of no use.
   struct Failure {
@@ -49,6 +57,8 @@ class BatchRequests {
   void write_end();
   [[nodiscard]] std::size_t size() const { return steps_.size(); }
   [[nodiscard]] const ShapeHistory::BatchRun& run() const { return run_; }
+
+  [[nodiscard]] const Explanation& explanation() const { return explanation_; }
 
   // These three are as in session::ReplyConsumer.
   void on_rows(std::string_view bytes) { gather(bytes); }
@@ -97,6 +107,7 @@ class BatchRequests {
   void open(const session::SettingsRef& first);
   void put_in_force(const session::SettingsRef& settings);
   void write_step(const session::ClientSession& client, const request::Step& sent, Step& step);
+  void write_explanation(const request::Step& sent);
   // Gives the name to bind to, which is valid until the next call.
   std::string_view find_copy(const session::ClientSession& client,
                              const session::Statement& statement, Digest environment);
@@ -137,6 +148,7 @@ class BatchRequests {
   bool reply_begun_ = false;       // The next step's first messages are in `replies_`.
   std::size_t request_begin_ = 0;  // Where in `replies_` the reply to its request starts.
   Buffer replies_;
+  Explanation explanation_;
 };
 
 // Whether a statement_timeout and an isolation level under these settings are no stricter than a

@@ -14,6 +14,9 @@ namespace pgbraid::exec {
 [[nodiscard]] bool can_batch(const request::Request& request, const session::ClientSession& client,
                              const session::Defaults& defaults);
 
+// Records in the client's deferred transaction, if it has one, that it has read on this server.
+void note_read(session::ClientSession& client, Digest server, Time now);
+
 // The executor that runs the reads of many clients on one backend, in one READ ONLY, READ COMMITTED
 // transaction with short timeouts and one Sync. Each read takes its own snapshot. The reads of a
 // pipeline are answered together or not at all.
@@ -25,10 +28,13 @@ class ReadBatch final : public Batch, private session::ReplyConsumer {
   explicit ReadBatch(BatchRequests& requests) : requests_(requests), backend_(requests.backend()) {}
 
   void begin(session::Context& context, ShapeHistory& history) override;
+  void begin(session::Context& context, ShapeHistory& history, BatchRequests::Opening opening);
   std::size_t add(BatchMember& member, session::ClientSession& client,
                   const request::Request& request, Duration cost) override;
   [[nodiscard]] bool full(bool spare) const override;
   [[nodiscard]] Duration seal() override;
+  // The same for a lone read, which is not counted as a batch.
+  void write_end();
 
   [[nodiscard]] Result<void, session::BackendFailure> read_replies(Buffer& in, Time now) override;
   [[nodiscard]] bool committing() const override { return false; }

@@ -20,6 +20,8 @@ class ShapeHistory {
     std::optional<Duration> cost;
     bool long_running = false;
     bool barred = false;
+    bool known = false;
+    bool costly = false;  // It takes the server much longer than a round trip does.
   };
 
   // What a batch held, and how long it took.
@@ -50,6 +52,7 @@ class ShapeHistory {
   }
   // A statement had a backend to itself.
   void ran_alone(Digest shape, Duration took, std::size_t reply_size, Time now);
+  void ran_on_server(Digest shape, Duration took) { record_of(shape).note_server_time(took); }
   // A batch was given up on. Whichever of its reads is as slow when sent singly is to blame.
   void note_stall(Time now) { last_stall_ = now; }
   // A batch was answered in full.
@@ -79,15 +82,19 @@ class ShapeHistory {
     Duration alone{};       // The same for its lone runs only, each of which is planned.
     Duration write_cost{};  // What it adds to a group of writes.
     Duration typical{};
+    std::optional<Duration> on_server;  // By the server's clock, following low samples fast.
     Penalty bar;
     Penalty custom_plans;
     std::uint16_t owed_runs = 0;     // So many runs in groups would make up for its failures there.
     std::uint8_t small_replies = 0;  // So many runs in a row have had one, up to a limit.
     std::uint8_t streak = 0;  // Rises with each quick and small run, and falls with any other.
     std::uint8_t doubt = 0;   // Rises with each batch that was slow for its generic plans.
+
+    void note_server_time(Duration took);
   };
 
   Record& record_of(Digest shape);
+  [[nodiscard]] bool is_costly(const Record& record) const;
   void judge_plans(const BatchRun& run, Time now);
 
   absl::flat_hash_map<std::uint64_t, Record> records_;

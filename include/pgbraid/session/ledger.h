@@ -47,6 +47,8 @@ enum class Purpose : std::uint8_t {
   kParameterTypes,  // Its rows are the types of the parameters of `statement`.
   kTripwire,        // Its replies go to the backend's Tripwire first.
   kColumns,  // It describes the portal whose rows come next, for the translation of type ids.
+  kPlan,     // Its row is the plan of a read that is to be cached.
+  kRights,   // Its row is that of Own::kReadRights, for such a read.
   kEndPrefix,
 };
 

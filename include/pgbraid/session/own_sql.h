@@ -28,6 +28,9 @@ enum class Own : std::uint8_t {
   kLimitBatch,  // $1 lock_timeout, $2 statement_timeout.
   kReadRoles,  // One row that changes with any role's memberships or powers; it begins with NULL if
                // they are too many to read.
+  // A text that stands for this run of the server, a slash, and one that changes with any role's
+  // name, memberships or powers.
+  kReadRights,
   kFindRelation,  // $1 a quoted name; the OID that it stands for, or NULL.
   kReadClock,     // A row of the transaction's start, and the time now.
   kCloseAll,

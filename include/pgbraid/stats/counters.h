@@ -34,6 +34,10 @@ enum class Count : std::uint8_t {
   kFallbackOtherWrite,
   kTripwireChecks,
   kTripwireFirings,
+  kSharedReads,  // Reads answered by the execution of an equal one.
+  kCacheHits,
+  kCacheMisses,
+  kCacheSavedMicros,
   kWriteGroups,
   kMergedWrites,
   kUnmergedQuiet,  // The reasons for which an autocommit write runs alone.

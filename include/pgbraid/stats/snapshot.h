@@ -23,6 +23,7 @@ struct Detail {
   bool client_groups = false;
   std::size_t queries = 0;     // So many of each worker's statement shapes, the busiest first.
   bool check_servers = false;  // First find out whether the servers are there.
+  bool cache_shapes = false;
 };
 
 // An entry of [databases], or one made by `*`. Sizes and limits are the effective ones.
@@ -195,6 +196,28 @@ struct MoveRow {
   std::int64_t slot_bytes = 0;
 };
 
+// The result cache of a database that has one. Its hits are among the DatabaseRow's counters.
+struct CacheRow {
+  std::string database;
+  std::string obstacle;  // Why it is not in use; empty if it is.
+  std::size_t entries = 0;
+  std::size_t bytes = 0;
+  std::uint64_t evictions = 0;
+  std::uint64_t lag_bytes = 0;  // These two are of its change feed.
+  Duration lag = {};
+};
+
+// One shape of read in such a database.
+struct CacheShapeRow {
+  std::string database;
+  std::uint64_t id = 0;
+  std::string text;
+  std::string remark;  // Why it is not cached, or why it is voided more often than it might be.
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+  Duration saved = {};
+};
+
 struct DnsRow {
   std::string hostname;
   Duration ttl = {};  // What is left of it.
@@ -234,6 +257,8 @@ struct Snapshot {
   std::vector<ShardRow> shards;
   std::vector<MoveRow> moves;
   std::vector<DnsRow> dns_hosts;
+  std::vector<CacheRow> caches;
+  std::vector<CacheShapeRow> cache_shapes;    // With Detail::cache_shapes. The busiest is first.
   std::vector<ConnectionRow> clients;         // With Detail::clients.
   std::vector<ConnectionRow> servers;         // With Detail::servers.
   std::vector<TenantRow> tenants;             // With Detail::tenants.

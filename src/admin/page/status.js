@@ -204,6 +204,31 @@ const TABLES = [
       ["p99", (row) => duration(row.p99), "number detail"],
     ],
   },
+  {
+    key: "caches",
+    title: "Result cache",
+    id: ["database"],
+    columns: [
+      ["Database", (row) => name(row.database), "name"],
+      ["State", (row) => row.reason || "in use", "words"],
+      ["Hits", (row) => count(row.hits), "number"],
+      ["Misses", (row) => count(row.misses), "number detail"],
+      ["Server time saved", (row) => duration(row.saved), "number"],
+      ["kB", (row) => count(row.bytes / 1024), "number detail"],
+      ["Feed's lag", (row) => duration(row.lag), "number detail"],
+    ],
+  },
+  {
+    key: "uncached",
+    title: "Why reads are not cached",
+    hint: "SHOW CACHE on the console has each one's text.",
+    id: ["database", "query_id"],
+    columns: [
+      ["Statement", statement, "name sql"],
+      ["Database", (row) => name(row.database), "name detail"],
+      ["Reason", (row) => row.reason, "words"],
+    ],
+  },
 ];
 
 /** Whether the reader has selected any of the node's text.

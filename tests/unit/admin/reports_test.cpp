@@ -107,7 +107,10 @@ TEST(Reports, HaveTheColumnsThatToolsExpect) {
 
 TEST(Reports, ColumnsDoNotDependOnTheRows) {
   for (const ConsoleReport& report : reports()) {
-    const Table full = report.render({sample_snapshot(), {{"key"}}});
+    stats::Snapshot snapshot = sample_snapshot();
+    snapshot.caches.push_back({snapshot.databases.front().name});
+    snapshot.moves.emplace_back();
+    const Table full = report.render({snapshot, {{"key"}}});
     EXPECT_EQ(heading_of(full), heading_of(report.render({})));
     EXPECT_EQ(rows_of(full).empty(), report.name == "DNS_ZONES") << report.name;
   }

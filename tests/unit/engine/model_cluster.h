@@ -41,6 +41,7 @@ class ModelCluster final : public Network, public DatabaseServices {
                                     io::Callback<Result<std::vector<io::Address>>> done) override;
 
   void request(ListenRequest request) override;
+  void request_proof(ProofRequest /*request*/) override {}
   void watch_hosts(std::shared_ptr<SharedDatabase> database, std::string user) override;
   void follow_placements(std::shared_ptr<SharedDatabase> /*database*/,
                          std::string /*user*/) override {}
