@@ -505,7 +505,13 @@ void Client::leave_between_transactions() {
 // also repeat a request that it has crossed, which they would not after a bare close.
 bool Client::close_if_at_rest() {
   if (!at_rest()) return false;
-  dismiss({"57P01", "terminating connection due to administrator command"});
+  // A closed client no longer holds up the exit, which would cut its last reply short.
+  stream().flush();
+  if (stream().pending_output() > 0) return true;
+  // It is routine, so it is not logged as an error.
+  wire::write_error(stream().out(), wire::Severity::kFatal,
+                    {"57P01", "terminating connection due to administrator command"});
+  close("the pooler is shutting down", nullptr);
   return true;
 }
 

@@ -36,16 +36,20 @@ TEST(GracePeriod, ClosesEachKindOfClientBetweenTransactions) {
   for (Client& writer : writers) EXPECT_EQ(writer.read_until().code(), kAdminShutdown);
   EXPECT_EQ(pinned.read_until().code(), kAdminShutdown);
   EXPECT_EQ(process.wait(), 0);
+  EXPECT_FALSE(contains(launch.log(), "pooler error"));
   // The request that got the error has not run, and every other has.
   EXPECT_EQ(Postgres::shared().sql("SELECT count(*) FROM rows"), std::to_string(written));
 }
 
-TEST(GracePeriod, AnOpenTransactionIsServedUntilItsEnd) {
-  Pooler pooler({.settings = {{"shutdown_grace_period", "0.5"}}});
+TEST(GracePeriod, AnOpenTransactionAndAnUnreadReplyAreServedUntilItsEnd) {
+  Pooler pooler({.settings = {{"shutdown_grace_period", "0.5"}, {"tcp_socket_buffer", "4096"}}});
   Client holder = hold_backend(pooler);
+  Client slow_reader = pooler.connect();
+  slow_reader.send(msg::query("SELECT repeat('x', 240000)"));
+  ASSERT_TRUE(slow_reader.socket().readable(kPatience));
   pooler.console("SHUTDOWN WAIT_FOR_CLIENTS");
   EXPECT_EQ(pooler.process().wait(), 0);
-  EXPECT_PRED2(contains, pooler.log(), "shutdown_grace_period is over, with 1 clients left");
+  EXPECT_PRED2(contains, pooler.log(), "shutdown_grace_period is over, with 2 clients left");
 }
 
 TEST(RollingRestart, TheMetricsPortSpeaksForTheOldProcessOnlyUntilThereIsANewOne) {

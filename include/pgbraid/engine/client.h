@@ -137,6 +137,7 @@ class Client final : public Connection, private io::StreamHandler {
 
   void enter(State state);
   void close(std::string_view why, const wire::Error* error);
+  // True if it must start no more requests: it is closed, or will be once its output is written.
   bool close_if_at_rest();
   void await_input(std::size_t wanted);
   [[nodiscard]] bool over_budget(std::size_t held);
