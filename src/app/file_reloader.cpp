@@ -1,5 +1,7 @@
 #include "file_reloader.h"
 
+#include <algorithm>
+
 #include "pgbraid/config/load.h"
 #include "pgbraid/log/log.h"
 #include "reload.h"
@@ -10,10 +12,15 @@ namespace {
 // No file was read before this, so one that has changed since may be newer than what is in force.
 const auto kProgramStart = std::chrono::system_clock::now();
 
+constexpr Duration kFirstRetryDelay = std::chrono::milliseconds(500);
+constexpr Duration kLongestRetryDelay = std::chrono::seconds(30);
+
 }  // namespace
 
 FileReloader::FileReloader(net::Loop& loop, runtime::Proxy& proxy)
-    : proxy_(proxy), watcher_(loop, [this](const Result<>& change) { on_change(change); }) {
+    : proxy_(proxy),
+      watcher_(loop, [this](const Result<>& change) { on_change(change); }),
+      next_retry_(loop, [this] { retry(); }) {
   watch_files(kProgramStart);
 }
 
@@ -43,21 +50,34 @@ Result<> FileReloader::reload_everything(const std::function<Result<>()>& reload
 }
 
 void FileReloader::on_change(const Result<>& change) {
-  const auto next = change.and_then([this] { return config::reread_auth_files(*proxy_.config()); });
-  // A writer may have begun while the files were read. The watcher will report its change.
-  if (change && watcher_.has_changed()) return;
-  const Result<> applied =
-      next.and_then([this](const config::SnapshotPtr& snapshot) { return proxy_.apply(snapshot); });
-  file_reload_failed_ = !applied;
-  if (applied) {
-    log::info("certificates and login files reloaded after a change on disk");
-    log_notes(**next);
-    follow_configuration();
-  } else {
-    ++failures_;
-    log::error("reload failed after a change on disk, and nothing has changed: {}", applied.error());
-  }
+  const Result<> reloaded = change.and_then([this] { return reload_files(); });
+  if (reloaded) return;
+  file_reload_failed_ = true;
+  ++failures_;
+  log::error("reload failed after a change on disk, and nothing has changed: {}", reloaded.error());
   publish();
+  retry_delay_ = kFirstRetryDelay;
+  next_retry_.start(retry_delay_);
+}
+
+void FileReloader::retry() {
+  if (!file_reload_failed_ || !proxy_.config()->settings.reload_on_change) return;
+  if (watcher_.has_changed() || reload_files()) return;
+  retry_delay_ = std::min(2 * retry_delay_, kLongestRetryDelay);
+  next_retry_.start(retry_delay_);
+}
+
+Result<> FileReloader::reload_files() {
+  const auto next = config::reread_auth_files(*proxy_.config());
+  if (watcher_.has_changed()) return {};  // The watcher will report that change.
+  if (!next) return fail(next.error());
+  if (Result<> applied = proxy_.apply(*next); !applied) return applied;
+  log::info("certificates and login files reloaded after a change on disk");
+  log_notes(**next);
+  follow_configuration();
+  file_reload_failed_ = false;
+  publish();
+  return {};
 }
 
 void FileReloader::publish() {

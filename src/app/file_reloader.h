@@ -22,10 +22,17 @@ class FileReloader {
  private:
   void watch_files(std::chrono::system_clock::time_point read_at);
   void on_change(const Result<>& change);
+  void retry();
+  // It does nothing if a writer has begun meanwhile.
+  [[nodiscard]] Result<> reload_files();
   void publish();
 
   runtime::Proxy& proxy_;
   net::FileWatcher watcher_;
+  // A failure may pass with no change that the watcher can see: descriptors are free again, or a
+  // file has been made that only the refused HBA file names.
+  io::Timer next_retry_;
+  Duration retry_delay_{};
   std::uint64_t failures_ = 0;
   // Good certificates say nothing about the ini file, so each kind of reload has its own outcome.
   bool full_reload_failed_ = false;

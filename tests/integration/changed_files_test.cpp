@@ -97,6 +97,18 @@ TEST(ChangedFiles, AFileWaitsForItsWriterAndForTheSetting) {
   await("the closed file to be read", [&] { return try_login(held_open, "") != "ok:app"; });
 }
 
+TEST(ChangedFiles, ARefusedHbaFileIsAppliedOnceTheFileThatItNamesIsThere) {
+  const std::string rules = "host all postgres,app all trust\n";
+  Pooler pooler({.settings = {{"auth_type", "hba"}, {"auth_hba_file", "{dir}/hba"}},
+                 .files = {{"hba", rules}}});
+  write_file(pooler.directory() / "hba", rules + "host all @staff all trust\n");
+  await("the refusal", [&] { return pooler.metric(kReloadWorked) == 0; });
+  write_file(pooler.directory() / "staff", "alice\n");
+  await("the reload", [&] { return pooler.metric(kReloadWorked) == 1; });
+  EXPECT_EQ(try_login(pooler, "user=alice"), "ok:alice");
+  EXPECT_EQ(pooler.metric("pgbraid_reload_failures_total"), 1);
+}
+
 TEST(ChangedFiles, AnOperatorsFailedReloadShowsInTheMetrics) {
   Pooler pooler;
   pooler.options().settings["pool_mode"] = "nonsense";
