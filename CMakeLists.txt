@@ -35,7 +35,7 @@ pgbraid_module(login ABOVE engine net)
 pgbraid_module(runtime ABOVE cluster login)
 pgbraid_module(admin ABOVE runtime USES prometheus-cpp::core civetweb)
 pgbraid_embed(pgbraid_admin ${PROJECT_SOURCE_DIR}/src/admin/page)
-pgbraid_module(move ABOVE auth routing sql USES PkgConfig::pq)
+pgbraid_module(move ABOVE login routing sql USES PkgConfig::pq)
 pgbraid_module(upgrade ABOVE admin USES cereal::cereal)
 pgbraid_module(app ABOVE upgrade move USES CLI11::CLI11 PkgConfig::systemd)
 

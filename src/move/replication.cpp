@@ -53,7 +53,6 @@ void Replication::publish(const Tables& tables) {
 // one, and would report its errors only in the server's log.
 void Replication::copy(const Tables& tables, Report& report) {
   const std::string name = move_.object_name();
-  const std::string conninfo = shards_.conninfo(move_.source);
   {
     Connection sender = shards_.open(move_.source, {{"replication", "database"}});
     const Rows slot = sender.query(
@@ -68,6 +67,8 @@ void Replication::copy(const Tables& tables, Report& report) {
                     [&report] { report.count_row(); });
   }
   source_.query("COMMIT");
+  // A short-lived password that was fetched before the copy might not have outlasted it.
+  const std::string conninfo = shards_.conninfo(move_.source);
   target_.query(
       fmt::format("CREATE SUBSCRIPTION {0} CONNECTION {1} PUBLICATION {0} WITH (create_slot = "
                   "false, copy_data = false)",

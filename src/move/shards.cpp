@@ -6,6 +6,7 @@
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/config/server_tls.h"
 #include "pgbraid/config/text.h"
+#include "pgbraid/login/password_command.h"
 #include "pgbraid/routing/placement_table.h"
 
 namespace pgbraid::move {
@@ -14,29 +15,55 @@ namespace pgbraid::move {
 Keywords Shards::address(const std::string& shard) const {
   const config::DatabasePtr entry = config_->database(shard);
   if (!entry) throw Failure(fmt::format("[databases] has no shard {}", config::shown(shard)));
-  Strings hosts;
-  std::vector<int> ports;
-  for (const config::Endpoint& endpoint : entry->endpoints) {
-    hosts.push_back(endpoint.host);
-    ports.push_back(endpoint.port);
-  }
   const std::string& user = config::replication_role(*entry, database_.get());
+  const auto address_of = [&](const std::vector<config::Endpoint>& endpoints,
+                              const std::string& password) {
+    Strings hosts;
+    std::vector<int> ports;
+    for (const config::Endpoint& endpoint : endpoints) {
+      hosts.push_back(endpoint.host);
+      ports.push_back(endpoint.port);
+    }
+    return Keywords{
+        {"host", fmt::format("{}", fmt::join(hosts, ","))},
+        {"port", fmt::format("{}", fmt::join(ports, ","))},
+        {"dbname", entry->dbname},
+        {"user", user},
+        {"password", password},
+        {"target_session_attrs", "primary"},
+        {"sslmode",
+         std::string(config::name_of(config::server_tls(config_->settings, *entry).sslmode))}};
+  };
+
+  // A command's password holds for one host, so libpq cannot be left to find the primary.
+  for (const config::Endpoint& endpoint : entry->endpoints) {
+    const auto request = login::password_request(*entry, endpoint, user);
+    if (!request || user.empty()) break;
+    try {
+      const auto password =
+          login::run_password_command(*request, config_->settings.password_command_timeout);
+      if (!password) throw Failure(fmt::format("shard {}: {}", shard, password.error()));
+      Keywords found = address_of({endpoint}, *password);
+      if (entry->endpoints.size() > 1) (void)connect(shard, found);
+      return found;
+    } catch (const Failure&) {
+      if (&endpoint == &entry->endpoints.back()) throw;
+    }
+  }
+
   std::string password = user == entry->user ? entry->password : "";
   if (const std::string* listed = config_->secret(user); password.empty() && listed != nullptr)
     password = *listed;
   if (auth::kind_of(password) != auth::SecretKind::kPlain) password.clear();
-  return {{"host", fmt::format("{}", fmt::join(hosts, ","))},
-          {"port", fmt::format("{}", fmt::join(ports, ","))},
-          {"dbname", entry->dbname},
-          {"user", user},
-          {"password", password},
-          {"target_session_attrs", "primary"},
-          {"sslmode",
-           std::string(config::name_of(config::server_tls(config_->settings, *entry).sslmode))}};
+  return address_of(entry->endpoints, password);
 }
 
 Connection Shards::open(const std::string& shard, const Keywords& more) const {
-  Keywords keywords = address(shard);
+  return connect(shard, address(shard), more);
+}
+
+Connection Shards::connect(const std::string& shard, Keywords keywords,
+                           const Keywords& more) const {
   const config::ServerTls tls = config::server_tls(config_->settings, *config_->database(shard));
   keywords.insert(keywords.end(), {{"sslrootcert", tls.ca_file},
                                    {"sslcert", tls.cert_file},
@@ -70,7 +97,7 @@ Connection& Shards::locked(const std::string& shard) {
 std::string Shards::conninfo(const std::string& shard) {
   std::string text;
   for (auto [key, value] : address(shard)) {
-    if (key == "password") value = at(shard).password();
+    if (key == "password" && value.empty()) value = at(shard).password();
     if (key == "user") value = at(shard).value("SELECT session_user");
     if (value.empty()) continue;
     text +=

@@ -29,6 +29,8 @@ class Shards {
 
  private:
   [[nodiscard]] Keywords address(const std::string& shard) const;
+  [[nodiscard]] Connection connect(const std::string& shard, Keywords keywords,
+                                   const Keywords& more = {}) const;
 
   config::SnapshotPtr config_;
   config::DatabasePtr database_;

@@ -177,6 +177,22 @@ TEST_F(Moves, AnAbandonedMoveIsShownAndCanBeAborted) {
   expect_says(refusal(command(pooler, "7", 1)), {"has version 2"});
 }
 
+TEST_F(Moves, ThePasswordCommandIsAskedForThePrimarysPassword) {
+  const Port down;
+  PoolerOptions by_command = options();
+  by_command.more.replace(0, by_command.more.find('\n'),
+                          fmt::format("s0 = host=127.0.0.1,127.0.0.1 port={},{} dbname=test "
+                                      "password_command='echo $PGUSER-at-$PGPORT'",
+                                      down.number(), servers[0]->port()));
+  const Pooler pooler(by_command);
+  add_tenant(0, 7);
+  StoppedMove move(command(pooler, "7", 1), "copied");
+  EXPECT_PRED2(contains, on(1, "SELECT subconninfo FROM pg_subscription"),
+               fmt::format("password='postgres-at-{}'", servers[0]->port()));
+  move.kill();
+  must_run({command(pooler, "7", 1, "--abort")});
+}
+
 TEST_F(Moves, ALongTransactionPutsThePauseOff) {
   Pooler pooler(options());
   add_tenant(0, 7);
