@@ -53,9 +53,9 @@ Result<pid_t> spawn_shell(const ShellCommand& command, int output) {
   std::vector<std::string> arguments{"sh", "-c", command.text};
   std::vector<std::string> environment = environment_of(command);
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, "/bin/sh", &files, &attributes,
-                                null_terminated(arguments).data(),
-                                null_terminated(environment).data());
+  const int error =
+      posix_spawn(&pid, "/bin/sh", &files, &attributes, null_terminated(arguments).data(),
+                  null_terminated(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) return fail("/bin/sh cannot be started: " + error_text(error));
@@ -70,6 +70,13 @@ void read_available(Socket& pipe, std::string& output, std::size_t limit) {
     if (size < 0) return;
     if (size == 0) pipe.close();
     output.append(chunk.data(), static_cast<std::size_t>(size));
+  }
+}
+
+// As process 1 of a container, pgbraid inherits the shell's children too, and must collect them.
+void kill_group(pid_t leader) {
+  if (kill(-leader, SIGKILL) != 0) return;
+  while (waitpid(-leader, nullptr, 0) > 0 || errno == EINTR) {
   }
 }
 
@@ -107,9 +114,10 @@ Result<std::string> run_shell_command(const ShellCommand& command) {
       if (status != 0) return fail(describe_end(status));
       return output;
     }
-    const bool late = command.timeout > Duration::zero() && Clock::now() - started > command.timeout;
+    const bool late =
+        command.timeout > Duration::zero() && Clock::now() - started > command.timeout;
     if (too_long || late) {
-      if (exited == 0 && kill(-*pid, SIGKILL) == 0) waitpid(*pid, &status, 0);
+      if (exited == 0) kill_group(*pid);
       if (too_long) return fail(fmt::format("it printed more than {} bytes", command.max_output));
       return fail(fmt::format("it timed out after {} s",
                               std::chrono::duration<double>(command.timeout).count()));
