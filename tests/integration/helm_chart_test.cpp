@@ -23,8 +23,8 @@ port: {}
 metricsPort: {}
 databases: {{ app: host=127.0.0.1 port={} dbname=test }}
 users: {{ alice: ['a "new" one', old] }}
-settings: {{ auth_type: hba, max_query_statements: 1000000, log_stats: false }}
-hba: hostssl all all all scram-sha-256
+settings: {{ max_query_statements: 1000000, log_stats: false }}
+hba: hostssl app all all scram-sha-256
 tls: {{ clientSecret: issued }}
 shutdown: {{ gracePeriodSeconds: 1 }}
 )",
@@ -64,6 +64,8 @@ shutdown: {{ gracePeriodSeconds: 1 }}
   };
   EXPECT_EQ(log_in("user=alice password='a \"new\" one'").sql("SELECT current_user"), "alice");
   EXPECT_FALSE(log_in("user=app password=wrong").connected());
+  EXPECT_PRED2(contains, log_in("user=alice password=old dbname=pgbouncer").error(),
+               "no authentication method");
   Libpq lingering = log_in("user=alice password=old");
   EXPECT_EQ(lingering.sql("SELECT 1"), "1");
   process.signal(SIGINT);  // The image's STOPSIGNAL.

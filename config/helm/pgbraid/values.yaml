@@ -17,13 +17,13 @@ databases: {}
 # Settings for [pgbouncer]. Addresses, ports, files and the grace period come from other values.
 settings:
   pool_mode: transaction
-  auth_type: scram-sha-256
   max_client_conn: 1000
   # Left at 0, this would follow the node's cores and not the pod's.
   workers: 2
 # More of the ini file, such as [users] and [tenants].
 extraConfig: ""
-# The text of the HBA file, for `auth_type: hba`.
+# The text of an HBA file. Logins follow it, or without one use SCRAM, unless settings.auth_type
+# says otherwise.
 hba: ""
 
 # Each user's secret, or a list of two while a password is being changed.

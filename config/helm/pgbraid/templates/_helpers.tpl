@@ -52,6 +52,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   "unix_socket_dir" "/run/pgbraid"
   "metrics_addr" "*"
   "metrics_port" .Values.metricsPort
+  "auth_type" "scram-sha-256"
   "auth_file" "/etc/pgbraid/users/userlist.txt"
   "shutdown_grace_period" .Values.shutdown.gracePeriodSeconds }}
 {{- range $key := list "listen_port" "metrics_port" "shutdown_grace_period" }}
@@ -60,6 +61,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 {{- if .Values.hba }}
+{{- $_ := set $own "auth_type" "hba" }}
 {{- $_ := set $own "auth_hba_file" "/etc/pgbraid/config/hba.conf" }}
 {{- end }}
 {{- if .Values.tls.clientSecret }}
