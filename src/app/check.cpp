@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "accepted_secrets.h"
 #include "check_cache.h"
 #include "check_report.h"
 #include "hash_login.h"
@@ -415,7 +416,8 @@ class Checker {
 
 }  // namespace
 
-int check_databases(const config::Snapshot& snapshot, std::ostream& report) {
+int check_databases(const config::Snapshot& loaded, std::ostream& report) {
+  const config::Snapshot snapshot = with_accepted_secrets_first(loaded);
   Checker checker(snapshot, report);
   for (const auto& [name, database] : snapshot.databases) checker.check(*database);
   for (const auto& [name, database] : snapshot.databases) {

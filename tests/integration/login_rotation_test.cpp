@@ -227,6 +227,9 @@ TEST(TwoSecrets, AScramSecretKeepsItsKeyWhenAnotherJoinsIt) {
   pooler.reload();
   pooler.console("RECONNECT");
   EXPECT_EQ(connected.sql("SELECT current_user"), "alice");
+  EXPECT_PRED2(contains,
+               run({{Pooler::program(), "check", pooler.directory() / "pgbraid.ini"}}).output,
+               "the server holds the same SCRAM secret for alice");
   expect_logins(pooler,
                 {{"user=alice password=old", "ok:alice"}, {"user=alice password=new", "ok:alice"}});
 
