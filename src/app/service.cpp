@@ -7,6 +7,7 @@
 
 #include "pgbraid/config/load.h"
 #include "pgbraid/login/setup.h"
+#include "pgbraid/runtime/process.h"
 
 namespace pgbraid::app {
 
@@ -35,6 +36,7 @@ Result<> Service::start(const std::optional<upgrade::Inheritance>& inherited) {
                      [this](auto loaded) { return replace(std::move(loaded)); }});
   if (!inherited) return listen();
   changer_.assigned = inherited->preamble.assigned;
+  proxy_->process().passwords.restore(inherited->preamble.passwords);
   return upgrader_->coordinator().take_over_from(inherited->socket);
 }
 

@@ -5,6 +5,7 @@
 
 #include "pgbraid/app/process.h"
 #include "pgbraid/log/log.h"
+#include "pgbraid/runtime/process.h"
 
 namespace pgbraid::app {
 
@@ -74,6 +75,7 @@ Result<upgrade::Preamble> Upgrader::prepare(const std::map<std::string, std::str
     if (row.key != "workers" && std::ranges::count(running->restart_needed, row.key) > 0)
       preamble.fixed.emplace(row.key, row.value);
   }
+  preamble.passwords = proxy_.process().passwords.save();
   return preamble;
 }
 

@@ -51,6 +51,25 @@ class PasswordCache::State : public std::enable_shared_from_this<State> {
       found->second.password.clear();
   }
 
+  [[nodiscard]] std::vector<Saved> save() {
+    const std::lock_guard lock(mutex_);
+    std::vector<Saved> valid;
+    for (const auto& [request, entry] : entries_) {
+      if (is_valid(entry, Clock::now())) valid.push_back({request, entry.password, entry.obtained});
+    }
+    return valid;
+  }
+
+  void restore(const Saved& saved) {
+    const std::lock_guard lock(mutex_);
+    Entry& entry = entries_[saved.request];
+    if (!entry.password.empty()) return;
+    entry.password = saved.text;
+    entry.obtained = saved.obtained;
+    entry.last_wanted = Clock::now();
+    changed_.notify_one();
+  }
+
   [[nodiscard]] std::uint64_t failures() const { return failures_; }
 
   // The renewer's thread spends its life here.
@@ -85,9 +104,9 @@ class PasswordCache::State : public std::enable_shared_from_this<State> {
   Time start_due_renewals(Time now) {
     std::erase_if(entries_, [&](const auto& item) {
       const auto& [request, entry] = item;
-      return !entry.running &&
-             (entry.password.empty() || ttl_ == Duration::zero() ||
-              !commands_.contains(request.command) || now - entry.last_wanted > kUnusedPasswordLife);
+      return !entry.running && (entry.password.empty() || ttl_ == Duration::zero() ||
+                                !commands_.contains(request.command) ||
+                                now - entry.last_wanted > kUnusedPasswordLife);
     });
     Time next = now + kUnusedPasswordLife;
     for (auto& [request, entry] : entries_) {
@@ -167,6 +186,12 @@ io::Pending PasswordCache::get(net::Loop& loop, const PasswordRequest& request,
 
 void PasswordCache::discard(const PasswordRequest& request, const std::string& password) {
   state_->discard(request, password);
+}
+
+std::vector<PasswordCache::Saved> PasswordCache::save() const { return state_->save(); }
+
+void PasswordCache::restore(const std::vector<Saved>& passwords) {
+  for (const Saved& saved : passwords) state_->restore(saved);
 }
 
 std::uint64_t PasswordCache::failures() const { return state_->failures(); }

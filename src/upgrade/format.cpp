@@ -113,6 +113,8 @@ void serialize(Archive& /*archive*/, Empty& /*message*/) {}
 PGBRAID_FIELDS(Digest, low, high)
 PGBRAID_FIELDS(auth::ScramVerifier, iterations, salt, stored_key, server_key)
 PGBRAID_FIELDS(auth::ScramKeys, verifier, client_key)
+PGBRAID_FIELDS(login::PasswordRequest, command, host, port, user)
+PGBRAID_FIELDS(login::PasswordCache::Saved, request, text, obtained)
 PGBRAID_FIELDS(auth::Credentials, password, md5, scram, of_second_secret)
 PGBRAID_FIELDS(sql::Dialect, standard_strings, encoding)
 PGBRAID_FIELDS(notify::Notification, pid, channel, payload)
@@ -158,7 +160,7 @@ PGBRAID_FIELDS(ClientRecord, stream, database, user, credentials, cancel_key, lo
                clock, session, dropping, tokens, pool, defaults, on_replica, queue, tenant_setting,
                tenant_confirmed, type_ids_of, held_by_pause, server, feeds)
 PGBRAID_FIELDS(Preamble, hash_secret, program, source, fixed, assigned, socket_activated,
-               descriptors)
+               descriptors, passwords)
 PGBRAID_FIELDS(Holdings::Count, pooled, dedicated)
 PGBRAID_FIELDS(Holdings, pools)
 PGBRAID_FIELDS(Takeover::Listener, socket, owns_file)

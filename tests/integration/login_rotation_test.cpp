@@ -5,6 +5,7 @@
 
 #include "login_support.h"
 #include "manual_support.h"
+#include "upgrade_support.h"
 
 namespace pgbraid::test::rotation {
 namespace {
@@ -81,6 +82,14 @@ TEST_F(PasswordCommand, RunsOnceForManyLoginsAndAgainWhenTheServerRefusesItsPass
   EXPECT_PRED2(contains,
                run({{Pooler::program(), "check", pooler.directory() / "pgbraid.ini"}}).output,
                "logged in as bob");
+}
+
+TEST_F(PasswordCommand, ItsPasswordOutlivesAnUpgrade) {
+  Upgradable service(options());
+  EXPECT_EQ(try_login(service.pooler, ""), "ok:bob");
+  service.upgrade();
+  EXPECT_EQ(after_reconnect(service.pooler), "ok:bob");
+  EXPECT_EQ(runs(), 1);
 }
 
 TEST_F(PasswordCommand, IsRenewedWithNoLoginAsking) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "pgbraid/login/password_command.h"
 #include "pgbraid/net/loop.h"
@@ -22,6 +23,12 @@ class PasswordCache {
     bool cached = false;  // It was there before it was asked for.
   };
 
+  struct Saved {
+    PasswordRequest request;
+    std::string text;
+    Time obtained;
+  };
+
   PasswordCache();
   PasswordCache(const PasswordCache&) = delete;
   PasswordCache& operator=(const PasswordCache&) = delete;
@@ -35,6 +42,10 @@ class PasswordCache {
                                 io::Callback<Result<Password>> done);
   // A server has refused this password, so the next get() must not give it.
   void discard(const PasswordRequest& request, const std::string& password);
+
+  // For an upgrade, so that the new process's first logins do not wait for a command.
+  [[nodiscard]] std::vector<Saved> save() const;
+  void restore(const std::vector<Saved>& passwords);
 
   // How many runs have failed.
   [[nodiscard]] std::uint64_t failures() const;

@@ -9,6 +9,7 @@
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/engine/tenancy/client_tokens.h"
 #include "pgbraid/exec/local_reply.h"
+#include "pgbraid/login/password_cache.h"
 #include "pgbraid/net/message_socket.h"
 #include "pgbraid/notify/subscriber_table.h"
 #include "pgbraid/runtime/control.h"
@@ -104,6 +105,7 @@ struct Preamble {
   std::map<std::string, std::string> assigned;  // By the console's SET.
   bool socket_activated = false;
   std::uint64_t descriptors = 0;  // About as many as the successor will have.
+  std::vector<login::PasswordCache::Saved> passwords = {};
 };
 
 // How many server connections the predecessor has. The successor counts them against its limits.
