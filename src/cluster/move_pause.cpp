@@ -24,6 +24,13 @@ bool keeps_its_server(const engine::Client& client) {
          (client.session().pins != 0 || client.session().mode == session::Mode::kSession);
 }
 
+// Nothing holds back a session's next transaction, so a few busy ones would never all be idle.
+bool is_left_to_fence(const engine::Client& client) {
+  const session::ClientSession& session = client.session();
+  return session.mode == session::Mode::kSession ||
+         (session.pins != 0 && !client.busy() && session.status == wire::Status::kIdle);
+}
+
 // Null if the database has no such shard, or the shard has no primary.
 const std::shared_ptr<engine::LocalPool>* primary_of(const engine::Account& account,
                                                      std::string_view shard) {
@@ -60,16 +67,15 @@ bool MovePause::at_rest() {
   if (!subscribing_.expired() || (survey_ && !survey_->finished)) return false;
   int servers = 0;
   for (const pool::TenantRef& tenant : tenants_) servers += tenant->active() + tenant->guests();
-  if (servers <= (survey_ ? survey_->idle_servers.load() : 0)) return true;
+  if (servers <= (survey_ ? survey_->kept_servers.load() : 0)) return true;
 
   survey_ = std::make_shared<Survey>();
   const auto count = [survey = survey_, tenants = tenants_](engine::Worker& worker) {
     for (const auto& [shared, pool] : worker.pools()) {
       for (const auto& [server, owned] : pool->servers()) {
         const engine::Client* client = server->client();
-        if (client != nullptr && tenants.contains(server->tenant()) && keeps_its_server(*client) &&
-            !client->busy() && client->session().status == wire::Status::kIdle)
-          ++survey->idle_servers;
+        if (client != nullptr && tenants.contains(server->tenant()) && is_left_to_fence(*client))
+          ++survey->kept_servers;
       }
     }
   };

@@ -22,6 +22,10 @@ constexpr Duration kRenewalMargin = routing::kPlacementLease - 2 * kRenewalPerio
 constexpr Duration kReadingPatience = 2s;
 constexpr Duration kPausedReadingPatience = 500ms;
 
+constexpr const char* kMayReplicateSql =
+    "SELECT 1 FROM pg_catalog.pg_roles WHERE rolname = SESSION_USER AND (rolsuper OR "
+    "rolreplication)";
+
 bool in_doubt(const MoveStatus& move) {
   return move.state == routing::kCutoverState && !move.pausing;
 }
@@ -56,7 +60,17 @@ const config::Database& PlacementFollower::entry() const {
   return worker_.local(database_)->config();
 }
 
+config::DatabasePtr PlacementFollower::home_entry() const {
+  return worker_.config().database(entry().shards[entry().home()].name);
+}
+
+bool PlacementFollower::expects_moves() const {
+  const config::DatabasePtr home = home_entry();
+  return !home || routing::expects_moves(entry(), *home);
+}
+
 void PlacementFollower::offer_user(const std::string& user) {
+  latest_user_ = user;
   if (!user_.empty()) return users_.offer(user);
   user_ = user;
   tick();
@@ -65,6 +79,12 @@ void PlacementFollower::offer_user(const std::string& user) {
 void PlacementFollower::tick() {
   if (user_.empty() || database_->removed || !entry().sharded()) return;
   const Time now = Clock::now();
+  if (resting_under_) {
+    if (resting_under_->first.get() == &entry() && resting_under_->second == home_entry()) return;
+    resting_under_.reset();
+    view_.all_confirmed_until = now + routing::kPlacementLease;
+    publish();
+  }
   const Duration patience = pause_ ? kPausedReadingPatience : kReadingPatience;
   if (connection_ &&
       (home_->superseded || home_->database->name != entry().shards[entry().home()].name))
@@ -74,6 +94,11 @@ void PlacementFollower::tick() {
   if (reading_ && now - read_began_ > patience) orphan_pause();
   if (!connection_ && now >= next_connect_) connect();
   if (connection_ && !reading_ && (pause_ || now - read_began_ >= kRenewalPeriod)) read_home();
+
+  // The home shard's first answer may show that no other need be asked.
+  if (connection_ && revision_ <= 0 && now - connected_at_ < kPausedReadingPatience &&
+      !expects_moves())
+    return;
 
   // Each shard is read once in any case, as another may have been the home shard before.
   for (const config::Shard& shard : entry().shards) {
@@ -88,6 +113,18 @@ void PlacementFollower::tick() {
   }
 }
 
+void PlacementFollower::rest_unless_movable() {
+  connection_->query(kMayReplicateSql, [this](const SideConnection::Answer& answer) {
+    if (!answer || revision_ != 0 || database_->removed || !entry().sharded() || expects_moves())
+      return;
+    if (!answer->empty() && !home_entry()->user.empty()) return;
+    resting_under_.emplace(worker_.local(database_)->layout().config, home_entry());
+    disconnect();
+    view_.all_confirmed_until = Time::max();
+    publish();
+  });
+}
+
 void PlacementFollower::connect() {
   const auto home = engine::Target::named(worker_, entry().shards[entry().home()].name, user_);
   if (!home) return;
@@ -95,6 +132,7 @@ void PlacementFollower::connect() {
   next_connect_ = Clock::now() + (primary == nullptr ? kFollowerTick : kRenewalPeriod);
   if (primary == nullptr) return home->watch_hosts();
   home_ = (*primary)->shared;
+  connected_at_ = Clock::now();
   connection_ = std::make_unique<SideConnection>(
       *primary, SideConnection::Handlers{[this](const auto& failure) { on_lost(failure); },
                                          [this](const auto& /*notification*/) { read_home(); }});
@@ -186,6 +224,7 @@ void PlacementFollower::on_home_read(const Result<PlacementReading>& reading) {
   for (const std::string& shard : doubted) {
     if (!pause_ && !readers_[shard].query) ask(shard);
   }
+  if (is_new && revision_ == 0 && entry().sharded() && !expects_moves()) rest_unless_movable();
   if (is_new && pause_state_ == PauseState::kAtRest) pause_state_ = PauseState::kDraining;
   follow_pause();
   acknowledge();
@@ -256,7 +295,7 @@ void PlacementFollower::ask(const std::string& shard) {
 void PlacementFollower::query(const std::string& shard, const std::string& sql,
                               io::Callback<SideConnection::Answer> done) {
   const auto target = engine::Target::named(
-      worker_, shard, working_user(worker_.shared().registry, shard).value_or(user_));
+      worker_, shard, working_user(worker_.shared().registry, shard).value_or(latest_user_));
   if (!target) return done(tl::unexpected(wire::Error{"58000", target.error()}));
   readers_[shard].query = std::make_unique<engine::PooledQuery>(
       *target, std::vector<session::Question>{{sql}},

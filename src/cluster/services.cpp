@@ -44,7 +44,8 @@ void Services::start_followers() {
     const auto home = worker_.config().database(entry->shards[entry->home()].name);
     if (!database || !home || group_of(*database).follower) continue;
     const std::string& user = config::replication_role(*home, entry.get());
-    if (!user.empty()) follower_of(*database).offer_user(user);
+    if (!user.empty() && routing::expects_moves(*entry, *home))
+      follower_of(*database).offer_user(user);
   }
 }
 

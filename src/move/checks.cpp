@@ -9,6 +9,7 @@
 #include "check_queries.h"
 #include "pgbraid/config/text.h"
 #include "pgbraid/sql/quote.h"
+#include "replication.h"
 #include "sequences.h"
 
 namespace pgbraid::move {
@@ -105,6 +106,7 @@ int Checks::run(bool copied) {
   problems_from(target_, check_queries::kTargetTriggers, {names_of(tables_)});
   if (about_rights > 0 || copied) return problems_;
 
+  check_route();
   const Sequences sequences(source_, target_, tables_);
   for (const std::string& name : sequences.missing())
     problem(fmt::format("shard {} has no sequence {}", move_.target, name), "create it there");
@@ -115,6 +117,7 @@ int Checks::run(bool copied) {
                              fmt::join(names, ", "), move_.target));
   }
   for (const Table& table : tables_) check_rows(table);
+  if (rows_ == 0) check_other_shards();
   report_.line("size", fmt::format("{} rows, about {}, in {} table{}", rows_,
                                    source_.value("SELECT pg_size_pretty($1::int8)",
                                                  {std::to_string(bytes_)}),
@@ -133,6 +136,31 @@ void Checks::check_servers(bool copied) {
   if (encoding != target_.value("SHOW server_encoding")) {
     problem(fmt::format("shards {} and {} have different encodings", move_.source, move_.target),
             fmt::format("create the database of {} with ENCODING '{}'", move_.target, encoding));
+  }
+}
+
+void Checks::check_route() {
+  const std::string error = Replication(shards_, move_).connection_error();
+  if (error.empty()) return;
+  problem(error, fmt::format("give {0} a host= that the server of {1} can reach too, and admit "
+                             "replication_user from there in the pg_hba.conf of {0}",
+                             move_.source, move_.target));
+}
+
+// With a file that is not the poolers', the move would copy nothing from the wrong shard, and then
+// send the tenant away from its rows. A shard that the tenant has left may still have old ones.
+void Checks::check_other_shards() {
+  for (const config::Shard& other : shards_.database().shards) {
+    if (other.name == move_.source || other.name == move_.target) continue;
+    Connection& shard = shards_.at(other.name);
+    if (stored_placements(shard).contains(move_.tenants.front())) continue;
+    for (const Table& table : tenant_tables(shard, shards_.database(), move_.tenants)) {
+      if (shard.query(fmt::format("SELECT FROM {} LIMIT 1", table.rows())).empty()) continue;
+      return problem(
+          fmt::format("this file has the tenant on {}, where it has no rows, but {} has some in {}",
+                      move_.source, other.name, table.name),
+          "give the file that the poolers run on");
+    }
   }
 }
 

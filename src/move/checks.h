@@ -27,6 +27,8 @@ class Checks {
   void problems_from(Connection& shard, const std::string& sql, const Strings& parameters = {});
 
   void check_servers(bool copied);
+  void check_route();
+  void check_other_shards();
   void check_schemas();
   void check_replica_identities();
   void check_rows(const Table& table);

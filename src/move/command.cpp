@@ -133,6 +133,11 @@ Result<> run(const config::SnapshotPtr& config, const std::string& database,
     return fail(fmt::format(
         "database {} needs tenant_column=, in every pooler's file, to tell a tenant's rows", name));
   }
+  const config::DatabasePtr home = config->database(entry->shards[entry->home()].name);
+  if (home && home->user.empty() && !routing::expects_moves(*entry, *home)) {
+    return fail(fmt::format(
+        "database {} needs replication_user=, in every pooler's file, to follow a move", name));
+  }
   Report report(out, is_terminal);
   std::optional<Command> command;
   try {

@@ -25,6 +25,15 @@ BEGIN
   RETURN NULL;
 END)";
 
+// The list is a constant of a function, which a session parses once, whereas a trigger's condition
+// is parsed for every statement. Unlike a table's rows, it is also the same under every snapshot.
+constexpr const char* kListingSql = R"(
+SELECT format('CREATE OR REPLACE FUNCTION pgbraid.is_fenced(text) RETURNS boolean LANGUAGE plpgsql '
+              'STABLE AS %L; GRANT EXECUTE ON FUNCTION pgbraid.is_fenced TO PUBLIC',
+              format('BEGIN RETURN pg_catalog.jsonb_exists(%L::pg_catalog.jsonb, $1); END',
+                     coalesce(jsonb_object_agg(tenant, true), '{}')))
+  FROM unnest($1::text[]) tenant)";
+
 struct Side {
   std::string_view row;
   std::string_view events;
@@ -35,8 +44,10 @@ std::string tenant_of(const Table& table, std::string_view row) {
   return table.column.empty() ? "TG_ARGV[1]" : fmt::format("{}.{}::text", row, table.column);
 }
 
-// Makes each table's triggers act on exactly these tenants.
+// Makes each table's triggers act on exactly these tenants. Replacing a trigger waits for the
+// table's writers, so none is left that goes by an earlier list.
 void aim_triggers(Connection& shard, const Tables& tables, const Strings& fenced) {
+  shard.query(shard.value(kListingSql, {array_of(fenced)}));
   for (const Table& table : tables) {
     const bool whole = table.column.empty();
     const bool wanted = whole ? std::ranges::count(fenced, table.schema) > 0 : !fenced.empty();
@@ -46,13 +57,19 @@ void aim_triggers(Connection& shard, const Tables& tables, const Strings& fenced
         sql += fmt::format("DROP TRIGGER IF EXISTS pgbraid_fence_{} ON {};", row, table.name);
         continue;
       }
-      const std::string when = whole ? "true"
-                                     : fmt::format("{} = ANY ({}::text[])", tenant_of(table, row),
-                                                   quote_literal(array_of(fenced)));
+      const std::string when =
+          whole ? "true" : fmt::format("pgbraid.is_fenced({})", tenant_of(table, row));
       sql += fmt::format(
           "CREATE OR REPLACE TRIGGER pgbraid_fence_{0} AFTER {1} ON {2} FOR EACH ROW WHEN ({3}) "
           "EXECUTE FUNCTION pgbraid.fence('{0}', {4});",
           row, events, table.name, when, quote_literal(table.schema));
+    }
+    if (whole) {
+      sql += wanted ? fmt::format(
+                          "CREATE OR REPLACE TRIGGER pgbraid_fence_all AFTER TRUNCATE ON {} "
+                          "EXECUTE FUNCTION pgbraid.fence('old', {})",
+                          table.name, quote_literal(table.schema))
+                    : "DROP TRIGGER IF EXISTS pgbraid_fence_all ON " + table.name;
     }
     shard.alter(sql);
   }

@@ -9,6 +9,7 @@
 // Two triggers on each table act on the rows of the tenants in pgbraid.fences, and cost others only
 // their WHEN clause. They read the tenant's row there FOR SHARE. So whoever has locked that table
 // knows that no write of those tenants is under way, and that none starts before the lock ends.
+// Where a tenant has whole tables, a third trigger does the same for TRUNCATE.
 // The triggers do not fire under session_replication_role = replica, as for a copy or a purge.
 namespace pgbraid::move::fence {
 

@@ -64,6 +64,13 @@ END $$;
 GRANT EXECUTE ON FUNCTION pgbraid.read_placements(int, boolean) TO PUBLIC;
 )sql";
 
+// A shard made from another's `pg_dump --schema-only` has the tables without their rows, and that
+// shard's fence.
+constexpr const char* kDropCopySql = R"(
+DROP FUNCTION IF EXISTS pgbraid.fence, pgbraid.is_fenced, pgbraid.read_placements CASCADE;
+DROP TABLE pgbraid.placement_format, pgbraid.placements, pgbraid.moves, pgbraid.fences,
+           pgbraid.markers)";
+
 constexpr std::string_view kNextRevisionSql =
     "UPDATE pgbraid.placement_format SET revision = revision + 1 RETURNING revision";
 
@@ -92,6 +99,7 @@ bool has_tables(Connection& shard) { return read_tables(shard).revision > 0; }
 
 void install_tables(Connection& shard) {
   if (has_tables(shard)) return;
+  if (!shard.query(std::string(routing::kHasPlacementsSql)).empty()) shard.alter(kDropCopySql);
   shard.query(fmt::format(kTablesSql, fmt::arg("format", routing::kPlacementFormat),
                           fmt::arg("mover", routing::move_lock::kMover)));
 }

@@ -79,8 +79,7 @@ void Mover::run() {
     }
     journal_.set_state(move_, State::kStreaming);
     step("stream", fmt::format("waiting for {} to catch up", move_.target));
-    verify(sequences);
-    cut_over(sequences);
+    cut_over(sequences, verify(sequences));
   }
   clean_up();
 }
@@ -165,7 +164,7 @@ Duration Mover::when_in_step(State state, Sequences& sequences,
 }
 
 // The pause lasts only until both shards have a snapshot. Reading them can then take its time.
-void Mover::verify(Sequences& sequences) {
+std::string Mover::verify(Sequences& sequences) {
   Connection original = shards_.open(move_.source);
   Connection copied = shards_.open(move_.target);
   const Duration pause = when_in_step(State::kStreaming, sequences, [&](Connection& lock) {
@@ -186,15 +185,21 @@ void Mover::verify(Sequences& sequences) {
         "and a new move can mend that",
         table.name, move_.source, wanted[0], wanted[1], move_.target, found[0], found[1]));
   }
+  std::string files = files_of(original, tables_);
+  for (Connection* side : {&original, &copied}) side->query("COMMIT");
   step("verified", "counts and checksums agree");
+  return files;
 }
 
-void Mover::cut_over(Sequences& sequences) {
+void Mover::cut_over(Sequences& sequences, const std::string& compared_files) {
   // The tenants may have left the target before.
   target_.query(fence::setting_sql(move_.tenants, false));
   const Duration pause = when_in_step(State::kCutover, sequences, [&](Connection& lock) {
     sequences.catch_up();
     step("drained", "");
+    // A TRUNCATE of a tenant's own tables is published and fenced like any write.
+    if (!shards_.database().tenant_column.empty() && files_of(lock, tables_) != compared_files)
+      throw Failure("a table has been truncated, rewritten or repartitioned since the comparison");
     lock.query(
         fmt::format("{}; {}; COMMIT", fence::setting_sql(move_.tenants, true), placing_sql(move_)));
     step("fenced", "");

@@ -32,8 +32,9 @@ class Mover {
   // Settles a cutover that an earlier run left in doubt.
   void resolve_cutover();
   void copy();
-  void verify(Sequences& sequences);
-  void cut_over(Sequences& sequences);
+  // Returns files_of() the source's tables, as they were compared.
+  [[nodiscard]] std::string verify(Sequences& sequences);
+  void cut_over(Sequences& sequences, const std::string& compared_files);
   void clean_up();
 
   // Calls `action` at a moment when the tenants are paused, `lock` holds their fence's lock in an

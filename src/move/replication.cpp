@@ -36,17 +36,42 @@ SELECT published @> $2::regclass[] AND cardinality(published) = cardinality($2) 
                                              {move_.object_name(), names_of(tables)}) == "t";
 }
 
-// TRUNCATE is left out: it ignores row filters, and would empty the target for its other tenants.
+// TRUNCATE is published only where the tenants have whole tables. It ignores row filters, and would
+// empty the target for its other tenants.
 void Replication::publish(const Tables& tables) {
   std::string list = fmt::format("pgbraid.markers WHERE (move = {})", move_.id);
   for (const Table& table : tables) {
     list += ", " + table.only();
     if (!table.column.empty()) list += fmt::format(" WHERE ({})", table.filter);
   }
+  const bool whole_tables = shards_.database().tenant_column.empty();
   source_.alter(
-      fmt::format("CREATE PUBLICATION {} FOR TABLE {} WITH (publish = 'insert, update, delete', "
+      fmt::format("CREATE PUBLICATION {} FOR TABLE {} WITH (publish = 'insert, update, delete{}', "
                   "publish_via_partition_root = true)",
-                  move_.object_name(), list));
+                  move_.object_name(), list, whole_tables ? ", truncate" : ""));
+}
+
+// From PostgreSQL 16 on, changes are by default applied as each table's owner, whom FORCE ROW LEVEL
+// SECURITY keeps from doing so.
+std::string Replication::subscribing_sql() {
+  return fmt::format(
+      "CREATE SUBSCRIPTION {0} CONNECTION {1} PUBLICATION {0} WITH (create_slot = false, "
+      "copy_data = false{2})",
+      move_.object_name(), sql::quote_literal(shards_.conninfo(move_.source)),
+      target_.major_version() >= 16 ? ", run_as_owner = true" : "");
+}
+
+// Creating a subscription connects to the source, even if it is rolled back.
+std::string Replication::connection_error() {
+  std::string error;
+  target_.query("BEGIN");
+  try {
+    target_.query(subscribing_sql());
+  } catch (const Failure& failure) {
+    error = failure.what();
+  }
+  target_.query("ROLLBACK");
+  return error;
 }
 
 // The subscription's own copy would need a slot and a worker for each table, could not be undone as
@@ -68,11 +93,7 @@ void Replication::copy(const Tables& tables, Report& report) {
   }
   source_.query("COMMIT");
   // A short-lived password that was fetched before the copy might not have outlasted it.
-  const std::string conninfo = shards_.conninfo(move_.source);
-  target_.query(
-      fmt::format("CREATE SUBSCRIPTION {0} CONNECTION {1} PUBLICATION {0} WITH (create_slot = "
-                  "false, copy_data = false)",
-                  name, sql::quote_literal(conninfo)));
+  target_.query(subscribing_sql());
   target_.query("COMMIT");
 }
 

@@ -25,6 +25,9 @@ class Replication {
   // Whether it can go on from where it is: its slot is sound, and it carries just these tables.
   [[nodiscard]] bool can_resume(const Tables& tables);
 
+  // Why the target cannot subscribe to the source, or "". It changes nothing.
+  [[nodiscard]] std::string connection_error();
+
   void publish(const Tables& tables);
   // Creates the slot, copies the rows that its snapshot shows, and subscribes to what follows.
   void copy(const Tables& tables, Report& report);
@@ -41,6 +44,7 @@ class Replication {
   void drop(const Tables& discarded = {});
 
  private:
+  [[nodiscard]] std::string subscribing_sql();
   [[nodiscard]] std::string mark();
   [[nodiscard]] bool has_applied(const std::string& mark);
 

@@ -70,6 +70,14 @@ std::string names_of(const Tables& tables) {
   return array_of(names);
 }
 
+std::string files_of(Connection& shard, const Tables& tables) {
+  return shard.value(R"(
+WITH RECURSIVE tree (id) AS (
+  SELECT unnest($1::regclass[])::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id)
+SELECT array_agg(relfilenode ORDER BY oid) FROM pg_class JOIN tree ON id = oid)",
+                     {names_of(tables)});
+}
+
 std::string deleting_sql(const Tables& tables) {
   std::string sql = "SET LOCAL session_replication_role = replica";
   for (const Table& table : tables) sql += "; DELETE FROM " + table.rows();

@@ -33,6 +33,10 @@ using Tables = std::vector<Table>;
 // Their names, to bind as a regclass[].
 [[nodiscard]] std::string names_of(const Tables& tables);
 
+// Changes with anything that alters rows without a trigger or a published change: a TRUNCATE, a
+// rewrite, or a partition that comes or goes.
+[[nodiscard]] std::string files_of(Connection& shard, const Tables& tables);
+
 // The statements that delete the tenants' rows. They must run in one transaction, in which no
 // trigger or foreign key acts.
 [[nodiscard]] std::string deleting_sql(const Tables& tables);

@@ -38,7 +38,9 @@ std::string read_placements_sql(int known_revision, bool await_cutover) {
 }
 
 Result<PlacementReading> parse_placements(const std::vector<std::string>& lines) {
-  LineFields head(lines.empty() ? std::string_view() : lines.front());
+  // Tables that a dump of the schema has created have no rows, and so not even a version.
+  if (lines.empty() || lines.front().starts_with("slot\t")) return PlacementReading{};
+  LineFields head(lines.front());
   const std::int64_t format = head.next() == "format" ? head.number() : 0;
   if (format != kPlacementFormat) {
     return fail(fmt::format("the table of placements has version {}, and this pgbraid reads {}",

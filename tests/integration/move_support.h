@@ -19,6 +19,8 @@ inline constexpr const char* kSchema = R"(
   CREATE TABLE audit (tenant_id bigint, what text);
   ALTER TABLE transfers_0 REPLICA IDENTITY FULL; ALTER TABLE transfers_1 REPLICA IDENTITY FULL;
   ALTER TABLE audit REPLICA IDENTITY FULL;
+  ALTER TABLE audit ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+  CREATE POLICY everyone ON audit USING (true);
   CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO public.audit VALUES (coalesce(NEW.tenant_id, OLD.tenant_id), TG_OP); RETURN NULL; END $$;
   CREATE TRIGGER note AFTER INSERT OR DELETE ON transfers FOR EACH ROW EXECUTE FUNCTION note())";

@@ -1,4 +1,6 @@
 // `pgbraid move`: its checks, the schemes, and what is left after each of its options.
+#include <regex>
+
 #include "move_support.h"
 
 namespace pgbraid::test::moves {
@@ -38,6 +40,10 @@ TEST_F(Moves, EachProblemIsNamedWithItsFixAndNothingChanges) {
   on(2, "ALTER TABLE accounts ALTER balance TYPE int");
   expect_says(refusal(command(pooler, "7", 2)),
               {"s2 has no table public.notes", "public.accounts has no column balance bigint"});
+  on(0, "DROP TABLE stars, notes");
+  on(1, "DROP TABLE stars, notes; ALTER TABLE transfers ENABLE TRIGGER note");
+  on(2, "INSERT INTO audit VALUES (8, '')");
+  expect_says(refusal(command(pooler, "8", 1)), {"where it has no rows, but s2 has some"});
   expect_says(refusal(command(pooler, "7", 5)), {"put s5:0 in shards="});
   expect_says(refusal(command(pooler, "seven", 1)), {"not a valid bigint"});
 
@@ -164,7 +170,10 @@ TEST_F(Moves, AnAbandonedMoveIsShownAndCanBeAborted) {
   expect_says(refusal(command(pooler, "7", 2)), {"is unfinished"});
 
   // Neither a difference nor a TRUNCATE may pass unnoticed, or reach the target's other tenants.
+  StoppedMove resumed(command(pooler, "7", 1), "verified");
   on(0, "TRUNCATE accounts");
+  EXPECT_EQ(resumed.finish(), 1);
+  expect_says(resumed.output(), {"has been truncated"});
   expect_says(refusal(command(pooler, "7", 1)), {"public.accounts differs"});
   must_run({command(pooler, "7", 1, "--abort")});
   EXPECT_EQ(count_rows(1, 7), "0");
@@ -223,9 +232,56 @@ TEST_F(Moves, ASchemaMovesAndADirectoryIsOutranked) {
   const char* const add =
       "INSERT INTO \"My Notes\" DEFAULT VALUES RETURNING twice, (TABLE public.here)";
   EXPECT_EQ(client.sql(add), "2|s1");
-  must_run({command(pooler, "acme", 2)});
+  StoppedMove move(command(pooler, "acme", 2), "verified");
+  client.sql("TRUNCATE \"My Notes\"");
+  EXPECT_EQ(move.finish(), 0) << move.output();
   EXPECT_EQ(client.sql(add), "4|s2");
-  EXPECT_EQ(direct(1).query("DELETE FROM acme.\"My Notes\"").code(), "40001");
+  EXPECT_EQ(client.sql("SELECT count(*) FROM \"My Notes\""), "1");
+  for (const char* write :
+       {"INSERT INTO acme.\"My Notes\" DEFAULT VALUES", "TRUNCATE acme.\"My Notes\""})
+    EXPECT_EQ(direct(1).query(write).code(), "40001");
+}
+
+TEST_F(Moves, SchemasThatNobodyCanMoveCostNoConnection) {
+  PoolerOptions by_schema = options("shards=s0,s1:0 tenant_from=search_path");
+  const std::string with_role = by_schema.more;
+  by_schema.more = replaced(with_role, "replication_user=postgres", "");
+  Pooler pooler(by_schema);
+  EXPECT_EQ(pooler.connect({"app", "app", {{"search_path", "acme"}}}).sql("TABLE public.here"),
+            "s0");
+  const auto followers = [] {
+    return on(0, "SELECT count(DISTINCT pid) FROM pg_locks WHERE locktype = 'advisory'");
+  };
+  await("the follower to leave", [&] { return followers() == "0"; });
+  expect_says(refusal(command(pooler, "acme", 1)), {"needs replication_user="});
+  pooler.options().more = with_role;
+  pooler.rewrite();
+  pooler.console("RELOAD");
+  await("the follower to come", [&] { return followers() == "1"; });
+}
+
+TEST_F(Moves, ATenantWithABusySessionMovesOnToAShardMadeFromADump) {
+  PoolerOptions sessions = options();
+  sessions.settings = {{"pool_mode", "session"}};
+  const Pooler pooler(sessions);
+  add_tenant(0, 7);
+  Client session = pooler.connect(tenant_login("7"));
+  session.sql("BEGIN; SELECT FROM accounts");
+  must_run({command(pooler, "7", 1)});
+  EXPECT_EQ(session.read_until().code(), "57P01");
+
+  // The dump has the fence that refuses this tenant.
+  const std::string dump =
+      must_run({{Postgres::program("pg_dump"), "--schema-only",
+                 fmt::format("host=127.0.0.1 port={} user=postgres dbname=test", server_of(0).port())}});
+  on(2, "DROP SCHEMA public CASCADE");
+  if (!contains(dump, "CREATE SCHEMA public")) on(2, "CREATE SCHEMA public");
+  on(2, std::regex_replace(dump, std::regex(R"(\n\\(un)?restrict \w+)"), "") +
+            "INSERT INTO public.plans VALUES (1); INSERT INTO public.here VALUES ('s2')");
+  must_run({command(pooler, "7", 2)});
+  EXPECT_EQ(pooler.connect(tenant_login("7"))
+                .sql("UPDATE accounts SET balance = 1 RETURNING (TABLE here)"),
+            "s2,s2");
 }
 
 TEST_F(Moves, APoolerFindsAMovedTenantWhileTheHomeShardIsDown) {

@@ -29,7 +29,7 @@ class MovePause {
  private:
   struct Survey {
     std::atomic<bool> finished = false;
-    std::atomic<int> idle_servers = 0;
+    std::atomic<int> kept_servers = 0;
   };
 
   engine::Shared& shared_;

@@ -20,6 +20,9 @@ namespace pgbraid::cluster {
 // learns of it afterwards. So where the home shard cannot be read, or a mover has died during its
 // cutover, the shards themselves are asked, through their pools.
 //
+// If nothing has ever moved and the configuration could move nothing, it disconnects and rests,
+// under a lease without end, until the configuration changes.
+//
 // Invariant: a shard's lease is renewed only by a reading that would have shown every tenant that
 // had left it when the reading began. A pause ends only after every worker has the last reading.
 class PlacementFollower {
@@ -45,7 +48,10 @@ class PlacementFollower {
   };
 
   [[nodiscard]] const config::Database& entry() const;
+  [[nodiscard]] config::DatabasePtr home_entry() const;
+  [[nodiscard]] bool expects_moves() const;
   void tick();
+  void rest_unless_movable();
   void connect();
   void disconnect();
   void on_lost(const SideConnection::Failure& failure);
@@ -71,10 +77,14 @@ class PlacementFollower {
   config::NameMap<std::int64_t> slot_bytes_;
   std::map<std::string, ShardReader> readers_;
 
-  std::string user_;  // Empty until one is known.
+  std::string user_;         // Empty until one is known.
+  std::string latest_user_;  // The last one offered. A pool may refuse replication_user.
+  // The lines of the database and of its home shard, while it rests.
+  std::optional<std::pair<config::DatabasePtr, config::DatabasePtr>> resting_under_;
   UserRotation users_;
   std::shared_ptr<engine::SharedPool> home_;  // Where `connection_` leads.
   std::unique_ptr<SideConnection> connection_;
+  Time connected_at_;
   Time next_connect_;
   Time read_began_;       // Of the latest reading of the home shard.
   bool reading_ = false;  // That reading is under way,

@@ -43,6 +43,14 @@ inline constexpr std::string_view kCutoverState = "cutover";
          (!database.tenant_column.empty() || database.tenant_from == "search_path");
 }
 
+// Whether its line has a key that is there for moves. If not, its tenants are schemas, and can be
+// moved only if the shards' user= has the rights.
+[[nodiscard]] inline bool expects_moves(const config::Database& database,
+                                        const config::Database& home) {
+  return !database.tenant_column.empty() || !database.replication_user.empty() ||
+         !home.replication_user.empty();
+}
+
 struct StoredPlacement {
   std::string shard;
   std::int64_t move = 0;  // Of two placements of a tenant, that of the later move holds.

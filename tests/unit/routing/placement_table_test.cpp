@@ -17,7 +17,7 @@ TEST(PlacementTable, ReadsTheLinesOfItsOwnVersionOnly) {
   EXPECT_EQ(reading->placements.at("c\td").shard, "s2");
   EXPECT_EQ(reading->slot_bytes.at("slot"), 77);
   EXPECT_FALSE(parse_placements({"format\t2\t9"}));
-  EXPECT_FALSE(parse_placements({}));
+  EXPECT_EQ(parse_placements({}).value().revision, 0);
 }
 
 TEST(PlacementTable, TheLaterMoveHoldsInWhateverOrderShardsAreRead) {
