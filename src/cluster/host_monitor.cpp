@@ -34,13 +34,12 @@ void flush_wal(HostProbe& primary) {
 }  // namespace
 
 HostMonitor::HostMonitor(engine::Worker& worker, const engine::Target& target,
-                         routing::PrimaryHistory history)
+                         const HostFindings& earlier)
     : worker_(worker),
       database_(target.database().shared),
       config_(target.database().layout().config),
-      topology_(target.pools().size(), config_->replica_max_lag, std::move(history)),
+      topology_(target.pools().size(), config_->replica_max_lag),
       records_(target.pools().size()),
-      last_primary_(topology_.history().host()),
       timer_(worker.loop(), [this] {
         for (HostProbe& probe : probes_) probe.tick(Clock::now());
       }) {
@@ -48,9 +47,25 @@ HostMonitor::HostMonitor(engine::Worker& worker, const engine::Target& target,
   const Detail detail = config_->replica_reads ? Detail::kReplicas : Detail::kFailover;
   for (const auto& pool : target.pools())
     probes_.emplace_back(pool, detail, static_cast<Observer&>(*this));
-  publish();  // What an earlier monitor found may be long out of date.
+  start_from(earlier);
   timer_.repeat(config_->replica_reads ? kReplicaPeriod : kRolePeriod);
   for (HostProbe& probe : probes_) probe.tick(Clock::now());
+}
+
+HostFindings HostMonitor::findings() const {
+  HostFindings found{topology_.history(), {}};
+  for (std::size_t host = 0; host < records_.size(); ++host) {
+    const routing::TopologyView::Host& seen = topology_.view().hosts[host];
+    if (seen.role == routing::Role::kDown && !seen.refusal) found.down.push_back(host);
+  }
+  return found;
+}
+
+void HostMonitor::start_from(const HostFindings& earlier) {
+  topology_ = routing::Topology(records_.size(), config_->replica_max_lag, earlier.history);
+  last_primary_ = earlier.history.host();
+  for (const std::size_t host : earlier.down) topology_.observe_down(host);
+  publish();  // The view that an earlier monitor published may be long out of date.
 }
 
 void HostMonitor::offer_user(const std::string& user) {

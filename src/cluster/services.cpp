@@ -92,7 +92,7 @@ void Services::watch_hosts(std::shared_ptr<engine::SharedDatabase> database, std
     Group& group = group_of(database);
     if (group.monitor) return group.monitor->offer_user(user);
     group.monitor = std::make_unique<HostMonitor>(worker_, engine::Target(worker_, database, user),
-                                                  group.history);
+                                                  group.findings);
   });
 }
 
@@ -103,8 +103,29 @@ void Services::drop_listener(const std::shared_ptr<engine::SharedDatabase>& data
     group->second.listener->drop({"57P01", why});
 }
 
+std::map<std::shared_ptr<engine::SharedDatabase>, HostFindings> Services::host_findings() const {
+  std::map<std::shared_ptr<engine::SharedDatabase>, HostFindings> all;
+  for (const auto& [database, group] : groups_) {
+    HostFindings found = group.monitor ? group.monitor->findings() : group.findings;
+    if (found.history.host()) all.emplace(database, std::move(found));
+  }
+  return all;
+}
+
+void Services::inherit(const std::shared_ptr<engine::SharedDatabase>& database,
+                       HostFindings findings) {
+  Group& group = group_of(database);
+  group.findings = std::move(findings);
+  if (group.monitor) group.monitor->start_from(group.findings);
+}
+
+void Services::stop_feeds() {
+  phase_ = std::max(phase_, Phase::kWithoutFeeds);
+  feeds_.clear();
+}
+
 void Services::stop() {
-  stopped_ = true;
+  phase_ = Phase::kStopped;
   groups_.clear();
   feeds_.clear();
 }
@@ -117,7 +138,7 @@ void Services::keep_feeds() {
     return entry && !entry->cache_source.publication.empty();
   };
   const config::Snapshot& config = worker_.config();
-  if (stopped_ ||
+  if (phase_ != Phase::kRunning ||
       (!has_cache(config.fallback) && std::ranges::none_of(config.databases, [&](const auto& line) {
         return has_cache(line.second);
       }))) {
@@ -130,6 +151,7 @@ void Services::keep_feeds() {
 }
 
 void Services::prune() {
+  if (phase_ == Phase::kStopped) return;
   keep_feeds();
   for (auto slot = groups_.begin(); slot != groups_.end();) {
     auto& [database, group] = *slot;
@@ -149,7 +171,7 @@ void Services::prune() {
     if (was.replica_reads != is.replica_reads ||
         was.target_session_attrs != is.target_session_attrs ||
         was.replica_max_lag != is.replica_max_lag) {
-      if (group.monitor) group.history = group.monitor->history();
+      if (group.monitor) group.findings = {group.monitor->findings().history, {}};
       group.monitor.reset();
       group.config = worker_.local(database)->layout().config;
     }

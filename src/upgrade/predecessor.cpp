@@ -2,13 +2,14 @@
 
 #include <unistd.h>
 
-#include "operator_state.h"
 #include "pgbraid/log/log.h"
+#include "process_state.h"
 
 namespace pgbraid::upgrade {
 namespace {
 
 constexpr Duration kConnectPoll = std::chrono::milliseconds(2);
+constexpr Duration kPausePoll = std::chrono::milliseconds(20);
 
 void reserve(std::vector<pool::Slot>& slots, int count, pool::Pool& pool, bool dedicated) {
   while (std::ssize(slots) > count) slots.pop_back();
@@ -21,7 +22,8 @@ Predecessor::Predecessor(ThisProcess& process, std::shared_ptr<net::MessageSocke
                          io::Task ended)
     : Link(process, std::move(socket)),
       ended_(std::move(ended)),
-      connect_timer_(process.loop, [this] { grant_connects(); }) {}
+      connect_timer_(process.loop, [this] { grant_connects(); }),
+      pause_timer_(process.loop, [this] { report_pauses(); }) {}
 
 Result<> Predecessor::start() {
   return socket_->start(process_.loop, [this](auto received) { on_received(std::move(received)); })
@@ -50,6 +52,7 @@ void Predecessor::on_gone(const std::string& why) {
   }
   log::info("upgrade: the old process has no sessions left");
   connect_timer_.stop();
+  pause_timer_.stop();
   handle(Holdings{});
   process_.broadcast([](WorkerPart& part) { part.on_predecessor_gone(); });
   ended_();
@@ -72,7 +75,8 @@ void Predecessor::handle(const Holdings& holdings) {
 }
 
 void Predecessor::handle(Takeover takeover) {
-  apply_operator_state(process_.shared(), takeover);
+  continue_from(process_, takeover);
+  reported_pauses_ = takeover.paused;
   for (std::size_t i = 0; i < takeover.listeners.size(); ++i) {
     if (takeover.listeners[i].owns_file) socket_files_.push_back(i);
   }
@@ -106,7 +110,10 @@ void Predecessor::handle(Complete /*message*/) {
   for (const std::size_t listener : socket_files_) process_.hooks.own_socket_file(listener);
   process_.admin.start_http();
   // By then every worker has made the clients that it has been given.
-  process_.broadcast([](WorkerPart& /*part*/) {}, later([this] { send(Completed{}); }));
+  process_.broadcast([](WorkerPart& /*part*/) {}, later([this] {
+                       send(Completed{});
+                       pause_timer_.repeat(kPausePoll);
+                     }));
 }
 
 void Predecessor::handle(ConsoleClient client) {
@@ -137,6 +144,11 @@ void Predecessor::grant_connects() {
     return true;
   });
   if (connects_.empty()) connect_timer_.stop();
+}
+
+void Predecessor::report_pauses() {
+  const Paused paused = describe_pauses(process_.shared().registry);
+  if (std::exchange(reported_pauses_, paused) != paused) send(paused);
 }
 
 void Predecessor::handle(Notifications notifications) {

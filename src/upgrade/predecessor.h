@@ -39,13 +39,16 @@ class Predecessor final : public Link {
     on_gone("it has sent a message out of turn");
   }
   void grant_connects();
+  void report_pauses();
 
   io::Task ended_;
   Phase phase_ = Phase::kAwaitingTakeover;
   std::vector<std::size_t> socket_files_;  // The listeners whose files pass to this process.
   std::map<PoolKey, Reserved> reserved_;
   std::vector<ConnectRequest> connects_;
+  Paused reported_pauses_;
   io::Timer connect_timer_;
+  io::Timer pause_timer_;
 };
 
 }  // namespace pgbraid::upgrade

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "operator_state.h"
 #include "pgbraid/log/log.h"
+#include "process_state.h"
 
 namespace pgbraid::upgrade {
 namespace {
@@ -76,7 +76,7 @@ void Successor::offer_takeover() {
       [send = sender()](WorkerPart& part) { part.ask_before_connecting(send); });
   auto listeners = process_.hooks.lend_listeners();
   if (!listeners) return fail(listeners.error());
-  Takeover takeover = describe_operator_state(process_.shared());
+  Takeover takeover = describe_process(process_);
   takeover.listeners = std::move(*listeners);
   report_holdings();
   send(std::move(takeover));
@@ -202,6 +202,8 @@ void Successor::handle(Completed /*message*/) {
   if (phase_ != Phase::kCompleting) return;
   phase_ = Phase::kDraining;
   deadline_.stop();
+  process_.post(
+      0, [&services = *process_.runtime.services](WorkerPart& /*part*/) { services.stop_feeds(); });
   process_.hooks.on_replaced(child_.pid());
   events_.done(child_.pid());
 }
@@ -213,6 +215,11 @@ void Successor::handle(ConnectGrant grant) {
 void Successor::handle(const Subscribed& subscribed) {
   process_.broadcast(
       [fence = subscribed.feed.fence](WorkerPart& part) { part.on_subscribed(fence); });
+}
+
+// A new pause needs nothing here, as the successor then grants no connect.
+void Successor::handle(const Paused& paused) {
+  if (!drained_) resume_all_but(process_.shared().registry, paused);
 }
 
 void Successor::pass_on_consoles() {

@@ -54,6 +54,7 @@ class Successor final : public Link {
   void handle(Completed message);
   void handle(ConnectGrant grant);
   void handle(const Subscribed& subscribed);
+  void handle(const Paused& paused);
   void handle(Cancel cancel) { process_.on_cancel(std::move(cancel), true); }
   template <typename Other>
   void handle(const Other& /*message*/) {

@@ -13,15 +13,21 @@
 
 namespace pgbraid::cluster {
 
+// What a monitor leaves to the next one of the same hosts.
+struct HostFindings {
+  routing::PrimaryHistory history;
+  std::vector<std::size_t> down;  // No primary is chosen until every other host has been heard.
+};
+
 // Polls each host of a database for its role and WAL position, and publishes the result to every
 // worker. It has a connection of its own to each host, so a full pool cannot delay it.
 class HostMonitor final : private HostProbe::Observer {
  public:
-  // `history` is that of an earlier monitor of the same hosts, if there was one.
-  HostMonitor(engine::Worker& worker, const engine::Target& target,
-              routing::PrimaryHistory history);
+  HostMonitor(engine::Worker& worker, const engine::Target& target, const HostFindings& earlier);
 
-  [[nodiscard]] const routing::PrimaryHistory& history() const { return topology_.history(); }
+  [[nodiscard]] HostFindings findings() const;
+  // Forgets what it has found itself, and goes on from these.
+  void start_from(const HostFindings& earlier);
   // Names a user to try on the hosts that are refusing the monitor.
   void offer_user(const std::string& user);
   // Disconnects for a moment, so that the database can be dropped or copied. The known primary

@@ -30,13 +30,21 @@ class Services final : public engine::DatabaseServices {
   void prune() override;
   void stop() override;
 
+  // These are for an upgrade, and for the first worker's thread.
+  [[nodiscard]] std::map<std::shared_ptr<engine::SharedDatabase>, HostFindings> host_findings()
+      const;
+  void inherit(const std::shared_ptr<engine::SharedDatabase>& database, HostFindings findings);
+  // Ends the change feeds for good, once no read will look in the cache again.
+  void stop_feeds();
+
  private:
+  enum class Phase : std::uint8_t { kRunning, kWithoutFeeds, kStopped };
   struct Group {
     config::DatabasePtr config;
     std::unique_ptr<SharedListener> listener;
     std::unique_ptr<HostMonitor> monitor;
     std::unique_ptr<PlacementFollower> follower;
-    routing::PrimaryHistory history;  // Left by the last monitor for the next.
+    HostFindings findings;  // Left by the last monitor for the next.
   };
 
   Group& group_of(const std::shared_ptr<engine::SharedDatabase>& database);
@@ -50,7 +58,7 @@ class Services final : public engine::DatabaseServices {
   engine::Worker& worker_;
   std::map<std::shared_ptr<engine::SharedDatabase>, Group> groups_;
   std::map<std::shared_ptr<engine::SharedDatabase>, FeedKeeper> feeds_;
-  bool stopped_ = false;
+  Phase phase_ = Phase::kRunning;
 };
 
 }  // namespace pgbraid::cluster

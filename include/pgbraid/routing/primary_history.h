@@ -26,6 +26,13 @@ class PrimaryHistory {
   // seen flushed on the last primary.
   std::uint64_t follow(std::size_t host, const Sample& claim);
 
+  // For an upgrade, which must carry every field.
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    auto& [host, system_id, timeline, flushed] = *this;
+    archive(host, system_id, timeline, flushed);
+  }
+
  private:
   std::optional<std::size_t> host_;
   std::string system_id_;

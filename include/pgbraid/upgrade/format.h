@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pgbraid/auth/secret.h"
+#include "pgbraid/cluster/host_monitor.h"
 #include "pgbraid/engine/tenancy/client_tokens.h"
 #include "pgbraid/exec/local_reply.h"
 #include "pgbraid/login/password_cache.h"
@@ -25,6 +26,7 @@
 namespace pgbraid::upgrade {
 
 // Raise it with any change to what format.cpp writes, or to what a value or a digest in it means.
+// A unit test notices most of the former.
 inline constexpr int kFormatVersion = 1;
 [[nodiscard]] std::string greeting(int version = kFormatVersion);
 inline constexpr std::string_view kReady = "ready ";
@@ -119,6 +121,16 @@ struct Holdings {
   std::map<PoolKey, Count> pools;
 };
 
+// What the operator has paused. The successor sends it back whenever it changes, so that a RESUME
+// also reaches those who still wait in the predecessor.
+struct Paused {
+  bool everything = false;
+  std::vector<std::string> databases;
+  std::vector<std::string> tenants;
+
+  bool operator==(const Paused&) const = default;
+};
+
 struct Takeover {
   struct Listener {
     net::Socket socket;
@@ -130,15 +142,20 @@ struct Takeover {
     session::ReportRef report;
     session::DefaultsRef defaults;
   };
+  // What keeps a primary that has been replaced from being followed again.
+  struct Hosts {
+    std::string database;
+    std::vector<config::Endpoint> endpoints;
+    cluster::HostFindings findings;
+  };
 
   std::vector<Listener> listeners;
   std::uint64_t last_id = 0;
-  bool paused = false;
-  std::vector<std::string> paused_databases;
-  std::vector<std::string> paused_tenants;
+  Paused paused;
   std::vector<std::string> killed;
   std::vector<std::string> disabled;
   std::vector<Welcome> welcomes;
+  std::vector<Hosts> hosts;
 };
 
 // The clients are the predecessor's until the successor has sent Taken, and it touches none before.
@@ -194,9 +211,9 @@ struct Cancel {
   std::string key;
 };
 
-using Message =
-    std::variant<Preamble, Holdings, Takeover, Clients, Complete, ConsoleClient, ConnectRequest,
-                 Notifications, TookOver, Taken, Completed, ConnectGrant, Subscribed, Cancel>;
+using Message = std::variant<Preamble, Holdings, Takeover, Clients, Complete, ConsoleClient,
+                             ConnectRequest, Notifications, TookOver, Taken, Completed,
+                             ConnectGrant, Subscribed, Cancel, Paused>;
 
 // The message keeps its sockets, and the result has duplicates.
 [[nodiscard]] Result<net::MessageSocket::Message> encode(const Message& message);
