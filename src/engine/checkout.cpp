@@ -212,9 +212,9 @@ bool Checkout::answer_from_cache() {
       keyed_->key, *request_->verdict(), read != nullptr ? read->server : Digest{});
   if (!entry) return false;
   std::string_view reply = entry->reply;
-  exec::Translated translated;
+  std::string storage;
   if (client_.session().translates_types) {
-    translated = exec::translate_batch_reply(type_ids().map(routed()), reply);
+    const auto translated = exec::translate_batch_reply(type_ids().map(routed()), reply, storage);
     if (!translated) return false;
     reply = *translated;
   }
@@ -322,7 +322,7 @@ void Checkout::choose_executor() {
 // A read whose reply has a type that is not known yet runs again alone. A write cannot.
 bool Checkout::batch_can_translate() {
   if (!exec::translates_in_batch(*request_)) return false;
-  return batchable ||
+  return !mergeable ||
          lower(request_->steps().front().text()).find("returning") == std::string::npos ||
          type_ids().ready(routed());
 }
@@ -481,10 +481,10 @@ bool Checkout::join(Server& server, exec::Batch& batch) {
 
 void Checkout::on_batch_reply(std::string_view reply) {
   PGBRAID_ASSERT(state_ == State::kBatched);
-  exec::Translated translated;
+  std::string storage;
   if (client_.session().translates_types) {
     const catalog::TypeMap types = type_ids().map(routed());
-    translated = exec::translate_batch_reply(types, reply);
+    const auto translated = exec::translate_batch_reply(types, reply, storage);
     if (!translated && !mergeable) return on_fall_back(Count::kFallbackChangedShape);
     if (!translated) {
       batch_server_ = nullptr;

@@ -447,6 +447,11 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
                                 std::to_string(now.context.options.max_query_statements) + ")"},
                   simple);
   }
+  if (types_.active()) {
+    if (const auto obstacle =
+            obstacle_of(types_.admit_executed(verdict, now.client, now.context), simple))
+      return obstacle;
+  }
   check_order(nullptr);
   if (guarded_ && !front_.vetted && host_->defers_objection(verdict)) return Step::kWait;
   if (guarded_ && !std::exchange(front_.vetted, true)) {

@@ -1,5 +1,8 @@
 #include "pgbraid/exec/type_gate.h"
 
+#include "pgbraid/session/executed.h"
+#include "pgbraid/sql/type_id_operands.h"
+
 namespace pgbraid::exec {
 
 using catalog::TypeMap;
@@ -21,7 +24,7 @@ void TypeGate::end() {
   backend_.type_map = nullptr;
   map_ = {};
   replies_ = {};
-  lookup_ = binary_results_ = holds_reply_ = false;
+  lookup_ = had_lookup_ = binary_results_ = holds_reply_ = false;
 }
 
 TypeGate::Status TypeGate::attempt(Attempt translate) {
@@ -60,7 +63,7 @@ TypeGate::Status TypeGate::rewrite(std::string_view original, std::optional<std:
 
 TypeGate::Status TypeGate::lookup_text(std::string_view text, sql::Dialect dialect,
                                        std::optional<std::string>& out) {
-  lookup_ = true;
+  lookup_ = had_lookup_ = true;
   return rewrite(text, out, [&] { return translate_lookup_text(map_, text, dialect); });
 }
 
@@ -71,10 +74,28 @@ TypeGate::Status TypeGate::lookup_values(const session::Statement& statement,
   });
 }
 
+// The ids in a prepared text and in the arguments of an EXECUTE reach the server as they are.
+TypeGate::Status TypeGate::admit_executed(const catalog::Verdict& verdict,
+                                          const session::ClientSession& client,
+                                          session::Context& context) {
+  for (const session::Executed& run : session::executed_statements(verdict, client, context)) {
+    if (!run.verdict->looks_up_types) continue;
+    lookup_ = had_lookup_ = true;
+    if (run.statement) {
+      const auto ids = sql::type_id_operands(run.statement->text, run.statement->dialect);
+      if (ids.literals.empty() && ids.parameters.empty()) continue;
+    }
+    error_ = {"0A000", "the type ids of a look-up that EXECUTE runs cannot be translated",
+              "Send the query itself, or connect to the shard by its name."};
+    return Status::kFailed;
+  }
+  return Status::kDone;
+}
+
 void TypeGate::describe_ahead(std::string_view portal, const catalog::Verdict* verdict) {
   const bool looks_up = verdict != nullptr && verdict->looks_up_types;
   lookup_ |= looks_up;
-  if (verdict != nullptr && !looks_up && !binary_results_) return;
+  if (verdict != nullptr && !looks_up && !had_lookup_ && !binary_results_) return;
   wire::write_describe(backend_.outbox, wire::ObjectKind::kPortal, portal);
   backend_.ledger.push({session::Kind::kDescribePortal, session::Receiver::kClientOnError,
                         session::Purpose::kColumns});

@@ -17,13 +17,15 @@ using catalog::TypeMiss;
 using IdTranslation = absl::FunctionRef<TypeMap::Id(Oid)>;
 
 constexpr Oid kPgType = 1247;
+constexpr Oid kPgProc = 1255;
 constexpr std::string_view kDigits = "0123456789";
 
-// Whether a column that comes from this table may hold the OID of a type. 0 stands for an
-// expression; the others are pg_type, pg_attribute, pg_proc, pg_enum and pg_range.
-bool may_list_types(Oid table) {
-  return table == 0 || table == kPgType || table == 1249 || table == 1255 || table == 3501 ||
-         table == 3541;
+// Whether a column that comes from this table may hold the OID of a type. One of pg_type,
+// pg_attribute, pg_enum or pg_range shows by itself that it answers a look-up, even through a
+// cursor. 0 stands for an expression.
+bool may_list_types(Oid table, bool in_lookup) {
+  return table == kPgType || table == 1249 || table == 3501 || table == 3541 ||
+         (in_lookup && (table == 0 || table == kPgProc));
 }
 
 // Translates the OID that ends just where `reader` stands in `message`.
@@ -189,7 +191,7 @@ ReplyTranslator::Done ReplyTranslator::describe_columns(const TypeMap& map, Rows
     Column& column = columns_.emplace_back(Column{type, Holds::kNoIds, reader.uint16() != 0});
     const bool cast = (type == kInt4 || type == kInt8 || type == wire::kTextOid) && table == 0 &&
                       sql::is_type_id_column(name);
-    if (rows == Rows::kFollowOfLookup && may_list_types(table) &&
+    if (may_list_types(table, rows == Rows::kFollowOfLookup) &&
         (type == kOid || type == kOidArray || cast)) {
       column.holds = table == kPgType && position == 1 ? Holds::kTypeOids : Holds::kOids;
     } else if (column.binary && catalog::involves_type_ids(type)) {
@@ -244,18 +246,22 @@ bool translates_in_batch(const request::Request& request) {
   });
 }
 
-Translated translate_batch_reply(const TypeMap& map, std::string_view reply) {
+Result<std::string_view, TypeMiss> translate_batch_reply(const TypeMap& map, std::string_view reply,
+                                                         std::string& storage) {
   ReplyTranslator translator;
-  std::string out;
-  out.reserve(reply.size());
-  for (wire::Frame frame = wire::peek_frame(reply); frame.whole();
-       frame = wire::peek_frame(reply)) {
+  const char* copied = reply.data();
+  storage.clear();
+  std::string_view rest = reply;
+  for (wire::Frame frame = wire::peek_frame(rest); frame.whole(); frame = wire::peek_frame(rest)) {
     const auto message = translator.translate(map, frame, ReplyTranslator::Rows::kFollow);
-    if (!message) return tl::unexpected(message.error());
-    out += *message;
-    reply.remove_prefix(frame.size);
+    if (!message) return message;
+    rest.remove_prefix(frame.size);
+    if (message->data() == frame.bytes.data() || *message == frame.bytes) continue;
+    storage.append(copied, frame.bytes.data()).append(*message);
+    copied = rest.data();
   }
-  return out;
+  if (storage.empty()) return reply;
+  return std::string_view(storage.append(copied, reply.data() + reply.size()));
 }
 
 wire::Error untranslatable(const TypeMiss& miss, const TypeMap& map) {

@@ -135,6 +135,15 @@ TEST_F(OneDsn, LookUpsOfTypesTakeAndGiveTheHomeShardsIds) {
     client.sql(step);
     home.sql(step);
   }
+
+  const std::string by_name = "SELECT oid FROM pg_type WHERE typname = 'status'";
+  client.sql("PREPARE by_name AS " + by_name);
+  client.sql("PREPARE by_id AS " + by_id);
+  EXPECT_EQ(client.sql("EXECUTE by_name"), id);
+  EXPECT_EQ(client.query("EXECUTE by_id(" + id + ")").code(), "0A000");
+  client.sql("BEGIN; DECLARE c SCROLL CURSOR FOR " + by_name);
+  EXPECT_EQ(client.sql("FETCH c"), id);
+  EXPECT_EQ(client.exchange(msg::extended("FETCH FIRST c") + msg::sync()).rows(), id);
 }
 
 TEST_F(OneDsn, ANewTypeIsTranslatedAtOnceAndOneThatAShardLacksIsAnError) {

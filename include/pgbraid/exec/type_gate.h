@@ -30,6 +30,10 @@ class TypeGate {
                                    std::optional<std::string>& out);
   [[nodiscard]] Status lookup_values(const session::Statement& statement, std::string_view bound,
                                      std::optional<std::string>& out);
+  // For a text whose EXECUTE may run a look-up.
+  [[nodiscard]] Status admit_executed(const catalog::Verdict& verdict,
+                                      const session::ClientSession& client,
+                                      session::Context& context);
   void note_binary_results() { binary_results_ = true; }
   // Rows do not show their types. So where those matter, this sends a Describe ahead of the
   // portal's Execute. `verdict` is null for a cursor.
@@ -63,6 +67,7 @@ class TypeGate {
   wire::Error error_;
   bool map_is_old_ = false;      // It was fetched for an earlier request.
   bool lookup_ = false;          // The present request looks up types.
+  bool had_lookup_ = false;      // One of this visit did, and may have declared a cursor.
   bool binary_results_ = false;  // A portal of this visit may give its rows in binary.
   bool holds_reply_ = false;
 };

@@ -61,7 +61,9 @@ class ReplyTranslator {
 
 // Whether translate_batch_reply() would see all that it needs of the request's reply.
 [[nodiscard]] bool translates_in_batch(const request::Request& request);
-[[nodiscard]] Translated translate_batch_reply(const catalog::TypeMap& map, std::string_view reply);
+// Gives `reply` itself if it has no id to change, and otherwise a view of `storage`.
+[[nodiscard]] Result<std::string_view, catalog::TypeMiss> translate_batch_reply(
+    const catalog::TypeMap& map, std::string_view reply, std::string& storage);
 
 [[nodiscard]] wire::Error untranslatable(const catalog::TypeMiss& miss,
                                          const catalog::TypeMap& map);
