@@ -146,11 +146,12 @@ std::vector<std::string> schema_differences(const config::Database& database, Sh
   return found;
 }
 
-// Gives the schema and the name of each table that has the column $1, and its name for SQL.
+// Gives each table's schema and name, its name for SQL, and whether it has the column $1.
 constexpr std::string_view kTenantTablesQuery = R"(
-SELECT nspname, relname, c.oid::regclass FROM pg_class AS c
-JOIN pg_namespace AS n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
-WHERE {} AND relkind IN ('r', 'p', 'f', 'm') AND attname IN ($1::text, lower($1::text)))";
+SELECT nspname, relname, c.oid::regclass,
+  EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname IN ($1::text, lower($1::text)))
+FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace
+WHERE {} AND relkind IN ('r', 'p', 'f', 'm'))";
 
 // A misspelt tenant_column would make every table a shared one.
 void check_tenant_tables(const config::Database& database, std::span<ShardSession> shards,
@@ -159,7 +160,7 @@ void check_tenant_tables(const config::Database& database, std::span<ShardSessio
   const auto tables = shards.front().connection.rows(
       fmt::format(kTenantTablesQuery, kIsUsersSchema), database.tenant_column.c_str());
   if (!tables) return report.problem(tables.error());
-  if (tables->empty()) {
+  if (std::ranges::none_of(*tables, [](const auto& table) { return table.at(3) == "t"; })) {
     return report.problem(fmt::format("no table on {} has the column {:?}", shards.front().name,
                                       database.tenant_column),
                           "spell tenant_column as the tables do");
@@ -170,16 +171,15 @@ void check_tenant_tables(const config::Database& database, std::span<ShardSessio
     };
     const auto table = std::ranges::find_if(*tables, is_listed);
     if (table == tables->end()) {
-      report.warning(
-          fmt::format("home_tables lists {:?}, but no such table on {} has the column {:?}", listed,
-                      shards.front().name, database.tenant_column));
+      report.warning(fmt::format("home_tables lists {:?}, but {} has no such table", listed,
+                                 shards.front().name));
       continue;
     }
     for (ShardSession& shard : shards.subspan(1)) {
       if (shard.connection.query(fmt::format("SELECT EXISTS (TABLE {})", table->at(2))) != "t")
         continue;
       report.warning(fmt::format(
-          "the home table {} has rows on {}, where statements with no tenant do not see them",
+          "the home table {} has rows on {}, where the database's clients do not see them",
           table->at(2), shard.name));
     }
   }

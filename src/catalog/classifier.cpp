@@ -23,7 +23,7 @@ bool seen_lately(Digest text) {
 // Roughly the memory that a verdict holds.
 std::size_t weight_of(const Verdict& verdict) {
   std::size_t bytes = (verdict.reached_settings.size() + verdict.relations.size() +
-                       verdict.reads.size() + verdict.writes.size() + verdict.tenant_tables.size() +
+                       verdict.reads.size() + verdict.writes.size() + verdict.tables.size() +
                        (verdict.redefinitions ? verdict.redefinitions->names.size() : 0)) *
                       2 * sizeof(std::string);
   bytes += verdict.shape_text.size();

@@ -67,8 +67,8 @@ void list_relations(const TextReach& text, const Snapshot& snapshot, Verdict& ve
 
 // A column may have the name of a table, so in a query a name counts only where a relation or a
 // function can stand. The grammar of other statements is not known so well.
-void list_tenant_tables(const TextReach& text, const Snapshot& snapshot, Verdict& verdict) {
-  const DependencyGraph& graph = snapshot.graph();
+void add_reached_tables(const TextReach& text, const DependencyGraph& graph,
+                        std::vector<std::string>& tables) {
   const sql::References& references = text.reading.references;
   std::vector<DependencyGraph::Id> start = text.nodes;
   if (!references.opaque) {
@@ -79,11 +79,20 @@ void list_tenant_tables(const TextReach& text, const Snapshot& snapshot, Verdict
     });
   }
   for (const DependencyGraph::Id id : graph.reachable(start, SIZE_MAX, false).value_or(start)) {
-    const std::string& name = graph.name_of(id);
-    if (graph[id].use == NameUse::kName && !snapshot.shard()->tenant_tables(name).empty())
-      verdict.tenant_tables.push_back(name);
+    if (graph[id].use == NameUse::kName && graph[id].exists == DependencyGraph::Exists::kRelation)
+      tables.push_back(graph.name_of(id));
   }
-  std::ranges::sort(verdict.tenant_tables);
+}
+
+std::vector<std::string> tables_used(const TextReach& text, const Snapshot* snapshot) {
+  std::vector<std::string> tables;
+  for (const auto& [name, uses] : text.reading.references.names) {
+    if (needs_relation(uses)) tables.push_back(name);
+  }
+  if (snapshot != nullptr) add_reached_tables(text, snapshot->graph(), tables);
+  std::ranges::sort(tables);
+  tables.erase(std::ranges::unique(tables).begin(), tables.end());
+  return tables;
 }
 
 bool assigns_builtin_setting(const Verdict& verdict) {
@@ -137,6 +146,7 @@ void describe_reach(const TextReach& text, const Snapshot* snapshot, Verdict& ve
   verdict.wrong_on_standby = reach.has(trait::kWrongOnStandby);
   verdict.names_missing =
       snapshot != nullptr && (text.reading.references.incomplete || !text.missing.empty());
+  verdict.hides_tables = reach.has(trait::kOpaque | trait::kUnread);
   verdict.changes_rows = reach.has(trait::kChangesRows | trait::kMayChangeRows);
   verdict.uses_clock = reach.has(trait::kStoresClock | trait::kObservesClock);
   verdict.is_volatile = reach.has(trait::kVolatile);
@@ -183,8 +193,8 @@ Verdict judge(std::string_view text, sql::Dialect dialect, const Snapshot* snaps
   describe_reach(reach, snapshot, verdict);
   verdict.looks_up_types = std::ranges::any_of(
       references.names, [](const auto& entry) { return shows_type_ids(entry.first); });
-  if (snapshot != nullptr && snapshot->shard() && snapshot->shard()->has_tenant_tables())
-    list_tenant_tables(reach, *snapshot, verdict);
+  if (snapshot == nullptr || (snapshot->shard() && snapshot->shard()->has_tenant_tables()))
+    verdict.tables = tables_used(reach, snapshot);
   if ((verdict.effects & sql::effect::kDdl) != 0) {
     sql::Redefinitions redefinitions = sql::redefinitions_of(text, dialect);
     if (reach.reaches_ddl)

@@ -97,8 +97,8 @@ constexpr DatabaseKey kDatabaseKeys[] = {
     {"home_shard", &Database::home_shard, "",
      "The shard that runs work with no tenant. Empty: the first of `shards`."},
     {"home_tables", &Database::home_tables, "",
-     "Tables that stay on the home shard although they have `tenant_column`, each as `table` or "
-     "`schema.table`."},
+     "Tables whose rows are all on the home shard, even if they have `tenant_column`, each as "
+     "`table` or `schema.table`."},
     {"directory_db", &Database::directory_db, "",
      "For `directory`: the database in which the query runs."},
     {"directory_query", &Database::directory_query, "",

@@ -116,6 +116,13 @@ int Checks::run(bool copied) {
                              "ahead. `pgbraid check` prints the SQL that interleaves them",
                              fmt::join(names, ", "), move_.target));
   }
+  if (!database.home_tables.empty() && &source_ == &shards_.home()) {
+    report_.line(
+        "warning",
+        fmt::format("on {}, a transaction that uses both home_tables ({}) and the tenant's "
+                    "own tables will be refused",
+                    move_.target, fmt::join(database.home_tables, ", ")));
+  }
   for (const Table& table : tables_) check_rows(table);
   if (rows_ == 0) check_other_shards();
   report_.line("size", fmt::format("{} rows, about {}, in {} table{}", rows_,

@@ -138,8 +138,11 @@ bool collect(const Request& request, Collector& collector, const ClientSession& 
 
 struct RunCollector {
   VerdictVisitor visit;
+  bool visits_parses = false;
 
-  void see(const catalog::Verdict& /*verdict*/) const {}
+  void see(const catalog::Verdict& verdict) const {
+    if (visits_parses) visit(verdict);
+  }
   void run(const catalog::Verdict& verdict, const Arguments& /*arguments*/) const {
     visit(verdict);
   }
@@ -150,6 +153,12 @@ struct RunCollector {
 void for_each_run(const Request& request, const ClientSession& client, Context& context,
                   VerdictVisitor visit) {
   RunCollector collector{visit};
+  collect(request, collector, client, context);
+}
+
+void for_each_text(const Request& request, const ClientSession& client, Context& context,
+                   VerdictVisitor visit) {
+  RunCollector collector{visit, true};
   collect(request, collector, client, context);
 }
 

@@ -9,7 +9,8 @@ TEST_F(OneDsn, WorkWithNoTenantRunsOnTheHomeShard) {
   Client client = pooler.connect(app_);
   run_lines(client, "BEGIN\n" + set_tenant("m", "LOCAL") + "\nTABLE issues\nCOMMIT");
   for (const char* sql :
-       {kWhere, "SELECT current_database()", "SELECT current_database() WHERE NOT EXISTS (TABLE jobs)",
+       {kWhere, "SELECT current_database()",
+        "SELECT current_database() WHERE NOT EXISTS (TABLE jobs)",
         "SELECT current_database() FROM tenants AS t WHERE t.issues = 1 AND id = 'm'",
         "SELECT DISTINCT table_catalog FROM information_schema.columns",
         "INSERT INTO jobs (tenant_id) VALUES ('m') RETURNING current_database()",
@@ -43,6 +44,49 @@ TEST_F(OneDsn, ATenantsTableStillNeedsATenant) {
   EXPECT_EQ(Pooler(sharded("")).connect(app_).query(kWhere).code(), "55000");
   EXPECT_EQ(Pooler(sharded("home_shard=s0 tenant_required=1")).connect(app_).query(kWhere).code(),
             "55000");
+}
+
+TEST_F(OneDsn, ATenantOfAnotherShardUsesHomeTablesAtHome) {
+  const std::string add = "INSERT INTO jobs (tenant_id) VALUES ('m') RETURNING current_database()";
+  const std::string look = "SELECT current_database(), count(*) > 0 FROM jobs";
+  const std::string begin = "BEGIN\n" + set_tenant("m", "LOCAL") + "\n";
+  const std::string keys = "tenant_column=tenant_id home_tables=jobs,public.mail";
+  Pooler pooler(sharded(keys));
+  Client client = pooler.connect(tenant_login("m"));
+  for (const std::string& sql : std::vector<std::string>{
+           "SELECT enqueue()", add, "INSERT INTO mail VALUES ('') RETURNING current_database()",
+           "SELECT DISTINCT current_database() FROM all_jobs, tenants"}) {
+    EXPECT_EQ(client.sql(sql), "home") << sql;
+    EXPECT_EQ(client.sql(kWhere), "away");
+  }
+  Client local = pooler.connect(app_);
+  EXPECT_EQ(run_lines(local, begin + look + "\n" + look + "\n" + add + "\nCOMMIT"), "home");
+  EXPECT_EQ(local.sql("BEGIN; " + set_tenant("m", "LOCAL") + "; " + add + "; COMMIT"), "home");
+  run_lines(local, begin);
+  EXPECT_EQ(local.exchange(msg::parse("add", add) + msg::sync()).code(), "");
+  EXPECT_EQ(run_lines(local, add + "\nCOMMIT"), "home");
+
+  // Nothing runs on both shards, in either order.
+  const std::string own = "SELECT count(*) FROM issues";
+  for (const auto& [first, second] : std::vector<std::pair<std::string, std::string>>{
+           {own, add},
+           {own, look},
+           {"DELETE FROM events", "SELECT enqueue()"},
+           {look, own},
+           {add, "SELECT count_issues()"},
+           {add, "SELECT run('DELETE FROM issues')"}}) {
+    run_lines(local, begin + first);
+    const Reply reply = local.query(second);
+    EXPECT_EQ(reply.code(), "0A000") << first << "; " << second;
+    EXPECT_PRED2(contains, reply.error(), "home_tables");
+    local.sql("ROLLBACK");
+  }
+  EXPECT_EQ(client.query("SELECT FROM jobs, issues").code(), "0A000");
+  Pooler sessions(sharded(keys + " pool_mode=session"));
+  EXPECT_EQ(sessions.connect(tenant_login("m")).query(add).code(), "0A000");
+  EXPECT_EQ(direct("away").sql("SELECT count(*) FROM jobs"), "0");
+  EXPECT_EQ(pooler.connect(tenant_login("a")).query("SELECT FROM jobs, issues").code(), "");
+  direct("home").sql("DELETE FROM jobs");
 }
 
 TEST_F(OneDsn, ANewTableIsJudgedAtOnce) {

@@ -23,6 +23,10 @@ class OneDsn : public testing::Test {
     CREATE TABLE other_events PARTITION OF events DEFAULT;
     CREATE VIEW open_issues AS SELECT id FROM issues;
     CREATE FUNCTION count_issues() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM issues';
+    CREATE TABLE mail (body text);
+    CREATE FUNCTION enqueue() RETURNS text LANGUAGE sql
+      AS 'INSERT INTO jobs DEFAULT VALUES RETURNING current_database()::text';
+    CREATE FUNCTION run(code text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE code; END';
     INSERT INTO tenants VALUES ('a', 1), ('m', 1);
     INSERT INTO issues VALUES (0, 'a', 'open', 'k=>v'))";
 

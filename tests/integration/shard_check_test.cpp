@@ -12,7 +12,9 @@ class ShardCheck : public OneDsn {
   // Checks the manual's second step, or a variant of it.
   static Outcome check(const std::string& from = "app =", const std::string& to = "app =") {
     const manual::Terminal terminal(server->port());
-    std::string ini = replaced(manual_block("sharding", "s1:0 tenant_from"), from, to);
+    std::string ini = replaced(manual_block("sharding", "s1:0 tenant_from"),
+                               "tenant_column=", "home_tables=jobs tenant_column=");
+    ini = replaced(ini, from, to);
     ini = replaced(ini, "host=db1 dbname=saas", "host=127.0.0.1 port=5432 dbname=home user=app");
     ini = replaced(ini, "host=db2 dbname=saas", "host=127.0.0.1 port=5432 dbname=away user=app");
     terminal.write("pgbraid.ini", "[pgbouncer]\nauth_type = any\n" + ini);

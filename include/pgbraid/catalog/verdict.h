@@ -102,10 +102,12 @@ struct Verdict {
   bool wrong_on_standby = false;
   // Whether it names no user's relation, sequence or function, so that any shard can answer it.
   bool table_free = false;
-  // On a shard: the bare names of the tables with a tenant column that it is seen to use, itself or
-  // through views, functions, triggers and policies. Those that only a foreign key leads to are
-  // left out.
-  std::vector<std::string> tenant_tables;
+  // On a shard with tenant_column, or with no snapshot: the bare names of the relations that it is
+  // seen to use, itself or through views, functions, triggers and policies. Those that only a
+  // foreign key leads to are left out.
+  std::vector<std::string> tables;
+  // Whether it reaches code that cannot be read, however old the snapshot is.
+  bool hides_tables = true;
   // Whether it names a catalog or a function with which drivers look up the ids of types.
   bool looks_up_types = false;
   // Whether it is kUnknown because it names a relation or function that the snapshot lacks.

@@ -26,5 +26,8 @@ struct RouteHints {
 using VerdictVisitor = absl::FunctionRef<void(const catalog::Verdict&)>;
 void for_each_run(const Request& request, const session::ClientSession& client,
                   session::Context& context, VerdictVisitor visit);
+// Likewise, and for each that it only parses.
+void for_each_text(const Request& request, const session::ClientSession& client,
+                   session::Context& context, VerdictVisitor visit);
 
 }  // namespace pgbraid::request

@@ -84,6 +84,18 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
   return replica == nullptr ? choice : Router::Choice{Kind::kGo, replica, true};
 }
 
+// Classifies the request under a shard's snapshot, and gives the pool that has it.
+LocalPool& classify_for(const Target& shard, const Router::Input& input) {
+  LocalPool& judge = *shard.pools().front();
+  judge.refresh(judge.worker.now());
+  input.request.refresh(input.request.input(), input.client, judge.context);
+  return judge;
+}
+
+Router::Choice refusal(wire::Error error) {
+  return {.kind = Kind::kRefuse, .error = std::move(error)};
+}
+
 }  // namespace
 
 // For a request that uses no table. A transaction may go on to take a lock or to notify.
@@ -102,7 +114,8 @@ Router::Need Router::need_without_tenant(const Account& account, const Input& in
 }
 
 const Target& Router::shard_without_tenant(const Account& account, const LocalPool& last) const {
-  if (need_ == Need::kHome || (need_ == Need::kHomeIfUp && usable(home_shard_of(account))))
+  if (need_ == Need::kHome || need_ == Need::kHomeTables ||
+      (need_ == Need::kHomeIfUp && usable(home_shard_of(account))))
     return home_shard_of(account);
   return any_live(account, last);
 }
@@ -111,9 +124,7 @@ const Target& Router::shard_without_tenant(const Account& account, const LocalPo
 std::optional<Router::Choice> Router::screen_for_home(const Account& account, const Input& input) {
   if (account.database->config().tenant_column.empty()) return std::nullopt;
   const Target& home = home_shard_of(account);
-  LocalPool& judge = *home.pools().front();
-  judge.refresh(account.worker.now());
-  input.request.refresh(input.request.input(), input.client, judge.context);
+  LocalPool& judge = classify_for(home, input);
   bool doubtful = false;
   std::optional<wire::Error> error;
   const auto see = [&](const catalog::Verdict& verdict) {
@@ -124,7 +135,40 @@ std::optional<Router::Choice> Router::screen_for_home(const Account& account, co
   request::for_each_run(input.request, input.client, judge.context, see);
   if (doubtful && catalog_wait.must_wait(home, input.client.id, input.asked_at))
     return Choice{Kind::kPark};
-  if (error) return Choice{.kind = Kind::kRefuse, .error = std::move(*error)};
+  if (error) return refusal(std::move(*error));
+  return std::nullopt;
+}
+
+// A transaction's first request chooses between the two shards. If that was a read in a batch, the
+// transaction has no server, and only `need_` tells where it is.
+std::optional<Router::Choice> Router::screen_home_tables(const Account& account, const Input& input,
+                                                         const Target& own) {
+  const session::ClientSession& client = input.client;
+  const bool has_read = client.deferred() != nullptr && client.deferred()->first_read;
+  std::optional<wire::Error> error;
+  if (!has_read || need_ != Need::kHomeTables) {
+    need_ = Need::kTenants;
+    LocalPool& judge = classify_for(own, input);
+    if (!judge.context.snapshot && catalog_wait.must_wait(own, client.id, input.asked_at))
+      return Choice{Kind::kPark};
+    request::for_each_text(input.request, client, judge.context, [&](const auto& verdict) {
+      if (!error) error = home_table_error(account, judge, verdict);
+    });
+    if (!error || client.mode == session::Mode::kSession) return std::nullopt;
+    if (has_read) return refusal(std::move(*error));
+    error.reset();
+  }
+  need_ = Need::kHomeTables;
+  const Target& home = home_shard_of(account);
+  LocalPool& judge = classify_for(home, input);
+  bool doubtful = false;
+  request::for_each_text(input.request, client, judge.context, [&](const auto& verdict) {
+    doubtful |= may_hide_tenant_table(account, judge, verdict);
+    if (!error) error = own_table_error(account, judge, verdict);
+  });
+  if (doubtful && catalog_wait.must_wait(home, client.id, input.asked_at))
+    return Choice{Kind::kPark};
+  if (error) return refusal(std::move(*error));
   return std::nullopt;
 }
 
@@ -161,6 +205,12 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
     guard.note_choice(account, target.database().layout(), tenant, need_ == Need::kTenants);
     return choose_host(account, target, input, hints, tenant);
   };
+  if (!entry.home_tables.empty() && placement.found == ShardPlacement::Found::kYes &&
+      placement.shard != entry.home() && (!hints.table_free || need_ == Need::kHomeTables)) {
+    const Target& own = account.targets()[placement.shard];
+    if (auto choice = screen_home_tables(account, input, own)) return std::move(*choice);
+    return on(need_ == Need::kTenants ? own : home_shard_of(account));
+  }
   need_ = placement.found == ShardPlacement::Found::kYes ? Need::kTenants : Need::kAny;
   if (need_ == Need::kTenants) return on(account.targets()[placement.shard]);
   if (placement.found == ShardPlacement::Found::kNoTenant && entry.sharded()) {
@@ -179,7 +229,7 @@ Router::Choice Router::choose(const Account& account, const Input& input, pool::
   const bool left_to_guard =
       hints.computes_settings && !entry.sharded() && !input.request.batchable();
   if (auto error = anywhere || left_to_guard ? std::nullopt : placement_error(account, placement))
-    return {.kind = Kind::kRefuse, .error = std::move(*error)};
+    return refusal(std::move(*error));
   return on(shard_without_tenant(account, input.last_pool));
 }
 

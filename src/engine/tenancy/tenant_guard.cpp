@@ -319,6 +319,7 @@ std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, 
   std::string scratch;
   const std::string_view name = tenant_named(account, setting_.value(), scratch);
   const ShardPlacement placement = placement_of(account, routed.client, name);
+  at_home_tables_ = false;
   if (placement.found == ShardPlacement::Found::kNoTenant && !needs_rows) return std::nullopt;
   if (auto error = placement_error(account, placement)) return error;
   const bool must_ask = placement.found == ShardPlacement::Found::kMustAsk;
@@ -330,16 +331,24 @@ std::optional<wire::Error> TenantGuard::check_place(const RoutedClient& routed, 
     return change_must_wait("its shard is being looked up");
   }
   if (!account.database->layout().shards || placement.is(account, routed.pool)) return std::nullopt;
+  at_home_tables_ =
+      has_home_tables(account, routed.pool) && queue_of(account, name) == routed.queued_as;
+  if (at_home_tables_) return std::nullopt;
   return change_of_shard_refused();
 }
 
 // Why the current tenant may not use its rows here.
 std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed,
                                                const catalog::Verdict& verdict) {
-  if (verified_) return std::nullopt;
+  if (verified_) return home_table_error(routed.account, routed.pool, verdict);
   const bool at_home = works_at_home(routed.account);
   if (auto error = at_home ? home_objection(routed, verdict) : check_place(routed, true))
     return error;
+  const bool on_own_shard = !at_home && !at_home_tables_;
+  if (!at_home) {
+    const auto error_of = on_own_shard ? home_table_error : own_table_error;
+    if (auto error = error_of(routed.account, routed.pool, verdict)) return error;
+  }
   const std::uint32_t rules = rules_version(routed.account);
   std::string scratch;
   const pool::TenantRef& tenant =
@@ -354,12 +363,12 @@ std::optional<wire::Error> TenantGuard::verify(const RoutedClient& routed,
   if (tenant != routed.queued_as) {
     if (auto error = admit_guest(routed, tenant)) return error;
   }
-  if (tenant != acting_) {
+  if (const pool::TenantRef acting = on_own_shard ? tenant : pool::TenantRef(); acting != acting_) {
     if (wrote_ != Wrote::kNothing) wrote_ = Wrote::kForAnyone;
-    acting_ = tenant;
+    acting_ = acting;
   }
   rules_ = rules;
-  verified_ = !at_home;  // Without a tenant, each statement is judged by its tables.
+  verified_ = on_own_shard;  // Otherwise each statement is judged by its tables.
   return std::nullopt;
 }
 

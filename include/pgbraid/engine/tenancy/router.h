@@ -47,14 +47,18 @@ class Router {
   [[nodiscard]] std::string tenant(const Account& account) const;
 
  private:
-  // Which shard the request needs.
-  enum class Need : std::uint8_t { kAny, kHomeIfUp, kHome, kTenants };
+  // Which shard the request needs. kHomeTables is the home shard, for a tenant of another.
+  enum class Need : std::uint8_t { kAny, kHomeIfUp, kHome, kHomeTables, kTenants };
 
   [[nodiscard]] static Need need_without_tenant(const Account& account, const Input& input);
   [[nodiscard]] const Target& shard_without_tenant(const Account& account,
                                                    const LocalPool& last) const;
   // Nothing if the request may go on to the home shard.
   [[nodiscard]] std::optional<Choice> screen_for_home(const Account& account, const Input& input);
+  // For a tenant whose shard, `own`, is not the home shard. Nothing if the request may go on to the
+  // one that `need_` then says.
+  [[nodiscard]] std::optional<Choice> screen_home_tables(const Account& account, const Input& input,
+                                                         const Target& own);
 
   Need need_ = Need::kAny;
 };

@@ -67,7 +67,8 @@ class TenantGuard {
       guests_;               // Tenants other than the one that the server was granted to.
   std::uint32_t rules_ = 0;  // The version of [tenants] by which `acting_` was found.
   Wrote wrote_ = Wrote::kNothing;
-  bool verified_ = false;   // The current tenant is `acting_`, and may use its rows here.
+  bool verified_ = false;        // The current tenant is `acting_`, and may use its rows here.
+  bool at_home_tables_ = false;  // check_place() has let another shard's tenant be at home.
   bool noting_ = false;     // Writes to the database were being noted when the server was chosen.
   bool read_only_ = false;  // The server would refuse a write.
 };
