@@ -184,6 +184,19 @@ void add_holders(const stats::Snapshot& snapshot, std::span<const stats::PoolRow
        oldest->database});
 }
 
+void add_moves(const stats::Snapshot& snapshot, Problems& problems) {
+  const auto abandoned = [](const stats::MoveRow& move) {
+    return !move.running && !move.slot.empty();
+  };
+  add_each(problems, snapshot.moves, abandoned, [](const stats::MoveRow& move) {
+    return Problem{kWarning,
+                   fmt::format("The move of tenant {} of {} has stopped, and its slot keeps WAL on "
+                               "shard {}.",
+                               brief(move.tenant), brief(move.database), brief(move.source)),
+                   move.database};
+  });
+}
+
 void add_files(const stats::Snapshot& snapshot, Problems& problems) {
   if (snapshot.reloads.failing) {
     problems.push_back(
@@ -208,6 +221,7 @@ std::vector<Problem> find_problems(const stats::Snapshot& snapshot,
   add_incidents(snapshot, others);
   add_holders(snapshot, pools, others);
   add_lag(snapshot, others);
+  add_moves(snapshot, others);
   add_files(snapshot, others);
   std::ranges::stable_sort(others, std::greater{}, &Problem::health);
 

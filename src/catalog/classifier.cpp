@@ -105,7 +105,9 @@ std::shared_ptr<const Verdict> Classifier::classify(std::string_view text, sql::
 
   auto verdict = std::make_shared<Verdict>(judge(text, dialect, snapshot, current));
   verdict->shape = shape;
-  verdict->shape_text = sql::shape_text(text, dialect);
+  sql::ShapeText shown = sql::shape_text(text, dialect);
+  verdict->query_id = (shown.hides_word ? stable_digest(shown.text) : shape).low;
+  verdict->shape_text = std::move(shown.text);
   if (verdict->analysis.literal_bound && !shape_known) remember(key, nullptr);
   if (!verdict->analysis.literal_bound) {
     remember(key, verdict);

@@ -98,6 +98,7 @@ void Client::close(std::string_view why, const wire::Error* error) {
       error != nullptr && (state_ != State::kRelaying || !server_->lease().ends_mid_row());
   const std::optional<wire::Error> last_words = can_tell ? std::optional(*error) : std::nullopt;
   const std::string tenant = error != nullptr ? checkout_.current_tenant() : "";
+  if (error != nullptr && !can_tell) self_.note_incident(*error, tenant);
   if (state_ == State::kRelaying) server_->lease().record_unfinished();
   state_ = State::kGone;
   checkout_.fail();

@@ -14,7 +14,7 @@ stats::QueryTable::Entry& entry_of(Client& client, const catalog::Verdict& verdi
                                    Duration backend_time) {
   const LocalDatabase& database = *client.account().database;
   return client.worker().queries.entry_for(
-      {verdict.shape.low, database.name_key, database.shared->name, verdict.shape_text},
+      {verdict.query_id, database.name_key, database.shared->name, verdict.shape_text},
       backend_time);
 }
 

@@ -444,7 +444,7 @@ void Server::describe(stats::ConnectionRow& row, Time now) const {
   // The backend reports a new name only when its first request ends.
   row.application_name = client()->session().report->value(session::kApplicationName);
   if (const catalog::Verdict* statement = lease_.relay().sent().current()) {
-    row.query_id = statement->shape.low;
+    row.query_id = statement->query_id;
     row.query = statement->shape_text;
   }
   if (backend_.status != wire::Status::kIdle || lease_.relay().running())

@@ -11,6 +11,11 @@ using namespace std::chrono_literals;
 constexpr Duration kCheckPatience = 250ms;
 constexpr Duration kCheckRest = 500ms;
 constexpr int kMostChecks = 128;
+constexpr int kMostDoublings = 4;
+
+bool is_failing(const engine::SharedPool& shared) {
+  return shared.pool->connects().failing() && !shared.superseded && !shared.database->removed;
+}
 
 }  // namespace
 
@@ -34,44 +39,41 @@ ServerCheck::ServerCheck(engine::Worker& worker, login::SocketNetwork& network, 
 
 void ServerCheck::run(std::function<void()> done) {
   const int before = under_way_;
-  const engine::Registry& registry = worker_.shared().registry;
-  for (const auto& database : registry.databases()) {
+  for (const auto& database : worker_.shared().registry.databases()) {
     if (!database->hosts().hosts.empty()) continue;
     const engine::DatabaseLayout layout = database->layout();
     for (const config::Endpoint& host : layout.config->endpoints) ping(host);
   }
-  for (const auto& pool : registry.pools()) retry_login(pool);
-  const auto unwanted = [](auto& slot) {
-    return !std::exchange(slot.second.wanted, false) && slot.second.due != Time::max();
-  };
+  line_up_failing_pools();
   for (auto slot = hosts_.begin(); slot != hosts_.end();) {
-    const bool gone = unwanted(*slot);
-    if (gone) failed_.set({slot->first.first, slot->first.second}, "");
+    auto& [key, host] = *slot;
+    try_next_login(host);
+    const bool gone = !std::exchange(host.wanted, false) && host.ping.due != Time::max() &&
+                      host.login.due != Time::max();
+    if (gone) failed_.set({key.first, key.second}, "");
     slot = gone ? hosts_.erase(slot) : std::next(slot);
   }
-  for (auto slot = logins_.begin(); slot != logins_.end();)
-    slot = unwanted(*slot) ? logins_.erase(slot) : std::next(slot);
 
   if (under_way_ == before && waiting_.empty()) return done();
   if (waiting_.empty()) patience_.start(kCheckPatience);
   waiting_.push_back(std::move(done));
 }
 
-bool ServerCheck::begin(Check& check) {
-  check.wanted = true;
-  if (worker_.now() < check.due || under_way_ >= kMostChecks) return false;
+bool ServerCheck::may_begin(const Check& check) const {
+  return worker_.now() >= check.due && under_way_ < kMostChecks;
+}
+
+void ServerCheck::begin(Check& check) {
   check.due = Time::max();
   ++under_way_;
-  return true;
 }
 
 // With more hosts than can be checked at once, each rests for longer, so that all get their turn.
-void ServerCheck::end(Check& check, Duration rest) {
-  const auto full_rounds = static_cast<int>((hosts_.size() + logins_.size()) / kMostChecks);
-  check.due = worker_.now() + rest + full_rounds * 1min;
-  check.work.reset();
-  check.slot.reset();
-  check.pool.reset();
+void ServerCheck::rest(Check& check, Duration least) {
+  check.due = worker_.now() + least + static_cast<int>(hosts_.size() / kMostChecks) * 1min;
+}
+
+void ServerCheck::end_one() {
   if (--under_way_ == 0) tell_waiting();
 }
 
@@ -80,38 +82,85 @@ void ServerCheck::tell_waiting() {
   for (const auto& done : std::exchange(waiting_, {})) done();
 }
 
-void ServerCheck::ping(const config::Endpoint& host) {
-  Check& check = hosts_[{host.host, host.port}];
-  if (!begin(check)) return;
-  check.work = login::ping(network_.loop, network_.resolver, host, pool::ConnectHistory::kOutage,
-                           [this, &check, host](const Result<>& outcome) {
-                             failed_.set(host, outcome ? "" : outcome.error());
-                             end(check, kCheckRest);
-                           });
+void ServerCheck::ping(const config::Endpoint& endpoint) {
+  Host& host = hosts_[{endpoint.host, endpoint.port}];
+  host.wanted = true;
+  if (!may_begin(host.ping)) return;
+  begin(host.ping);
+  host.ping.work =
+      login::ping(network_.loop, network_.resolver, endpoint, pool::ConnectHistory::kOutage,
+                  [this, &host, endpoint](const Result<>& outcome) {
+                    failed_.set(endpoint, outcome ? "" : outcome.error());
+                    host.ping.work.reset();
+                    rest(host.ping, kCheckRest);
+                    end_one();
+                  });
 }
 
-// A server that has rejected a login is asked no more often than server_login_retry allows.
-void ServerCheck::retry_login(const std::shared_ptr<engine::SharedPool>& shared) {
-  pool::Pool& pool = *shared->pool;
-  if (!pool.connects().failing() || shared->superseded || shared->database->removed) return;
-  Check& check = logins_[shared.get()];
-  check.wanted = true;
-  if (pool.paused() || pool.connecting() > 0 || worker_.now() < pool.connects().retry_at()) return;
-  pool::Slot slot = pool.try_dedicated_slot();
-  if (!slot || !begin(check)) return;
-  check.slot = std::move(slot);
-  check.pool = worker_.local(shared);
-  const auto on_login = [this, &check, run = pool.connects().run()](engine::LoginOutcome outcome) {
-    if (outcome) {
-      wire::write_empty(outcome->stream->out(), wire::front::kTerminate);
-      outcome->stream->flush();
-    }
-    pool::Pool& tried = *check.pool->shared->pool;
-    tried.note_check(run, outcome ? "" : engine::pack(outcome.error().error));
-    const bool rejected = !outcome && outcome.error().kind == engine::LoginFailure::Kind::kRejected;
-    end(check, std::max(kCheckRest, rejected ? tried.limits().login_retry : Duration{}));
-  };
-  check.work = network_.connect(*check.pool, {}, engine::Network::Use::kDedicated, on_login);
+// A host's line is filled again only once every pool in it has had its turn. A pool that may use
+// any of several hosts stands in the line of the first.
+void ServerCheck::line_up_failing_pools() {
+  std::map<HostKey, decltype(Host::untried)> lines;
+  decltype(backoffs_) still_failing;
+  for (const auto& shared : worker_.shared().registry.pools()) {
+    if (!is_failing(*shared)) continue;
+    still_failing.insert(backoffs_.extract(shared.get()));
+    const engine::DatabaseLayout layout = shared->database->layout();
+    const auto index = static_cast<std::size_t>(std::max(shared->host, 0));
+    if (index >= layout.config->endpoints.size()) continue;
+    const config::Endpoint& endpoint = layout.config->endpoints[index];
+    lines[{endpoint.host, endpoint.port}].push_back(shared);
+  }
+  backoffs_ = std::move(still_failing);
+  for (auto& [key, line] : lines) {
+    Host& host = hosts_[key];
+    host.wanted = true;
+    if (host.untried.empty()) host.untried = std::move(line);
+  }
+}
+
+void ServerCheck::try_next_login(Host& host) {
+  while (may_begin(host.login) && !host.untried.empty()) {
+    const std::shared_ptr<engine::SharedPool> shared = host.untried.front().lock();
+    host.untried.pop_front();
+    if (!shared || !is_failing(*shared)) continue;
+    pool::Pool& pool = *shared->pool;
+    const Time due = std::max(pool.connects().retry_at(), backoffs_[shared.get()].until);
+    if (pool.paused() || pool.connecting() > 0 || worker_.now() < due) continue;
+    host.slot = pool.try_dedicated_slot();
+    if (!host.slot) continue;
+    begin(host.login);
+    host.pool = worker_.local(shared);
+    host.login.work =
+        network_.connect(*host.pool, {}, engine::Network::Use::kDedicated,
+                         [this, &host, run = pool.connects().run()](engine::LoginOutcome outcome) {
+                           on_login(host, run, std::move(outcome));
+                         });
+  }
+}
+
+// A host that is down or full gets a rest. Any other goes on with its next pool, but one that it
+// has rejected waits longer each time: every rejection is a line in the server's log.
+void ServerCheck::on_login(Host& host, std::uint64_t run, engine::LoginOutcome outcome) {
+  if (outcome) {
+    wire::write_empty(outcome->stream->out(), wire::front::kTerminate);
+    outcome->stream->flush();
+  }
+  pool::Pool& tried = *host.pool->shared->pool;
+  tried.note_check(run, outcome ? "" : engine::pack(outcome.error().error));
+  const bool rejected = !outcome && outcome.error().kind == engine::LoginFailure::Kind::kRejected;
+  if (rejected) {
+    Backoff& backoff = backoffs_[host.pool->shared.get()];
+    const Duration first = std::max(kCheckRest, tried.limits().login_retry);
+    backoff = {worker_.now() + first * (1 << backoff.doublings),
+               std::min(backoff.doublings + 1, kMostDoublings)};
+  }
+  host.login.work.reset();
+  host.slot.reset();
+  host.pool.reset();
+  host.login.due = {};
+  outcome || rejected ? try_next_login(host) : rest(host.login, kCheckRest);
+  end_one();
 }
 
 }  // namespace pgbraid::runtime

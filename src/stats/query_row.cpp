@@ -40,6 +40,13 @@ void TopName::add(std::string_view name, std::uint64_t weight) {
   }
 }
 
+void TopName::fade() {
+  for (Candidate& candidate : candidates_) {
+    candidate.weight -= candidate.weight / 64;
+    candidate.inherited -= candidate.inherited / 64;
+  }
+}
+
 std::string_view TopName::get() const {
   if (candidates_.empty()) return {};
   return std::ranges::max_element(candidates_, {}, &Candidate::weight)->name;

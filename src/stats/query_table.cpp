@@ -55,8 +55,11 @@ void QueryTable::age(Time now) {
   if (now - newer_tick_ < kTick) return;
   older_tick_ = std::exchange(newer_tick_, now);
   const auto tick = [](Entry& entry) {
-    entry.older = std::exchange(entry.newer, {entry.row.calls, entry.row.backend_time});
+    QueryRow& row = entry.row;
+    entry.older = std::exchange(entry.newer, {row.calls, row.backend_time});
     entry.forgotten += (entry.weight() - entry.forgotten) / 64;  // It halves in four minutes.
+    if (row.calls == entry.older.calls) return;
+    for (TopName* top : {&row.tenant, &row.application, &row.why_alone}) top->fade();
   };
   for (const auto& [key, entry] : entries_) tick(*entry);
   tick(rest_);

@@ -28,6 +28,12 @@ TEST_F(Cache, AnswersEachProtocolAsTheServerDoes) {
     const std::string expected = direct.exchange(request).text();
     warm(pooler, [&] { EXPECT_EQ(client.exchange(request).text(), expected); });
   }
+  double cached = 0;
+  for (const Table::Row& row : pooler.console("SHOW QUERIES").rows) {
+    cached += std::stod(row.at("cached"));
+    EXPECT_TRUE(row.at("cached") == "0" || row.at("rows") == row.at("calls")) << row.at("query");
+  }
+  EXPECT_EQ(cached, figure(pooler, "hits"));
   EXPECT_GT(figure(pooler, "saved_time"), 0);
   EXPECT_GT(figure(pooler, "bytes"), 0);
   EXPECT_TRUE(contains(pooler.get("/status.json").body, R"("caches":{"rows":[{"bytes":)"));

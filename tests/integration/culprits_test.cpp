@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "routing_support.h"
+#include "token_support.h"
 
 namespace pgbraid::test {
 namespace culprits {
@@ -61,6 +62,8 @@ TEST(ShowQueries, CountsEachShapeInEveryProtocolWithoutItsValues) {
   EXPECT_EQ(cells(query_row(pooler, read), {"calls", "rows", "errors"}), "4 9 0");
 
   client.sql("SET app.key = \"secret\"");
+  client.sql("SET app.key = another");
+  EXPECT_EQ(query_row(pooler, "SET app.key = ?").at("calls"), "2");
   EXPECT_EQ(client.query("SELECT 'secret").code(), "42601");
   for (const Table::Row& row : pooler.console("SHOW QUERIES").rows)
     EXPECT_FALSE(contains(row.at("query"), "secret")) << row.at("query");
@@ -169,6 +172,36 @@ TEST(KillTenant, DropsItsClientsWhateverTheyDoAndNoOthers) {
   EXPECT_EQ(pooler.connect(tenant_login("7", "test")).sql("SELECT 3"), "3");
   Pooler plain;
   EXPECT_PRED2(contains, console_refusal(plain, "KILL TENANT 7"), "no database has tenants");
+}
+
+TEST_F(Tokens, KillTenantGoesByTheTokenAndNoReportShowsIt) {
+  Pooler pooler(options({{"metrics_show_sql", "1"}}));
+  install(pooler);
+  Client finished = pooler.connect();
+  EXPECT_EQ(as(finished, "1", kItems), "item 1");
+  Client doomed = pooler.connect();
+  doomed.sql("BEGIN; " + set_local("1") + "; SELECT txid_current()");
+  Client unstarted = pooler.connect();
+  unstarted.sql("BEGIN");
+  unstarted.sql(set_local("1"));
+  Client spared = pooler.connect();
+  spared.sql("BEGIN");
+  spared.sql(set_local("2"));
+  std::string shown = pooler.get("/status.json").body;
+  for (const char* report : {"SHOW QUERIES", "SHOW SERVERS"}) {
+    for (const Table::Row& row : pooler.console(report).rows) shown += row.at("query");
+  }
+  EXPECT_PRED2(contains, shown, "SET LOCAL pgbraid.token = ?");
+  for (const char* part : {"eyJ", "pgbraid.seal"}) EXPECT_FALSE(contains(shown, part)) << shown;
+  EXPECT_EQ(query_row(pooler, "SELECT item FROM orders ORDER BY ?").at("top_tenant"), "1");
+
+  const Reply reply = pooler.connect({"postgres", "pgbouncer"}).query("KILL TENANT 1");
+  ASSERT_PRED2(contains, reply.messages.front().body, "dropped: 2");
+  for (Client* client : {&doomed, &unstarted})
+    EXPECT_PRED2(contains, client->read_until().error(), "admin forced disconnect");
+  EXPECT_EQ(spared.sql(kItems), "item 2");
+  spared.sql("COMMIT");
+  EXPECT_EQ(finished.sql("SELECT 1"), "1");
 }
 
 TEST(TimeoutLines, NameTheTenantAndTheStatementCountsAsAnError) {

@@ -36,7 +36,7 @@ void expect_freeze_to_show(Browser& browser, Pooler& pooler) {
 
 TEST(StatusPage, ShowsThePoolWithNamesAsTextAndNoSecretOrSql) {
   if (environment("PGBRAID_TEST_WORKERS", "1") != "1") GTEST_SKIP() << "runs with one worker";
-  PoolerOptions options = pool_of(1);
+  PoolerOptions options = pool_of(1, {{"metrics_check_servers", "1"}});
   options.more = fmt::format(
       "s0 = host=127.0.0.1 port={0} dbname=test user=app password=classified\n"
       "s1 = host=127.0.0.1 port={0} dbname=test\n"
@@ -49,13 +49,14 @@ TEST(StatusPage, ShowsThePoolWithNamesAsTextAndNoSecretOrSql) {
   Client holder = pooler.connect(tenant_login("\u202e" + std::string(120, 'W')));
   holder.sql("BEGIN; SELECT txid_current(), 'classified'");
   Client pinned = pooler.connect({.parameters = {{"application_name", "<img src=x alt=\"&\">"}}});
-  pinned.sql("CREATE TEMP TABLE classified AS SELECT 'classified'::text");
-  Client waiter = pooler.connect();
-  waiter.send(msg::query("SELECT 'classified'"));
-  pooler.await_pools("cl_waiting", 1);
+  pinned.sql("SELECT pg_advisory_lock(1), 'classified' AS classified");
 
   Browser browser(fmt::format("http://127.0.0.1:{}/", pooler.metrics_port()));
   browser.await_value("document.querySelector('.line').getAttribute('d')", "h0");
+  // A client waits behind pins for only a few seconds, which a browser may take to start.
+  Client waiter = pooler.connect();
+  waiter.send(msg::query("SELECT 'classified'"));
+  browser.await_value("document.title", "1 client is waiting");
   const std::string page = browser.evaluate("document.documentElement.outerHTML");
   for (const char* part :
        {">active<", "<title>⚠ 1 client is waiting", "<section id=\"holders\">",
@@ -162,6 +163,36 @@ TEST(StatusPage, FollowsAServerThatNoClientIsUsing) {
   await_reason(pooler, kGreen);
   EXPECT_EQ(down(), 0);
   EXPECT_FALSE(contains(server.log(), "startup packet"));
+}
+
+TEST(StatusPage, ReadingItCannotLoadAServerThatIsFull) {
+  Postgres& server = Postgres::shared();
+  server.sql("ALTER ROLE app CONNECTION LIMIT 0");
+  PoolerOptions options = pool_of(1, {{"metrics_check_servers", "1"}});
+  constexpr int kPools = 12;
+  for (int i = 0; i < kPools; ++i)
+    options.more += fmt::format("d{} = host=127.0.0.1 port={} dbname=test\n", i, server.port());
+  Pooler pooler(options);
+  for (int i = 0; i < kPools; ++i) {
+    const std::string name = fmt::format("d{}", i);
+    Client client = Client::unstarted(pooler.port());
+    client.send(msg::startup({{"user", "app"}, {"database", name}}));
+    await("a failed login", [&] { return contains(pooler.log(), name + "/app@(unconnected)"); });
+  }
+  await("quiet pools", [&] { return pooler.pools("cl_waiting") + pooler.pools("sv_login") == 0; });
+
+  const std::size_t start = server.log().size();
+  const auto refusals = [&] {
+    const std::string log = server.log().substr(start);
+    return std::ranges::count(log, '\n');
+  };
+  const auto began = std::chrono::steady_clock::now();
+  await("two checks", [&] { return pooler.get("/metrics").status == 200 && refusals() >= 2; });
+  const auto counted = refusals();
+  EXPECT_LE(counted,
+            2 + (std::chrono::steady_clock::now() - began) / std::chrono::milliseconds(500));
+  server.sql("ALTER ROLE app CONNECTION LIMIT -1");
+  await_reason(pooler, kGreen);
 }
 
 TEST(StatusPage, GivesAServersErrorUnderItsShardsName) {

@@ -36,7 +36,9 @@ enum class MergeObstacle : std::uint8_t {
 struct Verdict {
   sql::Analysis analysis;
   Digest shape;
-  std::string shape_text;  // For the operator; see sql::shape_text().
+  // These two are for the operator. The id depends on nothing that sql::shape_text() hides.
+  std::uint64_t query_id = 0;
+  std::string shape_text;
   Class kind = Class::kUnknown;
   // The effects of the text itself and of the functions, views and triggers that it can run.
   sql::Effects effects = 0;

@@ -21,8 +21,9 @@ struct IncidentCause {
   };
 
   Kind kind;
-  std::string_view name;     // For a metric's label; the setting's name, if one is the cause.
-  std::string_view message;  // A part of the error that the client gets.
+  std::string_view name;       // For a metric's label; the setting's name, if one is the cause.
+  std::string_view beginning;  // These two are of the error that the client gets.
+  std::string_view ending = {};
 };
 
 // The cause of the error with which a logged-in client or its request is ended; null if that is

@@ -41,6 +41,8 @@ class Latencies {
 class TopName {
  public:
   void add(std::string_view name, std::uint64_t weight);
+  // Takes a 64th off every weight.
+  void fade();
   [[nodiscard]] std::string_view get() const;
   TopName& operator+=(const TopName& other);
 
@@ -69,7 +71,7 @@ struct QueryRow {
   std::uint64_t id = 0;  // Zero for the row that sums the shapes for which there was no room.
   std::string database;
   std::string text;
-  // These three are weighted by backend time.
+  // These three are weighted by backend time, of which the latest counts most.
   TopName tenant;
   TopName application;
   TopName why_alone;

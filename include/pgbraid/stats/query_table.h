@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <memory>
+#include <utility>
 
 #include "pgbraid/stats/query_row.h"
 
@@ -35,8 +36,8 @@ class QueryTable {
 
   struct Entry {
     // Counts the call. Looking up its client's names would cost more than all the rest, so that is
-    // done only for a sample: whenever the shape's weight has grown by a 64th. The result is then
-    // the weight that the call stands for, and otherwise zero.
+    // done only for a sample: whenever the shape's recent weight has grown by a 64th. The result is
+    // then the weight that the call stands for, and otherwise zero.
     [[nodiscard]] std::uint64_t count(const Call& call) {
       ++row.calls;
       ++row.ways[static_cast<std::size_t>(call.way)];
@@ -45,10 +46,9 @@ class QueryTable {
       row.backend_time += call.backend_time;
       row.wait_time += call.wait;
       row.latencies.record(call.latency);
-      const std::uint64_t unsampled = weight() - sampled;
-      if (unsampled <= sampled / 64) return 0;
-      sampled += unsampled;
-      return unsampled;
+      if (weight() <= next_sample) return 0;
+      next_sample = weight() + (weight() - forgotten) / 64;
+      return weight() - std::exchange(sampled, weight());
     }
     // Its backend time, with a little for each call, as some take none.
     [[nodiscard]] std::uint64_t weight() const {
@@ -60,8 +60,9 @@ class QueryTable {
       Duration backend_time{};
     };
 
-    std::uint64_t sampled = 0;  // The weight at the last sample.
+    std::uint64_t next_sample = 0;  // The weight past which the next sample is taken.
     QueryRow row;
+    std::uint64_t sampled = 0;    // The weight at the last sample.
     std::uint64_t forgotten = 0;  // The part of the weight that no longer keeps it in the table.
     Mark older, newer;            // The totals at the last two ticks.
   };

@@ -117,6 +117,8 @@ TEST(Problems, AreFoundWhileNobodyWaits) {
        "No host of shard shop of all is known to be the primary."},
       {[](Snapshot& s) { s.hosts[0].lag = 29s; },
        "The replica db1:5432 of shard shop of all is 29 s behind."},
+      {[](Snapshot& s) { s.moves = {{"shop", "acme", "s0", "s1", "copying", false, "slot"}}; },
+       "The move of tenant acme of shop has stopped, and its slot keeps WAL on shard s0."},
       {[](Snapshot& s) { s.tenants[0].paused = true, s.tenants[0].name = "a\u202eb"; },
        R"(Tenant a\xe2\x80\xaeb of all is paused until RESUME TENANT.)"},
       {[](Snapshot& s) {

@@ -51,6 +51,21 @@ TEST(QueryTable, RecentFiguresForgetThePast) {
   EXPECT_DOUBLE_EQ(rows[0].recent_backends, 2);
 }
 
+TEST(QueryTable, ATenantThatTurnsLoudIsOnTopWithinAMinuteAfterADay) {
+  Time now = Clock::now();
+  QueryTable table(now);
+  const std::string name = "shop";
+  const auto run = [&](const char* tenant, Duration took, Duration span) {
+    for (const Time end = now + span; now < end; table.age(now += 5s)) {
+      QueryTable::Entry& entry = table.entry_for({1, 99, name, name}, took);
+      entry.row.tenant.add(tenant, entry.count({.backend_time = took}));
+    }
+  };
+  run("steady", 1s, 24h);
+  run("loud", 10s, 1min);
+  EXPECT_EQ(rows_of(table, now)[0].tenant.get(), "loud");
+}
+
 TEST(Latencies, APercentileIsAtMostAQuarterTooHigh) {
   for (Duration took = 5us; took < 10min; took = took * 11 / 10) {
     Latencies latencies;
@@ -81,6 +96,21 @@ TEST(Incidents, AreRecentForHalfAMinuteAndCountedForEver) {
   EXPECT_EQ(row->recent, 1);
   EXPECT_EQ(cause_of_error("admin forced disconnect"), nullptr);
   EXPECT_EQ(cause_of_login_refusal("login rejected").name, "other");
+}
+
+TEST(Incidents, AClientsTextCannotPassForACause) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"no such database: x (max_client_conn)", "no_such_database"},
+      {"database \"no such database\" is disabled", "disabled"},
+      {"database \"x\" is disabled\" does not exist", "other"},
+      {"authentication database \"x\" is disabled", "disabled"},
+      {"token authentication failed: no key \"(max_client_conn)\" is disabled", "authentication"},
+      {"unsupported startup parameter: (max_client_conn)", "other"},
+      {"unsupported startup parameter: authentication failed", "other"},
+      {"client connections exceeded (max_user_client_connections)", "max_user_client_connections"},
+      {"client_login_timeout", "client_login_timeout"},
+  };
+  for (const auto& [message, name] : cases) EXPECT_EQ(cause_of_login_refusal(message).name, name);
 }
 
 }  // namespace query_table_test
