@@ -8,7 +8,7 @@
     libabsl-dev libboost-dev libcivetweb-dev libcli11-dev libexpected-dev libfmt-dev libidn-dev
     libinih-dev libldap-dev libpam0g-dev libpq-dev libspdlog-dev libssl-dev libsystemd-dev libuv1-dev
     libcereal-dev
-    libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev libcurl4-openssl-dev librhonabwy-dev zlib1g-dev
+    libxxhash-dev nlohmann-json3-dev prometheus-cpp-dev libcurl4-openssl-dev libcpp-jwt-dev zlib1g-dev
   )
   server_packages=(postgresql-15 postgresql-client-15)
   test_packages=(chromium haproxy libgtest-dev libpam-wrapper openssl pgbouncer prometheus python3 python3-yaml slapd)

@@ -18,7 +18,7 @@
 #include "pgbraid/config/text.h"
 #include "pgbraid/login/setup.h"
 #include "pgbraid/routing/plan.h"
-#include "pgbraid/token/seal.h"
+#include "pgbraid/token/authority.h"
 #include "service.h"
 
 namespace pgbraid::app {
@@ -128,7 +128,9 @@ Result<> print_tenant_sql(const Invocation& invocation) {
     return fail(fmt::format("database {} has no tenant_claim=", name));
   const std::string& path = (*configuration)->settings.tenant_key_file;
   if (path.empty()) return fail("tenant-sql needs the setting tenant_key_file");
-  return token::SealKey::read(path).map([](const auto& key) { std::cout << key.installation(); });
+  return token::SealKey::read(path).map([&](const auto& key) {
+    std::cout << key.installation(token::claims_served_with(**configuration, *database));
+  });
 }
 
 Result<std::vector<move::Order>> orders_of(const Invocation::Move& wanted) {

@@ -1,5 +1,7 @@
 #include "pgbraid/token/authority.h"
 
+#include <algorithm>
+
 namespace pgbraid::token {
 namespace {
 
@@ -10,7 +12,39 @@ std::chrono::system_clock::duration since_1970() {
   return std::chrono::system_clock::now().time_since_epoch();
 }
 
+// The line's shards, or else the line itself.
+std::vector<const config::Database*> servers_of(const config::Snapshot& snapshot,
+                                                const config::Database& line) {
+  if (!line.sharded()) return {&line};
+  std::vector<const config::Database*> servers;
+  servers.reserve(line.shards.size());
+  for (const config::Shard& shard : line.shards)
+    servers.push_back(snapshot.databases.at(shard.name).get());
+  return servers;
+}
+
+bool shares_element(const auto& some, const auto& others, auto same) {
+  return std::ranges::find_first_of(some, others, same) != some.end();
+}
+
+bool is_same_database(const config::Database* one, const config::Database* other) {
+  return one->dbname == other->dbname &&
+         shares_element(one->endpoints, other->endpoints, std::equal_to());
+}
+
 }  // namespace
+
+std::set<std::string> claims_served_with(const config::Snapshot& snapshot,
+                                         const config::Database& line) {
+  const auto servers = servers_of(snapshot, line);
+  std::set<std::string> claims{line.tenant_claim};
+  for (const auto& [name, other] : snapshot.databases) {
+    if (shares_element(servers, servers_of(snapshot, *other), is_same_database))
+      claims.insert(other->tenant_claim);
+  }
+  claims.erase("");
+  return claims;
+}
 
 TenantClaim tenant_claim_of(const config::Database& database) {
   return {database.tenant_claim, database.tenant_type};

@@ -130,7 +130,8 @@ Result<session::Grant, Rejection> verify(std::string_view token, const KeySet& k
   if (claims.contains("nbf") && time_member(claims, "nbf").value_or(INT64_MAX) > now + kClockSkew)
     return reject("the token is not valid yet");
 
-  session::Grant grant{text_member(claims, "sub"), text_member(claims, "role"), {}, *expires};
+  session::Grant grant{
+      text_member(claims, "sub"), text_member(claims, "role"), {}, claim.name, *expires};
   if (claim.name.empty()) return grant;
   auto tenants = tenants_in(claims, claim);
   if (!tenants)

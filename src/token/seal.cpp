@@ -34,6 +34,8 @@ CREATE TABLE IF NOT EXISTS pgbraid.seal_keys (
 );
 -- With no policy, this hides the keys even from pg_read_all_data.
 ALTER TABLE pgbraid.seal_keys ENABLE ROW LEVEL SECURITY;
+-- That role can read pg_statistic, so ANALYZE must put no key there.
+ALTER TABLE pgbraid.seal_keys ALTER inner_pad SET STATISTICS 0, ALTER outer_pad SET STATISTICS 0;
 
 DO $$
 DECLARE
@@ -62,11 +64,10 @@ BEGIN
 END $$;
 
 -- Earlier keys last for an hour, in which every pooler must be given this one.
-DELETE FROM pgbraid.seal_keys WHERE valid_until < now() OR id = '{id}';
+DELETE FROM pgbraid.seal_keys WHERE valid_until < now();
 UPDATE pgbraid.seal_keys SET valid_until = now() + interval '1 hour' WHERE valid_until IS NULL;
-INSERT INTO pgbraid.seal_keys VALUES ('{id}',
-  decode('{inner}', 'hex'),
-  decode('{outer}', 'hex'));
+INSERT INTO pgbraid.seal_keys VALUES {keys}
+ON CONFLICT (id) DO UPDATE SET valid_until = NULL;
 ANALYZE pgbraid.seal_keys;
 {tenant}{tenants}
 GRANT USAGE ON SCHEMA pgbraid TO PUBLIC;
@@ -155,24 +156,35 @@ Result<SealKey> SealKey::read(const std::string& path) {
 }
 
 SealKey::SealKey(std::string_view secret)
-    : key_(auth::hmac_sha256(secret, "pgbraid seal key")),
+    : secret_(secret),
       id_(absl::BytesToHexString(auth::hmac_sha256(secret, "pgbraid seal key id"))
               .substr(0, kKeyIdDigits)) {}
+
+std::string SealKey::key_for(const std::string& claim) const {
+  return auth::hmac_sha256(secret_, "pgbraid seal key for " + claim);
+}
 
 std::string SealKey::seal(const session::Grant& grant) const {
   const std::string terms = fmt::format("{}/{}/{}", id_, grant.expires + kSealGrace,
                                         absl::BytesToHexString(absl::StrJoin(grant.tenants, "\n")));
-  return fmt::format("{}/{}", absl::BytesToHexString(auth::hmac_sha256(key_, terms)), terms);
+  return fmt::format("{}/{}",
+                     absl::BytesToHexString(auth::hmac_sha256(key_for(grant.claim), terms)), terms);
 }
 
 bool SealKey::has_made(std::string_view seal) const {
   return seal.size() > kHashDigits && seal.substr(kHashDigits + 1).starts_with(id_);
 }
 
-std::string SealKey::installation() const {
+std::string SealKey::installation(const std::set<std::string>& claims) const {
+  std::vector<std::string> rows;
+  for (const std::string& claim : claims) {
+    const std::string key = key_for(claim);
+    rows.push_back(fmt::format("('{}/{}',\n  decode('{}', 'hex'),\n  decode('{}', 'hex'))", id_,
+                               absl::BytesToHexString(claim), padded(key, 0x36),
+                               padded(key, 0x5c)));
+  }
   return fmt::format(
-      kInstallation, fmt::arg("id", id_), fmt::arg("inner", padded(key_, 0x36)),
-      fmt::arg("outer", padded(key_, 0x5c)),
+      kInstallation, fmt::arg("keys", absl::StrJoin(rows, ", ")),
       fmt::arg("tenant", function_sql("tenant", "text", "split_part({}, chr(10), 1)")),
       fmt::arg("tenants", function_sql("tenants", "text[]", "string_to_array({}, chr(10))")));
 }

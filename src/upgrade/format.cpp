@@ -139,7 +139,7 @@ PGBRAID_FIELDS(session::BackendState, last_visit, settings, base_lost, batched, 
                fixed_temp_buffers, plans, plan_discards, unnamed, named_statements, marks,
                marked_by, holds_cached_values, known_values)
 
-PGBRAID_FIELDS(session::Grant, subject, role, tenants, expires, seal)
+PGBRAID_FIELDS(session::Grant, subject, role, tenants, claim, expires, seal)
 PGBRAID_FIELDS(wire::Error, code, message, hint, routine)
 PGBRAID_FIELDS(engine::RequestToken, grant, settings, report, statement_serial, ended, unsent)
 PGBRAID_FIELDS(engine::ClientTokens::State, login, request, refusal, redactor)

@@ -122,6 +122,26 @@ TEST_F(Tokens, SqlCannotMakeOrLearnAnotherTenantsSeal) {
             "1");
 }
 
+TEST_F(Tokens, ASealIsGoodOnlyWhereItsClaimNamesTheTenant) {
+  PoolerOptions files = options();
+  for (const char* line :
+       {"people = dbname=postgres tenant_claim=person", "teams = dbname=test tenant_claim=teams"})
+    files.more +=
+        fmt::format("{} user=bob host=127.0.0.1 port={}\n", line, Postgres::shared().port());
+  const Pooler pooler(files);
+  install(pooler);
+  const std::string set =
+      "SET LOCAL pgbraid.token = '" + token(R"(1,"person":2,"teams":[1,3])") + "'; ";
+  const std::string seal = pooler.connect({"app", "people"}).sql(set + "SHOW pgbraid.seal");
+  EXPECT_EQ(
+      pooler.connect().query(set + "SET LOCAL pgbraid.seal = '" + seal + "'; " + kItems).code(),
+      "42501");
+  EXPECT_EQ(pooler.connect({"app", "teams"}).sql(set + kItems), "item 1,item 3");
+  EXPECT_EQ(Postgres::shared().sql(
+                "SELECT attname FROM pg_stats WHERE tablename = 'seal_keys' ORDER BY 1"),
+            "id,valid_until");
+}
+
 TEST_F(Tokens, AReplacedStatementRunsForNobodyElse) {
   const Pooler pooler(options());
   install(pooler);

@@ -20,6 +20,7 @@ struct Grant {
   // In the spelling of the database's tenant_type. The first names the queue and the shard. There
   // are none unless the database has a tenant_claim.
   std::vector<std::string> tenants;
+  std::string claim;         // The name of the claim that has listed them.
   std::int64_t expires = 0;  // In seconds since 1970.
   std::string seal;          // Empty without tenants, or without a tenant_key_file.
 };

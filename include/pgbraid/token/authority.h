@@ -17,6 +17,9 @@ inline constexpr std::string_view kNeedsTls =
     "a token needs TLS, except on loopback or a unix socket";
 
 [[nodiscard]] TenantClaim tenant_claim_of(const config::Database& database);
+// The tenant_claim of each line that leads to one of this line's databases on a server.
+[[nodiscard]] std::set<std::string> claims_served_with(const config::Snapshot& snapshot,
+                                                       const config::Database& line);
 // How long until the grant expires; zero once it has.
 [[nodiscard]] Duration time_left(const session::Grant& grant);
 

@@ -18,7 +18,7 @@ inline constexpr std::size_t kLongestToken = 8000;
 struct PublicKey {
   std::string id;         // Its `kid`; empty if it has none, and it then fits any.
   std::string algorithm;  // The only one that it verifies. It follows from the kind of key.
-  std::string jwk;
+  std::string pem;
 
   bool operator==(const PublicKey&) const = default;
 };

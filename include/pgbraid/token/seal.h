@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,9 @@
 //
 // The hash is HMAC-SHA-256 of all that follows its slash. The deadline is in seconds since 1970.
 // The tenants are in UTF-8 with line feeds between them. They and the hash are in hexadecimal.
+//
+// Each claim has its own key, made from the one secret. Otherwise the seal of user 7, from a
+// database whose tenants are users, would pass for organisation 7 in another.
 namespace pgbraid::token {
 
 class SealKey {
@@ -21,13 +25,14 @@ class SealKey {
 
   [[nodiscard]] std::string seal(const session::Grant& grant) const;
   [[nodiscard]] bool has_made(std::string_view seal) const;
-  // The SQL that installs pgbraid.tenant() and pgbraid.tenants(), with this key.
-  [[nodiscard]] std::string installation() const;
+  // The SQL that installs pgbraid.tenant() and pgbraid.tenants(), for seals of these claims.
+  [[nodiscard]] std::string installation(const std::set<std::string>& claims) const;
 
  private:
   explicit SealKey(std::string_view secret);
+  [[nodiscard]] std::string key_for(const std::string& claim) const;
 
-  std::string key_;
+  std::string secret_;
   std::string id_;
 };
 

@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <gtest/gtest.h>
+#include <openssl/err.h>
 
 #include "harness/issuer.h"
 #include "pgbraid/auth/crypto.h"
@@ -35,12 +36,16 @@ TEST(Jwt, EachAlgorithmPassesUnderEachFormOfKey) {
     for (const std::string& keys :
          {issuer.pem(), issuer.jwk(), issuer.jwks(), from_windows, Issuer().pem() + issuer.pem()})
       EXPECT_EQ(judge(token, keys), "ok:") << algorithm << '\n' << keys;
+    EXPECT_EQ(judge(issuer.sign(claims(), R"(,"typ":"at+jwt")"), issuer.pem()), "ok:");
     const std::string forged = token.substr(0, token.find('.') + 1) +
                                Issuer::encode(claims(R"("sub":"other")")) +
                                token.substr(token.rfind('.'));
     expect_part(judge(forged, issuer.pem()), "signature is not valid");
-    for (const std::size_t kept : {0U, 2U, 43U})
+    for (const std::size_t kept : {0U, 1U, 2U, 43U, 85U})
       expect_part(judge(token.substr(0, token.rfind('.') + 1 + kept), issuer.pem()), "not valid");
+    for (const char* more : {"A", "AA", "AAA", "AAAA"})
+      expect_part(judge(token + more, issuer.pem()), "not valid");
+    EXPECT_EQ(ERR_peek_error(), 0U);
   }
 }
 
@@ -48,7 +53,7 @@ TEST(Jwt, EachAlgorithmPassesUnderEachFormOfKey) {
 TEST(Jwt, ShortNumbersOfACurveAreRead) {
   for (int round = 0; round < 400; ++round) {
     const Issuer issuer;
-    ASSERT_EQ(judge(issuer.sign(claims()), issuer.pem()), "ok:") << issuer.pem();
+    ASSERT_EQ(judge(issuer.sign(claims()), issuer.jwk()), "ok:") << issuer.jwk();
   }
 }
 
@@ -119,6 +124,12 @@ TEST(Jwt, UnusableKeysAreRefused) {
   expect_part(judge(token, issuer.jwks().substr(0, 80)), "not valid JSON");
   expect_part(judge(token, "-----BEGIN PRIVATE KEY-----\n"), "private key");
   expect_part(judge(token, ""), "neither PEM");
+  const std::string weak = absl::StrReplaceAll(Issuer("RS256").jwk(), {{"\"AQAB\"", "\"AQ\""}});
+  for (const std::string& jwk :
+       {weak, std::string(R"({"kty":"EC","crv":"P-256","x":"AQ","y":"AQ"})"),
+        std::string(R"({"kty":"OKP","crv":"Ed25519","x":"AQ"})")})
+    expect_part(judge(token, jwk), "malformed");
+  EXPECT_EQ(ERR_peek_error(), 0U);
 }
 
 }  // namespace
