@@ -69,7 +69,7 @@ TokenLogin::TokenLogin(net::Stream& stream, const LoginAttempt& attempt, const L
 
 bool TokenLogin::on_message(std::string_view body) {
   const bool by_sasl = plan_.method == config::AuthType::kOauth;
-  Result<std::string_view> token = config::trim(auth::read_password(body).value_or(""));
+  Result<std::string_view> token = auth::read_password(body).value_or("");
   if (by_sasl) token = told_issuer_ ? fail("the client has no token") : read_bearer_token(body);
   if (by_sasl && token && token->empty()) {
     told_issuer_ = true;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pgbraid/config/text.h"
+
 namespace pgbraid::token {
 namespace {
 
@@ -75,6 +77,7 @@ Result<std::shared_ptr<Authority>> Authority::create(const config::Settings& set
 
 Result<session::GrantRef, Rejection> Authority::admit(std::string_view token,
                                                       const TenantClaim& claim) {
+  token = config::trim(token);  // One that was read from a file may end with a line feed.
   const std::shared_ptr<const KeySet> keys = source_->keys();
   std::unique_lock lock(mutex_);
   if (keys_ != keys) {

@@ -147,7 +147,7 @@ bool Redactor::redact(Buffer& in, const Place& place, Visitor visit) {
 
 // The token counts only when the statement runs, which may be much later, and more than once.
 void Redactor::redact_parse(Buffer& in, std::string_view text, const Place& place) {
-  if (text.size() < kMarkSize || text.find('\'') == std::string_view::npos) return;
+  if (text.size() < kMarkSize) return;
   const sql::Dialect dialect = place.client.report->dialect();
   session::Arguments none;
   for (const sql::Command& command : sql::analyze(text, dialect).commands) {
