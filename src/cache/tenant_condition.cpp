@@ -135,12 +135,17 @@ class ConditionReader {
     if (const auto cast = as_cast(tokens))
       return spelt_as(cast->type, value_of(cast->operand, depth + 1));
 
+    if (written == kSealedTenant) return setting_named(written);
+
     const auto inner = inside_parentheses(tokens.subspan(1));
     if (!inner) return std::nullopt;
     auto argument = value_of(split_at(*inner, ',').front(), depth + 1);
     if (first.is("nullif")) return argument;  // If it is NULL instead, no row is read at all.
-    const auto value =
-        argument && first.is("current_setting") ? setting_(lower(*argument)) : std::nullopt;
+    return argument && first.is("current_setting") ? setting_named(lower(*argument)) : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<std::string> setting_named(std::string_view name) const {
+    const auto value = setting_(name);
     return value && std::ranges::all_of(*value, sql::is_ascii) ? std::optional<std::string>(*value)
                                                                : std::nullopt;
   }

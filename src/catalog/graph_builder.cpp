@@ -213,6 +213,16 @@ class GraphBuilder {
     });
   }
 
+  // Whether it is one of those that `pgbraid tenant-sql` installs.
+  [[nodiscard]] bool checks_seal(const Object& function) const {
+    const Definition& definition = *function.definition;
+    const Object* schema = index_.schema(function.owner);
+    return schema != nullptr && schema->definition->name == "pgbraid" &&
+           sql::is_among(definition.name, "tenant tenants") && definition.routine &&
+           definition.routine->understood() &&
+           definition.routine->references.names.contains("seal_keys");
+  }
+
   void define_function(const Object& function) {
     const Definition& definition = *function.definition;
     const Id call = node(NameUse::kCall, function);
@@ -242,7 +252,16 @@ class GraphBuilder {
     // A BEGIN ATOMIC body has no text, and was among the stored expressions above.
     const bool understood =
         definition.routine ? definition.routine->understood() : definition.is("sql");
-    if (definition.routine) linker_.link_routine(call, *definition.routine, harmless);
+    if (checks_seal(function)) {
+      // The keys and the time decide only whether it raises an error. The cache serves no seal but
+      // the pooler's own, which passes.
+      sql::Routine passing = *definition.routine;
+      for (const char* name : {"seal_keys", "clock_timestamp"})
+        passing.references.names.erase(name);
+      linker_.link_routine(call, passing, harmless);
+    } else if (definition.routine) {
+      linker_.link_routine(call, *definition.routine, harmless);
+    }
     if (understood) return;
     ReachableEffects reach{sql::effects_of_call(definition.name), trait::kUnread};
     if (!harmless) reach.traits |= trait::kOpaque;

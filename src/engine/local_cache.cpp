@@ -5,6 +5,7 @@
 #include "pgbraid/cache/plan.h"
 #include "pgbraid/engine/primary_borrower.h"
 #include "pgbraid/engine/worker.h"
+#include "pgbraid/token/authority.h"
 
 namespace pgbraid::engine {
 namespace {
@@ -17,6 +18,14 @@ constexpr Duration kCatalogTendingSpan = std::chrono::minutes(10);
 constexpr Duration kFirstRefusal = std::chrono::milliseconds(250);
 constexpr int kMostRefusalDoublings = 5;
 
+// The catalog snapshot takes pgbraid.tenant() to pass any seal, which holds only for our own.
+bool has_doubtful_seal(const session::ClientSession& client) {
+  const std::string_view seal =
+      client.settings_in_force()->value(session::kSealSetting).value_or("");
+  return !seal.empty() && (client.grant == nullptr || client.grant->seal != seal ||
+                           token::time_left(*client.grant) == Duration::zero());
+}
+
 // Null if there is no obstacle.
 const char* cache_obstacle(const request::Request& request, const RoutedClient& routed) {
   const catalog::Verdict& verdict = *request.verdict();
@@ -27,6 +36,7 @@ const char* cache_obstacle(const request::Request& request, const RoutedClient& 
   if (verdict.uses_clock) return "it reads the clock";
   if (!verdict.repeatable) return "it reads something other than the rows of tables";
   if (!verdict.watched) return "the catalog is too large for all that it uses to be watched";
+  if (has_doubtful_seal(routed.client)) return "its token has expired, or SQL has set its seal";
   if (routed.queued_as && routed.queued_as->rate_limited()) return "its tenant has a max_rate";
   if (exec::can_share(request, routed.client, *routed.pool.defaults)) return nullptr;
   return exec::may_name_the_present(request)
@@ -64,6 +74,7 @@ struct LocalCache::Fill {
   session::DefaultsRef defaults;
   std::string tenant;
   std::string user;
+  std::optional<std::string> sealed_tenant = {};
 };
 
 LocalCache::LocalCache(Worker& worker, LocalDatabase& database)
@@ -161,6 +172,8 @@ std::function<void(const exec::SharedRead::Result&)> LocalCache::prepare_fill(
             .defaults = backend.defaults,
             .tenant = routed.queued_as ? routed.queued_as->name() : "",
             .user = routed.pool.shared->user};
+  if (const session::Grant* grant = routed.client.grant; grant != nullptr && !grant->seal.empty())
+    fill.sealed_tenant = grant->tenants.front();
   shape_of(*fill.verdict).remark = "it has failed, or its reply is too large";  // Until it is kept.
   return [this, fill = std::move(fill)](const exec::SharedRead::Result& result) {
     note_fill(*fill.verdict, keep(fill, result));
@@ -177,7 +190,8 @@ Result<std::string> LocalCache::keep(const Fill& fill, const exec::SharedRead::R
   }
   if (result.reply.size() > fill.cache->store().largest_reply())
     return fail("its reply is over an eighth of cache_size");
-  const auto setting = [&fill](std::string_view name) {
+  const auto setting = [&fill](std::string_view name) -> wire::Value {
+    if (name == cache::kSealedTenant) return fill.sealed_tenant;
     const wire::Value value = fill.settings->value(name);
     return value ? value : fill.defaults->base().value(name);
   };

@@ -3,10 +3,73 @@
 #include <csignal>
 
 #include "cache_support.h"
+#include "harness/issuer.h"
 #include "manual_support.h"
 
 namespace pgbraid::test::caching {
 namespace {
+
+TEST_F(Cache, KeepsTheTenantsOfTokensApart) {
+  const Issuer issuer;
+  PoolerOptions files = options({{"auth_jwt_keys", "{dir}/keys"},
+                                 {"auth_jwt_issuer", kIssuerUrl},
+                                 {"auth_jwt_audience", "db"},
+                                 {"tenant_key_file", "{dir}/seal.key"}});
+  files.database += " tenant_claim=org";
+  files.files = {{"keys", issuer.pem()}, {"seal.key", std::string(64, '7')}};
+  Pooler pooler(files);
+  server.sql(
+      must_run({{Pooler::program(), "tenant-sql", pooler.directory() / "pgbraid.ini", "test"}}));
+  Client(server.port(), {.user = "feed"}).sql("TABLE pg_stat_replication");
+  server.sql(
+      "ALTER POLICY own ON secured USING (tenant_id = (SELECT pgbraid.tenant()::int));"
+      "ALTER TABLE events ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON events "
+      "USING (tenant_id = ANY ((SELECT pgbraid.tenants())::int[]))");
+  Client client = pooler.connect({.user = "alice"});
+  const auto set = [&issuer](const std::string& org) {
+    return "SET LOCAL pgbraid.token = '" + issuer.sign(claims(R"("org":)" + org)) + "'";
+  };
+  const auto under = [&client](const std::string& setting, const std::string& sql) {
+    client.sql("BEGIN");
+    client.sql(setting);
+    const Reply reply = client.query(sql);
+    client.sql("ROLLBACK");
+    return reply.code().empty() ? reply.rows() : reply.code();
+  };
+  const std::string one = set("1"), two = set("2"), both = set("[1,2]");
+  const std::string read = total("secured");
+  for (const auto& row :
+       std::vector<Strings>{{one, read, total_of(1)},
+                            {two, read, total_of(2)},
+                            {one, total("events"), total_of(1)},
+                            {both, total("events"), total("events WHERE tenant_id < 3")},
+                            {set("9"), read, total_of(9)}}) {
+    const std::string expected = server.sql(row[2]);
+    warm(pooler, [&] { EXPECT_EQ(under(row[0], row[1]), expected); });
+  }
+  EXPECT_EQ(client.sql(read), server.sql(total_of(9)));
+
+  // Each write voids the entries of its own tenant, and of no other.
+  warm(pooler, [&] { under(two, read); });
+  await("an entry to outlast another tenant's write", [&] {
+    under(one, read);
+    server.sql("INSERT INTO secured (tenant_id, amount) VALUES (2, 1)");
+    return hits(pooler, [&] { under(one, read); });
+  });
+  EXPECT_EQ(under(two, read), server.sql(total_of(2, "secured")));
+
+  // Only the server can judge a seal that SQL has set.
+  const std::string copied = "SET LOCAL pgbraid.seal = '" + under(one, "SHOW pgbraid.seal") + "'";
+  await("the read to be kept from the cache", [&] {
+    EXPECT_EQ(under(copied, read), server.sql(total_of(1)));
+    return !pooler.console("SHOW CACHE")
+                .where("reason", "its token has expired, or SQL has set its seal")
+                .empty();
+  });
+  server.sql("DELETE FROM pgbraid.seal_keys");
+  EXPECT_EQ(under(copied, read), "42501");
+  server.sql("DROP OWNED BY feed");
+}
 
 TEST_F(Cache, AnswersEachProtocolAsTheServerDoes) {
   Pooler pooler(options());

@@ -22,6 +22,8 @@ struct Dependencies {
 
 // Gives the value of a custom setting during the read, if that is known.
 using SettingLookup = absl::FunctionRef<std::optional<std::string_view>(std::string_view name)>;
+// Asked for this name, it gives what that function has returned.
+inline constexpr std::string_view kSealedTenant = "pgbraid.tenant()";
 
 // Finds them from the read's plan, as EXPLAIN (VERBOSE, FORMAT JSON) gave it for the same values,
 // role and settings. A plan does not show what functions read, so `read_by_code` has the bare names
