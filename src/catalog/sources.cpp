@@ -205,7 +205,10 @@ SourceQuery describe_source(Source source) {
     case Source::kTriggers:  // Up to PostgreSQL 14 a partition's copy of a trigger is "internal".
       return {
           .table = "pg_trigger",
-          .filter = "(tgfoid >= 16384 OR tginitdeferred OR tgqual IS NOT NULL)",
+          // The fence of `pgbraid move` can only refuse a write, as a constraint can.
+          .filter =
+              "(tgfoid >= 16384 OR tginitdeferred OR tgqual IS NOT NULL) AND "
+              "left(tgname, 14) <> 'pgbraid_fence_'",
           .owner = "tgrelid",
           .target = "CASE WHEN tgfoid >= 16384 THEN tgfoid END",
           .name = "CASE WHEN tgfoid >= 16384 OR NOT tgisinternal THEN tgname END",

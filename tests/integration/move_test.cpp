@@ -1,6 +1,7 @@
 // `pgbraid move`: its checks, the schemes, and what is left after each of its options.
 #include <regex>
 
+#include "harness/issuer.h"
 #include "move_support.h"
 
 namespace pgbraid::test::moves {
@@ -202,8 +203,10 @@ TEST_F(Moves, ThePasswordCommandIsAskedForThePrimarysPassword) {
   must_run({command(pooler, "7", 1, "--abort")});
 }
 
-TEST_F(Moves, ALongTransactionPutsThePauseOff) {
-  Pooler pooler(options());
+TEST_F(Moves, ALongTransactionPutsThePauseOffAndThoseWhoStayAreStillMerged) {
+  PoolerOptions merging = options();
+  merging.settings = {{"merge_writes", "always"}};
+  Pooler pooler(merging);
   add_tenant(0, 7);
   Client slow = hold_backend(pooler, tenant_login("7"));
   const TempDir files;
@@ -214,6 +217,12 @@ TEST_F(Moves, ALongTransactionPutsThePauseOff) {
   slow.sql("UPDATE accounts SET balance = 5; COMMIT");
   EXPECT_EQ(mover.wait(5 * kPatience), 0) << read_file(files / "output");
   EXPECT_EQ(on(1, "SELECT sum(balance) FROM accounts"), "10");
+
+  Client staying = pooler.connect(tenant_login("8"));
+  await("a write to be merged", [&] {
+    staying.sql("INSERT INTO audit VALUES (8, '')");
+    return pooler.metric("pgbraid_merged_writes_total") > 0;
+  });
 }
 
 TEST_F(Moves, ASchemaMovesAndADirectoryIsOutranked) {
@@ -284,18 +293,35 @@ TEST_F(Moves, ATenantWithABusySessionMovesOnToAShardMadeFromADump) {
             "s2,s2");
 }
 
-TEST_F(Moves, APoolerFindsAMovedTenantWhileTheHomeShardIsDown) {
-  const PoolerOptions by_hash =
-      options(std::string("shards=s0,s1,s2:0 shard_by=hash tenant_type=bigint") + kByColumn);
+// Where tenants come from tokens, the pools refuse replication_user.
+TEST_F(Moves, APoolerFindsATokensMovedTenantWhileTheHomeShardIsDown) {
+  const Issuer issuer;
+  PoolerOptions by_hash = options(
+      std::string("shards=s0,s1,s2:0 shard_by=hash tenant_type=bigint tenant_claim=org") +
+      kByColumn);
+  by_hash.settings = {{"auth_jwt_keys", "{dir}/keys"},
+                      {"auth_jwt_issuer", kIssuerUrl},
+                      {"auth_jwt_audience", "db"},
+                      {"tenant_key_file", "{dir}/seal.key"}};
+  by_hash.files = {{"keys", issuer.pem()}, {"seal.key", std::string(64, '7')}};
+  for (const int shard : {0, 1, 2}) on(shard, "GRANT SELECT ON here TO bob");
   std::string tenant = "1";
+  const auto serving = [&](const Pooler& pooler) {
+    Client client = pooler.connect({"bob", "app"});
+    client.sql("BEGIN");
+    client.sql(fmt::format("SET LOCAL pgbraid.token = '{}'",
+                           issuer.sign(claims(R"("org":)" + tenant, 3600))));
+    return client.sql("SELECT name FROM here");
+  };
   {
     const Pooler pooler(by_hash);
-    while (shard_serving(pooler, tenant) != "s1") tenant += '1';
+    while (serving(pooler) != "s1") tenant += '1';
     must_run({command(pooler, tenant, 2)});
+    EXPECT_EQ(serving(pooler), "s2");
   }
   servers[0]->stop();
   const Pooler restarted(by_hash);
-  EXPECT_NO_THROW(EXPECT_EQ(shard_serving(restarted, tenant), "s2"));
+  EXPECT_NO_THROW(EXPECT_EQ(serving(restarted), "s2"));
   servers[0]->start();
 }
 
