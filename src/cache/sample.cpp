@@ -50,25 +50,31 @@ bool TransactionSnapshot::has_ended(std::uint32_t xid) const {
   return older && !std::ranges::binary_search(running_, xid);
 }
 
+// pg_publication_namespace came with PostgreSQL 15.
 std::string server_facts_query(std::string_view publication) {
   return fmt::format(R"(
 SELECT concat_ws('|', current_setting('wal_block_size'),
   (SELECT setting FROM pg_settings WHERE name = 'wal_segment_size'),
+  md5(concat((SELECT concat(p.oid, ':', p.xmin, ARRAY(
+      SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid ORDER BY 1),
+    CASE WHEN to_regclass('pg_publication_namespace') IS NOT NULL THEN query_to_xml(
+      format('SELECT oid FROM pg_publication_namespace WHERE pnpubid = %s ORDER BY 1', p.oid),
+      false, true, '') END) FROM pg_publication AS p WHERE pubname = {0}))),
   CASE WHEN pg_is_in_recovery() THEN 'the server is a standby'
        WHEN current_setting('wal_level') <> 'logical' THEN 'wal_level is not logical'
        ELSE coalesce((SELECT CASE WHEN pubinsert AND pubupdate AND pubdelete AND pubtruncate THEN ''
                         ELSE 'the publication leaves out inserts, updates, deletes or truncates' END
-                      FROM pg_publication WHERE pubname = {}), 'the publication does not exist')
+                      FROM pg_publication WHERE pubname = {0}), 'the publication does not exist')
   END))",
                      sql::quote_literal(publication));
 }
 
 Result<ServerFacts> read_server_facts(std::string_view row) {
   std::vector<std::string> fields = split(row, '|');
-  fields.resize(3);
-  if (!fields[2].empty()) return fail(fields[2]);
-  const ServerFacts facts{parse_integer<std::uint64_t>(fields[0]).value_or(0),
-                          parse_integer<std::uint64_t>(fields[1]).value_or(0)};
+  fields.resize(4);
+  if (!fields[3].empty()) return fail(fields[3]);
+  ServerFacts facts{parse_integer<std::uint64_t>(fields[0]).value_or(0),
+                    parse_integer<std::uint64_t>(fields[1]).value_or(0), fields[2]};
   if (facts.wal_block_size == 0 || facts.wal_segment_size == 0)
     return fail("the server does not tell the size of its WAL pages");
   return facts;
@@ -76,7 +82,9 @@ Result<ServerFacts> read_server_facts(std::string_view row) {
 
 // The constant 'now' is read when the statement is analysed. The snapshot is taken before the
 // positions are read. The catalogs that are polled are those whose changes do not make the server
-// analyse a statement anew.
+// analyse a statement anew, and the functions, as the tripwire leaves out those of extensions. A
+// text search configuration's mappings are many, but a change to them rewrites its few
+// dependencies; only `simple`, which is 3748, has none.
 std::string prepare_sample(const catalog::TripwireSql& tripwire,
                            std::string_view rights_expression) {
   return fmt::format(R"(
@@ -89,6 +97,12 @@ PREPARE sample(text) AS SELECT concat_ws('|', 'now'::timestamptz, {0}, txid_curr
       UNION ALL SELECT xmin FROM pg_publication
       UNION ALL SELECT xmin FROM pg_db_role_setting
       UNION ALL SELECT xmin FROM pg_collation WHERE oid >= 16384
+      UNION ALL SELECT xmin FROM pg_proc
+        WHERE oid >= 16384 AND NOT pg_is_other_temp_schema(pronamespace)
+      UNION ALL SELECT xmin FROM pg_ts_dict
+      UNION ALL SELECT xmin FROM pg_ts_config
+      UNION ALL SELECT xmin FROM pg_ts_config_map WHERE mapcfg = 3748
+      UNION ALL SELECT xmin FROM pg_depend WHERE classid = 'pg_ts_config'::regclass
       UNION ALL SELECT xmin FROM pg_database WHERE datname = current_database()) AS polled))
   END), {2})",
                      tripwire.additions, rights_expression, tripwire.watch);
@@ -117,16 +131,11 @@ std::optional<Sample> read_sample(std::string_view row, const ServerFacts& facts
 }
 
 // A row's xmin changes with each update but those of ANALYZE and VACUUM, which are made in place.
-// A table's membership of the publication changes with its row in pg_publication_rel, and its
-// schema's with that in pg_publication_namespace, which came with PostgreSQL 15.
 std::string_view catalog_fingerprint_query() {
   return R"(
 WITH temporary AS (SELECT oid FROM pg_namespace WHERE nspname ~ '^pg_(toast_)?temp_'),
   relations AS (SELECT oid, xmin FROM pg_class WHERE relpersistence <> 't')
-SELECT concat(count(*), ':', sum(hashint8extended(xmin::text::int8, 0)), ':',
-  CASE WHEN to_regclass('pg_publication_namespace') IS NOT NULL THEN
-    md5(query_to_xml('SELECT oid FROM pg_publication_namespace ORDER BY 1', false, true, '')::text)
-  END)
+SELECT concat(count(*), ':', sum(hashint8extended(xmin::text::int8, 0)))
 FROM (SELECT xmin FROM relations
   UNION ALL SELECT xmin FROM pg_attribute
     WHERE attrelid >= 16384 AND attrelid IN (SELECT oid FROM relations)
@@ -139,8 +148,7 @@ FROM (SELECT xmin FROM relations
   UNION ALL SELECT xmin FROM pg_policy
   UNION ALL SELECT xmin FROM pg_inherits
   UNION ALL SELECT xmin FROM pg_operator
-  UNION ALL SELECT xmin FROM pg_cast
-  UNION ALL SELECT xmin FROM pg_publication_rel) AS definitions)";
+  UNION ALL SELECT xmin FROM pg_cast) AS definitions)";
 }
 
 std::string slot_query(std::string_view slot) {

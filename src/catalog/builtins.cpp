@@ -137,6 +137,13 @@ bool is_trusted_compiled(const Definition& function) {
           !is_listed(function.name, kImpureExtensionFunctions));
 }
 
+// Some of PostGIS's STABLE functions read tables or statistics.
+Traits trusted_compiled_traits(const Definition& function) {
+  if (function.is("immutable") || function.is("support")) return 0;
+  if (function.is("volatile")) return trait::kVolatile;
+  return function.tags.find("extension=postgis") != std::string::npos ? trait::kUnrepeatable : 0;
+}
+
 bool is_universal_function(std::string_view name) {
   return is_listed(name,
                    "current_database current_schema current_setting currval lastval now "

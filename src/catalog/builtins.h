@@ -22,6 +22,9 @@ namespace pgbraid::catalog {
 // such a function. Without this trust, installing citext would make every `=` opaque.
 [[nodiscard]] bool is_trusted_compiled(const Definition& function);
 
+// What a call of such a function says of a result, whether a text names it or not.
+[[nodiscard]] Traits trusted_compiled_traits(const Definition& function);
+
 // Whether every server has this function or type, so that no snapshot is needed to judge it.
 [[nodiscard]] bool is_universal_function(std::string_view name);
 [[nodiscard]] bool is_universal_type(std::string_view name);

@@ -50,7 +50,10 @@ void CodeLinker::link_function(const Attachment& from, Oid function, EdgeKind ki
       return from.describe() + " calls a function that is temporary, or has just been changed";
     });
   } else if (function >= kFirstUserOid) {
-    if (!is_trusted_compiled(*callee->definition)) connect(from, NameUse::kCall, *callee, kind);
+    if (!is_trusted_compiled(*callee->definition))
+      return connect(from, NameUse::kCall, *callee, kind);
+    if (kind == EdgeKind::kExact)
+      graph_[from.node].reach.traits |= trusted_compiled_traits(*callee->definition);
   } else if (kind == EdgeKind::kExact) {
     link_builtin(from, *callee->definition, {}, false);
   } else if (!callee->definition->is("immutable")) {

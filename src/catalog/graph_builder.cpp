@@ -228,7 +228,7 @@ class GraphBuilder {
     const Id call = node(NameUse::kCall, function);
     if (is_trusted_compiled(definition)) {
       graph_[call].identity += function.identity();
-      return;
+      return add_traits(call, trusted_compiled_traits(definition));
     }
     linker_.link_expression({call, "", &function});
     const bool harmless = is_declared_harmless(function);

@@ -101,12 +101,14 @@ Digest StoredExpression::digest() const {
 StoredExpression read_stored_expression(std::string_view tree, std::vector<Reference>& references) {
   StoredExpression expression;
   if (tree.empty()) return expression;
-  after_each(tree, "{FUNCEXPR :funcid ", [&](std::string_view node) {
+  const auto add_call = [&](std::string_view node) {
     const auto function = static_cast<Oid>(leading_number(node));
     if (function >= kFirstUserOid)
       return references.push_back({Reference::Kind::kFunction, function});
     expression.calls.push_back(read_call(function, node));
-  });
+  };
+  after_each(tree, "{FUNCEXPR :funcid ", add_call);
+  after_each(tree, "{TABLESAMPLECLAUSE :tsmhandler ", add_call);
   std::ranges::sort(expression.calls);
   expression.calls.erase(std::ranges::unique(expression.calls).begin(), expression.calls.end());
 

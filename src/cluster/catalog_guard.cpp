@@ -60,6 +60,10 @@ void CatalogGuard::on_armed() {
   }
   const auto facts = cache::read_server_facts(first_row(answers[kFacts]));
   if (!facts) return on_failure_(facts.error());
+  // The server never sends what a transaction wrote before its table was published, though it
+  // commits later. A new slot waits for such transactions.
+  if (facts->publication_version != facts_.publication_version)
+    return on_failure_("the publication has changed, so the change feed starts again");
   if (!answers[kTables]) return on_failure_(answers[kTables].error().message);
   auto tables = cache::Tables::read(*answers[kTables], source_.tenant_column);
   if (!tables) return on_failure_(tables.error());
@@ -78,7 +82,6 @@ void CatalogGuard::on_armed() {
                                         first->rights, first->other_catalogs, first->configured_at);
   if (fingerprint != fingerprint_) cache_.clear();
   fingerprint_ = std::move(fingerprint);
-  facts_ = *facts;
   first_ = std::move(*first);
   state_ = State::kArmed;
   cache_.resume(std::make_shared<const cache::Coverage>(

@@ -49,7 +49,9 @@ ChangeFeed::ChangeFeed(std::shared_ptr<engine::LocalPool> pool,
   cache_->on_wrong_server = false;
   query(cache::server_facts_query(source.publication),
         [this, publication = source.publication](const std::string& row) {
-          if (const auto facts = cache::read_server_facts(row); !facts) return end(facts.error());
+          auto facts = cache::read_server_facts(row);
+          if (!facts) return end(facts.error());
+          guard_.start(std::move(*facts));
           stream_ = std::make_unique<ReplicationStream>(
               pool_, publication, tracker_,
               ReplicationStream::Handlers{[this] { on_stream_started(); }, [this] { settle(); },

@@ -5,6 +5,7 @@
 #include "pgbraid/cache/plan.h"
 #include "pgbraid/engine/primary_borrower.h"
 #include "pgbraid/engine/worker.h"
+#include "pgbraid/sql/transaction_use.h"
 #include "pgbraid/token/authority.h"
 
 namespace pgbraid::engine {
@@ -42,6 +43,14 @@ const char* cache_obstacle(const request::Request& request, const RoutedClient& 
   return exec::may_name_the_present(request)
              ? "it has a string such as 'now' or 'today'"
              : "its isolation level, timeout, row limit or parameter types need a backend";
+}
+
+// A read could cast such a value to a date.
+bool names_relative_time(const session::Settings& settings) {
+  return std::ranges::any_of(settings.all(), [](const session::Setting& setting) {
+    return session::is_custom(setting.name) && setting.value &&
+           sql::names_relative_time(*setting.value);
+  });
 }
 
 std::string_view server_among(std::string_view rights) {
@@ -190,6 +199,8 @@ Result<std::string> LocalCache::keep(const Fill& fill, const exec::SharedRead::R
   }
   if (result.reply.size() > fill.cache->store().largest_reply())
     return fail("its reply is over an eighth of cache_size");
+  if (names_relative_time(*fill.settings) || names_relative_time(fill.defaults->base()))
+    return "a setting has a value such as 'now' or 'today'";  // Others' reads may be kept.
   const auto setting = [&fill](std::string_view name) -> wire::Value {
     if (name == cache::kSealedTenant) return fill.sealed_tenant;
     const wire::Value value = fill.settings->value(name);

@@ -143,8 +143,9 @@ void Registry::lay_out(SharedDatabase& database, config::DatabasePtr entry) {
   DatabaseLayout layout = make_layout(config_, std::move(entry), before, by_database_);
   attach_clocks(layout);
   if (!layout.config->cache_source.publication.empty() && config_->settings.cache_size > 0) {
-    layout.cache =
-        before.cache ? before.cache : std::make_shared<cache::DatabaseCache>(cache_store_);
+    // Another worker may reach a new target before the old one's feed has been stopped.
+    const bool keeps = before.cache && config::same_target(*before.config, *layout.config);
+    layout.cache = keeps ? before.cache : std::make_shared<cache::DatabaseCache>(cache_store_);
     database.catalog.require_snapshot();
   }
   pauses_.cover_tenants(layout, *config_);

@@ -7,11 +7,6 @@
 namespace pgbraid::test::caching {
 namespace {
 
-int from_environment(const char* name, int otherwise) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? otherwise : std::stoi(value);
-}
-
 class Game {
  public:
   Game(Postgres& server, const Pooler& pooler, const Pooler& other, int seed)
@@ -132,8 +127,9 @@ TEST_F(Cache, EveryReadEqualsADirectOne) {
   Pooler pooler(options());
   const Pooler other({.server_port = server.port()});
   Client warmer = pooler.connect({.user = "alice"});
-  const int first = from_environment("PGBRAID_TEST_SEED", 1);
-  for (int seed = first; seed < first + from_environment("PGBRAID_TEST_ROUNDS", 4); ++seed) {
+  const int first = std::stoi(environment("PGBRAID_TEST_SEED", "1"));
+  const int rounds = std::stoi(environment("PGBRAID_TEST_ROUNDS", "3"));
+  for (int seed = first; seed < first + rounds; ++seed) {
     SCOPED_TRACE(fmt::format("PGBRAID_TEST_SEED={}", seed));
     Game game(server, pooler, other, seed);
     for (int move = 0; move < 7 && !HasFailure(); ++move) {

@@ -90,12 +90,12 @@ class Cache : public testing::Test {
     await("a hit for " + sql, [&] { return hits(pooler, [&] { client.sql(sql); }); });
   }
 
-  // Runs a read until SHOW CACHE gives this reason for some shape.
+  // Runs a read until SHOW CACHE gives this reason for so many shapes.
   static void await_reason(Pooler& pooler, Client& client, const std::string& sql,
-                           const std::string& reason) {
+                           const std::string& reason, std::size_t shapes = 1) {
     await("the reason " + reason, [&] {
       client.sql(sql);
-      return !pooler.console("SHOW CACHE").where("reason", reason).empty();
+      return pooler.console("SHOW CACHE").where("reason", reason).size() >= shapes;
     });
   }
 

@@ -1,10 +1,12 @@
 // The result cache: what it keeps, what voids it, and what it does when its feed fails.
 
 #include <csignal>
+#include <map>
 
 #include "cache_support.h"
 #include "harness/issuer.h"
 #include "manual_support.h"
+#include "upgrade_support.h"
 
 namespace pgbraid::test::caching {
 namespace {
@@ -151,16 +153,29 @@ TEST_F(Cache, OneTenantsWritesLeaveTheOthersEntriesAlone) {
 }
 
 TEST_F(Cache, SaysWhyAShapeIsNotCached) {
+  server.sql(R"(CREATE EXTENSION "uuid-ossp";
+    CREATE VIEW tagged AS SELECT *, uuid_generate_v4() FROM events;
+    CREATE VIEW sampled AS SELECT * FROM events TABLESAMPLE bernoulli (50);
+    GRANT SELECT ON tagged, sampled TO app)");
   Pooler pooler(options());
   Client client = pooler.connect();
   const std::pair<std::string, std::string> cases[] = {
       {total("hidden"), "public.hidden is not in the publication under its own name"},
       {total("events WHERE random() < 2"), "it calls a VOLATILE function"},
+      {total("tagged"), "it calls a VOLATILE function"},
+      {total("sampled"), "it calls a VOLATILE function"},
       {total("events WHERE now() IS NOT NULL"), "it reads the clock"},
       {total("events WHERE 'today'::date IS NOT NULL"), "it has a string such as 'now' or 'today'"},
       {total("events WHERE has_table_privilege('notes', 'select')"),
        "it reads something other than the rows of tables"}};
-  for (const auto& [read, reason] : cases) await_reason(pooler, client, read, reason);
+  // Two shapes with one reason must each have a row.
+  std::map<std::string, std::size_t> shapes;
+  for (const auto& [read, reason] : cases)
+    await_reason(pooler, client, read, reason, ++shapes[reason]);
+  client.sql("SET app.since = 'today'");
+  await_reason(pooler, client, total("events WHERE current_setting('app.since')::date IS NULL"),
+               "a setting has a value such as 'now' or 'today'");
+  client.sql("RESET app.since");
   if (server.major_version() >= 15) {
     server.sql("ALTER PUBLICATION dashboards ADD TABLE hidden WHERE (tenant_id = 1)");
     await_reason(pooler, client, total_of(2, "hidden"),
@@ -170,7 +185,11 @@ TEST_F(Cache, SaysWhyAShapeIsNotCached) {
 }
 
 TEST_F(Cache, NeverOutlivesARightOrADefinition) {
-  server.sql("GRANT alice TO bob");
+  server.sql(R"(GRANT alice TO bob; CREATE EXTENSION fuzzystrmatch;
+    CREATE TEXT SEARCH DICTIONARY words (template = simple);
+    CREATE TEXT SEARCH CONFIGURATION plain (copy = english);
+    CREATE VIEW found AS SELECT * FROM events WHERE to_tsvector('plain', 'cats') @@ 'cat';
+    GRANT SELECT ON found TO app)");
   Pooler pooler(options());
   const auto expect_follows = [&](const std::string& user, const std::string& read,
                                   const std::string& change) {
@@ -195,6 +214,12 @@ TEST_F(Cache, NeverOutlivesARightOrADefinition) {
   expect_follows("app", total("events WHERE amount < noted()"),
                  "CREATE OR REPLACE FUNCTION noted() RETURNS bigint STABLE LANGUAGE sql "
                  "AS 'SELECT 7::bigint'");
+  expect_follows("app", total("events WHERE soundex('a') IS NOT NULL"),
+                 "REVOKE EXECUTE ON FUNCTION soundex FROM PUBLIC");
+  expect_follows("app", total("found"),
+                 "ALTER TEXT SEARCH CONFIGURATION plain ALTER MAPPING FOR asciiword WITH simple");
+  expect_follows("app", total("events WHERE ts_lexize('words', 'the') = '{the}'"),
+                 "ALTER TEXT SEARCH DICTIONARY words (stopwords = english)");
   expect_follows("app", total_of(1, "parts"), "ALTER TABLE parts DETACH PARTITION parts_low");
   expect_follows("app", total_of(1, "parts"),
                  "ALTER PUBLICATION dashboards DROP TABLE parts; COMMIT; DELETE FROM parts; COMMIT;"
@@ -230,6 +255,38 @@ TEST_F(Cache, KeepsNothingFromBeforeACommitThatIsDecodedButNotYetVisible) {
   server.sql("SELECT pg_reload_conf()");
   writer.read_until(wire::back::kReadyForQuery, writes);
   EXPECT_NE(client.sql(total_of(1)), before);
+}
+
+TEST_F(Cache, WaitsForAWriterThatBeganBeforeItsTableWasPublished) {
+  Pooler pooler(options());
+  Client client = pooler.connect();
+  warm(pooler, client, total_of(1));
+  const std::string read = total_of(1, "hidden");
+  Client writer(server.port());
+  writer.sql("BEGIN; DELETE FROM hidden");
+  server.sql("ALTER PUBLICATION dashboards ADD TABLE hidden");
+  await("a hit, or a new slot that waits", [&] {
+    return hits(pooler, [&] { client.sql(read); }) ||
+           server.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") == "1";
+  });
+  writer.sql("COMMIT");
+  warm(pooler, [&] { EXPECT_EQ(client.sql(read), server.sql(read)); });
+}
+
+TEST_F(Cache, AnUpgradeLeavesOneFeed) {
+  Upgradable running(options());
+  Client client = running.pooler.connect();
+  warm(running.pooler, client, total_of(1));
+  const std::string old_slot = server.sql("SELECT slot_name FROM pg_replication_slots");
+  running.upgrade();
+  server.sql("DELETE FROM events WHERE id < 100");
+  EXPECT_EQ(client.sql(total_of(1)), server.sql(total_of(1)));
+  server.await_rows(fmt::format("SELECT slot_name = '{}' FROM pg_replication_slots", old_slot),
+                    "f");
+  await("an entry in the new process", [&] {
+    EXPECT_EQ(client.sql(total_of(1)), server.sql(total_of(1)));
+    return figure(running.pooler, "entries") > 0;
+  });
 }
 
 TEST_F(Cache, ReadsGoToTheServerWhileTheFeedIsStoppedOrCut) {

@@ -50,6 +50,7 @@ struct Sample {
 struct ServerFacts {
   std::uint64_t wal_block_size = 0;
   std::uint64_t wal_segment_size = 0;
+  std::string publication_version;  // It changes with each ALTER PUBLICATION.
 };
 
 // Fails with a sentence for the operator if the server or the publication cannot serve a cache.

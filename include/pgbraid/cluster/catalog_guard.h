@@ -31,6 +31,8 @@ class CatalogGuard {
         source_(std::move(source)),
         on_failure_(std::move(on_failure)) {}
 
+  // Takes what the server told before the feed's slot was made.
+  void start(cache::ServerFacts facts) { facts_ = std::move(facts); }
   // Whether samples can be taken.
   [[nodiscard]] bool armed() const { return state_ == State::kArmed; }
   // Arms it if that is due, or disarms it if there is a new tripwire. No sample may be under way.
