@@ -55,13 +55,16 @@ class CacheChecker {
       report_.problem("the cache needs wal_level = logical",
                       "ALTER SYSTEM SET wal_level = logical; -- and restart the server");
     }
-    for (const auto& [setting, view] : {std::pair{"max_replication_slots", "pg_replication_slots"},
-                                        {"max_wal_senders", "pg_stat_replication"}}) {
-      // A running pooler's own slot is about to be replaced by this one's.
-      const std::string needed = ask(fmt::format(
-          "SELECT count(*) + 2 FROM {} WHERE pg_catalog.to_jsonb({}.*)::text NOT LIKE '%pgbraid%' "
-          "HAVING count(*) >= current_setting('{}')::int",
-          view, view, setting));
+    // A running pooler's own feed is about to be replaced by this one's. The view of the senders
+    // may be out of reach, as `pgbraid tenant-sql` revokes what it calls.
+    for (const auto& [setting, taken] :
+         {std::pair{"max_replication_slots", "pg_replication_slots WHERE slot_name !~ '^pgbraid'"},
+          {"max_wal_senders",
+           "pg_stat_get_wal_senders() WHERE NOT EXISTS (SELECT FROM pg_replication_slots "
+           "WHERE active_pid = pid AND slot_name ~ '^pgbraid')"}}) {
+      const std::string needed = ask(
+          fmt::format("SELECT count(*) + 2 FROM {} HAVING count(*) >= current_setting('{}')::int",
+                      taken, setting));
       if (needed.empty()) continue;
       report_.problem(
           fmt::format("{} leaves no room for the cache's change feed", setting),
