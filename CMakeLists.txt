@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(pgbraid VERSION 0.1.0 DESCRIPTION "PostgreSQL connection pooler" LANGUAGES CXX)
+project(pgbraid VERSION 0.2.0 DESCRIPTION "PostgreSQL connection pooler" LANGUAGES CXX)
 
 option(PGBRAID_TESTS "Build the tests and the benchmark's tools" ON)
 option(PGBRAID_WERROR "Treat warnings as errors" OFF)

@@ -144,7 +144,8 @@ std::size_t Proxy::server_count() const {
 
 std::size_t Proxy::client_count() const {
   const engine::Shared& shared = process_->shared;
-  return static_cast<std::size_t>(shared.registry.clients() + shared.predecessor_servers);
+  const int count = shared.registry.clients() + shared.predecessor_servers;
+  return static_cast<std::size_t>(count);
 }
 
 config::SnapshotPtr Proxy::config() const { return process_->shared.registry.config(); }

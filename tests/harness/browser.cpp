@@ -33,7 +33,10 @@ struct Browser::Pipe {
   [[nodiscard]] bool send(const std::string& method, const Json& parameters) {
     Json command = {{"id", ++last_id}, {"method", method}, {"params", parameters}};
     if (!session.empty()) command["sessionId"] = session;
-    const std::string bytes = command.dump() + '\0';
+    return write_all(command.dump() + '\0');
+  }
+
+  [[nodiscard]] bool write_all(std::string_view bytes) const {
     return write(commands, bytes.data(), bytes.size()) == std::ssize(bytes);
   }
 
@@ -93,8 +96,8 @@ Browser::Browser(const std::string& url) : pipe_(std::make_unique<Pipe>(profile_
 
 // Its helper processes write to the profile until it has closed them.
 Browser::~Browser() {
-  pipe_->session.clear();
-  if (pipe_->send("Browser.close", Pipe::Json::object())) process_->wait();
+  using namespace std::string_view_literals;
+  if (pipe_->write_all("{\"id\":0,\"method\":\"Browser.close\"}\0"sv)) process_->wait();
 }
 
 std::string Browser::evaluate(const std::string& expression) {

@@ -19,7 +19,7 @@ class Volume {
     const std::string version = fmt::format("..{}", ++versions_);
     fs::create_directory(directory_ / version);
     for (const auto& [name, text] : files) {
-      write_file(directory_ / (version + "/" + name), text);
+      write_file(directory_ / fmt::format("{}/{}", version, name), text);
       if (versions_ == 1) fs::create_symlink("..data/" + name, directory_ / name);
     }
     fs::create_directory_symlink(version, directory_ / "..data_tmp");

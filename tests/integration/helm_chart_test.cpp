@@ -1,4 +1,6 @@
 // The Helm chart is linted and rendered, and pgbraid runs on the files that its pod would have.
+#include <filesystem>
+
 #include "login_support.h"
 #include "manual_pages.h"
 #include "process_support.h"
