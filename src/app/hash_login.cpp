@@ -8,8 +8,8 @@
 namespace pgbraid::app {
 
 Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
-                                     const config::Database& database, const config::Endpoint& endpoint,
-                                     const StoredLogin& login) {
+                                     const config::Database& database,
+                                     const config::Endpoint& endpoint, const StoredLogin& login) {
   const auto setup = login::prepare_logins(snapshot);
   if (!setup) return fail(setup.error());
   const auto& tls = setup->server_tls->of(database.name);

@@ -11,7 +11,8 @@ namespace pgbraid::app {
 //
 // A SCRAM secret logs in only with a client's key, so it is just compared with the server's.
 [[nodiscard]] Result<std::string> log_in_with_hash(const config::Snapshot& snapshot,
-                                                   const config::Database& database, const config::Endpoint& endpoint,
+                                                   const config::Database& database,
+                                                   const config::Endpoint& endpoint,
                                                    const StoredLogin& login);
 
 }  // namespace pgbraid::app

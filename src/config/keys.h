@@ -64,11 +64,10 @@ struct Key {
 
 using SettingKey = Key<Settings, bool, int, std::size_t, Duration, std::string, Names, PoolMode,
                        AuthType, SslMode, Sharing, LogFormat>;
-using DatabaseKey =
-    Key<Database, bool, Duration, std::string, Names, std::vector<int>, std::vector<Shard>,
-        std::optional<int>, std::optional<Duration>, std::optional<PoolMode>,
- std::optional<SslMode>, std::optional<std::string>, LoadBalance,
-        TargetSession, TenantType, ReplicaConsistency, ShardBy>;
+using DatabaseKey = Key<Database, bool, Duration, std::string, Names, std::vector<int>,
+                        std::vector<Shard>, std::optional<int>, std::optional<Duration>,
+                        std::optional<PoolMode>, std::optional<SslMode>, std::optional<std::string>,
+                        LoadBalance, TargetSession, TenantType, ReplicaConsistency, ShardBy>;
 using UserKey =
     Key<User, std::string, std::optional<int>, std::optional<Duration>, std::optional<PoolMode>>;
 using PeerKey = Key<Peer, int, std::string, std::optional<int>>;

@@ -71,9 +71,9 @@ void Connector::find_credentials() {
 void Connector::on_password(Result<PasswordCache::Password> password) {
   cached_password_.reset();
   if (!password) {
-    return on_outcome(tl::unexpected(engine::LoginFailure{
-        engine::LoginFailure::Kind::kRejected,
-        engine::pooler_error("server login failed: " + password.error())}));
+    return on_outcome(tl::unexpected(
+        engine::LoginFailure{engine::LoginFailure::Kind::kRejected,
+                             engine::pooler_error("server login failed: " + password.error())}));
   }
   if (password->cached) cached_password_ = password->text;
   log_in({.password = std::move(password->text)});

@@ -2,8 +2,8 @@
 
 #include <cerrno>
 
-#include "pgbraid/net/cross_thread_callback.h"
 #include "open_poll.h"
+#include "pgbraid/net/cross_thread_callback.h"
 
 namespace pgbraid::net {
 namespace {

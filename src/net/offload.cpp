@@ -61,8 +61,11 @@ ThreadPool& pool_of(WorkKind kind) {
     // A thread may still be inside OpenSSL at exit.
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
     const unsigned half = std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
-    return new std::array<ThreadPool, 5>{
-        {{"compute", half + 1}, {"blocking", 16}, {"handshake", half}, {"dns", 16}, {"command", 16}}};
+    return new std::array<ThreadPool, 5>{{{"compute", half + 1},
+                                          {"blocking", 16},
+                                          {"handshake", half},
+                                          {"dns", 16},
+                                          {"command", 16}}};
   }();
   return (*pools)[static_cast<std::size_t>(kind)];
 }

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <map>
 
-#include "pgbraid/net/cross_thread_callback.h"
 #include "pgbraid/io/timer.h"
+#include "pgbraid/net/cross_thread_callback.h"
 #include "pgbraid/net/offload.h"
 
 namespace pgbraid::net {

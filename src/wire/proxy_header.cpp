@@ -34,7 +34,8 @@ ProxyHeader peek_text_header(std::string_view input) {
     return malformed_header("the line is longer than 107 bytes");
   }
   if (input[last - 1] != '\r') return malformed_header("the line does not end in CRLF");
-  const std::vector<std::string> words = absl::StrSplit(std::string(input.substr(0, last - 1)), ' ');
+  const std::vector<std::string> words =
+      absl::StrSplit(std::string(input.substr(0, last - 1)), ' ');
   const std::string_view protocol = words[1];
   if (protocol == "UNKNOWN") return {ProxyHeader::Kind::kWhole, last + 1};
   if (protocol != "TCP4" && protocol != "TCP6")

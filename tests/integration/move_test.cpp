@@ -280,9 +280,9 @@ TEST_F(Moves, ATenantWithABusySessionMovesOnToAShardMadeFromADump) {
   EXPECT_EQ(session.read_until().code(), "57P01");
 
   // The dump has the fence that refuses this tenant.
-  const std::string dump =
-      must_run({{Postgres::program("pg_dump"), "--schema-only",
-                 fmt::format("host=127.0.0.1 port={} user=postgres dbname=test", server_of(0).port())}});
+  const std::string dump = must_run(
+      {{Postgres::program("pg_dump"), "--schema-only",
+        fmt::format("host=127.0.0.1 port={} user=postgres dbname=test", server_of(0).port())}});
   on(2, "DROP SCHEMA public CASCADE");
   if (!contains(dump, "CREATE SCHEMA public")) on(2, "CREATE SCHEMA public");
   on(2, std::regex_replace(dump, std::regex(R"(\n\\(un)?restrict \w+)"), "") +
@@ -296,9 +296,9 @@ TEST_F(Moves, ATenantWithABusySessionMovesOnToAShardMadeFromADump) {
 // Where tenants come from tokens, the pools refuse replication_user.
 TEST_F(Moves, APoolerFindsATokensMovedTenantWhileTheHomeShardIsDown) {
   const Issuer issuer;
-  PoolerOptions by_hash = options(
-      std::string("shards=s0,s1,s2:0 shard_by=hash tenant_type=bigint tenant_claim=org") +
-      kByColumn);
+  PoolerOptions by_hash =
+      options(std::string("shards=s0,s1,s2:0 shard_by=hash tenant_type=bigint tenant_claim=org") +
+              kByColumn);
   by_hash.settings = {{"auth_jwt_keys", "{dir}/keys"},
                       {"auth_jwt_issuer", kIssuerUrl},
                       {"auth_jwt_audience", "db"},

@@ -60,7 +60,7 @@ class Challenger {
 
   Terms terms_;
   State state_ = State::kOver;
-  std::string answer_;  // The password, or the answer to an MD5 challenge.
+  std::string answer_;                     // The password, or the answer to an MD5 challenge.
   std::optional<ScramVerifier> verifier_;  // The secret in use, if it is one.
   Credentials proven_;
   std::string salt_;

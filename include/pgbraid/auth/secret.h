@@ -40,10 +40,10 @@ struct ScramKeys {
 
 // What the pooler has for logging in to a server. Any part may be missing.
 struct Credentials {
-  std::string password;            // Answers every method.
+  std::string password;                 // Answers every method.
   std::string md5 = {};                 // Answers MD5, for the user it was made for.
   std::optional<ScramKeys> scram = {};  // Learnt from a client's proof.
-  bool of_second_secret = false;  // Which of the user's two secrets they belong to.
+  bool of_second_secret = false;        // Which of the user's two secrets they belong to.
 
   // A SCRAM secret gives empty credentials, as it cannot make a proof.
   [[nodiscard]] static Credentials from_secret(std::string_view secret);

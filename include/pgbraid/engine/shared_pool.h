@@ -41,7 +41,8 @@ class SharedPool {
   session::PoolFacts facts;
   LoginCheck login_check;
   std::atomic<std::size_t> next_host{0};
-  std::atomic<bool> uses_second_secret{false};  // Which secret the last server login succeeded with.
+  std::atomic<bool> uses_second_secret{
+      false};                           // Which secret the last server login succeeded with.
   std::atomic<bool> superseded{false};  // The database has other hosts now, and another pool.
 
   // Looks up startup parameters that a server has accepted. An empty digest stands for none.

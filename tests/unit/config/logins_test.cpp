@@ -7,10 +7,11 @@ namespace {
 using Secrets = std::array<std::string, 2>;
 
 TEST(SecondSecret, NeedsTheWordOr) {
-  const auto snapshot = loaded("auth_file = u", {{"u",
-                                                  "\"a\" \"1\" or \"2\"\r\n\"b\" \"1\"\tOR\"2\" ; why\n"
-                                                  "\"dated\" \"1\" \"2030-01-01\"\n"
-                                                  "\"twice\" \"1\" or \"2\"\n\"twice\" \"3\"\n"}});
+  const auto snapshot =
+      loaded("auth_file = u", {{"u",
+                                "\"a\" \"1\" or \"2\"\r\n\"b\" \"1\"\tOR\"2\" ; why\n"
+                                "\"dated\" \"1\" \"2030-01-01\"\n"
+                                "\"twice\" \"1\" or \"2\"\n\"twice\" \"3\"\n"}});
   EXPECT_EQ(snapshot->secrets("a"), (Secrets{"1", "2"}));
   EXPECT_EQ(snapshot->secrets("b"), (Secrets{"1", "2"}));
   EXPECT_EQ(snapshot->secrets("dated"), (Secrets{"1", ""}));
@@ -20,7 +21,8 @@ TEST(SecondSecret, NeedsTheWordOr) {
 }
 
 TEST(RereadAuthFiles, RefusesWhatMayBeHalfAFile) {
-  const TextMap files{{"u", "\"a\" \"1\"\nalways bad\n"}, {"h", "host all @staff all md5\n"}, {"staff", "a"}};
+  const TextMap files{
+      {"u", "\"a\" \"1\"\nalways bad\n"}, {"h", "host all @staff all md5\n"}, {"staff", "a"}};
   const auto running = loaded("auth_file = u\nauth_type = hba\nauth_hba_file = h", files);
   const auto with = [&](const std::string& name, const std::string& text) {
     TextMap changed = files;
@@ -55,8 +57,8 @@ TEST(LoginKeys, MistakesAreNamed) {
 }
 
 TEST(Networks, HoldOnlyTheirOwnAddresses) {
-  const Names networks = loaded("proxy_protocol_from = 10.0.0.0/24 10.0.1.7, fd00::/8")
-                             ->settings.proxy_protocol_from;
+  const Names networks =
+      loaded("proxy_protocol_from = 10.0.0.0/24 10.0.1.7, fd00::/8")->settings.proxy_protocol_from;
   for (const char* inside : {"10.0.0.255", "10.0.1.7", "fd12::1", "::ffff:10.0.0.1"})
     EXPECT_TRUE(lists_address(networks, inside)) << inside;
   for (const char* outside : {"10.0.1.6", "fe80::1", "unix", ""})
