@@ -37,10 +37,10 @@ CREATE TRIGGER echo AFTER INSERT ON hidden FOR EACH ROW EXECUTE FUNCTION echo();
 GRANT SELECT ON ALL TABLES IN SCHEMA public TO alice;
 CREATE PUBLICATION dashboards FOR TABLE events, notes, parts, secured)";
 
-// An aggregate that takes the server a millisecond or so, however few rows there are.
+// An aggregate that takes even a fast server well over a millisecond, however few rows there are.
 inline std::string total(std::string_view from) {
   return fmt::format(
-      "SELECT count(*), sum(amount), (SELECT sum(n) FROM generate_series(1, 9000) AS n) FROM {}",
+      "SELECT count(*), sum(amount), (SELECT sum(n) FROM generate_series(1, 30000) AS n) FROM {}",
       from);
 }
 
