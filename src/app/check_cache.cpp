@@ -133,8 +133,11 @@ class CacheChecker {
     for (std::size_t index = 0; index < std::min(faults.size(), kMostTablesNamed); ++index) {
       const std::string fault = faults[index][1];
       const std::string fix = faults[index][2];
-      faults[index][0] == true ? report_.problem(fault, fix)
-                               : report_.warning(fix.empty() ? fault : fault + "; to fix: " + fix);
+      if (faults[index][0] == true) {
+        report_.problem(fault, fix);
+      } else {
+        report_.warning(fix.empty() ? fault : fmt::format("{}; to fix: {}", fault, fix));
+      }
     }
     if (faults.size() > kMostTablesNamed)
       report_.warning(fmt::format("{} more tables have faults", faults.size() - kMostTablesNamed));

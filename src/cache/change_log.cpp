@@ -13,7 +13,7 @@ constexpr std::size_t kTableScopes = ChangeLog::kScopes / 4;
 
 }  // namespace
 
-Scope all_rows(Oid table) { return 2 * table % kTableScopes; }
+Scope all_rows(Oid table) { return static_cast<Scope>(std::size_t{2} * table % kTableScopes); }
 
 Scope unattributed_rows(Oid table) { return all_rows(table) + 1; }
 

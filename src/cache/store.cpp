@@ -99,7 +99,8 @@ void Store::evict_to_fit() {
     auto owner = owners_by_size_.rbegin();
     auto victim = owner->second->ranking.begin();
     for (int compared = 1; compared < kOwnersCompared; ++compared) {
-      if (++owner == owners_by_size_.rend() || owner->first <= share) break;
+      ++owner;
+      if (owner == owners_by_size_.rend() || owner->first <= share) break;
       const auto lowest = owner->second->ranking.begin();
       if (lowest->first < victim->first) victim = lowest;
     }

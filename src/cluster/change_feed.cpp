@@ -33,7 +33,8 @@ void answer_proof_request(engine::Worker& from, engine::ProofRequest request, bo
 }
 
 ChangeFeed::ChangeFeed(std::shared_ptr<engine::LocalPool> pool,
-                       std::shared_ptr<cache::DatabaseCache> cache, CatalogGuard::Source source,
+                       std::shared_ptr<cache::DatabaseCache> cache,
+                       const CatalogGuard::Source& source,
                        std::function<void(const std::string&)> on_failure)
     : worker_(pool->worker),
       pool_(std::move(pool)),

@@ -70,7 +70,9 @@ Result<void, session::BackendFailure> SharedRead::read_replies(Buffer& in, Time 
 void SharedRead::leave(std::size_t place) {
   PGBRAID_ASSERT(members_[place] != nullptr);
   members_[place] = nullptr;
-  if (waiting_ == 0 || --waiting_ > 0) return;
+  if (waiting_ == 0) return;
+  --waiting_;
+  if (waiting_ > 0) return;
   batch_.leave(0);
   abandoned_ = true;
 }

@@ -245,7 +245,7 @@ TEST(Manual, TheConsolesPageAndItsHelpHaveTheSameCommands) {
   const std::string page = page_text("console");
   for (const std::string& name : offered) EXPECT_PRED2(contains, page, name);
   for (const std::string& command : first_column(page)) {
-    for (const std::string& name : required(command, word)) EXPECT_PRED2(contains, help, name);
+    for (const std::string& name : captures(command, word)) EXPECT_PRED2(contains, help, name);
   }
 }
 

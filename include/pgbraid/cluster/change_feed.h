@@ -20,7 +20,8 @@ class ChangeFeed {
  public:
   // `on_failure` is the last call, and may not destroy the feed before the end of the turn.
   ChangeFeed(std::shared_ptr<engine::LocalPool> pool, std::shared_ptr<cache::DatabaseCache> cache,
-             CatalogGuard::Source source, std::function<void(const std::string&)> on_failure);
+             const CatalogGuard::Source& source,
+             std::function<void(const std::string&)> on_failure);
 
   [[nodiscard]] const engine::SharedPool& pool() const { return *pool_->shared; }
   void prove(engine::ProofRequest request);
