@@ -197,6 +197,16 @@ void add_moves(const stats::Snapshot& snapshot, Problems& problems) {
   });
 }
 
+void add_caches(const stats::Snapshot& snapshot, Problems& problems) {
+  add_each(problems, snapshot.caches, &stats::CacheRow::broken, [&](const stats::CacheRow& cache) {
+    return Problem{kWarning,
+                   with_error(fmt::format("The cache of {} is not in use",
+                                          name_database(snapshot, cache.database)),
+                              cache.obstacle),
+                   cache.database};
+  });
+}
+
 void add_files(const stats::Snapshot& snapshot, Problems& problems) {
   if (snapshot.reloads.failing) {
     problems.push_back(
@@ -222,6 +232,7 @@ std::vector<Problem> find_problems(const stats::Snapshot& snapshot,
   add_holders(snapshot, pools, others);
   add_lag(snapshot, others);
   add_moves(snapshot, others);
+  add_caches(snapshot, others);
   add_files(snapshot, others);
   std::ranges::stable_sort(others, std::greater{}, &Problem::health);
 

@@ -24,6 +24,7 @@ void DatabaseCache::resume(CoverageRef coverage) {
   const std::lock_guard lock(mutex_);
   coverage_ = std::move(coverage);
   status_.obstacle.clear();
+  status_.broken = false;
   live_ = true;
 }
 
@@ -32,8 +33,13 @@ void DatabaseCache::suspend(std::string obstacle, SampleNumber last_quiet) {
   const std::lock_guard lock(mutex_);
   live_ = false;
   coverage_.reset();
-  status_ = {std::move(obstacle)};
+  status_ = {std::move(obstacle), status_.broken};
   drop_answered_since(last_quiet > 0 ? last_quiet - 1 : 0);
+}
+
+void DatabaseCache::note_failure() {
+  const std::lock_guard lock(mutex_);
+  status_.broken = true;
 }
 
 void DatabaseCache::set_lag(std::uint64_t bytes, Duration time) {

@@ -82,9 +82,10 @@ Result<ServerFacts> read_server_facts(std::string_view row) {
 
 // The constant 'now' is read when the statement is analysed. The snapshot is taken before the
 // positions are read. The catalogs that are polled are those whose changes do not make the server
-// analyse a statement anew, and the functions, as the tripwire leaves out those of extensions. A
-// text search configuration's mappings are many, but a change to them rewrites its few
-// dependencies; only `simple`, which is 3748, has none.
+// analyse a statement anew, and the functions, as the tripwire leaves out those of extensions and
+// the built-in ones. A built-in function's xmin is 1 until its rights are changed. A text search
+// configuration's mappings are many, but a change to them rewrites its few dependencies; only
+// `simple`, which is 3748, has none.
 std::string prepare_sample(const catalog::TripwireSql& tripwire,
                            std::string_view rights_expression) {
   return fmt::format(R"(
@@ -98,7 +99,10 @@ PREPARE sample(text) AS SELECT concat_ws('|', 'now'::timestamptz, {0}, txid_curr
       UNION ALL SELECT xmin FROM pg_db_role_setting
       UNION ALL SELECT xmin FROM pg_collation WHERE oid >= 16384
       UNION ALL SELECT xmin FROM pg_proc
-        WHERE oid >= 16384 AND NOT pg_is_other_temp_schema(pronamespace)
+        WHERE NOT xmin = '1' AND NOT pg_is_other_temp_schema(pronamespace)
+      UNION ALL SELECT xmin FROM pg_type WHERE oid = ANY (ARRAY(SELECT enumtypid FROM pg_enum
+        UNION ALL SELECT rngtypid FROM pg_range WHERE rngtypid >= 16384))
+      UNION ALL SELECT xmin FROM pg_cast WHERE oid >= 16384
       UNION ALL SELECT xmin FROM pg_ts_dict
       UNION ALL SELECT xmin FROM pg_ts_config
       UNION ALL SELECT xmin FROM pg_ts_config_map WHERE mapcfg = 3748

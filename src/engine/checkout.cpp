@@ -2,10 +2,12 @@
 
 #include "pgbraid/base/assert.h"
 #include "pgbraid/base/text.h"
+#include "pgbraid/engine/batch_forming.h"
 #include "pgbraid/engine/client.h"
 #include "pgbraid/engine/local_cache.h"
 #include "pgbraid/engine/query_recorder.h"
 #include "pgbraid/engine/server.h"
+#include "pgbraid/engine/server_fit.h"
 #include "pgbraid/engine/worker.h"
 #include "pgbraid/exec/read_batch.h"
 #include "pgbraid/exec/type_translation.h"
@@ -17,25 +19,16 @@ namespace {
 
 using stats::Count;
 
-// How long Parses alone wait for a server: while every one is kept by a client, and at most.
-constexpr Duration kParsePatience = std::chrono::milliseconds(50);
-constexpr Duration kLongestParseWait = std::chrono::seconds(1);
-
 // A request that leaves a batch through no fault of its own may join another, but not for ever.
 constexpr int kMostBatches = 3;
-// Each client that shares an execution gets its own copy of the reply, all in one turn.
-constexpr std::size_t kMostSharers = 256;
 
-// Null unless the client has a deferred transaction that has read.
-const session::Deferred::FirstRead* first_read(const session::ClientSession& client) {
-  const session::Deferred* transaction = client.deferred();
-  return transaction != nullptr && transaction->first_read ? &*transaction->first_read : nullptr;
-}
-
-// Directly, the connection would have broken. Applications know to retry after this error.
-wire::Error transaction_lost() {
-  return {"40001", "the server on which this transaction has read is no longer the one in use",
-          "Try the transaction again."};
+// The primary's pool, for a read that has been routed to a replica; null if it cannot go there.
+const std::shared_ptr<LocalPool>* primary_instead(const RoutedClient& routed) {
+  const auto& targets = routed.account.targets();
+  const auto target = std::ranges::find(targets, routed.pool.database.get(),
+                                        [](const Target& each) { return &each.database(); });
+  const bool may_move = target != targets.end() && routed.client.first_read() == nullptr;
+  return may_move ? target->primary() : nullptr;
 }
 
 }  // namespace
@@ -81,21 +74,6 @@ bool Checkout::waits_in_place() const {
   return router_ && router_->still_fits(routed());
 }
 
-// A client that prepares a statement may be waiting for the reply on the very thread that drives
-// the transactions which hold every server, as pgbench does. Then no server will ever come free.
-bool Checkout::parses_overdue(Time now) const {
-  const pool::Pool& pool = *pool_->shared->pool;
-  if (pool.paused() || pool.in_use() == 0 || pool.unreachable()) return false;
-  const auto opening = [](const auto& server) {
-    return server.first->state() == Server::State::kOpening;
-  };
-  if (std::ranges::any_of(pool_->servers(), opening)) return false;
-  // A worker that has no server knows nothing of what the others' are doing.
-  const auto kept = [](const auto& server) { return server.first->kept_by_client(); };
-  const bool stuck = !pool_->servers().empty() && std::ranges::all_of(pool_->servers(), kept);
-  return now - client_.clock().counted_from() >= (stuck ? kParsePatience : kLongestParseWait);
-}
-
 bool Checkout::outlasts_drain() const {
   return client_.server() == nullptr && client_.session().status == wire::Status::kInTransaction &&
          client_.clock().transaction_start() <= client_.worker().shared().draining_since.load() &&
@@ -105,6 +83,15 @@ bool Checkout::outlasts_drain() const {
 void Checkout::enter(State state) {
   state_ = state;
   client_.on_state_change();
+}
+
+const request::Request& Checkout::refresh_request() {
+  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  return *request_;
+}
+
+bool Checkout::rightly_routed() {
+  return client_.account().plain() || router().still_fits(routed());
 }
 
 void Checkout::leave_queue() {
@@ -154,7 +141,7 @@ void Checkout::reroute() {
   leave_queue();
   state_ = State::kParked;
   pool_->refresh(now);
-  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  refresh_request();
   find_server();
   client_.proceed();
 }
@@ -173,14 +160,7 @@ void Checkout::find_server() {
 bool Checkout::consults_cache() {
   LocalCache& cache = *pool_->database->local_cache();
   if (resent_ || !cache.considers(*request_, routed(), choice_.costly)) return false;
-  const std::shared_ptr<LocalPool>* primary = &pool_;
-  if (to_replica_) {
-    const auto& targets = client_.account().targets();
-    const auto target = std::ranges::find(targets, pool_->database.get(),
-                                          [](const Target& each) { return &each.database(); });
-    const bool may_move = target != targets.end() && first_read(client_.session()) == nullptr;
-    primary = may_move ? target->primary() : nullptr;
-  }
+  const std::shared_ptr<LocalPool>* primary = to_replica_ ? primary_instead(routed()) : &pool_;
   if (primary == nullptr || (*primary)->shared->pool->resumed_at(tenant.get()) == pool::kNever)
     return false;
   const Digest key = read_key(*request_, routed(), **primary, *(*primary)->defaults);
@@ -195,9 +175,9 @@ bool Checkout::consults_cache() {
 void Checkout::on_proof(bool proven) {
   PGBRAID_ASSERT(state_ == State::kAwaitingProof);
   state_ = State::kParked;
-  if (!client_.account().plain() && !router().still_fits(routed())) return reroute();
+  if (!rightly_routed()) return reroute();
   pool_->refresh(client_.worker().now());
-  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  refresh_request();
   if (proven && answer_from_cache()) return;
   pool_->database->local_cache()->note_miss(*request_->verdict());
   keyed_->fills = proven && choice_.may_share;
@@ -207,7 +187,7 @@ void Checkout::on_proof(bool proven) {
 }
 
 bool Checkout::answer_from_cache() {
-  const auto* read = first_read(client_.session());
+  const auto* read = client_.session().first_read();
   const cache::EntryRef entry = pool_->database->local_cache()->find(
       keyed_->key, *request_->verdict(), read != nullptr ? read->server : Digest{});
   if (!entry) return false;
@@ -240,7 +220,7 @@ void Checkout::ask_pool() {
     }
     if (keyed_ && choice_.may_share) pool_->queued_reads.insert(*keyed_);
     enter(State::kQueued);
-    if (!request_->runs()) client_.timeouts().check_by(now + kParsePatience);
+    if (!request_->runs()) client_.timeouts().check_by(now + LocalPool::kParsePatience);
     return pool_->dispatcher().enqueue(*this, now);
   }
   auto& server = static_cast<Server&>(*member);
@@ -262,7 +242,7 @@ bool Checkout::route() {
     Router::Choice choice = router().choose(
         account, {*request_, client_.session(), *pool_, resent_, client_.clock().request_start()},
         tenant);
-    const bool has_read = first_read(client_.session()) != nullptr;
+    const bool has_read = client_.session().first_read() != nullptr;
     if (has_read && choice.kind == Kind::kGo &&
         !pool_->database->stands_for(*(*choice.pool)->database) && tenant.get() != last_tenant)
       choice = {.kind = Kind::kRefuse, .error = change_of_shard_refused()};
@@ -315,7 +295,7 @@ void Checkout::choose_executor() {
   }
   if (client_.session().translates_types && (batchable || mergeable) && !batch_can_translate())
     run_alone(Count::kReplayForStatement, Count::kUnmergedStatement);
-  const auto* read = first_read(client_.session());
+  const auto* read = client_.session().first_read();
   transaction_began = read != nullptr ? read->at : pool::kNever;
 }
 
@@ -332,23 +312,16 @@ void Checkout::run_alone(Count read_reason, Count write_reason) {
   batchable = mergeable = false;
 }
 
-// A failover ends a transaction that has read, as the new server may lack what it saw. An operator
-// who changes the server during a pause has let it catch up.
-bool Checkout::has_lost_transaction(Server& server) const {
-  const auto* read = first_read(client_.session());
-  return read != nullptr && client_.session().status == wire::Status::kInTransaction &&
-         read->server != Digest{} && read->server != server.backend().server() &&
-         pool_->shared->pool->resumed_at(tenant.get()) < read->at;
-}
-
 void Checkout::on_granted(Server& server) {
-  if (!client_.account().plain() && !router().still_fits(routed())) {
+  if (!rightly_routed()) {
     server.release();
     return reroute();
   }
-  if (keyed_ && lead_shared_read(server)) return;
-  if ((batchable || mergeable) && lead_batch(server)) return;
-  request_->refresh(client_.input().view(), client_.session(), pool_->context);
+  if (keyed_ && choice_.may_share && lead_shared_read(std::move(keyed_), server)) return;
+  if (mergeable && !server.backend().tripwire.proven(pool_->context))
+    run_alone(Count::kReplayForQuiet, Count::kUnmergedCatalog);
+  if ((batchable || mergeable) && lead_batch(*this, server)) return;
+  refresh_request();
   relay_on(server);
   client_.proceed();
 }
@@ -357,7 +330,7 @@ void Checkout::on_granted(Server& server) {
 // is read again from the input, or the client is disconnected.
 void Checkout::relay_on(Server& server) {
   keyed_.reset();
-  if (has_lost_transaction(server)) {
+  if (has_lost_transaction(routed(), server.backend())) {
     server.release();
     return client_.fail_request(transaction_lost());
   }
@@ -375,10 +348,7 @@ void Checkout::relay_on(Server& server) {
     resent_ = true;
     return client_.on_state_change();
   }
-  // Directly, the connection would have broken, and the driver would look for the new primary.
-  if (backend.report.demoted_since(*session.report) &&
-      pool_->database->config().endpoints.size() == 1 &&
-      !client_.account().database->config().sharded()) {
+  if (has_lost_primary(routed(), backend)) {
     server.release();
     return client_.dismiss(
         {"57P01", "terminating connection because the server has become a standby"});
@@ -387,85 +357,16 @@ void Checkout::relay_on(Server& server) {
   client_.relay_on(server, *request);
 }
 
-// Runs the request once for all the equal ones that are queued, and for the cache. Returns false if
-// it would serve neither.
-bool Checkout::lead_shared_read(Server& server) {
-  const std::unique_ptr<KeyedRead> keyed = std::move(keyed_);
-  keyed->among_queued.unlink();
-  QueuedReads& queued = pool_->queued_reads;
-  if (!choice_.may_share || (!keyed->fills && queued.find(*keyed) == queued.end())) return false;
-  session::Backend& backend = server.backend();
-  request_->refresh(client_.input().view(), client_.session(), pool_->context);
-  if (!exec::can_share(*request_, client_.session(), *pool_->defaults) || !fits_batch_on(backend))
-    return false;
-  auto keep = keyed->fills
-                  ? pool_->database->local_cache()->prepare_fill(*request_, routed(), backend)
-                  : nullptr;
-  if (!keep && queued.find(*keyed) == queued.end()) return false;
-
-  exec::SharedRead& read = server.begin_shared_read();
-  read.explain(std::move(keep));
-  bool any = join(server, read);
-  for (auto equal = queued.find(*keyed); equal != queued.end() && read.size() < kMostSharers;
-       equal = queued.find(*keyed)) {
-    Checkout& other = equal->checkout;
-    other.leave_queue();
-    if (!other.join(server, read)) continue;
-    any = true;
-    if (tenant && other.transaction_began == pool::kNever) tenant->count_transaction();
-  }
-  any ? server.send_batch() : server.release();
-  return true;
-}
-
-bool Checkout::fits_batch_on(const session::Backend& backend) const {
-  const bool scrubs = !backend.tripwire.proven(pool_->context);
-  return session::can_take_settings(backend, *client_.session().settings, client_.id()) &&
-         !(scrubs && backend.defaults->has_privileged_base());
-}
-
-// Fills a batch with this request and those queued behind it. Returns false if the request is
-// better off alone.
-bool Checkout::lead_batch(Server& server) {
-  session::Backend& backend = server.backend();
-  if (mergeable && !backend.tripwire.proven(pool_->context)) {
-    run_alone(Count::kReplayForQuiet, Count::kUnmergedCatalog);
-    return false;
-  }
-  if (!fits_batch_on(backend)) return false;
-  pool::Dispatcher& dispatcher = pool_->dispatcher();
-  const Time now = client_.worker().now();
-  pool::Waiter* next = dispatcher.take_companion();
-  const config::Settings& settings = client_.worker().settings();
-  const config::Sharing when = mergeable ? settings.merge_writes : settings.batch_reads;
-  const bool in_transaction = client_.session().status != wire::Status::kIdle;
-  if (next == nullptr && when != config::Sharing::kAlways &&
-      !(in_transaction && pool_->sharing.spares_backends(when, now)))
-    return false;
-  const bool spare = !pool_->sharing.saturated(now);
-  exec::Batch& batch = mergeable ? server.begin_write_group() : server.begin_read_batch();
-  bool any = join(server, batch);
-  while (next != nullptr) {
-    any = static_cast<Checkout*>(next)->join(server, batch) || any;
-    next = batch.full(spare) ? nullptr : dispatcher.take_companion();
-  }
-  any ? server.send_batch() : server.release();
-  return true;
-}
-
-// Returns false, with the request queued again, if the catalog or the tenant's place has changed
-// during the wait.
 bool Checkout::join(Server& server, exec::Batch& batch) {
   keyed_.reset();
   const Time now = client_.worker().now();
   session::ClientSession& session = client_.session();
-  request_->refresh(client_.input().view(), session, pool_->context);
+  refresh_request();
   const bool fits =
       mergeable ? !exec::merge_obstacle(*request_, session, *pool_->defaults, pool_->context)
                 : exec::can_batch(*request_, session, *pool_->defaults);
   if (!fits || server.backend().report.demoted_since(*session.report) ||
-      has_lost_transaction(server) ||
-      (!client_.account().plain() && !router().still_fits(routed()))) {
+      has_lost_transaction(routed(), server.backend()) || !rightly_routed()) {
     run_alone(Count::kReplayForRetry, Count::kUnmergedCatalog);
     pool_->dispatcher().requeue(*this, now);
     return false;

@@ -165,19 +165,6 @@ bool Client::held_by_pause() const {
          pool().shared->pool->holds_pinned(checkout_.queued_as().get());
 }
 
-exec::DeferralPolicy Client::deferral_policy() const {
-  const bool by_setting = account().tenant_source() == TenantSource::kSetting ||
-                          account().tenant_source() == TenantSource::kToken;
-  return {
-      .keeps_backend = server_ != nullptr,
-      .no_backend_free = !pool().dispatcher().has_idle(),
-      .busy = pool().sharing.defers_transactions(worker().settings().batch_reads, worker().now()),
-      .repeats_reads = !session::is_read_committed(*session_.settings, *pool().defaults),
-      .awaits_tenant = by_setting || pool().database->config().replica_reads,
-      .must_route = by_setting && account().database->config().sharded(),
-      .has_login_settings = pool().defaults->base_from_triggers()};
-}
-
 bool Client::obey(ClientTokens::Next next) {
   if (next == ClientTokens::Next::kRefuse) fail_request(tokens_->refusal());
   if (next == ClientTokens::Next::kEnd)
@@ -219,8 +206,8 @@ bool Client::take_request() {
   auto request = std::make_unique<request::Request>();
   const std::size_t unread = in.size();
   Buffer answer;
-  const auto served =
-      local_reply_.serve(in, answer, session_, pool().context, deferral_policy(), *request);
+  const exec::DeferralPolicy policy = deferral_policy(checkout_.routed(), server_ != nullptr);
+  const auto served = local_reply_.serve(in, answer, session_, pool().context, policy, *request);
   if (const catalog::Verdict* first = request->first_verdict();
       first != nullptr && session::sole_verb(*first) == sql::Verb::kBegin)
     pool().sharing.note_begin(now);

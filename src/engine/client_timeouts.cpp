@@ -106,7 +106,8 @@ void ClientTimeouts::check(Time now) {
       !exec::only_prepares(client_.input().view(), client_.session(), client_.pool().context)) {
     return;
   }
-  checkout.parses_overdue(now) ? client_.acknowledge_parses() : check_by(now + kCheckDelay);
+  const bool overdue = client_.pool().parses_overdue(now - clock.counted_from());
+  overdue ? client_.acknowledge_parses() : check_by(now + kCheckDelay);
 }
 
 }  // namespace pgbraid::engine

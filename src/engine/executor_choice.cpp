@@ -52,6 +52,20 @@ std::optional<Count> why_not_merged(const request::Request& request, const Route
 
 }  // namespace
 
+exec::DeferralPolicy deferral_policy(const RoutedClient& routed, bool keeps_backend) {
+  LocalPool& pool = routed.pool;
+  const TenantSource source = routed.account.tenant_source();
+  const bool by_setting = source == TenantSource::kSetting || source == TenantSource::kToken;
+  return {.keeps_backend = keeps_backend,
+          .no_backend_free = !pool.dispatcher().has_idle(),
+          .busy = pool.sharing.defers_transactions(pool.worker.settings().batch_reads,
+                                                   pool.worker.now()),
+          .repeats_reads = !session::is_read_committed(*routed.client.settings, *pool.defaults),
+          .awaits_tenant = by_setting || pool.database->config().replica_reads,
+          .must_route = by_setting && routed.account.database->config().sharded(),
+          .has_login_settings = pool.defaults->base_from_triggers()};
+}
+
 ExecutorChoice choose_executor(const request::Request& request, const RoutedClient& routed,
                                bool resent) {
   using Kind = ExecutorChoice::Kind;

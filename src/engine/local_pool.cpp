@@ -120,6 +120,21 @@ wire::Error LocalPool::explain(pool::Refusal why) const {
   return unpack(shared->pool->login_error());
 }
 
+// A client that prepares a statement may be waiting for the reply on the very thread that drives
+// the transactions which hold every server, as pgbench does. Then no server will ever come free.
+bool LocalPool::parses_overdue(Duration waited) const {
+  const pool::Pool& pool = *shared->pool;
+  if (pool.paused() || pool.in_use() == 0 || pool.unreachable()) return false;
+  const auto opening = [](const auto& server) {
+    return server.first->state() == Server::State::kOpening;
+  };
+  if (std::ranges::any_of(servers_, opening)) return false;
+  // A worker that has no server knows nothing of what the others' are doing.
+  const auto kept = [](const auto& server) { return server.first->kept_by_client(); };
+  const bool stuck = !servers_.empty() && std::ranges::all_of(servers_, kept);
+  return waited >= (stuck ? kParsePatience : kLongestParseWait);
+}
+
 void LocalPool::dispatch(Time now) {
   due_ = false;
   refresh(now);

@@ -22,18 +22,6 @@ const catalog::Verdict& verdict_on_call(std::int32_t oid) {
   return large_object ? kLargeObject : kAnyFunction;
 }
 
-// A read or a write that has none of the effects which the pooler follows.
-bool is_ordinary(const catalog::Verdict& verdict) {
-  const sql::Verb verb = sole_verb(verdict);
-  return verdict.effects == 0 && (verb == sql::Verb::kRead || verb == sql::Verb::kWrite);
-}
-
-Writes writes_of(const catalog::Verdict& verdict) {
-  if (sole_verb(verdict) != sql::Verb::kRead) return Writes::kLikely;
-  if (verdict.kind == catalog::Class::kUnknown) return Writes::kUnknown;
-  return verdict.runs_code || verdict.changes_rows ? Writes::kLikely : Writes::kNothing;
-}
-
 // Whether it is inert only on the word of the catalog snapshot.
 bool rests_on_catalog(const catalog::Verdict& verdict) {
   using sql::Verb;
@@ -42,10 +30,6 @@ bool rests_on_catalog(const catalog::Verdict& verdict) {
   return verb != Verb::kBegin && verb != Verb::kSet && verb != Verb::kSetConfig &&
          verb != Verb::kShow && verb != Verb::kSavepoint && verb != Verb::kRelease &&
          !sql::may_undo_settings(verb);
-}
-
-bool commits(const catalog::Verdict& verdict) {
-  return count_verbs(verdict, {sql::Verb::kCommit, sql::Verb::kChain}) > 0;
 }
 
 bool has_bound_assignment(const catalog::Verdict& verdict) {
@@ -57,17 +41,17 @@ bool has_bound_assignment(const catalog::Verdict& verdict) {
 
 void Forwarder::begin(RelayHost& host, bool guarded, Classified first) {
   host_ = &host;
-  guarded_ = guarded;
+  if (guarded) guard_.begin(host);
   sent.clear();
-  front_.classified = std::move(first);
+  front_ = std::move(first);
 }
 
 void Forwarder::clear() {
   group = {};
   portals.clear();
   next_message();
-  check_after_execute_.clear();
-  channels_shown_ = listen_committed_ = false;
+  guard_.end();
+  listens = {};
 }
 
 Forwarder::Step Forwarder::forward(const wire::Frame& frame) {
@@ -139,7 +123,7 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
   if (!text) return Step::kMalformed;
   if (awaits_literal_settings(*text)) return Step::kWait;
   const Visit now = visit();
-  const catalog::Verdict& verdict = now.context.classify(front_.classified, *text, now.dialect());
+  const catalog::Verdict& verdict = now.context.classify(front_, *text, now.dialect());
   std::optional<std::string> rewritten;
   if (types_.active() && verdict.looks_up_types) {
     if (const auto obstacle =
@@ -155,22 +139,23 @@ Forwarder::Step Forwarder::take_query(const wire::Frame& frame) {
   if (!rewritten) rewritten = tracker_.with_sequence_values(*text, verdict);
   note_statement(verdict, *text, arguments);
   note_commands(verdict);
-  sent.on_query(front_.classified.verdict);
+  sent.on_query(front_.verdict);
   send_query(rewritten ? *rewritten : *text);
   end_group();
   return Step::kForwarded;
 }
 
 void Forwarder::send_query(std::string_view text) {
-  const VerdictRef& verdict = front_.classified.verdict;
+  const VerdictRef& verdict = front_.verdict;
   const Visit now = visit();
-  if (!CommandHooks::needed(*verdict, now) && checks_.items.empty())
+  if (!CommandHooks::needed(*verdict, now) && guard_.later_checks().items.empty())
     return backend_.query(text, simple_entry(Kind::kQuery));
   gate_.hold(Hold::kNextGroup);
   if (sole_verb(*verdict) != sql::Verb::kDiscardAll) {
     Entry entry = simple_entry(Kind::kQuery);
     entry.purpose = Purpose::kCommandHooks;
-    return backend_.query(hooks.begin_query(verdict, text, checks_, now), std::move(entry));
+    return backend_.query(hooks.begin_query(verdict, text, guard_.later_checks(), now),
+                          std::move(entry));
   }
   // DISCARD ALL cannot share a query with its follow-ups, but it can share a Sync.
   hooks.begin_command(verdict);
@@ -208,8 +193,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   if (named && backend_.ledger.has_doubtful_changes()) return Step::kWait;
   if (awaits_literal_settings(parse->text)) return Step::kWait;
   const Visit now = visit();
-  const catalog::Verdict& verdict =
-      now.context.classify(front_.classified, parse->text, now.dialect());
+  const catalog::Verdict& verdict = now.context.classify(front_, parse->text, now.dialect());
   if (const auto obstacle = obstacle_of(placer_.place_target(verdict))) return *obstacle;
   if (types_.active()) {
     if (const auto obstacle = obstacle_of(types_.admit_types(parse->types))) return *obstacle;
@@ -225,7 +209,7 @@ Forwarder::Step Forwarder::take_parse(const wire::Frame& frame) {
   tracker_.note_parse(verdict, parse->text);
   StatementRef statement =
       now.context.make_statement(parse->name, parse->text, parse->types, now.client);
-  statement->classified = std::move(front_.classified);
+  statement->classified = std::move(front_);
   if (now.effects.literal_settings.changed()) {
     statement->parsed_under = now.effects.literal_settings.in_force(now.client.report);
     statement->dialect = now.dialect();
@@ -315,7 +299,7 @@ Forwarder::Step Forwarder::take_bind(const wire::Frame& frame) {
     return *obstacle;
   }
   if (statement && now.pooled()) placer_.settle_parameter_types(statement, bind->rest);
-  if (!checks_.items.empty()) check_after_execute_ = checks_.items.back().sql;
+  guard_.on_bind();
   wire::Writer(backend_.outbox, frame.type)
       .string(bind->portal)
       .string(name)
@@ -390,9 +374,7 @@ Forwarder::Step Forwarder::take_execute(const wire::Frame& frame) {
   if (types_.active()) types_.describe_ahead(execute->portal, verdict.get());
   if (!verdict || !CommandHooks::needed(*verdict, visit())) {
     pass(frame, {Kind::kExecute, Receiver::kClient});
-    if (!check_after_execute_.empty() && gate_.copy.state() == CopyIn::State::kNone)
-      backend_.run_once(std::exchange(check_after_execute_, {}),
-                        {.receiver = Receiver::kClientOnError});
+    if (gate_.copy.state() == CopyIn::State::kNone) guard_.after_execute();
     return Step::kForwarded;
   }
 
@@ -453,71 +435,22 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
       return obstacle;
   }
   check_order(nullptr);
-  if (guarded_ && !front_.vetted && host_->defers_objection(verdict)) return Step::kWait;
-  if (guarded_ && !std::exchange(front_.vetted, true)) {
-    if (auto objection = host_->objection(verdict, text, arguments))
-      return refuse(std::move(*objection), simple);
-    for (const Setting& setting : host_->take_settings(verdict)) {
-      backend_.set_privately(setting, true, Receiver::kClientOnError);
-      tracker_.note_deferred_local(setting.name, setting.value.value_or(""));
-    }
-    checks_ = host_->take_checks();
-    if (!checks_.items.empty()) filter_.set_tenant_failure(checks_.failure);
-  }
-  if (guarded_) {
-    if (const auto obstacle = check_tenant_first(verdict, simple)) return obstacle;
+  if (guard_.active()) {
+    const GuardGate::Status status = guard_.admit(verdict, text, arguments, simple);
+    if (status == GuardGate::Status::kRefused) return refuse(guard_.error(), simple);
+    if (status == GuardGate::Status::kWait) return Step::kWait;
   }
   if (!now.pooled() || is_ordinary(verdict)) return std::nullopt;
   if (auto error = exceeded_limit(now, verdict)) return refuse(std::move(*error), simple);
-  if ((verdict.effects & sql::effect::kReadsChannels) != 0 && now.client.listens() &&
-      !channels_shown_) {
-    now.context.facts->reads_channels = true;
-    return refuse(
-        {"40001", "this transaction's server connection does not hold the session's channels",
-         "Try again: later transactions will."},
-        simple);
-  }
+  if (auto error = listens.refusal(verdict, now)) return refuse(std::move(*error), simple);
   if (SequenceKeeper::must_discard(now, verdict)) {
     // An Execute may stand ahead of a simple query only inside a transaction block.
     if (simple && backend_.ledger.awaits_ready()) return Step::kWait;
     backend_.run_once("DISCARD SEQUENCES", {.receiver = Receiver::kClientOnError});
     backend_.forget_sequences();
   }
-  if (awaits_listener(verdict)) return Step::kWait;
+  if (listens.must_wait(verdict, now, *host_)) return Step::kWait;
   return obstacle_of(placer_.place_named_in_sql(verdict, simple), simple);
-}
-
-// Sends the check that goes ahead of the statement's first command, if it has one.
-Forwarder::Obstacle Forwarder::check_tenant_first(const catalog::Verdict& verdict, bool simple) {
-  auto& checks = checks_.items;
-  if (!checks.empty() && checks.front().position == 0) {
-    if (backend_.ledger.awaits_ready()) return Step::kWait;
-    backend_.run_once(checks.front().sql, {.receiver = Receiver::kClientOnError});
-    checks.erase(checks.begin());
-    front_.checked = true;
-  }
-  // Outside a block the check gets a transaction of its own, as VACUUM and a CALL that commits must
-  // start theirs, and PostgreSQL 18 leaves that of an Execute open behind a simple query.
-  if (!front_.checked || backend_.status != wire::Status::kIdle || group.opens ||
-      group.statements > 0 || group.bound || (!simple && sole_verb(verdict) != sql::Verb::kOther)) {
-    return std::nullopt;
-  }
-  if (!backend_.ledger.empty()) return Step::kWait;
-  front_.checked = false;
-  backend_.sync(Receiver::kDiscard);
-  return std::nullopt;
-}
-
-// The shared listener is subscribed before a LISTEN can commit, so that nothing is missed. Just
-// before the commit it is asked again, so that nothing from before is delivered.
-bool Forwarder::awaits_listener(const catalog::Verdict& verdict) {
-  if (gate_.listener != SendGate::Listener::kUnasked)
-    return gate_.listener == SendGate::Listener::kAsked;
-  const std::vector<std::string> channels = listened_channels(verdict);
-  if (channels.empty() && (visit().effects.listened.empty() || !commits(verdict))) return false;
-  gate_.listener = SendGate::Listener::kAsked;
-  host_->sync_listener(channels, !listen_committed_);
-  return true;
 }
 
 Forwarder::Obstacle Forwarder::obstacle_of(Readiness readiness, bool simple) {
@@ -532,7 +465,7 @@ Forwarder::Obstacle Forwarder::obstacle_of(TypeGate::Status status, bool simple)
 
 // In session mode the pooler reads texts only for a guard.
 bool Forwarder::awaits_literal_settings(std::string_view text) {
-  return (visit().pooled() || guarded_) && placer_.awaits_literal_settings(text);
+  return (visit().pooled() || guard_.active()) && placer_.awaits_literal_settings(text);
 }
 
 // The server is made to fail in the statement's place, so that it aborts the transaction itself.
@@ -561,33 +494,22 @@ void Forwarder::note_statement(const catalog::Verdict& verdict, std::string_view
   if (!verdict.analysis.needs_unused_database.empty())
     host_->vacate_database(verdict.analysis.needs_unused_database);
   group.stateful |= tracker_.note_statement(verdict, text, arguments);
-  listen_committed_ |= !visit().effects.listened.empty() && commits(verdict);
+  listens.note_statement(verdict, visit());
 }
 
 // What the text does to the transaction and to the protocol, at its Query or Execute.
 void Forwarder::note_commands(const catalog::Verdict& verdict) {
-  using sql::Verb;
-  group.shape = request::extend_shape(group.shape, verdict.shape);
-  group.batchable = group.batchable && verdict.batchable;
-  if (is_ordinary(verdict) && verdict.reached_settings.empty()) {
-    ++group.statements;
-    return;
-  }
+  if (group.add(verdict)) gate_.copy.await_server();
+  if (is_ordinary(verdict) && verdict.reached_settings.empty()) return;
   Arguments unknown;
   visit().effects.literal_settings.note(verdict, unknown);
-  for (const sql::Command& command : verdict.analysis.commands) {
-    ++group.statements;
-    group.opens |= command.verb == Verb::kBegin || command.verb == Verb::kChain;
-    group.closes |= command.verb == Verb::kCommit || command.verb == Verb::kRollback;
-    if (command.verb == Verb::kCopyIn) gate_.copy.await_server();
-  }
   group.unpredictable |=
       gate_.copy.state() != CopyIn::State::kNone || CommandHooks::changes_statements(verdict);
 }
 
 // The host judges a statement at its Bind, on the assumption that its Execute comes next.
 void Forwarder::check_order(const catalog::Verdict* executed) {
-  if (!portals.keeps_order(executed) && guarded_) host_->on_out_of_order();
+  if (!portals.keeps_order(executed) && guard_.active()) host_->on_out_of_order();
 }
 
 }  // namespace pgbraid::exec

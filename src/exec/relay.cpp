@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "pgbraid/base/assert.h"
-#include "pgbraid/session/prefix.h"
+#include "pgbraid/exec/statement_outcome.h"
 #include "pgbraid/wire/writer.h"
 
 namespace pgbraid::exec {
@@ -38,17 +38,13 @@ void Relay::begin(ClientSession& client, Context& context, RelayHost& host, Rela
   forwarder_.begin(host, options.guarded,
                    first.steps().empty() ? Classified{} : first.steps().front().classified);
 
-  const catalog::Verdict* sole = first.verdict();
-  const bool lone = sole != nullptr && client.status == wire::Status::kIdle &&
-                    sole->analysis.commands.size() == 1 && sole_verb(*sole) != sql::Verb::kBegin;
-  if (lone && first.runs() && sole->standby_safe) filter_.expect_lone_read();
-  progress_.opening = Opening{first.first_verdict(), first.runs(), lone,
-                              reaction_for(first, client, options.quick)};
+  opening_.emplace(first, client, options.quick);
+  if (opening_->lone() && first.runs() && first.verdict()->standby_safe) filter_.expect_lone_read();
 }
 
 void Relay::resume(ClientSession& client, Context& context, RelayHost& host, RelayOptions options) {
   begin(client, context, host, options, request::Request());
-  progress_.opening.reset();
+  opening_.reset();
   progress_.served = true;
 }
 
@@ -60,6 +56,7 @@ void Relay::end() {
   }
   host_ = nullptr;
   phase_ = Phase::kOver;
+  opening_.reset();
   progress_ = {};
   gate_ = {};
   handover_.end();
@@ -76,7 +73,7 @@ void Relay::fail(wire::Error error) {
 }
 
 std::optional<bool> Relay::interrupted() const {
-  if (!gate_.prefix_pending() || failure_.code != "57014" || body_left_ > 0) return std::nullopt;
+  if (!gate_.prefix_pending() || failure_.code != "57014" || body_.left() > 0) return std::nullopt;
   return owes_ready();
 }
 
@@ -88,16 +85,13 @@ std::optional<wire::Error> Relay::take_back(Buffer& in) {
 
 void Relay::feed(Buffer& in) {
   wanted_ = 0;
-  if (pass_whole(in)) return;
+  const Options& options = visit().context.options;
+  if (body_.take_all(in, backend_.outbox, gate_.copy.state() == CopyState::kReading, options))
+    return;
   std::string_view rest = in.view();
   while (backend_.outbox.size() < kMostUnsentBytes) {
-    if (body_left_ > 0) {
-      const std::string_view part = rest.substr(0, body_left_);
-      if (!dropping_body_) backend_.outbox.append(part);
-      body_left_ -= part.size();
-      rest.remove_prefix(part.size());
-    }
-    if (body_left_ > 0 || phase_ != Phase::kServing) break;
+    body_.take(rest, backend_.outbox);
+    if (body_.left() > 0 || phase_ != Phase::kServing) break;
     if (progress_.owed_syncs > 0 &&
         (backend_.ledger.empty() || gate_.copy.state() == CopyState::kNone)) {
       --progress_.owed_syncs;
@@ -107,7 +101,6 @@ void Relay::feed(Buffer& in) {
     }
     if (rest.empty()) break;
 
-    const Options& options = visit().context.options;
     const wire::Frame frame = wire::peek_frame(rest);
     const auto needed = bytes_needed(frame, options);
     if (!needed) fail(bad_frame(frame, options));
@@ -124,34 +117,12 @@ void Relay::feed(Buffer& in) {
     gate_.next_message();
     forwarder_.next_message();
     handover_.keep_input(frame.bytes);
-    dropping_body_ = step == Step::kDropped;
-    body_left_ = frame.size - frame.bytes.size();
+    body_.begin(frame, step == Step::kDropped);
     rest.remove_prefix(frame.bytes.size());
   }
   in.consume(in.size() - rest.size());
   if (in.empty()) end_if_only_prepared();
   advance();
-}
-
-// Input that is nothing but data, as most of a COPY or a large value is, goes on uncopied.
-bool Relay::pass_whole(Buffer& in) {
-  const bool copying = gate_.copy.state() == CopyState::kReading;
-  if ((!copying && body_left_ == 0) || (dropping_body_ && body_left_ > 0) ||
-      !backend_.outbox.empty() || in.empty())
-    return false;
-  std::size_t end = body_left_;
-  while (copying && end < in.size()) {
-    const wire::Frame frame = wire::peek_frame(in.view().substr(end));
-    if (frame.type != wire::front::kCopyData || !bytes_needed(frame, visit().context.options))
-      return false;
-    end += frame.size;
-  }
-  // The end of any other message may end the visit.
-  if (!copying && end <= in.size()) return false;
-  body_left_ = end - in.size();
-  dropping_body_ = false;
-  backend_.outbox.swap(in);
-  return true;
 }
 
 // A message that ends the visit, by Terminate or by a failure, changes the phase and is left
@@ -165,12 +136,13 @@ Relay::Step Relay::take(const wire::Frame& frame) {
     if (gate_.copy.state() == CopyState::kNone || ledger.empty()) phase_ = Phase::kTerminated;
     return Step::kWait;
   }
-  if (progress_.opening) write_opening(*std::exchange(progress_.opening, {}));
-  if (visit().client.grant != nullptr) restore_seal();
+  if (opening_) open_visit();
+  if (visit().client.grant != nullptr) restore_seal(visit());
   if (!handover_.has_room_for(frame.size) ||
       (handover_.pending() && (!frame.whole() || ledger.awaits_ready())))
     return Step::kWait;
-  if (gate_.must_wait(frame.type, ledger, group.extended)) return Step::kWait;
+  if (forwarder_.listens.awaits_listener() || gate_.must_wait(frame.type, ledger, group.extended))
+    return Step::kWait;
   if (is_copy_message(frame.type)) return Step::kDropped;  // As the server would, after an error.
   if (frame.type == kSync) {
     forwarder_.send_sync();
@@ -204,74 +176,12 @@ Relay::Step Relay::take_during_copy(const wire::Frame& frame) {
   return Step::kForwarded;
 }
 
-// Writes what must precede the client's first message.
-void Relay::write_opening(const Opening& opening) {
-  const Visit now = visit();
-  ClientSession& client = now.client;
-  const bool show_channels = now.pooled() && client.listens() &&
-                             ((opening.verdict != nullptr &&
-                               (opening.verdict->effects & sql::effect::kReadsChannels) != 0) ||
-                              (!opening.lone && now.context.facts->reads_channels));
-  if (show_channels) {
-    forwarder_.note_channels_shown();
-    now.effects.flags |= sql::effect::kListen;  // The probe then unlistens.
-  }
-  PrefixTarget target{client.settings,
-                      {client.id, ++client.visits},
-                      &client,
-                      SequenceKeeper::discards_first(now, opening.verdict, opening.lone),
-                      show_channels};
-  const bool checks = prepare_handover(backend_, client, opening.verdict, now.context);
-  const bool checks_inside =
-      checks && opening.reaction == Tripwire::Reaction::kNone && can_check_inside(now);
-  progress_.checks_inside = checks_inside;
-  if (checks && !checks_inside) target.check = opening.reaction;
-  const bool has_prefix = write_prefix(backend_, target, now.context);
-  gate_.begin(has_prefix || checks_inside, backend_.ledger);
-  if (checks_inside || (target.check && backend_.tripwire.answer() == Tripwire::Answer::kAwaited))
-    handover_.begin();
-
-  // A session must find no statement but its own. Another pooler's console has none, and no Close.
-  if (!now.pooled() && backend_.defaults->support().has(Feature::kOwnSql)) {
-    backend_.close_statement("", {.receiver = Receiver::kClientOnError});
-    backend_.close_pooler_statements(Receiver::kClientOnError);
-  }
-  if (client.status == wire::Status::kIdle) return;
-  write_deferred_transaction(opening.verdict);
-  if (checks_inside) backend_.tripwire.check(opening.reaction, *client.settings, now.context);
-  if (opening.runs) return;  // Otherwise the client could find the unnamed portal that this used.
-  wire::write_close(backend_.outbox, wire::ObjectKind::kPortal, "");
-  backend_.ledger.push({Kind::kClose, Receiver::kClientOnError});
-}
-
-void Relay::write_deferred_transaction(const catalog::Verdict* first) {
-  ClientSession& client = visit().client;
-  Deferred& deferred = client.ensure_extras().deferred;
-  const sql::Verb next = first == nullptr ? sql::Verb::kOther : sole_verb(*first);
-  write_deferred(
-      backend_, deferred, client.status == wire::Status::kFailed,
-      next == sql::Verb::kRead || next == sql::Verb::kWrite || next == sql::Verb::kSetConfig);
-  for (const Setting& local : deferred.locals())
-    tracker_.note_deferred_local(local.name, local.value.value_or(""));
-  handover_.keep_transaction(deferred);
-  forwarder_.group.opens = true;
-}
-
-// In session mode no further prefix comes, to make up for a RESET ALL or for a change of key.
-void Relay::restore_seal() {
-  constexpr sql::Effects kAssigns = sql::effect::kSettings | sql::effect::kAnySetting;
-  const Visit now = visit();
-  const std::string& seal = now.client.grant->seal;
-  SettingsRef& held = backend_.state.settings;
-  if (now.pooled() || seal.empty() || !backend_.at_rest() ||
-      (!now.effects.has(kAssigns) && held->value(kSealSetting) == seal)) {
-    return;
-  }
-  now.effects.flags &= ~kAssigns;
-  const Setting setting{std::string(kSealSetting), seal};
-  held = held->with({&setting, 1});
-  backend_.set_privately(setting, false, Receiver::kDiscard);
-  backend_.sync(Receiver::kDiscard);
+void Relay::open_visit() {
+  const VisitOpening::Written written = opening_->write(tracker_, gate_, handover_);
+  opening_.reset();
+  if (written.shows_channels) forwarder_.listens.note_channels_shown();
+  progress_.checks_inside = written.checks_inside;
+  forwarder_.group.opens |= written.opens_transaction;
 }
 
 // The client's Sync, Query or FunctionCall has just been sent. `followed` says that more input lies
@@ -304,7 +214,7 @@ void Relay::end_if_only_prepared() {
   MessageGroup& group = forwarder_.group;
   if (!group.extended || group.bound || group.opens || phase_ != Phase::kServing ||
       !visit().pooled() || !ledger.empty() || ledger.skipping() || filter_.rejected() ||
-      body_left_ > 0 || backend_.status != wire::Status::kIdle) {
+      body_.left() > 0 || backend_.status != wire::Status::kIdle) {
     return;
   }
   forwarder_.describe_unbound(Receiver::kDiscard);
@@ -427,7 +337,7 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
   const Visit now = visit();
   const bool done = outcome == Outcome::kSucceeded;
   const bool clients_query = entry.kind == Kind::kQuery && entry.receiver == Receiver::kClient;
-  if (phase_ == Phase::kDraining) return undo(entry);
+  if (phase_ == Phase::kDraining) return undo_statement(entry, now.client);
   if (phase_ == Phase::kFailed && entry.purpose != Purpose::kName) {
     // After an interrupted prefix the client goes on, as if its request had begun and failed.
     if (entry.purpose == Purpose::kUnnamed || clients_query)
@@ -449,45 +359,14 @@ void Relay::on_outcome(Entry& entry, Outcome outcome) {
     return;
   }
   if (!done && entry.receiver == Receiver::kPooler) tracker_.on_unanswered();
-  switch (entry.purpose) {
-    case Purpose::kEndPrefix:
-      gate_.on_prefix_committed();
-      break;
-    case Purpose::kUnnamed:
-      if (outcome != Outcome::kSkipped)
-        now.context.replace_unnamed(now.client, done ? std::move(entry.statement) : nullptr);
-      break;
-    case Purpose::kName:
-      if (!done) undo(entry);
-      break;
-    case Purpose::kTypesCheck:
-      if (done) entry.statement->unseen.reset();
-      break;
-    case Purpose::kDescribe:
-      if (done) entry.statement->described_in = now.context.snapshot_version();
-      if (auto& unseen = entry.statement->unseen)
-        unseen->rejected = entry.statement->shape == Statement::Shape::kUndescribed;
-      if (outcome == Outcome::kChangedShape) now.context.facts->parses.forget();
-      // A later description may be of a text that was parsed with the types of the first.
-      if (done && entry.statement->parse_key != Digest{} && !entry.statement->from_sql &&
-          tracker_.resolves_names_as_usual() &&
-          !(types_.active() && has_user_type(entry.statement->types))) {
-        now.context.note_parsed(*entry.statement, backend_.last_description(), backend_.database);
-      }
-      entry.statement->parse_key = {};
-      if (outcome != Outcome::kChangedShape || entry.receiver != Receiver::kClientOnError) break;
-      if (gate_.column_check == SendGate::ColumnCheck::kAwaited)
-        gate_.column_check = SendGate::ColumnCheck::kFailed;
-      filter_.retract();
-      break;
-    default:
-      break;
+  if (entry.purpose == Purpose::kEndPrefix) gate_.on_prefix_committed();
+  settle_statement(entry, outcome, tracker_, types_.active());
+  if (entry.purpose == Purpose::kDescribe && outcome == Outcome::kChangedShape &&
+      entry.receiver == Receiver::kClientOnError) {
+    if (gate_.column_check == SendGate::ColumnCheck::kAwaited)
+      gate_.column_check = SendGate::ColumnCheck::kFailed;
+    filter_.retract();
   }
-}
-
-void Relay::undo(const Entry& entry) {
-  if (entry.purpose == Purpose::kName)
-    visit().client.put((entry.statement ? entry.statement : entry.previous)->name, entry.previous);
 }
 
 // Brings the server to a ReadyForQuery, after which the backend can be rolled back and scrubbed.
@@ -534,7 +413,7 @@ void Relay::complete_request(request::Completion completion) {
 
   const bool ends_visit =
       status == wire::Status::kIdle && !owes_ready() && progress_.owed_syncs == 0 &&
-      gate_.listener == SendGate::Listener::kUnasked && body_left_ == 0 &&
+      !forwarder_.listens.holds_message() && body_.left() == 0 &&
       (phase_ == Phase::kReadingBack || (phase_ == Phase::kServing && backend_.at_rest()));
   // Only the probe can say whether code that the catalog snapshot lacks has run a LISTEN.
   progress_.withheld = ends_visit && (tracker_.needs_listener() || effects.has_unlisted_names);
@@ -555,7 +434,7 @@ void Relay::advance() {
     return;
   }
   // A message that waits for the listener is the start of the client's next transaction.
-  if (phase_ == Phase::kServing && gate_.listener == SendGate::Listener::kUnasked) {
+  if (phase_ == Phase::kServing && !forwarder_.listens.holds_message()) {
     if (tracker_.start_read_back()) {
       phase_ = Phase::kReadingBack;
       return;
@@ -569,10 +448,7 @@ void Relay::advance() {
 }
 
 void Relay::listener_ready() {
-  if (phase_ != Phase::kWithholding) {
-    gate_.listener = SendGate::Listener::kReady;
-    return;
-  }
+  if (phase_ != Phase::kWithholding) return forwarder_.listens.on_ready();
   if (progress_.withheld) wire::write_ready(host_->output(), visit().client.status);
   phase_ = Phase::kOver;
 }

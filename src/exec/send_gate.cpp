@@ -11,7 +11,6 @@ constexpr std::size_t kMostEntries = 8192;
 }  // namespace
 
 bool SendGate::must_wait(char type, const session::Ledger& ledger, bool after_extended) {
-  if (listener == Listener::kAsked) return true;
   if (ledger.empty()) {
     hold_ = Hold::kNone;
     copy.on_all_answered();

@@ -44,14 +44,19 @@ int servers_in_use(engine::Registry& registry, const engine::Registry::DatabaseR
   return sum;
 }
 
-// `name` may be the tenant's key in any spelling, or the name of its group.
+// `name` may be the tenant's key in any spelling, or the name of its group. A token may list
+// several tenants.
 bool is_of_tenant(engine::Client& client, const std::string& name) {
-  const std::string tenant = client.checkout().current_tenant();
-  if (tenant.empty()) return false;
   const config::TenantType type = client.account().database->config().tenant_type;
   const auto key = config::TenantKey::parse(type, name);
-  return tenant == (key ? key->text() : name) ||
-         config::tenant_rule(client.worker().config(), tenant, type).name == name;
+  const auto is_named = [&](const std::string& tenant) {
+    return tenant == (key ? key->text() : name) ||
+           config::tenant_rule(client.worker().config(), tenant, type).name == name;
+  };
+  const std::string tenant = client.checkout().current_tenant();
+  const session::Grant* grant = client.session().grant;
+  return (!tenant.empty() && is_named(tenant)) ||
+         (grant != nullptr && std::ranges::any_of(grant->tenants, is_named));
 }
 
 }  // namespace

@@ -189,6 +189,9 @@ TEST_F(Cache, NeverOutlivesARightOrADefinition) {
     CREATE TEXT SEARCH DICTIONARY words (template = simple);
     CREATE TEXT SEARCH CONFIGURATION plain (copy = english);
     CREATE VIEW found AS SELECT * FROM events WHERE to_tsvector('plain', 'cats') @@ 'cat';
+    CREATE TYPE span AS RANGE (subtype = int);
+    CREATE FUNCTION rank_of(mood) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1';
+    CREATE CAST (mood AS int) WITH FUNCTION rank_of(mood);
     GRANT SELECT ON found TO app)");
   Pooler pooler(options());
   const auto expect_follows = [&](const std::string& user, const std::string& read,
@@ -216,6 +219,13 @@ TEST_F(Cache, NeverOutlivesARightOrADefinition) {
                  "AS 'SELECT 7::bigint'");
   expect_follows("app", total("events WHERE soundex('a') IS NOT NULL"),
                  "REVOKE EXECUTE ON FUNCTION soundex FROM PUBLIC");
+  expect_follows("app", total("events WHERE initcap(amount::text) <> ''"),
+                 "REVOKE EXECUTE ON FUNCTION initcap FROM PUBLIC");
+  expect_follows("app", total("events WHERE mood::int = 1"), "DROP CAST (mood AS int)");
+  expect_follows("app", total("events WHERE amount <@ '[1,900]'::span"),
+                 "ALTER TYPE span RENAME TO extent");
+  expect_follows("app", total("events WHERE mood <> 'glad'::mood"),
+                 "ALTER TYPE mood RENAME TO feeling");
   expect_follows("app", total("found"),
                  "ALTER TEXT SEARCH CONFIGURATION plain ALTER MAPPING FOR asciiword WITH simple");
   expect_follows("app", total("events WHERE ts_lexize('words', 'the') = '{the}'"),
@@ -318,6 +328,22 @@ TEST_F(Cache, ReadsGoToTheServerWhileTheFeedIsStoppedOrCut) {
   pooler.reload();
   server.await_rows("SELECT count(*) FROM pg_replication_slots", "0");
   expect_fresh_after_a_write();
+}
+
+TEST_F(Cache, TheStatusPageWarnsWhileTheFeedCannotRun) {
+  Pooler pooler(options());
+  Client client = pooler.connect();
+  const auto warns = [&] { return contains(pooler.get("/status.json").body, "is not in use"); };
+  warm(pooler, client, total_of(1));
+  EXPECT_FALSE(warns());
+  server.sql("ALTER PUBLICATION dashboards RENAME TO other");
+  await("the warning", [&] {
+    client.sql(total_of(1));
+    return warns();
+  });
+  server.sql("ALTER PUBLICATION other RENAME TO dashboards");
+  warm(pooler, client, total_of(1));
+  EXPECT_FALSE(warns());
 }
 
 TEST_F(Cache, FollowsAFailoverAndServesEachShardFromItsPrimary) {

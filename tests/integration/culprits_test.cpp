@@ -183,7 +183,7 @@ TEST_F(Tokens, KillTenantGoesByTheTokenAndNoReportShowsIt) {
   doomed.sql("BEGIN; " + set_local("1") + "; SELECT txid_current()");
   Client unstarted = pooler.connect();
   unstarted.sql("BEGIN");
-  unstarted.sql(set_local("1"));
+  unstarted.sql(set_local("[3, 1]"));
   Client spared = pooler.connect();
   spared.sql("BEGIN");
   spared.sql(set_local("2"));

@@ -20,6 +20,7 @@ using CoverageRef = std::shared_ptr<const Coverage>;
 
 struct FeedStatus {
   std::string obstacle = "the change feed has not started";  // Empty while the cache is in use.
+  bool broken = false;  // The obstacle is a failure, and not a start or a change of the catalog.
   std::uint64_t lag_bytes = 0;
   Duration lag{};
 };
@@ -59,6 +60,8 @@ class DatabaseCache {
   // Ends the coverage. It drops the entries that were not complete before sample `last_quiet` was
   // asked for, as they may have been read under a catalog that has since changed back.
   void suspend(std::string obstacle, SampleNumber last_quiet = 0);
+  // It is `broken` from now until it is resumed.
+  void note_failure();
   void clear() { drop_answered_since(0); }
   void set_lag(std::uint64_t bytes, Duration time);
 

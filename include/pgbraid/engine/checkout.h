@@ -13,7 +13,7 @@ class Client;
 
 // Takes each request of one client that needs a server to its executor: it routes the request,
 // waits in the pool's queue, and then joins a batch or has the client relay it.
-class Checkout final : private ServerWaiter, private exec::BatchMember {
+class Checkout final : public ServerWaiter, private exec::BatchMember {
  public:
   enum class State : std::uint8_t {
     kIdle,    // It has no request.
@@ -36,8 +36,6 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   }
   // Whether the request is queued where it would be queued again.
   [[nodiscard]] bool waits_in_place() const;
-  // Whether Parses alone have waited so long that the pooler should acknowledge them itself.
-  [[nodiscard]] bool parses_overdue(Time now) const;
   // Whether the request is a write in a group, which may commit whatever its client is told.
   [[nodiscard]] bool in_write_group() const { return state_ == State::kBatched && mergeable; }
   // Whether the present request, or else the last one, was known to take little time.
@@ -72,6 +70,15 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
   // For the FreshnessGate.
   void on_proof(bool proven);
 
+  // For the request that leads a batch, and for those that it takes along; see batch_forming.h.
+
+  // Classifies the request again, if the catalog snapshot has changed during the wait.
+  const request::Request& refresh_request();
+  void leave_queue();
+  // Returns false, with the request queued again, if the catalog or the tenant's place has changed
+  // during the wait.
+  [[nodiscard]] bool join(Server& server, exec::Batch& batch);
+
   // For a client from another process: what its last request had, and the server that it has kept.
   void resume(pool::TenantRef queue, bool on_replica);
   void adopt(Server& server);
@@ -84,22 +91,17 @@ class Checkout final : private ServerWaiter, private exec::BatchMember {
  private:
   [[nodiscard]] Router& router();
   void enter(State state);
-  void leave_queue();
+  [[nodiscard]] bool rightly_routed();
   void find_server();
   [[nodiscard]] bool consults_cache();
   [[nodiscard]] bool answer_from_cache();
   void ask_pool();
   [[nodiscard]] bool route();
   [[nodiscard]] bool awaits_listener();
-  [[nodiscard]] bool has_lost_transaction(Server& server) const;
   void choose_executor();
   [[nodiscard]] bool batch_can_translate();
   void run_alone(stats::Count read_reason, stats::Count write_reason);
   void relay_on(Server& server);
-  [[nodiscard]] bool fits_batch_on(const session::Backend& backend) const;
-  [[nodiscard]] bool lead_shared_read(Server& server);
-  [[nodiscard]] bool lead_batch(Server& server);
-  [[nodiscard]] bool join(Server& server, exec::Batch& batch);
 
   void on_granted(Server& server) override;
   void on_refused(pool::Refusal why) override;

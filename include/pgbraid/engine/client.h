@@ -141,7 +141,6 @@ class Client final : public Connection, private io::StreamHandler {
   bool close_if_at_rest();
   void await_input(std::size_t wanted);
   [[nodiscard]] bool over_budget(std::size_t held);
-  [[nodiscard]] exec::DeferralPolicy deferral_policy() const;
   [[nodiscard]] bool stays_between_transactions() const;
   // Both return whether there may be more to do.
   [[nodiscard]] bool take_request();

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "pgbraid/engine/tenancy/routed_client.h"
+#include "pgbraid/exec/local_reply.h"
 #include "pgbraid/request/request.h"
 
 namespace pgbraid::engine {
@@ -19,6 +20,10 @@ struct ExecutorChoice {
   // For an autocommit write or a deferred transaction: what to count if it is relayed.
   std::optional<stats::Count> reason;
 };
+
+// What tells a client's LocalReply whether to answer BEGIN and SET itself. `routed` describes the
+// client's last request.
+[[nodiscard]] exec::DeferralPolicy deferral_policy(const RoutedClient& routed, bool keeps_backend);
 
 // A request that is `resent` has been tried already.
 [[nodiscard]] ExecutorChoice choose_executor(const request::Request& request,

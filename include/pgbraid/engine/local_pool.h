@@ -34,6 +34,10 @@ class ServerWaiter : public pool::Waiter {
 // dispatcher decides.
 class LocalPool final : public pool::DispatcherHost {
  public:
+  // How long Parses alone wait for a server: while every one is kept by a client, and at most.
+  static constexpr Duration kParsePatience = std::chrono::milliseconds(50);
+  static constexpr Duration kLongestParseWait = std::chrono::seconds(1);
+
   LocalPool(Worker& worker, std::shared_ptr<SharedPool> pool);
   LocalPool(const LocalPool&) = delete;
   LocalPool& operator=(const LocalPool&) = delete;
@@ -68,6 +72,8 @@ class LocalPool final : public pool::DispatcherHost {
   // "host:port" if it is the pool of one watched host, and otherwise empty.
   [[nodiscard]] std::string host_name() const;
   [[nodiscard]] wire::Error explain(pool::Refusal why) const;
+  // Whether Parses alone have waited so long that the pooler should acknowledge them itself.
+  [[nodiscard]] bool parses_overdue(Duration waited) const;
 
   void dispatch(Time now);
   void tick(Time now);

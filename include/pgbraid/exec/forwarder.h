@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "pgbraid/exec/guard_gate.h"
+#include "pgbraid/exec/listen_gate.h"
 #include "pgbraid/exec/portals.h"
 #include "pgbraid/exec/sent_statements.h"
 #include "pgbraid/exec/statement_placer.h"
@@ -26,6 +28,7 @@ class Forwarder {
       : backend_(backend), tracker_(tracker), gate_(gate), filter_(filter), types_(types) {}
 
   MessageGroup group;
+  ListenGate listens;
   Portals portals;
   SentStatements sent;
   session::CommandHooks hooks;
@@ -33,8 +36,6 @@ class Forwarder {
   // `first` is the verdict on the text of the first message, if that is known.
   void begin(RelayHost& host, bool guarded, session::Classified first);
   void clear();
-  // The backend has been made to listen on the client's channels for this visit.
-  void note_channels_shown() { channels_shown_ = true; }
 
   // For a message that the gate has let through, while the server is skipping nothing.
   [[nodiscard]] Step forward(const wire::Frame& frame);
@@ -44,17 +45,12 @@ class Forwarder {
   // The message at the front of the input has been dealt with.
   void next_message() {
     front_ = {};
-    checks_.items.clear();
+    guard_.next_message();
+    listens.next_message();
     placer_.next_message();
   }
 
  private:
-  // What has been done for the message at the front of the input.
-  struct Front {
-    session::Classified classified;  // Of its text.
-    bool vetted = false;             // The host has been asked about it.
-    bool checked = false;            // The check that goes ahead of it has been sent.
-  };
   // Nothing means that the message may go on.
   using Obstacle = std::optional<Step>;
 
@@ -72,7 +68,6 @@ class Forwarder {
 
   Obstacle admit(const catalog::Verdict& verdict, std::string_view text,
                  session::Arguments& arguments, bool simple);
-  Obstacle check_tenant_first(const catalog::Verdict& verdict, bool simple);
   Obstacle obstacle_of(Readiness readiness, bool simple = false);
   Obstacle obstacle_of(TypeGate::Status status, bool simple = false);
   // Gives what the server is to get in place of a look-up's text and of its Bind's values.
@@ -80,7 +75,6 @@ class Forwarder {
                           std::string_view bound, std::optional<std::string>& text,
                           std::optional<std::string>& values);
   Step pass_parse(const wire::Frame& frame, const session::Parse& parse, session::Entry entry);
-  [[nodiscard]] bool awaits_listener(const catalog::Verdict& verdict);
   [[nodiscard]] bool awaits_literal_settings(std::string_view text);
   Step refuse(wire::Error error, bool simple);
 
@@ -98,13 +92,9 @@ class Forwarder {
   ReplyFilter& filter_;
   TypeGate& types_;
   StatementPlacer placer_{backend_, tracker_, gate_, filter_, group};
+  GuardGate guard_{tracker_, filter_, group};
   RelayHost* host_ = nullptr;
-  Front front_;
-  session::TenantChecks checks_;     // Those of that message that have yet to be sent.
-  std::string check_after_execute_;  // A check of the tenant, for the portal that was last bound.
-  bool guarded_ = false;
-  bool channels_shown_ = false;
-  bool listen_committed_ = false;  // A LISTEN of this visit has been followed by a COMMIT.
+  session::Classified front_;  // Of the text of the message at the front of the input.
 };
 
 }  // namespace pgbraid::exec

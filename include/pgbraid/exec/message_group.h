@@ -29,6 +29,13 @@ struct MessageGroup {
   bool batchable = true;
   session::StatementRef unnamed;  // The unnamed statement, if this group has parsed it.
   bool unnamed_described = false;
+
+  // A statement is being executed. Returns whether it starts a COPY from the client.
+  [[nodiscard]] bool add(const catalog::Verdict& verdict);
 };
+
+// Whether it is a read or a write that has none of the effects which the pooler follows.
+[[nodiscard]] bool is_ordinary(const catalog::Verdict& verdict);
+[[nodiscard]] Writes writes_of(const catalog::Verdict& verdict);
 
 }  // namespace pgbraid::exec

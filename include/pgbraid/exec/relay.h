@@ -3,7 +3,8 @@
 #include <deque>
 
 #include "pgbraid/exec/forwarder.h"
-#include "pgbraid/exec/handover.h"
+#include "pgbraid/exec/message_body.h"
+#include "pgbraid/exec/visit_opening.h"
 #include "pgbraid/request/request.h"
 
 namespace pgbraid::exec {
@@ -54,7 +55,7 @@ class Relay final : private session::ReplyConsumer {
   // How much input must be at hand for feed() to get further.
   [[nodiscard]] std::size_t wanted() const { return wanted_; }
   // How much of the input belongs to a message that it has begun to take.
-  [[nodiscard]] std::size_t body_left() const { return body_left_; }
+  [[nodiscard]] std::size_t body_left() const { return body_.left(); }
   // The unnamed statement, if the request that is being relayed has parsed one.
   [[nodiscard]] const session::Statement* pending_unnamed() const {
     return forwarder_.group.unnamed.get();
@@ -66,7 +67,7 @@ class Relay final : private session::ReplyConsumer {
   }
   // Whether the server awaits nothing but the client's next request.
   [[nodiscard]] bool quiet() const {
-    return backend_.ledger.empty() && !backend_.ledger.open() && body_left_ == 0;
+    return backend_.ledger.empty() && !backend_.ledger.open() && body_.left() == 0;
   }
   // Whether a visit that has begun, and goes on, has nothing open or outstanding.
   [[nodiscard]] bool between_transactions() const {
@@ -87,20 +88,11 @@ class Relay final : private session::ReplyConsumer {
  private:
   using Step = Forwarder::Step;
 
-  // What the prefix needs to know of the visit's first request.
-  struct Opening {
-    const catalog::Verdict* verdict = nullptr;  // Of its first text.
-    bool runs = false;                          // As Request::runs().
-    bool lone = false;  // It is one statement outside a transaction, and so the whole visit.
-    session::Tripwire::Reaction reaction = session::Tripwire::Reaction::kFail;
-  };
   struct Progress {
-    std::optional<Opening> opening;           // Until the prefix has been written.
     bool served = false;                      // A message of the client's has been dealt with.
     bool withheld = false;                    // The last ReadyForQuery has yet to be written.
     std::optional<wire::Error> cancellation;  // It has ended a run that is being undone.
-    bool checks_inside =
-        false;  // The tripwire's check ends what is sent ahead, with no COMMIT after it.
+    bool checks_inside = false;               // As in VisitOpening::Written.
     Writes will_commit = Writes::kNothing;
     Writes last_writes = Writes::kNothing;  // Of the group that was ended last.
     std::size_t groups = 0;
@@ -110,12 +102,9 @@ class Relay final : private session::ReplyConsumer {
   [[nodiscard]] session::Visit visit() { return tracker_.visit(); }
   void fail(wire::Error error);
 
-  bool pass_whole(Buffer& in);
   Step take(const wire::Frame& frame);
   Step take_during_copy(const wire::Frame& frame);
-  void write_opening(const Opening& opening);
-  void write_deferred_transaction(const catalog::Verdict* first);
-  void restore_seal();
+  void open_visit();
   void end_group(bool followed);
   void end_if_only_prepared();
 
@@ -125,7 +114,6 @@ class Relay final : private session::ReplyConsumer {
   [[nodiscard]] bool wants_whole_rows() const override { return types_.wants_rows(); }
   [[nodiscard]] bool preview(const session::Entry& entry, const wire::Frame& reply) override;
   void pass_on(const session::Entry& entry, const wire::Frame& reply);
-  void undo(const session::Entry& entry);
   void complete_request(request::Completion completion);
   void drain();
   void advance();
@@ -134,12 +122,12 @@ class Relay final : private session::ReplyConsumer {
   RelayHost* host_ = nullptr;
   Phase phase_ = Phase::kOver;
   bool lockstep_ = false;
+  std::optional<VisitOpening> opening_;  // Until it has been written.
   Progress progress_;
   wire::Error failure_;
 
   std::size_t wanted_ = 0;
-  std::size_t body_left_ = 0;  // Of a message that is streaming through.
-  bool dropping_body_ = false;
+  MessageBody body_;
 
   session::VisitTracker tracker_{backend_};
   Handover handover_;

@@ -13,25 +13,18 @@ class SendGate {
  public:
   // What must wait until everything sent so far has been answered.
   enum class Hold : std::uint8_t { kNone, kNextGroup, kNextMessage };
-  // The progress of the shared listener, which a LISTEN or its COMMIT waits for.
-  enum class Listener : std::uint8_t { kUnasked, kAsked, kReady };
   // The progress of comparing a statement that was parsed again with what its client was told.
   enum class ColumnCheck : std::uint8_t { kNone, kAwaited, kFailed };
 
   CopyIn copy;
-  // These two concern the message at the front of the input.
-  Listener listener = Listener::kUnasked;
-  ColumnCheck column_check = ColumnCheck::kNone;
+  ColumnCheck column_check = ColumnCheck::kNone;  // Of the message at the front of the input.
 
   // `after_extended` says that the client has sent an extended-protocol message in this group.
   [[nodiscard]] bool must_wait(char type, const session::Ledger& ledger, bool after_extended);
   // Makes the server send the replies that a message is waiting for.
   void ask_for_replies(session::Backend& backend);
   // The message at the front has been dealt with.
-  void next_message() {
-    listener = Listener::kUnasked;
-    column_check = ColumnCheck::kNone;
-  }
+  void next_message() { column_check = ColumnCheck::kNone; }
 
   void hold(Hold what) { hold_ = what; }
   // A group has been sent. With `hold_next`, the next one waits for its replies.

@@ -85,9 +85,14 @@ struct ClientSession {
     if (!extras) extras = std::make_unique<SessionExtras>();
     return *extras;
   }
-  // These two are for a client with no backend. The first is null outside a transaction.
+  // These three are for a client with no backend. The first is null outside a transaction.
   [[nodiscard]] const Deferred* deferred() const {
     return status != wire::Status::kIdle && extras ? &extras->deferred : nullptr;
+  }
+  // Null unless it has a deferred transaction that has read.
+  [[nodiscard]] const Deferred::FirstRead* first_read() const {
+    const Deferred* transaction = deferred();
+    return transaction != nullptr && transaction->first_read ? &*transaction->first_read : nullptr;
   }
   [[nodiscard]] const SettingsRef& settings_in_force() const {
     const Deferred* transaction = deferred();

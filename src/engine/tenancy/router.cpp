@@ -61,8 +61,7 @@ Router::Choice choose_host(const Account& account, const Target& target, const R
     hints = request::read_route_hints(request, client, judge.context);
   }
   const catalog::Verdict* verdict = request.verdict();
-  const session::Deferred* transaction = client.deferred();
-  const bool has_read = transaction != nullptr && transaction->first_read;
+  const bool has_read = client.first_read() != nullptr;
   const bool suits =
       has_read ? !hints.primary_only && !hints.computes_settings : hints.standby_safe;
   if (!suits || starts_serializable(client, input.last_pool)) return choice;
@@ -144,7 +143,7 @@ std::optional<Router::Choice> Router::screen_for_home(const Account& account, co
 std::optional<Router::Choice> Router::screen_home_tables(const Account& account, const Input& input,
                                                          const Target& own) {
   const session::ClientSession& client = input.client;
-  const bool has_read = client.deferred() != nullptr && client.deferred()->first_read;
+  const bool has_read = client.first_read() != nullptr;
   std::optional<wire::Error> error;
   if (!has_read || need_ != Need::kHomeTables) {
     need_ = Need::kTenants;
