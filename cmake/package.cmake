@@ -12,6 +12,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 install(TARGETS pgbraid COMPONENT program)
 install(FILES ${package_made}/pgbraid.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(DIRECTORY docs/ TYPE DOC)
+install(FILES CHANGELOG.md SECURITY.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(FILES config/alerts.yml config/grafana-dashboard.json config/prometheus.yml
   DESTINATION ${CMAKE_INSTALL_DATADIR}/pgbraid)

@@ -4,7 +4,7 @@ SHELL ["/bin/bash", "-c"]
 WORKDIR /src
 COPY scripts/lib scripts/lib
 RUN source scripts/lib/common.sh && install_packages "${build_packages[@]}" dpkg-dev file
-COPY CMakeLists.txt LICENSE ./
+COPY CHANGELOG.md CMakeLists.txt LICENSE SECURITY.md ./
 COPY cmake cmake
 COPY config config
 COPY docs docs

@@ -18,6 +18,8 @@ using Problems = std::vector<Problem>;
 constexpr std::chrono::seconds kForgottenTransaction{10};
 // Where replica_max_lag sets no limit, or a high one.
 constexpr std::chrono::seconds kNotableLag{10};
+// A cache is out of use for a moment at each start and each change of the catalog.
+constexpr std::chrono::seconds kNotableCacheOutage{3};
 
 // Adds the problem of each of the first few rows that are `wrong`, and counts the rest.
 template <typename Rows, typename Wrong, typename Describe>
@@ -198,7 +200,10 @@ void add_moves(const stats::Snapshot& snapshot, Problems& problems) {
 }
 
 void add_caches(const stats::Snapshot& snapshot, Problems& problems) {
-  add_each(problems, snapshot.caches, &stats::CacheRow::broken, [&](const stats::CacheRow& cache) {
+  const auto missed = [](const stats::CacheRow& cache) {
+    return cache.missed_for >= kNotableCacheOutage;
+  };
+  add_each(problems, snapshot.caches, missed, [&](const stats::CacheRow& cache) {
     return Problem{kWarning,
                    with_error(fmt::format("The cache of {} is not in use",
                                           name_database(snapshot, cache.database)),

@@ -20,11 +20,19 @@ void DatabaseCache::keep(Digest key, Entry entry, const CoverageRef& coverage) {
   store_->insert(key, std::make_shared<const Entry>(std::move(entry)));
 }
 
+void DatabaseCache::note_missed(Time now) {
+  const std::lock_guard lock(mutex_);
+  if (live_) return;
+  if (!first_missed_) first_missed_ = now;
+  status_.missed_for = now - *first_missed_;
+}
+
 void DatabaseCache::resume(CoverageRef coverage) {
   const std::lock_guard lock(mutex_);
   coverage_ = std::move(coverage);
   status_.obstacle.clear();
-  status_.broken = false;
+  status_.missed_for = {};
+  first_missed_.reset();
   live_ = true;
 }
 
@@ -33,13 +41,8 @@ void DatabaseCache::suspend(std::string obstacle, SampleNumber last_quiet) {
   const std::lock_guard lock(mutex_);
   live_ = false;
   coverage_.reset();
-  status_ = {std::move(obstacle), status_.broken};
+  status_ = {.obstacle = std::move(obstacle), .missed_for = status_.missed_for};
   drop_answered_since(last_quiet > 0 ? last_quiet - 1 : 0);
-}
-
-void DatabaseCache::note_failure() {
-  const std::lock_guard lock(mutex_);
-  status_.broken = true;
 }
 
 void DatabaseCache::set_lag(std::uint64_t bytes, Duration time) {

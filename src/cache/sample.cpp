@@ -82,8 +82,8 @@ Result<ServerFacts> read_server_facts(std::string_view row) {
 
 // The constant 'now' is read when the statement is analysed. The snapshot is taken before the
 // positions are read. The catalogs that are polled are those whose changes do not make the server
-// analyse a statement anew, and the functions, as the tripwire leaves out those of extensions and
-// the built-in ones. A built-in function's xmin is 1 until its rights are changed. A text search
+// analyse a statement anew, and the functions, as the tripwire leaves out those that are built in
+// or an extension's. One whose xmin is still 1 has never been changed. A text search
 // configuration's mappings are many, but a change to them rewrites its few dependencies; only
 // `simple`, which is 3748, has none.
 std::string prepare_sample(const catalog::TripwireSql& tripwire,

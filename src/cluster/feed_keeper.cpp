@@ -75,8 +75,6 @@ void FeedKeeper::tick() {
 
 void FeedKeeper::on_failure(const std::string& why) {
   cache_->suspend(why);
-  // A feed that starts again at the first try is no failure.
-  if (retry_delay_ != Duration::zero()) cache_->note_failure();
   if (why != last_complaint_) {
     log::warning("{}: the cache is not in use, so all reads go to the server: {}", database_->name,
                  why);

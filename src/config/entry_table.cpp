@@ -75,7 +75,8 @@ constexpr DatabaseKey kDatabaseKeys[] = {
      "The column that holds each row's tenant, spelt as in the catalog. Beside `shards`, a "
      "statement with no tenant may use the tables that lack it, on the home shard."},
     {"cache_publication", &Database::cache_publication, "",
-     "Cache the results of dear reads of this publication's tables. On a sharded line it holds for "
+     "Cache the results of expensive reads of this publication's tables. On a sharded line it "
+     "holds for "
      "each shard."},
     {"replica_reads", &Database::replica_reads, "0",
      "Send safe reads to the replicas among the hosts. Implies `target_session_attrs=primary`.",

@@ -9,7 +9,8 @@ constexpr std::string_view kIntroduction = R"(# Configuration
 
 <!-- Generated from src/config. To update: PGBRAID_WRITE_DOCS=1 build/tests/unit_config -->
 
-pgbraid reads PgBouncer's ini, userlist, HBA and ident files, with the same defaults.
+pgbraid reads PgBouncer's ini, userlist, HBA and ident files, with
+[few differences](migration.md).
 [config/pgbraid.ini](../config/pgbraid.ini) is a short example. A mistake fails the whole load and
 names its file and line; after a failed reload the old configuration stays in force.
 
@@ -45,7 +46,8 @@ bytes and a secret 65535. `"user" "secret" or "other"` gives a user
 ## HBA and ident files
 
 `auth_hba_file` follows `pg_hba.conf`. The first rule that matches decides, and with none the login is
-refused. A line that goes beyond this table fails the load.
+refused. A line that goes beyond this table is skipped with a warning, but a `reject` rule that does
+fails the load.
 
 | Field | Values |
 |---|---|
@@ -53,8 +55,8 @@ refused. A line that goes beyond this table fails the load.
 | Database | Names, `all`, `sameuser`, `replication`, `@file` |
 | User | Names, `all`, `@file` |
 | Address | `10.0.0.0/8`, `::1/128`, an address and a mask, `all` |
-| Method | `scram-sha-256`, `md5`, `password`, `cert`, `peer`, `pam`, `ldap`, `trust`, `reject` |
-| Options | `map=` for `cert` and `peer`; the LDAP options for `ldap` |
+| Method | `scram-sha-256`, `md5`, `password`, `cert`, `peer`, `pam`, `ldap`, `jwt`, `oauth`, `trust`, `reject` |
+| Options | `map=` for `cert` and `peer`; the LDAP options for `ldap`; `scope=` for `oauth` |
 
 Each line of `auth_ident_file` is `map system-user database-user`, where the last may be `all`.
 )";

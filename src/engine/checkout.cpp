@@ -326,8 +326,8 @@ void Checkout::on_granted(Server& server) {
   client_.proceed();
 }
 
-// Unless the server turns out to be unfit for this client. It is then disposed of, and the request
-// is read again from the input, or the client is disconnected.
+// Starts a relay. If the server is unfit for this client, it is released or closed instead, and the
+// request is tried again or fails, or the client is disconnected.
 void Checkout::relay_on(Server& server) {
   keyed_.reset();
   if (has_lost_transaction(routed(), server.backend())) {
@@ -341,7 +341,7 @@ void Checkout::relay_on(Server& server) {
   const catalog::Verdict* verdict = request->verdict();
   const auto arguments =
       verdict != nullptr ? request->steps().front().arguments() : session::Arguments();
-  // A scrub, if this demands one, bears on what the backend can be given.
+  // This comes first, as it may demand a scrub, which changes what can_serve() answers.
   std::ignore = exec::prepare_handover(backend, session, request->first_verdict(), pool_->context);
   if (!session::can_serve(backend, session, request->input(), verdict, arguments, pool_->context)) {
     server.close("a client needs settings that only a new connection can take");

@@ -20,7 +20,7 @@ constexpr std::size_t kModestBuffer = std::size_t{32} << 10;
 
 // How long what may be a write runs, after its client has gone, before it is cancelled.
 constexpr Duration kOrphanGrace = std::chrono::seconds(1);
-// One that is sure to be a write goes on without its place, so it need not have that long.
+// A known write is never cancelled, so its place in the pool is freed sooner.
 constexpr Duration kOrphanedWriteGrace = std::chrono::milliseconds(50);
 
 constexpr std::string_view kUnexpectedEof = "client unexpected eof";
@@ -165,7 +165,7 @@ bool Client::held_by_pause() const {
          pool().shared->pool->holds_pinned(checkout_.queued_as().get());
 }
 
-bool Client::obey(ClientTokens::Next next) {
+bool Client::act_on_token(ClientTokens::Next next) {
   if (next == ClientTokens::Next::kRefuse) fail_request(tokens_->refusal());
   if (next == ClientTokens::Next::kEnd)
     dismiss({token::kBadTokenCode, "terminating connection because its token has expired"});
@@ -184,7 +184,7 @@ bool Client::take_request() {
   if (!tokens_ && account().tenant_source() == TenantSource::kToken) adopt_token(nullptr);
   if (tokens_) {
     const ClientTokens::Next next = tokens_->before_request(local_reply_.dropping());
-    if (!obey(next)) return next == ClientTokens::Next::kRefuse;
+    if (!act_on_token(next)) return next == ClientTokens::Next::kRefuse;
   }
   Buffer& in = input();
   if (in.empty()) {
@@ -337,7 +337,7 @@ bool Client::drive_relay() {
     return true;
   }
   if (leaving_ && close_if_at_rest()) return false;
-  if (tokens_ && !obey(tokens_->before_relaying())) return false;
+  if (tokens_ && !act_on_token(tokens_->before_relaying())) return false;
   // A suspension lets a request that has begun run to its end.
   const bool held = (worker().shared().suspended && relay.quiet()) ||
                     (worker().upgrading() && stays_between_transactions());
@@ -388,7 +388,7 @@ void Client::on_catalog_checked() {
 void Client::end_visit() {
   Server& server = *server_;
   server.lease().record_visit();
-  // The operator may have asked for a reset after every transaction that is to free just these.
+  // The pins end here if a reset query follows every transaction, and removes them all.
   const config::Settings& settings = worker().settings();
   if (settings.server_reset_query_always && session_.pins != 0 &&
       (session_.pins & ~session::pins_removed_by(settings.server_reset_query)) == 0)
@@ -490,7 +490,7 @@ void Client::leave_between_transactions() {
 }
 
 // This is what PostgreSQL says when it is stopped, so drivers know to drop the connection. Some
-// also repeat a request that it has crossed, which they would not after a bare close.
+// also retry a request that was in flight when the error came, but not after a bare close.
 bool Client::close_if_at_rest() {
   if (!at_rest()) return false;
   // A closed client no longer holds up the exit, which would cut its last reply short.

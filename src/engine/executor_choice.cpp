@@ -17,8 +17,9 @@ bool has_earned_a_place(const Forecast& forecast, Sharing when) {
   return forecast.cost || (when == Sharing::kAlways && !forecast.barred);
 }
 
-std::optional<Count> why_not_backendless(const request::Request& request,
-                                         const RoutedClient& routed, const Forecast& forecast) {
+std::optional<Count> why_transaction_needs_backend(const request::Request& request,
+                                                   const RoutedClient& routed,
+                                                   const Forecast& forecast) {
   LocalPool& pool = routed.pool;
   const Sharing when = pool.worker.settings().batch_reads;
   const Time now = pool.worker.now();
@@ -27,7 +28,7 @@ std::optional<Count> why_not_backendless(const request::Request& request,
   if (!pool.sharing.batches(when, now) && !pool.sharing.spares_backends(when, now))
     return Count::kReplayForQuiet;
   if (!has_earned_a_place(forecast, when)) return Count::kReplayForHistory;
-  // max_rate is charged for each grant. Hosts that take turns may not be equally far on.
+  // max_rate is charged for each grant. Round-robin hosts may differ in replication lag.
   if ((routed.queued_as && routed.queued_as->rate_limited()) ||
       (pool.database->config().endpoints.size() > 1 && !pool.database->layout().watches_hosts())) {
     return Count::kReplayForSession;
@@ -87,7 +88,7 @@ ExecutorChoice choose_executor(const request::Request& request, const RoutedClie
 
   if (client.status != wire::Status::kIdle) {
     const auto obstacle =
-        resent ? Count::kReplayForRetry : why_not_backendless(request, routed, own);
+        resent ? Count::kReplayForRetry : why_transaction_needs_backend(request, routed, own);
     choice.reason = obstacle.value_or(Count::kReplayForQuiet);
     if (!obstacle) choice.kind = Kind::kReadBatch;
     choice.long_running = obstacle && forecast_of(exec::history_key(request, client)).long_running;

@@ -226,7 +226,8 @@ void Lease::on_completion(const request::Completion& completion) {
     checkout.guard().note_completion(completion, client.session());
   }
   client.pool().database->counters.add(stats::Count::kBytesSent, wire::kHeaderSize + 1);
-  // So a read earns its place in batches although it only ever runs inside transactions.
+  // The read is timed, so that one which only ever runs inside transactions can qualify for
+  // batches.
   const std::size_t size =
       reply_size_ - std::min(std::exchange(completed_size_, reply_size_), reply_size_);
   if (completion.batchable && !completion.failed &&

@@ -123,7 +123,8 @@ bool LocalCache::considers(const request::Request& request, const RoutedClient& 
 }
 
 bool LocalCache::admits(Digest key, const catalog::Verdict& verdict) {
-  const cache::DatabaseCache& cache = *database_.layout().cache;
+  cache::DatabaseCache& cache = *database_.layout().cache;
+  if (!cache.live()) cache.note_missed(worker_.now());
   Shape& shape = shape_of(verdict);
   const auto admitted = [&] {
     if (!cache.live() || !gate.open()) return false;

@@ -277,7 +277,7 @@ void Server::send_batch() {
   use_ = Use::kBatch;
   visited_ = true;
   batch_overdue_ = false;
-  arm(batch_->seal());
+  arm(batch_->finish_sending());
   flush();
 }
 

@@ -64,7 +64,7 @@ std::array<auth::Credentials, 2> SharedDatabase::all_credentials(const config::S
                                                                  const std::string& user) const {
   const std::lock_guard lock(mutex_);
   const config::Database& entry = *layout_.config;
-  // A SCRAM secret in password= answers nothing, but a client of that name may have shown its key.
+  // A SCRAM secret in password= cannot log in by itself. The key from that user's own login can.
   if (user == entry.user) {
     auto forced = auth::Credentials::from_secret(entry.password);
     if (!forced.empty()) return {std::move(forced), auth::Credentials{}};

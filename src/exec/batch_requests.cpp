@@ -257,7 +257,7 @@ void BatchRequests::write_end() {
 void BatchRequests::stop(Count cause) { stopped_ = stopped_.value_or(cause); }
 
 void BatchRequests::blame_current(Count cause) {
-  // What fails after the last step would fail after any.
+  // An error after the last step is no single member's fault, so every shape takes the blame.
   if (!std::exchange(broken_, true)) {
     failure_ = {cause, answered_ < steps_.size() ? std::span(&steps_[answered_].shape, 1)
                                                  : std::span(run_.shapes)};
@@ -269,7 +269,7 @@ void BatchRequests::blame_current(Count cause) {
 void BatchRequests::gather(std::string_view bytes) {
   if (stopped_) return;
   const Step& step = steps_[answered_];
-  // A plan made for its values might have failed on one that no row was there to receive.
+  // With no rows to write, a generic plan may skip an error that a custom plan would raise.
   if (step.generic && step.writes && is_empty_update(bytes))
     return blame_current(Count::kFallbackError);
   // A simple query's write runs, and raises its notices, before its rows are described.
@@ -345,7 +345,7 @@ void BatchRequests::on_outcome(const session::Entry& entry, session::Outcome out
 
 void BatchRequests::finish(Time now) {
   if (opening_.lone_read) {
-    // An explanation is taken to cost what a cheap read does twice.
+    // An EXPLAIN counts as two cheap reads.
     if (!broken_)
       history_->ran_on_server(run_.shapes.front(), run_.on_server / (opening_.explains ? 3 : 1));
     return;

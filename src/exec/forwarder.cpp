@@ -41,6 +41,7 @@ bool has_bound_assignment(const catalog::Verdict& verdict) {
 
 void Forwarder::begin(RelayHost& host, bool guarded, Classified first) {
   host_ = &host;
+  PGBRAID_ASSERT(!guard_.active());
   if (guarded) guard_.begin(host);
   sent.clear();
   front_ = std::move(first);
@@ -442,7 +443,7 @@ Forwarder::Obstacle Forwarder::admit(const catalog::Verdict& verdict, std::strin
   }
   if (!now.pooled() || is_ordinary(verdict)) return std::nullopt;
   if (auto error = exceeded_limit(now, verdict)) return refuse(std::move(*error), simple);
-  if (auto error = listens.refusal(verdict, now)) return refuse(std::move(*error), simple);
+  if (auto error = listens.refuse(verdict, now)) return refuse(std::move(*error), simple);
   if (SequenceKeeper::must_discard(now, verdict)) {
     // An Execute may stand ahead of a simple query only inside a transaction block.
     if (simple && backend_.ledger.awaits_ready()) return Step::kWait;

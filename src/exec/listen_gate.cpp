@@ -13,8 +13,8 @@ bool commits_a_listen(const catalog::Verdict& verdict, const Visit& visit) {
 
 }  // namespace
 
-std::optional<wire::Error> ListenGate::refusal(const catalog::Verdict& verdict,
-                                               const Visit& visit) const {
+std::optional<wire::Error> ListenGate::refuse(const catalog::Verdict& verdict,
+                                              const Visit& visit) const {
   if ((verdict.effects & sql::effect::kReadsChannels) == 0 || !visit.client.listens() ||
       channels_shown_) {
     return std::nullopt;

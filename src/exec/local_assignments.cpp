@@ -123,7 +123,8 @@ std::optional<Assigned> assign_locally(const request::Step& step, const sql::Com
     auto setting =
         resolve(assignment, arguments, is_set && !local && !policy.has_login_settings, client);
     if (!setting || assignment.local != local) return std::nullopt;
-    // An unsure one that fails does so with the next statement, and aborts the transaction alike.
+    // A SET that no server has validated reports any error at the next statement, which aborts the
+    // transaction just the same.
     sure = sure && is_sure(*setting, command, local, client, context);
     if (!sure &&
         !(local && is_set && policy.must_route && !client.ensure_extras().deferred.first_read))

@@ -85,7 +85,7 @@ void ReadBatch::write_end() {
   backend_.sync(Receiver::kPooler);
 }
 
-Duration ReadBatch::seal() {
+Duration ReadBatch::finish_sending() {
   write_end();
   requests_.context().counters->record_batch(requests_.size());
   return requests_.history().patience(requests_.run().forecast);

@@ -84,6 +84,7 @@ std::optional<wire::Error> Relay::take_back(Buffer& in) {
 }
 
 void Relay::feed(Buffer& in) {
+  PGBRAID_ASSERT(host_ != nullptr);
   wanted_ = 0;
   const Options& options = visit().context.options;
   if (body_.take_all(in, backend_.outbox, gate_.copy.state() == CopyState::kReading, options))

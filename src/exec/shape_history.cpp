@@ -105,7 +105,7 @@ void ShapeHistory::ran_alone(Digest shape, Duration took, std::size_t reply_size
   // On a busy machine every lone run waits for a core, and only batching would relieve that.
   record.cost = first ? own : std::min(own, record.cost + record.cost / 256);
   record.alone = first ? own : std::min(own, record.alone + record.alone / 256);
-  // A write that was too dear for groups gets another try in the end.
+  // A write that was too slow for groups gets another try in the end.
   record.write_cost =
       std::min(own, first ? kFirstWriteCost : record.write_cost - record.write_cost / 1024);
   record.small_replies = reply_size > kLargestSmallReply

@@ -57,7 +57,7 @@ std::size_t SharedRead::add(BatchMember& member, session::ClientSession& client,
 }
 
 // Its clients' own timeouts limit it.
-Duration SharedRead::seal() {
+Duration SharedRead::finish_sending() {
   batch_.write_end();
   return std::chrono::hours(24 * 365);
 }

@@ -52,7 +52,8 @@ VisitOpening::Written VisitOpening::write(VisitTracker& tracker, SendGate& gate,
     handover.begin();
   }
 
-  // A session must find no statement but its own. Another pooler's console has none, and no Close.
+  // In session mode the client must find no statement but its own. Another pooler's console has
+  // none, and rejects Close.
   if (!visit.pooled() && backend.defaults->support().has(Feature::kOwnSql)) {
     backend.close_statement("", {.receiver = Receiver::kClientOnError});
     backend.close_pooler_statements(Receiver::kClientOnError);

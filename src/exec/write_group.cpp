@@ -91,7 +91,7 @@ bool WriteGroup::full(bool /*spare*/) const {
   return requests_.run().forecast >= kMostWriteCost || requests_.size() >= kMostWrites;
 }
 
-Duration WriteGroup::seal() {
+Duration WriteGroup::finish_sending() {
   requests_.write_end();
   backend_.sync(Receiver::kPooler);
   return 2 * (kLongestLockWait + requests_.history().patience(requests_.run().forecast));

@@ -78,7 +78,7 @@ stats::CacheRow cache_row(const std::string& database, const cache::DatabaseCach
   cache::FeedStatus feed = cache.status();
   const cache::Usage& usage = cache.usage();
   return {database,        std::move(feed.obstacle), usage.entries, usage.bytes,
-          usage.evictions, feed.lag_bytes,           feed.lag,      feed.broken};
+          usage.evictions, feed.lag_bytes,           feed.lag,      feed.missed_for};
 }
 
 void add_moves(const engine::SharedDatabase& database, const routing::PlacementView& placements,

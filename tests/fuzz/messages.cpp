@@ -94,7 +94,7 @@ void tamper_with_batch(session::Backend& backend, session::ClientSession& client
     request.read(bytes, client, context);
     batch.add(sink, client, request, {});
   }
-  (void)batch.seal();
+  (void)batch.finish_sending();
   tamper(backend, input,
          [&](Buffer& in) { return batch.read_replies(in, {}) && !backend.ledger.empty(); });
   batch.give_up(stats::Count::kFallbackLostBackend);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "pgbraid/cache/store.h"
@@ -20,9 +21,9 @@ using CoverageRef = std::shared_ptr<const Coverage>;
 
 struct FeedStatus {
   std::string obstacle = "the change feed has not started";  // Empty while the cache is in use.
-  bool broken = false;  // The obstacle is a failure, and not a start or a change of the catalog.
   std::uint64_t lag_bytes = 0;
   Duration lag{};
+  Duration missed_for{};  // From the first read that has met the obstacle to the latest.
 };
 
 // One database's part of the cache: what its feed has seen, and its entries in the store. Safe on
@@ -54,14 +55,15 @@ class DatabaseCache {
   // Keeps the entry, unless `coverage`, which held when its read was sent, has ended since.
   void keep(Digest key, Entry entry, const CoverageRef& coverage);
 
+  // A read could have been cached, if the cache had been live.
+  void note_missed(Time now);
+
   // The rest is for the feed.
 
   void resume(CoverageRef coverage);
   // Ends the coverage. It drops the entries that were not complete before sample `last_quiet` was
   // asked for, as they may have been read under a catalog that has since changed back.
   void suspend(std::string obstacle, SampleNumber last_quiet = 0);
-  // It is `broken` from now until it is resumed.
-  void note_failure();
   void clear() { drop_answered_since(0); }
   void set_lag(std::uint64_t bytes, Duration time);
 
@@ -74,6 +76,7 @@ class DatabaseCache {
   mutable std::mutex mutex_;  // Guards the rest, and is taken before the store's.
   CoverageRef coverage_;
   FeedStatus status_;
+  std::optional<Time> first_missed_;
 };
 
 }  // namespace pgbraid::cache

@@ -34,7 +34,7 @@ class Checkout final : public ServerWaiter, private exec::BatchMember {
   [[nodiscard]] bool served() const {
     return state_ == State::kBatched || state_ == State::kAwaitingProof;
   }
-  // Whether the request is queued where it would be queued again.
+  // Whether the request is queued, and routing it again would choose the same queue.
   [[nodiscard]] bool waits_in_place() const;
   // Whether the request is a write in a group, which may commit whatever its client is told.
   [[nodiscard]] bool in_write_group() const { return state_ == State::kBatched && mergeable; }

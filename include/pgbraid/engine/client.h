@@ -146,7 +146,7 @@ class Client final : public Connection, private io::StreamHandler {
   [[nodiscard]] bool take_request();
   [[nodiscard]] bool drive_relay();
   // Returns whether the client's input may now be read.
-  [[nodiscard]] bool obey(ClientTokens::Next next);
+  [[nodiscard]] bool act_on_token(ClientTokens::Next next);
   void end_visit();
   void fail_visit();
   void repeat_visit();

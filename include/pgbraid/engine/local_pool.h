@@ -34,7 +34,8 @@ class ServerWaiter : public pool::Waiter {
 // dispatcher decides.
 class LocalPool final : public pool::DispatcherHost {
  public:
-  // How long Parses alone wait for a server: while every one is kept by a client, and at most.
+  // How long a request that only prepares statements waits for a server: while clients keep every
+  // one, and at most.
   static constexpr Duration kParsePatience = std::chrono::milliseconds(50);
   static constexpr Duration kLongestParseWait = std::chrono::seconds(1);
 
@@ -72,7 +73,8 @@ class LocalPool final : public pool::DispatcherHost {
   // "host:port" if it is the pool of one watched host, and otherwise empty.
   [[nodiscard]] std::string host_name() const;
   [[nodiscard]] wire::Error explain(pool::Refusal why) const;
-  // Whether Parses alone have waited so long that the pooler should acknowledge them itself.
+  // Whether a request that only prepares statements has waited so long that the pooler should
+  // acknowledge it itself.
   [[nodiscard]] bool parses_overdue(Duration waited) const;
 
   void dispatch(Time now);

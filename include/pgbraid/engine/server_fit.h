@@ -10,11 +10,12 @@ namespace pgbraid::engine {
 // who changes the server during a pause has let it catch up.
 [[nodiscard]] bool has_lost_transaction(const RoutedClient& routed,
                                         const session::Backend& backend);
-// Directly, the connection would have broken. Applications know to retry after this error.
+// Without a pooler, the connection would have broken. Applications know to retry after this error.
 [[nodiscard]] wire::Error transaction_lost();
 
 // Whether the database's only server has become a standby since the client last heard from it.
-// Directly, the connection would have broken, and the driver would look for the new primary.
+// Without a pooler, the connection would have broken, and the driver would look for the new
+// primary.
 [[nodiscard]] bool has_lost_primary(const RoutedClient& routed, const session::Backend& backend);
 
 // Whether a batch on this backend can be given the client's settings.

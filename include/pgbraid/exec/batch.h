@@ -36,7 +36,7 @@ class Batch {
   // While the pool has backends to `spare`, requests may be better off side by side.
   [[nodiscard]] virtual bool full(bool spare) const = 0;
   // Ends what is sent, and says how long to wait before give_up().
-  [[nodiscard]] virtual Duration seal() = 0;
+  [[nodiscard]] virtual Duration finish_sending() = 0;
 
   [[nodiscard]] virtual Result<void, session::BackendFailure> read_replies(Buffer& in,
                                                                            Time now) = 0;

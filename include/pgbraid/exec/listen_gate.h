@@ -14,9 +14,10 @@ class ListenGate {
  public:
   // The backend has been made to listen on the client's channels for this visit.
   void note_channels_shown() { channels_shown_ = true; }
-  // Why a statement cannot run, if it reads the session's channels and the backend lacks them.
-  [[nodiscard]] std::optional<wire::Error> refusal(const catalog::Verdict& verdict,
-                                                   const session::Visit& visit) const;
+  // Why a statement cannot run, if it reads the session's channels and the backend lacks them. The
+  // pool then shows them to every later transaction.
+  [[nodiscard]] std::optional<wire::Error> refuse(const catalog::Verdict& verdict,
+                                                  const session::Visit& visit) const;
 
   // Asks the host for the listener, if the statement needs that. Call it again after on_ready().
   [[nodiscard]] bool must_wait(const catalog::Verdict& verdict, const session::Visit& visit,

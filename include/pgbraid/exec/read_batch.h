@@ -32,7 +32,7 @@ class ReadBatch final : public Batch, private session::ReplyConsumer {
   std::size_t add(BatchMember& member, session::ClientSession& client,
                   const request::Request& request, Duration cost) override;
   [[nodiscard]] bool full(bool spare) const override;
-  [[nodiscard]] Duration seal() override;
+  [[nodiscard]] Duration finish_sending() override;
   // The same for a lone read, which is not counted as a batch.
   void write_end();
 

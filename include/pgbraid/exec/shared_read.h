@@ -34,7 +34,7 @@ class SharedRead final : public Batch, private BatchMember {
   std::size_t add(BatchMember& member, session::ClientSession& client,
                   const request::Request& request, Duration cost) override;
   [[nodiscard]] bool full(bool /*spare*/) const override { return false; }
-  [[nodiscard]] Duration seal() override;
+  [[nodiscard]] Duration finish_sending() override;
 
   [[nodiscard]] pgbraid::Result<void, session::BackendFailure> read_replies(Buffer& in,
                                                                             Time now) override;

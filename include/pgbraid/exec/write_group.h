@@ -33,7 +33,7 @@ class WriteGroup final : public Batch, private session::ReplyConsumer {
   std::size_t add(BatchMember& member, session::ClientSession& client,
                   const request::Request& request, Duration cost) override;
   [[nodiscard]] bool full(bool spare) const override;
-  [[nodiscard]] Duration seal() override;
+  [[nodiscard]] Duration finish_sending() override;
 
   [[nodiscard]] Result<void, session::BackendFailure> read_replies(Buffer& in, Time now) override;
   [[nodiscard]] bool committing() const override { return phase_ == Phase::kCommitting; }

@@ -205,7 +205,7 @@ struct CacheRow {
   std::uint64_t evictions = 0;
   std::uint64_t lag_bytes = 0;  // These two are of its change feed.
   Duration lag = {};
-  bool broken = false;  // As in cache::FeedStatus.
+  Duration missed_for = {};  // As in cache::FeedStatus.
 };
 
 // One shape of read in such a database.

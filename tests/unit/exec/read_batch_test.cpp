@@ -43,7 +43,7 @@ struct SealedBatch {
     request.read(query, client, context);
     shape = *request.shape();
     for (Member& member : members) batch.add(member, client, request, 1us);
-    EXPECT_GT(batch.seal(), 0s);
+    EXPECT_GT(batch.finish_sending(), 0s);
   }
 
   // What a server would answer. The second read gives `value`, or fails if that is "fail".
