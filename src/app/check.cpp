@@ -11,6 +11,7 @@
 #include "accepted_secrets.h"
 #include "check_cache.h"
 #include "check_report.h"
+#include "check_tokens.h"
 #include "hash_login.h"
 #include "pgbraid/auth/secret.h"
 #include "pgbraid/login/password_command.h"
@@ -302,6 +303,7 @@ class Checker {
                            standby == "t" ? ", a standby" : ""));
     if (!support.complete()) report_.warning(session::describe_step_down(support));
     if (standby != "t") check_cache(connection, database, report_);
+    check_tokens(connection, snapshot_, database, report_);
     const auto slots = connection.query("SHOW max_connections");
     if (!slots) return;
 

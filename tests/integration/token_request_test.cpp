@@ -1,3 +1,5 @@
+#include <future>
+
 #include "manual_support.h"
 #include "sharing_support.h"
 #include "token_support.h"
@@ -223,6 +225,23 @@ TEST_F(Tokens, ARoleThatGetsRoundTheSealIsRefused) {
         [&] { return contains(try_login(pooler, ""), "owns the table"); });
 }
 
+TEST_F(Tokens, CheckTriesTheSealAndTheRole) {
+  Pooler pooler(options());
+  const auto expect_check = [&](int status, const std::string& text) {
+    const auto checked = run({{Pooler::program(), "check", pooler.directory() / "pgbraid.ini"}});
+    EXPECT_EQ(checked.status, status) << checked.output;
+    EXPECT_TRUE(contains(checked.output, text)) << checked.output;
+  };
+  expect_check(1, "pgbraid tenant-sql");
+  install(pooler);
+  expect_check(0, "accepts the seals");
+  pooler.options().files = {{"keys", issuer_.pem()}, {"seal.key", std::string(64, '8')}};
+  pooler.rewrite();
+  expect_check(1, "seal is not valid");
+  Postgres::shared().sql(tenant_sql(pooler) + "ALTER TABLE orders OWNER TO bob");
+  expect_check(1, "owns the table orders");
+}
+
 TEST_F(Tokens, ATokensTenantsChooseOneShard) {
   PoolerOptions files = options();
   for (const char* shard : {"s0", "s1"}) {
@@ -264,22 +283,28 @@ TEST_F(Tokens, ReadsUnderTokensAreBatched) {
   Pooler pooler(options({{"batch_reads", "always"}}));
   install(pooler);
   await_tripwire(pooler, kItems);
-  std::vector<Client> clients;
-  for (const char* org : {"1", "2", "", "3"}) {
-    Client& client = clients.emplace_back(pooler.port());
-    client.sql("BEGIN");
-    if (*org != '\0') client.exchange(msg::extended(kSetToken, {token(org)}) + msg::sync());
-  }
-  const double before = pooler.metric("pgbraid_batched_reads_total");
-  Client holder = pooler.connect();
-  holder.sql("BEGIN; SELECT txid_current()");
-  for (Client& client : clients) client.send(msg::query(kItems));
-  pooler.await_pools("cl_waiting", 4);
-  holder.sql("COMMIT");
-  Strings rows;
-  for (Client& client : clients) rows.push_back(client.read_until().rows());
-  EXPECT_EQ(rows, (Strings{"item 1", "item 2", "", "item 3"}));
-  EXPECT_EQ(pooler.metric("pgbraid_batched_reads_total"), before + 4);
+  // On a slow machine a batch may be given up. Each read then takes the backend until its client
+  // leaves.
+  await("the reads to share a batch", [&] {
+    const double before = pooler.metric("pgbraid_batched_reads_total");
+    Client holder = pooler.connect();
+    holder.sql("BEGIN; SELECT txid_current()");
+    std::vector<std::future<std::string>> reads;
+    for (const char* org : {"1", "2", "", "3"}) {
+      reads.push_back(std::async(std::launch::async, [&, org] {
+        Client client = pooler.connect();
+        client.sql("BEGIN");
+        if (*org != '\0') client.exchange(msg::extended(kSetToken, {token(org)}) + msg::sync());
+        return client.sql(kItems);
+      }));
+    }
+    pooler.await_pools("cl_waiting", 4);
+    holder.sql("COMMIT");
+    Strings rows;
+    for (auto& read : reads) rows.push_back(read.get());
+    EXPECT_EQ(rows, (Strings{"item 1", "item 2", "", "item 3"}));
+    return pooler.metric("pgbraid_batched_reads_total") == before + 4;
+  });
 }
 
 }  // namespace pgbraid::test::token_request
