@@ -92,7 +92,8 @@ void Successor::handle(TookOver /*message*/) {
 }
 
 void Successor::tick() {
-  child_.reap_if_ended();
+  // Until then a failure reaps it, and reports its exit status.
+  if (phase_ >= Phase::kDraining) child_.reap_if_ended();
   for (std::size_t worker = 0; worker < workers_.size(); ++worker) ask_for_clients(worker);
   if (phase_ != Phase::kBridging) {
     close_idle_servers();
