@@ -111,7 +111,7 @@ TEST(MergedLedger, TheConnectionBreaksAtEveryByteOfTheCommit) {
   Journal journal(pooler.port());
   const std::pair<Fault::Direction, std::string> landmarks[] = {
       {Fault::Direction::kToClient, msg::frame('Z', "T")},
-      {Fault::Direction::kToServer, msg::query("COMMIT")},
+      {Fault::Direction::kToServer, msg::query("/* pgbraid */ COMMIT")},
       {Fault::Direction::kToClient,
        msg::frame('C', std::string("COMMIT") + '\0') + msg::frame('Z', "I")}};
   for (const auto& [direction, landmark] : landmarks) {
