@@ -103,11 +103,6 @@ double Pooler::metric(std::string_view name, std::string_view label) const {
   return total;
 }
 
-long Pooler::resident_kilobytes() const {
-  const auto status = read_file(fmt::format("/proc/{}/status", process_->pid()));
-  return std::stol(status.substr(status.find(':', status.find("VmRSS")) + 1));
-}
-
 void Pooler::rewrite() {
   auto settings = options_.settings;
   settings.insert({{"listen_addr", "127.0.0.1"},

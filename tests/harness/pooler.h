@@ -54,7 +54,6 @@ class Pooler {
   [[nodiscard]] HttpResponse get(std::string_view path) const;
   // The sum of the samples in /metrics that have this name, or this name and start of labels.
   [[nodiscard]] double metric(std::string_view name, std::string_view label = "") const;
-  [[nodiscard]] long resident_kilobytes() const;
 
   // Change these, then call rewrite() or reload().
   [[nodiscard]] PoolerOptions& options() { return options_; }

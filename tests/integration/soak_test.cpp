@@ -1,8 +1,10 @@
 // Mixed traffic with recurring faults, for PGBRAID_TEST_SOAK minutes. See scripts/soak.
 #include <filesystem>
 
+#include "harness/issuer.h"
 #include "harness/relay.h"
 #include "integration/ledger_support.h"
+#include "integration/upgrade_support.h"
 
 namespace pgbraid::test {
 namespace {
@@ -54,6 +56,115 @@ void mixed_work(int port, Client& client, int round) {
   }
 }
 
+// Clients of a second database, whose tenants come from tokens and whose reads are cached. Each
+// inserts a row, which may be merged, and must then count it in a transaction that holds no
+// backend.
+class Dashboards {
+ public:
+  static constexpr int kClients = 6;
+
+  // Makes the tables, and adds the database `dashboards` to the pooler's options.
+  void prepare(Postgres& server, PoolerOptions& options) const {
+    server.sql("CREATE ROLE feed LOGIN REPLICATION");
+    server.setup(R"(
+      CREATE TABLE events (tenant_id int, id serial, PRIMARY KEY (tenant_id, id));
+      GRANT ALL ON events, events_id_seq TO bob;
+      CREATE PUBLICATION dashboards FOR TABLE events)");
+    options.more += fmt::format(
+        "dashboards = host=127.0.0.1 port={} dbname=test user=bob pool_size=2 tenant_claim=org "
+        "tenant_column=tenant_id cache_publication=dashboards replication_user=feed\n",
+        options.server_port);
+    options.settings.insert({{"auth_jwt_keys", "{dir}/keys"},
+                             {"auth_jwt_issuer", kIssuerUrl},
+                             {"auth_jwt_audience", "db"},
+                             {"tenant_key_file", "{dir}/seal.key"},
+                             {"merge_writes", "always"},
+                             {"cache_size", "1MB"}});
+    options.files = {{"keys", issuer_.pem()}, {"seal.key", std::string(64, '7')}};
+  }
+
+  // The ledger's workload reads pg_stat_get_activity(), which the installation revokes.
+  static void install(Postgres& server, const Pooler& pooler) {
+    server.sql(must_run(
+        {{Pooler::program(), "tenant-sql", pooler.directory() / "pgbraid.ini", "dashboards"}}));
+    server.sql(R"(
+      GRANT EXECUTE ON FUNCTION pg_stat_get_activity TO app;
+      ALTER TABLE events ENABLE ROW LEVEL SECURITY;
+      CREATE POLICY own ON events FOR SELECT USING (tenant_id = (SELECT pgbraid.tenant()::int));
+      CREATE POLICY ingest ON events FOR INSERT WITH CHECK (true))");
+  }
+
+  void start(int port) {
+    for (int tenant = 0; tenant < kClients; ++tenant) {
+      const std::string token = issuer_.sign(claims(fmt::format(R"("org":{})", tenant), 86400));
+      threads_.emplace_back([=](const std::stop_token& stop) { work(stop, port, tenant, token); });
+    }
+  }
+  void stop() { threads_.clear(); }
+
+ private:
+  struct Tally {
+    int sent = 0;
+    int acknowledged = 0;
+  };
+
+  static void work(const std::stop_token& stop, int port, int tenant, const std::string& token) {
+    Tally inserts;
+    while (!stop.stop_requested()) {
+      try {
+        Client client = Client::unstarted(port);
+        require_rows(client.start({.database = "dashboards"}), "");
+        while (!stop.stop_requested()) refresh(client, tenant, token, inserts);
+      } catch (const Interrupted&) {
+        std::this_thread::sleep_for(Millis(10));
+      } catch (const std::exception& error) {
+        ADD_FAILURE() << "dashboard " << tenant << ": " << error.what();
+        return;
+      }
+    }
+  }
+
+  static void refresh(Client& client, int tenant, const std::string& token, Tally& inserts) {
+    ++inserts.sent;
+    require_rows(client.query(fmt::format("INSERT INTO events VALUES ({})", tenant)), "");
+    ++inserts.acknowledged;
+    for (int repeat = 0; repeat < 4; ++repeat) {
+      const int counted = count_events(client, tenant, token);
+      if (counted < inserts.acknowledged || counted > inserts.sent) {
+        throw std::runtime_error(fmt::format("counted {} rows, of {} acknowledged and {} sent",
+                                             counted, inserts.acknowledged, inserts.sent));
+      }
+      std::this_thread::sleep_for(Millis(50));
+    }
+  }
+
+  // The series makes the read dear enough to be cached.
+  static int count_events(Client& client, int tenant, const std::string& token) {
+    require_rows(client.query("BEGIN"), "");
+    require_rows(client.query("SET LOCAL pgbraid.token = '" + token + "'"), "");
+    const Reply reply = client.query(fmt::format(
+        "SELECT count(*), (SELECT sum(n) FROM generate_series(1, 30000) AS n) FROM events "
+        "WHERE tenant_id = {}",
+        tenant));
+    if (reply.code() == "40001") throw Interrupted{reply.status()};  // The server has restarted.
+    if (!reply.code().empty() || reply.closed()) require_rows(reply, "a count");
+    require_rows(client.query("COMMIT"), "");
+    return std::stoi(reply.rows());
+  }
+
+  Issuer issuer_;
+  std::vector<std::jthread> threads_;
+};
+
+long resident_kilobytes(pid_t pid) {
+  const auto status = read_file(fmt::format("/proc/{}/status", pid));
+  return std::stol(status.substr(status.find(':', status.find("VmRSS")) + 1));
+}
+
+long open_descriptors(pid_t pid) {
+  return std::distance(std::filesystem::directory_iterator(fmt::format("/proc/{}/fd", pid)), {});
+}
+
 // The lowest of the samples in one quarter of the run: the level, without passing peaks.
 long level_in_quarter(const std::vector<long>& samples, std::size_t quarter) {
   const auto size = static_cast<std::ptrdiff_t>(samples.size() / 4);
@@ -66,7 +177,7 @@ TEST(Soak, MemoryAndDescriptorsStayFlat) {
   if (minutes <= 0) GTEST_SKIP() << "run by scripts/soak";
   constexpr Millis kBetweenFaults{2000};
 
-  Postgres server({.settings = "autovacuum = on"});
+  Postgres server({.settings = "autovacuum = on\nwal_level = logical"});
   Relay relay(server.port());
   // Clients wait out a restart of the server; a black hole ends at a timeout.
   auto options = Bank::prepare(server, {{"query_timeout", "3"},
@@ -74,7 +185,12 @@ TEST(Soak, MemoryAndDescriptorsStayFlat) {
                                         {"server_connect_timeout", "3"},
                                         {"server_login_retry", "0.2"}});
   options.server_port = relay.port();
-  Pooler pooler(options);
+  Dashboards dashboards;
+  dashboards.prepare(server, options);
+  Upgradable daemon(options);
+  Pooler& pooler = daemon.pooler;
+  Dashboards::install(server, pooler);
+  dashboards.start(pooler.port());
   Bank bank(pooler.port(), {.pause = Millis(100), .extra = [&](Client& client, int round) {
                               mixed_work(pooler.port(), client, round);
                             }});
@@ -101,24 +217,36 @@ TEST(Soak, MemoryAndDescriptorsStayFlat) {
 
   std::vector<long> kilobytes;
   std::vector<long> descriptors;
-  const auto open_files = fmt::format("/proc/{}/fd", pooler.process().pid());
   const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(minutes);
-  for (; std::chrono::steady_clock::now() < end && !bank.stopped(); ++turn) {
+  // An upgrade would hide a leak, so they stop before the quarters that are compared.
+  const auto upgrades_end = std::chrono::steady_clock::now() + std::chrono::seconds(minutes * 10);
+  int upgrades = 0;
+  for (; std::chrono::steady_clock::now() < end && !HasFailure(); ++turn) {
+    if (std::chrono::steady_clock::now() < upgrades_end && turn % 4 == 3) {
+      daemon.upgrade();
+      ++upgrades;
+    }
     faults[turn % std::size(faults)]();
     std::this_thread::sleep_for(kBetweenFaults);
     bank.await_service();
-    kilobytes.push_back(pooler.resident_kilobytes());
-    descriptors.push_back(std::distance(std::filesystem::directory_iterator(open_files), {}));
+    kilobytes.push_back(resident_kilobytes(daemon.pid()));
+    descriptors.push_back(open_descriptors(daemon.pid()));
     if (turn % std::size(faults) != 0) continue;
     std::cout << fmt::format("turn {}: {} kB, {} descriptors\n", turn, kilobytes.back(),
                              descriptors.back())
               << std::flush;
   }
   relay.arm({});
+  dashboards.stop();
   const int committed = bank.audit(server);
   pooler.expect_settled();
-  std::cout << fmt::format("{} turns, {} transfers committed, {} connections lost\n", turn,
-                           committed, bank.disconnections());
+  std::cout << fmt::format("{} turns, {} upgrades, {} transfers committed, {} connections lost\n",
+                           turn, upgrades, committed, bank.disconnections());
+  for (const char* counter : {"pgbraid_cache_hits_total", "pgbraid_merged_writes_total",
+                              "pgbraid_backendless_transactions_total"}) {
+    std::cout << fmt::format("{} {}\n", counter, pooler.metric(counter));
+    EXPECT_GT(pooler.metric(counter), 0) << counter;
+  }
 
   // The first quarter fills caches. A few descriptors come and go with the pool's backends.
   ASSERT_GE(turn, 4U);
