@@ -55,7 +55,7 @@ bool Snapshot::is_changed_by(const sql::Redefinitions& redefinitions) const {
     return graph_->exists(NameUse::kName, name) != DependencyGraph::Exists::kNothing ||
            graph_->exists(NameUse::kCall, name) != DependencyGraph::Exists::kNothing;
   };
-  return redefinitions.everything || !redefinitions.names.empty() ||
+  return redefinitions.everything || redefinitions.codeless || !redefinitions.names.empty() ||
          std::ranges::any_of(redefinitions.dropped, exists);
 }
 

@@ -1,5 +1,6 @@
 #include "pgbraid/sql/redefinitions.h"
 
+#include "codeless_ddl.h"
 #include "cursor.h"
 #include "pgbraid/sql/references.h"
 
@@ -80,6 +81,7 @@ std::uint64_t count_actions(Cursor cursor) {
 
 void Redefinitions::add(const Redefinitions& other) {
   actions += other.actions;
+  codeless |= other.codeless;
   names.insert(other.names.begin(), other.names.end());
   dropped.insert(other.dropped.begin(), other.dropped.end());
   everything |= other.everything || names.size() + dropped.size() > kMostRedefinitions;
@@ -101,7 +103,8 @@ Redefinitions redefinitions_of(std::string_view text, Dialect dialect) {
       continue;
     }
     Redefinitions one{.actions = count_actions(start)};
-    one.everything = !read_redefinitions(start, one);
+    one.codeless = is_codeless_ddl(start);
+    one.everything = !one.codeless && !read_redefinitions(start, one);
     if (start.token().is("drop")) one.dropped.swap(one.names);
     all.add(one);
   }

@@ -107,11 +107,39 @@ TEST(CatalogChecks, DdlVoidsOnlyWhatDependsOnIt) {
   EXPECT_EQ(explained(pooler, "TABLE t"), "inert");
   client.sql("DROP TABLE IF EXISTS pg_temp.absent; CREATE POLICY p ON t USING (true)");
   EXPECT_EQ(explained(pooler, "TABLE t"), "unknown");
-  client.sql("BEGIN; ALTER TABLE plain ADD j int");
+  client.sql("BEGIN; ALTER TABLE plain ADD CHECK (i > 0)");
   client.sql("DROP TABLE IF EXISTS pg_temp.absent; COMMIT");
   EXPECT_EQ(explained(pooler, "TABLE plain"), "unknown");
   blocker.sql("COMMIT");
   await_class(pooler, client, kCheckedUpdate, "opaque");
+}
+
+TEST(CatalogChecks, DdlThatAttachesNoCodeLeavesRequestsBatchedAndRight) {
+  Postgres& server = Postgres::shared();
+  server.setup(kCheckedSchema);
+  Pooler pooler(pool_of(2, {{"batch_reads", "always"}, {"merge_writes", "always"}}));
+  Client client = pooler.connect();
+  Client direct(server.port());
+  await_class(pooler, client, kCheckedUpdate, "inert");
+  // No check can end while this catalog is locked.
+  Client blocker(server.port(), {"postgres"});
+  blocker.sql("BEGIN; LOCK pg_sequence");
+
+  const std::string requests[] = {
+      msg::query("SELECT * FROM t WHERE i > 0"),
+      msg::extended("SELECT * FROM t WHERE i > $1", {"0"}) + msg::sync(),
+      msg::query("UPDATE t SET i = 2 RETURNING *"),
+      msg::parse("s", "TABLE t") + msg::describe("s") + msg::sync(),
+      msg::run("s") + msg::close("s") + msg::sync()};
+  for (const char* step : {"ADD j int NOT NULL DEFAULT 7", "ALTER j DROP DEFAULT, ADD k text"}) {
+    client.sql(std::string("ALTER TABLE t ") + step);
+    EXPECT_EQ(explained(pooler, kCheckedUpdate), "inert") << step;
+    for (int round = 0; round < 3; ++round) {
+      for (const std::string& request : requests)
+        EXPECT_EQ(client.exchange(request).text(), direct.exchange(request).text()) << step;
+    }
+  }
+  EXPECT_GT(pooler.metric("pgbraid_batched_reads_total"), 0);
 }
 
 TEST(CatalogChecks, RunOnThePrimaryThoughAllReadsGoToALaggingReplica) {

@@ -13,6 +13,10 @@ namespace pgbraid::sql {
 struct Redefinitions {
   // Whether it may change more than `names`, as a new cast or a DO block can.
   bool everything = false;
+  // Whether it changes some table in a way that attaches no code, as a new integer column does.
+  // That table is not among `names`: its columns may differ, but what a statement on it can run may
+  // not.
+  bool codeless = false;
   // The bare names of relations, functions and types. A trigger, policy or index counts as a change
   // of its table.
   std::set<std::string> names;

@@ -104,9 +104,25 @@ TEST(Snapshot, VoidsOnlyWhatDdlNames) {
     return classes;
   };
   constexpr std::pair<const char*, const char*> kCases[] = {
-      {"ALTER TABLE IF EXISTS ONLY s.t ADD id int", "?-"},
+      {"ALTER TABLE IF EXISTS ONLY s.t ADD id d", "?-"},
       {"CREATE UNIQUE INDEX CONCURRENTLY ON u (id)", "-?"},
       {"CREATE INDEX i ON ONLY (u) (id)", "-?"},
+      {"ALTER TABLE IF EXISTS ONLY s.t ADD id int", "--"},
+      {"ALTER TABLE t ADD COLUMN a numeric(9, 2) DEFAULT 0 NOT NULL, DROP b CASCADE", "--"},
+      {"ALTER TABLE t ADD a timestamp(3) with time zone, ALTER COLUMN b DROP DEFAULT", "--"},
+      {"ALTER TABLE t ALTER a SET DEFAULT 'x', ALTER a SET NOT NULL, DROP CONSTRAINT c", "--"},
+      {"CREATE INDEX CONCURRENTLY IF NOT EXISTS i ON s.t USING btree (a, b DESC)", "--"},
+      {"ALTER TABLE t ADD a int; ALTER TABLE u ADD a serial", "-?"},
+      {"ALTER TABLE t ADD a int, ADD CHECK (f(a))", "?-"},
+      {"ALTER TABLE t ADD a int REFERENCES u", "??"},
+      {"ALTER TABLE t ADD a text.d", "?-"},
+      {"ALTER TABLE t ADD a int DEFAULT 1 + f()", "?-"},
+      {"ALTER TABLE t ADD CONSTRAINT text CHECK (f())", "?-"},
+      {"ALTER TABLE t ALTER a SET DEFAULT 'x'::d", "?-"},
+      {"ALTER TABLE t ALTER a TYPE int", "?-"},
+      {"CREATE INDEX ON t (f(a))", "?-"},
+      {"CREATE INDEX ON t (a) WHERE f(a)", "?-"},
+      {"CREATE INDEX ON t (a own_ops)", "?-"},
       {"CREATE POLICY p ON t USING (id IN (SELECT 1 FROM u JOIN u v ON v.id))", "?-"},
       {"CREATE CONSTRAINT TRIGGER g AFTER INSERT ON t EXECUTE FUNCTION f()", "?-"},
       {"CREATE OR REPLACE VIEW t AS SELECT * FROM u", "?-"},
@@ -125,6 +141,7 @@ TEST(Snapshot, VoidsOnlyWhatDdlNames) {
   };
   for (const auto& [ddl, expected] : kCases) EXPECT_EQ(classes_after(ddl), expected) << ddl;
   EXPECT_FALSE(snapshot->is_changed_by(sql::redefinitions_of("DROP TABLE x", {})));
+  EXPECT_TRUE(snapshot->is_changed_by(sql::redefinitions_of("ALTER TABLE t ADD a int", {})));
   const auto defines = sql::redefinitions_of("CREATE FUNCTION f() AS 'SET a.b = 1'", {});
   EXPECT_EQ(snapshot->after(defines)->assigned_settings(), std::vector<std::string>{"a.b"});
 }
