@@ -31,7 +31,9 @@ void TypicalLoad::observe(Tenant& tenant, Time now) {
   if (samples_.size() == kMostSamples) return;
   // A new tenant is taken to be like the last one seen.
   if (const double increment = tenant.usual_increment(); increment > 0) last_increment_ = increment;
-  samples_.push_back({tenant.load(now), last_increment_, tenant.weight()});
+  const double load = tenant.load(now);
+  const double demand = tenant.waiting() > 0 ? load + last_increment_ : load;
+  samples_.push_back({load, demand, last_increment_, tenant.weight()});
   if (samples_.size() == kLeastSamples) period_end_ = period_start_.load() + kShortestPeriod;
 }
 
@@ -42,14 +44,17 @@ double TypicalLoad::quantile(double Sample::* field, std::size_t tenths) {
 }
 
 // Whether a tenth of the tenants are further above the median than chance would put equals.
-// Ordering them by load draws their loads together, so it takes less to stay unequal.
+// Ordering them by load draws their loads together, so it takes less to stay unequal, and a request
+// that a tenant still waits for then counts too.
 bool TypicalLoad::are_unequal() {
   if (samples_.size() < kLeastSamplesForSpread) return false;
-  const double median = quantile(&Sample::load, 5);
+  const bool ordered = unequal_for_ > 0;
+  const auto measure = ordered ? &Sample::demand : &Sample::load;
+  const double median = quantile(measure, 5);
   const double increment = quantile(&Sample::increment, 5);
   const double by_chance =
       std::max({median + 0.6 * chance_around(median, increment), 1.25 * increment, 1.5});
-  return quantile(&Sample::load, 9) > by_chance + (unequal_for_ > 0 ? 0 : increment / 2);
+  return quantile(measure, 9) > by_chance + (ordered ? 0 : increment / 2);
 }
 
 void TypicalLoad::end_period(Time now) {

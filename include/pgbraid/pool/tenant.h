@@ -45,6 +45,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   [[nodiscard]] TenantFigures figures() const;
   // This is how many connections it holds.
   [[nodiscard]] int active() const { return active_; }
+  [[nodiscard]] int waiting() const { return waiting_; }
   [[nodiscard]] int guests() const { return guests_; }
   // Whether it holds none and has no TenantVisit, so that it may be moved to another shard.
   [[nodiscard]] bool at_rest() const { return active_ == 0 && guests_ == 0; }

@@ -40,7 +40,10 @@ class TypicalLoad {
  private:
   struct Sample {
     double load;
-    double increment;  // What one of its transactions adds to that.
+    // With one more transaction, if any is waiting. Equal tenants' queues differ too much by chance
+    // for their lengths to count.
+    double demand;
+    double increment;  // What one of its transactions adds to its load.
     double weight;
   };
 

@@ -46,18 +46,45 @@ TEST(ManyTenants, EqualOnesWaitLittleLongerThanInOneQueue) {
   }
 }
 
+// In the later cases the loud are left so little that their loads come close to the others'.
 TEST(ManyTenants, MostAreUnharmedWhenATenthSendTenfold) {
-  World world(1);
-  Site& site = world.site({.size = 10});
-  Crowd& quiet = world.crowd(site, 50, {.work = 5500us, .think = 40ms});
-  quiet.script.pick_tenant = [&] { return world.tenant(std::to_string(100 + world.pick(900))); };
-  Crowd& loud = world.crowd(site, 200, {.work = 10500us, .think = 150ms});
-  loud.script.pick_tenant = [&] { return world.tenant(std::to_string(world.pick(100))); };
-  world.run(1s);
-  quiet.waits.clear();
-  world.run(3s);
-  EXPECT_LT(quiet.percentile(0.95) / 1ms, 15);
-  EXPECT_GT(loud.percentile(0.5) / 1ms, 30);
+  struct Case {
+    Duration quiet_work;
+    Duration loud_work;
+    Duration loud_think;
+  };
+  for (const auto [quiet_work, loud_work, loud_think] :
+       {Case{5500us, 10500us, 150ms}, {8000us, 8000us, 0ms}, {8700us, 8700us, 0ms}}) {
+    World world(1);
+    Site& site = world.site({.size = 10});
+    Crowd& quiet = world.crowd(site, 50, {.work = quiet_work, .think = 40ms});
+    quiet.script.pick_tenant = [&] { return world.tenant(std::to_string(100 + world.pick(900))); };
+    Crowd& loud = world.crowd(site, 200, {.work = loud_work, .think = loud_think});
+    loud.script.pick_tenant = [&] { return world.tenant(std::to_string(world.pick(100))); };
+    world.run(1s);
+    quiet.waits.clear();
+    world.run(4s);
+    EXPECT_LT(quiet.percentile(0.95) / 1ms, 15) << loud_work / 1us;
+    EXPECT_GT(loud.percentile(0.5) / 1ms, 30) << loud_work / 1us;
+  }
+}
+
+TEST(ManyTenants, AreServedInOrderAgainAfterABurst) {
+  for (const int tenants : {100, 200, 1000}) {
+    World world(1);
+    Crowd& crowd = world.crowd(world.site({.size = 20}), 200, {.work = 10ms});
+    bool burst = true;
+    crowd.script.pick_tenant = [&] {
+      const bool loud = burst && world.pick(3) > 0;
+      return world.tenant(std::to_string(world.pick(loud ? tenants / 10 : tenants)));
+    };
+    world.run(2s);
+    burst = false;
+    world.run(3s);
+    crowd.waits.clear();
+    world.run(2s);
+    EXPECT_LE(crowd.percentile(0.99).count(), tail_among(0, 10ms, 1).count() * 3 / 2) << tenants;
+  }
 }
 
 TEST(ManyTenants, AQuietOneGoesAheadOfManyLoudOnes) {
