@@ -84,12 +84,13 @@ TEST(DynamicState, MostDoubtfulStatementsCostNoCatalogQuery) {
   auto client = pooler.connect();
   use_up_thorough_probes(client);
   await("a statement whose probe is light", [&] {
-    client.sql("SELECT run('SELECT 1')");
+    // The allowance grows again while the log is read.
+    for (int i = 0; i < 20; ++i) client.sql("SELECT run('SELECT 1')");
     client.sql("SELECT 'before'");
-    const std::size_t start = server.log().size();
     client.sql("SELECT run('SELECT 1')");
     client.sql("SELECT 'after'");
-    const std::string logged = server.log().substr(start);
+    const std::string whole = server.log();
+    const std::string logged = whole.substr(whole.rfind("SELECT 'before'"));
     return contains(logged, "pg_my_temp_schema") && !contains(logged, "pg_locks") &&
            !contains(logged, "pg_settings") && !contains(logged, "pg_proc");
   });

@@ -208,7 +208,7 @@ TEST(KnownParse, KeepsItsParameterTypesOverAMigration) {
   auto client = pooler.connect();
   await("a catalog snapshot", [&] {
     client.sql("TABLE t");
-    return pooler.metric("pgbraid_catalog_scans_total") > 0;
+    return !pooler.console("EXPLAIN test 'TABLE t'").where("value", "inert").empty();
   });
   pooler.connect().exchange(prepare);
   auto holder = hold_backend(pooler);
