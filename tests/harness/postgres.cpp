@@ -109,6 +109,11 @@ std::string Postgres::program(std::string_view name) {
 
 int Postgres::major_version() { return std::stoi(read_file(directory_ / "data/PG_VERSION")); }
 
+void Postgres::pause_replay() {
+  sql("SELECT pg_wal_replay_pause()");
+  if (major_version() >= 14) await_rows("SELECT pg_get_wal_replay_pause_state()", "paused");
+}
+
 std::string Postgres::log() const { return read_file(directory_ / "log"); }
 
 std::string Postgres::sql(std::string_view sql) {

@@ -44,6 +44,8 @@ class Postgres {
   void setup(std::string_view sql);
   // Waits until a query gives these rows.
   void await_rows(std::string_view sql, std::string_view rows);
+  // For a standby. PostgreSQL 13 cannot say when the pause has taken effect.
+  void pause_replay();
   // Counts the clients' backends in `test` that meet a condition on pg_stat_activity.
   int backends(std::string_view condition = "true");
   // Waits until exactly `count` of them meet it.

@@ -66,6 +66,7 @@ TEST_F(Backendless, WhatFrameworksSendNeedsNoBackendBetweenReads) {
 }
 
 TEST_F(Backendless, ARoleIsSetWithoutABackendOnceOneHasAcceptedIt) {
+  if (server.major_version() < 14) GTEST_SKIP() << "it reports settings that have not changed";
   server.setup("GRANT SELECT ON other TO alice");
   const auto as = [this](const std::string& role) {
     return queries({"BEGIN", "SET LOCAL ROLE " + role, "SET LOCAL app.tenant = 1",

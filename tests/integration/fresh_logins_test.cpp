@@ -74,7 +74,8 @@ TEST(FreshLogins, AreRefusedOnceTheRightIsLostWhileOlderClientsGoOn) {
 }
 
 TEST(FreshLogins, AnExpiredPasswordCountsOnlyWhereTheServerAsksForOne) {
-  Postgres server({.hba = "host all alice 127.0.0.1/32 scram-sha-256\n"});
+  Postgres server({.settings = "password_encryption = 'scram-sha-256'",
+                   .hba = "host all alice 127.0.0.1/32 scram-sha-256\n"});
   server.sql("ALTER ROLE alice PASSWORD 'secret'; REVOKE SELECT ON pg_database FROM PUBLIC");
   const Pooler pooler(
       {.userlist = "\"alice\" \"secret\"\n\"bob\" \"\"\n", .server_port = server.port()});
@@ -137,7 +138,8 @@ TEST(FreshLogins, AreRefusedAStartupRoleWhoseMembershipIsRevoked) {
 }
 
 TEST(FreshLogins, WorkAsSoonAsTheCauseOfARefusalIsGone) {
-  Postgres server({.hba = "host all carol 127.0.0.1/32 scram-sha-256\n"});
+  Postgres server({.settings = "password_encryption = 'scram-sha-256'",
+                   .hba = "host all carol 127.0.0.1/32 scram-sha-256\n"});
   const Pooler pooler({.more = fmt::format("* = host=127.0.0.1 port={}", server.port()),
                        .userlist = "\"carol\" \"secret\"\n",
                        .server_port = server.port()});

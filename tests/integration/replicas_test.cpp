@@ -43,11 +43,6 @@ class Replicas : public testing::Test {
   static void await_replica(const Pooler& pooler, Client& client) {
     await("a read on the replica", [&] { return on_replica(pooler, client); });
   }
-  static void pause_replay() {
-    replica->sql("SELECT pg_wal_replay_pause()");
-    if (replica->major_version() >= 14)
-      replica->await_rows("SELECT pg_get_wal_replay_pause_state()", "paused");
-  }
   // Leaves a read of `gate` blocked on the replica, by a lock that it replays.
   static void block_on_replica(Client& locker, Client& reader) {
     locker.sql("BEGIN; LOCK gate");
@@ -106,7 +101,7 @@ TEST_F(Replicas, AReadSeesEveryAcknowledgedWriteOfItsTenant) {
   Pooler pooler(reading());
   Client bystander = join(pooler, "bystander");
   await_replica(pooler, bystander);
-  pause_replay();
+  replica->pause_replay();
   const std::string stale = replica->sql(kRead);
   for (std::size_t way = 0; way < ways.size(); ++way) {
     SCOPED_TRACE(ways[way]);
@@ -133,7 +128,7 @@ TEST_F(Replicas, ATransactionCannotChangeToATenantThatItsReplicaLacks) {
   Pooler pooler(options);
   Client client = join(pooler, "a");
   await_replica(pooler, client);
-  pause_replay();
+  replica->pause_replay();
   const std::string written = join(pooler, "b").sql(kWrite);
   EXPECT_EQ(join(pooler, "c").sql(kRead), written);
   run_lines(client, "BEGIN READ ONLY\nTABLE counter\n" + set_tenant("b", "LOCAL"));
@@ -156,14 +151,14 @@ TEST_F(Replicas, WritesCountThatBeganBeforeAReloadOrEndInAnotherSession) {
   pooler.reload();
   Client reader = join(pooler, "a");
   await_replica(pooler, reader);
-  pause_replay();
+  replica->pause_replay();
   std::string written = early.sql(std::string(kWrite) + "; COMMIT");
   EXPECT_EQ(reader.sql(kRead), written);
 
   written = early.sql(fmt::format("BEGIN; {}; PREPARE TRANSACTION 'x'", kWrite));
   replica->sql("SELECT pg_wal_replay_resume()");
   await_replica(pooler, reader);
-  pause_replay();
+  replica->pause_replay();
   join(pooler, "a").sql("COMMIT PREPARED 'x'");
   EXPECT_EQ(reader.sql(kRead), written);
 }
@@ -173,7 +168,7 @@ TEST_F(Replicas, RowsCopiedDuringAPauseAreSeenAfterIt) {
   Client client = join(pooler, "a");
   for (const std::string what : {" TENANT a", " ha", ""}) {
     await_replica(pooler, client);
-    pause_replay();
+    replica->pause_replay();
     pooler.console("PAUSE" + what);
     const std::string written = primary->sql(kWrite);
     pooler.console("RESUME" + what);
@@ -194,7 +189,7 @@ TEST_F(Replicas, RowsOfATenantThatTheDirectoryHasMovedAreSeen) {
   Client bystander = join(pooler, "b");
   client.sql(kRead);
   await_replica(pooler, bystander);
-  pause_replay();
+  replica->pause_replay();
   const std::string written = primary->sql(kWrite);
   primary->sql("UPDATE homes SET shard = 'ha'");
   await("the move", [&] {
@@ -208,7 +203,7 @@ TEST_F(Replicas, WritesCountAcrossAChangeOfGroup) {
   Pooler pooler(reading());
   Client client = join(pooler, "a");
   await_replica(pooler, client);
-  pause_replay();
+  replica->pause_replay();
   std::string written = client.sql(kWrite);
   pooler.options().more += "[tenants]\na = group=g";
   pooler.reload();
@@ -219,7 +214,7 @@ TEST_F(Replicas, WritesCountAcrossAChangeOfGroup) {
   pooler.reload();
   replica->sql("SELECT pg_wal_replay_resume()");
   await_replica(pooler, client);
-  pause_replay();
+  replica->pause_replay();
   written = early.sql(std::string(kWrite) + "; COMMIT");
   EXPECT_EQ(client.sql(kRead), written);
 }
@@ -232,7 +227,7 @@ TEST_F(Replicas, WritesCountThroughAnotherNameForTheSameRows) {
     Pooler pooler(options);
     Client reader = join(pooler, "a");
     await_replica(pooler, reader);
-    pause_replay();
+    replica->pause_replay();
     const std::string written = pooler.connect(tenant_login("a", "test")).sql(kWrite);
     EXPECT_EQ(reader.sql(kRead), written) << keys;
     replica->sql("SELECT pg_wal_replay_resume()");
@@ -244,7 +239,7 @@ TEST_F(Replicas, OtherLevelsOfConsistency) {
     Pooler pooler(reading("replica_max_lag=0 replica_consistency=" + level));
     Client reader = join(pooler, "a");
     await_replica(pooler, reader);
-    pause_replay();
+    replica->pause_replay();
     const std::string written = join(pooler, level == "database" ? "b" : "a").sql(kWrite);
     EXPECT_EQ(reader.sql(kRead) == written, level == "database");
     replica->sql("SELECT pg_wal_replay_resume()");
@@ -272,7 +267,7 @@ TEST_F(Replicas, OneThatLagsIsDroppedAndTakenBack) {
   Pooler pooler(reading("replica_max_lag=0.3"));
   Client client = join(pooler, "a");
   await_replica(pooler, client);
-  pause_replay();
+  replica->pause_replay();
   const std::string written = primary->sql(kWrite);
   await("the replica to be dropped", [&] { return client.sql(kRead) == written; });
   EXPECT_GE(std::stol(pooler.console("SHOW SHARDS").where("role", "replica").at(0).at("lag")),
@@ -384,7 +379,7 @@ TEST_F(Replicas, AShardHasItsOwn) {
   Pooler pooler(options);
   Client client = pooler.connect(tenant_login("x"));
   await_replica(pooler, client);
-  pause_replay();
+  replica->pause_replay();
   const std::string written = pooler.connect(tenant_login("y")).sql(kWrite);
   EXPECT_NE(client.sql(kRead), written);
   EXPECT_FALSE(on_replica(pooler, client, set_tenant("a") + "\nTABLE counter"));

@@ -38,8 +38,8 @@ TEST_F(OneDsn, DescriptionsParametersAndValuesHaveTheHomeShardsIds) {
   const std::string values = fmt::format(
       "SELECT status, labels, ARRAY[[status], [NULL::status]], {0}, ARRAY[{0}], ROW(1, "
       "ARRAY[ROW(status)]), "
-      "span({0}, NULL), span_multirange(span({0}, NULL)), '{{}}'::status[], issues FROM issues",
-      kChangeRow);
+      "span({0}, NULL), {1}(span({0}, NULL)), '{{}}'::status[], issues FROM issues",
+      kChangeRow, server->major_version() >= 14 ? "span_multirange" : "");
   const std::string array = msg::int32(1) + msg::int32(0) + msg::int32(status) + msg::int32(1) +
                             msg::int32(1) + msg::int32(4) + "open";
   const Strings requests = {

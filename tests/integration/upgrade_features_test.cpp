@@ -1,4 +1,6 @@
 // UPGRADE, together with the other features and the ways in which a pooler is started.
+#include <algorithm>
+
 #include "cache_support.h"
 #include "one_dsn_support.h"
 #include "upgrade_support.h"
@@ -92,8 +94,7 @@ TEST(UpgradeOf, APoolerWithReplicasForgetsNeitherAWriteNorAFailover) {
   await("a read on the standby", [&] {
     return port_of("BEGIN READ ONLY\nTABLE t\nSELECT inet_server_port()\nCOMMIT") == second->port();
   });
-  second->sql("SELECT pg_wal_replay_pause()");
-  second->await_rows("SELECT pg_get_wal_replay_pause_state()", "paused");
+  second->pause_replay();
   client.sql("UPDATE t SET n = 1");
   running.upgrade();
   for (int i = 0; i < 20; ++i) EXPECT_EQ(client.sql("TABLE t"), "1");
