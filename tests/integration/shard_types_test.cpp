@@ -35,11 +35,12 @@ TEST_F(OneDsn, DescriptionsParametersAndValuesHaveTheHomeShardsIds) {
   Client away = direct("away");
   const int status = type_oid(home, "status");
   ASSERT_NE(status, type_oid(away, "status"));
+  const bool is_13 = server->major_version() == 13;
   const std::string values = fmt::format(
       "SELECT status, labels, ARRAY[[status], [NULL::status]], {0}, ARRAY[{0}], ROW(1, "
       "ARRAY[ROW(status)]), "
       "span({0}, NULL), {1}(span({0}, NULL)), '{{}}'::status[], issues FROM issues",
-      kChangeRow, server->major_version() >= 14 ? "span_multirange" : "");
+      kChangeRow, is_13 ? "" : "span_multirange");
   const std::string array = msg::int32(1) + msg::int32(0) + msg::int32(status) + msg::int32(1) +
                             msg::int32(1) + msg::int32(4) + "open";
   const Strings requests = {
@@ -50,7 +51,9 @@ TEST_F(OneDsn, DescriptionsParametersAndValuesHaveTheHomeShardsIds) {
       msg::parse("v", values) + msg::describe("v") + msg::sync(),
       msg::bind("v", {}, "", 1) + msg::execute() + msg::sync(),
       msg::parse("p", "SELECT $1::status[], $2", {0, status}) + msg::describe("p") + msg::sync(),
-      msg::bind("p", {array, "done"}, "", 1) + msg::execute() + msg::sync(),
+      // PostgreSQL 13 refuses an array that holds another shard's id.
+      msg::bind("p", {is_13 ? msg::Values::value_type() : array, "done"}, "", 1) + msg::execute() +
+          msg::sync(),
       in_binary("SELECT $1, pg_typeof($1)", {"open"}, {status}),
       msg::query("BEGIN; DECLARE c BINARY CURSOR FOR " + values + "; FETCH c; COMMIT"),
       msg::query("COPY (SELECT status, labels FROM issues) TO STDOUT (FORMAT binary)"),
