@@ -152,7 +152,7 @@ TEST_F(KeptPlans, OutliveTheirRemovalAndTheirLimit) {
       ASSERT_EQ(client.sql(fmt::format("SELECT i + {} FROM other", i / 3)),
                 std::to_string(7 + i / 3));
   }
-  EXPECT_LT(std::stoi(client.sql("SELECT count(*) FROM pg_prepared_statements")), 128 + 40);
+  EXPECT_LT(std::stoi(client.sql("SELECT count(*) FROM pg_prepared_statements")), 128 + 30);
 }
 
 }  // namespace
